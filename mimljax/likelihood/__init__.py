@@ -1,0 +1,1 @@
+"""Bag models as pure functions of logits."""

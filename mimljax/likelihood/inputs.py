@@ -1,0 +1,143 @@
+"""Checks on what users pass to the bag models, and the static bound on label sets."""
+
+import math
+import numbers
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import Bool, Float
+
+MAX_EXACT_LABELS = 20
+_MAX_ASSUMED_LABELS = 8
+
+
+class Problem(NamedTuple):
+    """Bags along one leading axis, with finite logits in the padded rows."""
+
+    logits: Float[Array, "bags n columns"]
+    labels: Bool[Array, "bags classes"]
+    mask: Bool[Array, "bags n"]
+    log_novel_weight: Float[Array, " bags"]
+
+    @property
+    def novel(self) -> bool:
+        return self.logits.shape[-1] > self.labels.shape[-1]
+
+
+def is_traced(value: object) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
+
+
+def as_float(values: ArrayLike, name: str, axes: tuple[str, ...]) -> Array:
+    """Keep float32 and float64; compute anything narrower in float32."""
+    array = jnp.asarray(values)
+    if array.ndim < len(axes):
+        raise ValueError(f"{name} must have shape [..., {', '.join(axes)}], not {array.shape}.")
+    if jnp.iscomplexobj(array):
+        raise TypeError(f"{name} must be real, not {array.dtype}.")
+    return array if array.dtype == jnp.float64 else array.astype(jnp.float32)
+
+
+def as_flags(values: ArrayLike, name: str) -> Array | np.ndarray:
+    """Booleans. Concrete values stay on the host, where they can be read under `jit`."""
+    array = jnp.asarray(values) if is_traced(values) else np.asarray(values)
+    if array.dtype == bool:
+        return array
+    if isinstance(array, np.ndarray) and np.isin(array, (0, 1)).all():
+        return array.astype(bool)
+    raise TypeError(
+        f"{name} must be boolean, not {array.dtype}. Compare first, as in `{name} > 0`."
+    )
+
+
+def as_mask(mask: ArrayLike | None, shape: tuple[int, ...], owner: str) -> Array | np.ndarray:
+    if mask is None:
+        return np.ones(shape, bool)
+    flags = as_flags(mask, "mask")
+    if flags.shape != shape:
+        raise ValueError(f"mask has shape {flags.shape}, but {owner} need a mask of shape {shape}.")
+    return flags
+
+
+def refuse_large_label_set(count: int, size: int, holder: str = "A bag") -> None:
+    if count > MAX_EXACT_LABELS:
+        raise ValueError(
+            f"{holder} has {count} labels. Exact inference would visit 2^{count} subsets for each "
+            f"of its {size} instances ({size * 2**count / 2**28:,.1f} GiB in float32), and stops "
+            f"at {MAX_EXACT_LABELS} labels. Ask for belief propagation, which is approximate, "
+            'with method="bp", or use the per-class noisy-OR bag model.'
+        )
+
+
+def label_bound(labels: Array | np.ndarray, size: int, max_labels: int | None) -> int:
+    """How many label slots the recursion needs. A bag cannot have more labels than instances."""
+    useful = min(labels.shape[-1], size)
+    if max_labels is not None and not (
+        isinstance(max_labels, numbers.Integral) and max_labels >= 0
+    ):
+        raise ValueError(
+            f"max_labels must be a Python integer of at least 0, not {max_labels!r}. "
+            "Under jit, make it a static argument."
+        )
+    if isinstance(labels, np.ndarray):
+        counts = labels.sum(-1)
+        if max_labels is None:
+            max_labels = int(np.max(counts, where=counts <= size, initial=0))
+        elif np.any(counts > max_labels):
+            bag = tuple(int(i) for i in np.unravel_index(np.argmax(counts), counts.shape))
+            raise ValueError(
+                f"The bag{f' at index {bag}' if bag else ''} has {counts.max()} labels, but "
+                f"max_labels is {max_labels}. Raise max_labels, or leave it out."
+            )
+    elif max_labels is None:
+        if useful > _MAX_ASSUMED_LABELS:
+            raise ValueError(
+                f"labels is traced, so its largest label set cannot be read, and allowing for "
+                f"{useful} labels would cost 2^{useful} for every bag. Pass max_labels, the most "
+                "labels that any bag has."
+            )
+        max_labels = useful
+    bound = min(int(max_labels), useful)
+    refuse_large_label_set(bound, size)
+    return bound
+
+
+def checked_inputs(
+    logits: ArrayLike,
+    labels: ArrayLike,
+    mask: ArrayLike | None,
+    novel: bool,
+    novel_weight: ArrayLike,
+) -> tuple[Array, Array | np.ndarray, Array | np.ndarray, Array]:
+    logits = as_float(logits, "logits", ("n", "C+1" if novel else "C"))
+    flags = as_flags(labels, "labels")
+    expected = (*logits.shape[:-2], logits.shape[-1] - novel)
+    if flags.shape != expected:
+        rule = "column 0 of logits is the novel class" if novel else "there is no novel column"
+        raise ValueError(
+            f"labels has shape {flags.shape}, but logits of shape {logits.shape} need labels of "
+            f"shape {expected}: with novel={novel}, {rule}."
+        )
+    if expected[-1] < 1:
+        raise ValueError(f"logits of shape {logits.shape} have no column for a known class.")
+    if np.ndim(novel_weight) != 0 or not (
+        is_traced(novel_weight) or 0 < float(np.asarray(novel_weight)) < math.inf
+    ):
+        raise ValueError(f"novel_weight must be one positive number, not {novel_weight!r}.")
+    real = as_mask(mask, logits.shape[:-1], f"logits of shape {logits.shape}")
+    return logits, flags, real, jnp.asarray(novel_weight, logits.dtype)
+
+
+def flat_problem(logits: Array, labels: Array, mask: Array, novel_weight: Array) -> Problem:
+    """Fold the batch axes into one, and clean the padding before any arithmetic sees it."""
+    bags = math.prod(labels.shape[:-1])
+    logits = jnp.where(mask[..., None], logits, 0).reshape(bags, *logits.shape[-2:])
+    mask = mask.reshape(logits.shape[:-1])
+    if logits.shape[1] == 0:  # One padded row spares every later step the empty case.
+        logits, mask = jnp.pad(logits, ((0, 0), (0, 1), (0, 0))), jnp.zeros((bags, 1), bool)
+    log_weight = jnp.broadcast_to(jnp.log(novel_weight), (bags,))
+    return Problem(logits, labels.reshape(bags, labels.shape[-1]), mask, log_weight)

@@ -1,0 +1,206 @@
+"""The label-set bag model of Pham et al. (2015).
+
+Each instance draws one label from the softmax of its logits. The bag's label set is the union
+of those labels, without the novel class.
+"""
+
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from mimljax.likelihood import decoding, exact, logmath
+from mimljax.likelihood.inputs import (
+    Problem,
+    as_float,
+    as_mask,
+    checked_inputs,
+    flat_problem,
+    label_bound,
+)
+
+_Solver = Callable[[Array | None, Problem, int], Array]
+
+
+def _value(_: Array | None, problem: Problem, max_labels: int) -> Array:
+    return exact.value(problem, max_labels)
+
+
+def _posterior(_: Array | None, problem: Problem, max_labels: int) -> Array:
+    return exact.infer(problem, max_labels).posterior
+
+
+def _best(_: Array | None, problem: Problem, max_labels: int) -> Array:
+    return decoding.best(lax.stop_gradient(problem), max_labels)
+
+
+def _sample(key: Array | None, problem: Problem, max_labels: int) -> Array:
+    if key is None:
+        raise TypeError("sample_labels needs a random key, such as jax.random.key(0).")
+    return decoding.sample(key, lax.stop_gradient(problem), max_labels)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _run(
+    solver: _Solver,
+    max_labels: int,
+    key: Array | None,
+    logits: Array,
+    labels: Array,
+    mask: Array,
+    novel_weight: Array,
+) -> Array:
+    result = solver(key, flat_problem(logits, labels, mask, novel_weight), max_labels)
+    if result.ndim > 1:
+        result = result[:, : logits.shape[-2]]
+    return result.reshape(labels.shape[:-1] + result.shape[1:])
+
+
+def _check_and_run(
+    solver: _Solver,
+    key: Array | None,
+    logits: ArrayLike,
+    labels: ArrayLike,
+    mask: ArrayLike | None,
+    novel: bool,
+    novel_weight: ArrayLike,
+    max_labels: int | None,
+    method: str,
+) -> Array:
+    if method != "exact":
+        raise ValueError(f'method must be "exact", not {method!r}.')
+    inputs = checked_inputs(logits, labels, mask, novel, novel_weight)
+    bound = label_bound(inputs[1], inputs[0].shape[-2], max_labels)
+    result: Array = _run(solver, bound, key, *inputs)
+    return result
+
+
+def log_likelihood(
+    logits: ArrayLike,
+    labels: ArrayLike,
+    mask: ArrayLike | None = None,
+    *,
+    novel: bool = True,
+    novel_weight: ArrayLike = 1.0,
+    max_labels: int | None = None,
+    method: str = "exact",
+) -> Array:
+    """log p(label set | logits), summed exactly over the hidden instance labels.
+
+    Args:
+        logits: `[..., n, C+1]`, unnormalised, with the novel class in column 0; `[..., n, C]`
+            with `novel=False`.
+        labels: Boolean `[..., C]`: the bag's label set.
+        mask: Boolean `[..., n]`, true for real instances. Padded rows may hold anything.
+        novel: Whether an instance may belong to no known class.
+        novel_weight: Multiplies p(novel) after the softmax. At any value but 1 the result is a
+            training objective, not a probability.
+        max_labels: A static bound on the size of label sets. Every bag costs 2^max_labels.
+            It is read from `labels` unless they are traced.
+        method: `"exact"`.
+
+    Returns:
+        `[...]`: -inf for an impossible bag, and NaN for one with more than `max_labels` labels.
+
+    >>> logits = jnp.zeros((2, 2))  # Two instances, each as likely novel as not.
+    >>> print(f"{jnp.exp(log_likelihood(logits, jnp.array([True]))):.2f}")
+    0.75
+    """
+    return _check_and_run(
+        _value, None, logits, labels, mask, novel, novel_weight, max_labels, method
+    )
+
+
+def posterior(
+    logits: ArrayLike,
+    labels: ArrayLike,
+    mask: ArrayLike | None = None,
+    *,
+    novel: bool = True,
+    novel_weight: ArrayLike = 1.0,
+    max_labels: int | None = None,
+    method: str = "exact",
+) -> Array:
+    """p(instance label | label set, logits), shaped like `logits`.
+
+    Takes the arguments of `log_likelihood`. Padded rows and impossible bags get zeros.
+
+    >>> print(f"{posterior(jnp.zeros((2, 2)), jnp.array([True]))[0, 1]:.3f}")
+    0.667
+    """
+    return _check_and_run(
+        _posterior, None, logits, labels, mask, novel, novel_weight, max_labels, method
+    )
+
+
+def most_likely_labels(
+    logits: ArrayLike,
+    labels: ArrayLike,
+    mask: ArrayLike | None = None,
+    *,
+    novel: bool = True,
+    novel_weight: ArrayLike = 1.0,
+    max_labels: int | None = None,
+    method: str = "exact",
+) -> Array:
+    """The best joint assignment whose union is the label set: `[..., n]` columns of `logits`.
+
+    Takes the arguments of `log_likelihood`. Padded rows get -1, and the instances of a bag
+    whose likelihood is not finite get -2.
+    """
+    return _check_and_run(
+        _best, None, logits, labels, mask, novel, novel_weight, max_labels, method
+    )
+
+
+def sample_labels(
+    key: Array,
+    logits: ArrayLike,
+    labels: ArrayLike,
+    mask: ArrayLike | None = None,
+    *,
+    novel: bool = True,
+    novel_weight: ArrayLike = 1.0,
+    max_labels: int | None = None,
+    method: str = "exact",
+) -> Array:
+    """One exact draw from the joint posterior, in the form of `most_likely_labels`."""
+    return _check_and_run(
+        _sample, key, logits, labels, mask, novel, novel_weight, max_labels, method
+    )
+
+
+def _logsumexp_of_others(logits: Array) -> Array:
+    """For each column, the log of the summed weight of all the other columns."""
+    is_peak = jnp.arange(logits.shape[-1]) == jnp.argmax(logits, -1, keepdims=True)
+    everything = logmath.logsumexp(logits, -1)[..., None]
+    # Subtraction is safe for every column but the largest, whose rest may be tiny.
+    minor = everything + jnp.log1p(-jnp.where(is_peak, 0, logmath.softmax(logits, -1)))
+    major = logmath.logsumexp(jnp.where(is_peak, -jnp.inf, logits), -1)[..., None]
+    return jnp.where(is_peak, major, minor)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _label_probabilities(logits: Array, mask: Array, novel: bool) -> Array:
+    logits = jnp.where(mask[..., None], logits, 0)
+    log_miss = logmath.log_share(_logsumexp_of_others(logits), logits)
+    undefined = (logits == -jnp.inf).all(-1, keepdims=True)
+    log_absent = jnp.where(mask[..., None], jnp.where(undefined, jnp.nan, log_miss), 0).sum(-2)
+    return 0 - jnp.expm1(log_absent[..., int(novel) :])
+
+
+def label_probabilities(
+    logits: ArrayLike, mask: ArrayLike | None = None, *, novel: bool = True
+) -> Array:
+    """p(class is in the label set | logits) for each known class: `[..., C]`.
+
+    >>> print(f"{label_probabilities(jnp.zeros((2, 2)))[0]:.2f}")
+    0.75
+    """
+    logits = as_float(logits, "logits", ("n", "C+1" if novel else "C"))
+    real = as_mask(mask, logits.shape[:-1], f"logits of shape {logits.shape}")
+    result: Array = _label_probabilities(logits, real, novel)
+    return result

@@ -1,0 +1,84 @@
+"""Sums that keep their digits, and whose derivatives stay finite where a term is log 0."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+LONGEST_UNROLLED = 32
+# Below this, two terms of a series in e^x are exact in float64.
+_SERIES_BELOW = -18.0
+
+
+def _finite_peak(x: Array, axis: int) -> Array:
+    peak = lax.stop_gradient(jnp.max(x, axis, keepdims=True, initial=-jnp.inf))
+    return jnp.where(peak == -jnp.inf, 0, peak)
+
+
+def safe_log(x: Array) -> Array:
+    """log x, with derivative 0 in place of NaN at x = 0."""
+    return jnp.where(x == 0, -jnp.inf, jnp.log(jnp.where(x == 0, 1, x)))
+
+
+def logsumexp(x: Array, axis: int) -> Array:
+    peak = _finite_peak(x, axis)
+    return safe_log(jnp.exp(x - peak).sum(axis)) + peak.squeeze(axis)
+
+
+def logaddexp(x: Array, y: Array) -> Array:
+    return logsumexp(jnp.stack([x, y]), 0)
+
+
+def log_softmax(x: Array, axis: int) -> Array:
+    """Log of the softmax; all -inf where every input is -inf."""
+    shifted = x - _finite_peak(x, axis)
+    total = jnp.exp(shifted).sum(axis, keepdims=True)
+    return shifted - jnp.log(jnp.where(total == 0, 1, total))
+
+
+def softmax(x: Array, axis: int) -> Array:
+    """The softmax; all 0 where every input is -inf."""
+    weights = jnp.exp(x - _finite_peak(x, axis))
+    total = weights.sum(axis, keepdims=True)
+    return weights / jnp.where(total == 0, 1, total)
+
+
+def log_share(log_part: Array, log_rest: Array) -> Array:
+    """log(part / (part + rest)), which keeps its digits when the rest is tiny."""
+    no_part, no_rest = log_part == -jnp.inf, log_rest == -jnp.inf
+    gap = jnp.where(no_part | no_rest, 0, log_rest - log_part)
+    return jnp.where(no_part, -jnp.inf, jnp.where(no_rest, 0, -jax.nn.softplus(gap)))
+
+
+def compensated_add(total: Array, lost: Array, change: Array) -> tuple[Array, Array]:
+    """One step of Kahan summation: the new total, and what its rounding lost."""
+    change = change + lost
+    new_total = total + change
+    return new_total, change - (new_total - total)
+
+
+def leading_sum(x: Array) -> Array:
+    """The sum over axis 0. Written out, a short one fuses with its neighbours."""
+    return functools.reduce(jnp.add, list(x)) if len(x) <= LONGEST_UNROLLED else x.sum(0)
+
+
+def leading_max(x: Array) -> Array:
+    return functools.reduce(jnp.maximum, list(x)) if len(x) <= LONGEST_UNROLLED else x.max(0)
+
+
+def log_softplus(x: Array) -> Array:
+    """log(log(1 + e^x)), also where the inner log underflows."""
+    tiny = x < _SERIES_BELOW
+    low, high = jnp.where(tiny, x, _SERIES_BELOW), jnp.where(tiny, 0, x)
+    return jnp.where(tiny, low - jnp.exp(low) / 2, jnp.log(jax.nn.softplus(high)))
+
+
+def log_any(log_rate: Array) -> Array:
+    """log(1 - exp(-rate)): the chance of at least one event, for any rate."""
+    tiny = log_rate < _SERIES_BELOW
+    low = jnp.where(tiny, log_rate, _SERIES_BELOW)
+    rate = jnp.exp(jnp.clip(jnp.where(tiny, 0, log_rate), max=10))
+    small, large = jnp.where(rate < 0.7, rate, 0.7), jnp.where(rate < 0.7, 0.7, rate)
+    direct = jnp.where(rate < 0.7, jnp.log(-jnp.expm1(-small)), jnp.log1p(-jnp.exp(-large)))
+    return jnp.where(tiny, low - jnp.exp(low) / 2, direct)
