@@ -1,0 +1,6 @@
+"""Ragged bags as one flat array with offsets, and the padded shapes cut from it."""
+
+from mimljax.bags.batching import Batch, Block, Packed
+from mimljax.bags.ragged import NOVEL, Bags
+
+__all__ = ["NOVEL", "Bags", "Batch", "Block", "Packed"]

@@ -1,0 +1,138 @@
+"""Checks on bags that users build, with messages that name the bag."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence, Set
+from typing import Any
+
+import numpy as np
+
+_NAMES_SHOWN = 10
+
+
+def some_of(names: Iterable[object]) -> str:
+    """A readable list of names, cut short if long."""
+    shown = [repr(plain(name)) for name in names]
+    more = len(shown) - _NAMES_SHOWN
+    return ", ".join(shown[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+
+
+def plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def distinct(names: Iterable[Any], count: int, what: str) -> tuple[Any, ...]:
+    result = tuple(plain(name) for name in names)
+    if len(result) != count:
+        raise ValueError(f"There are {len(result)} {what}, but {count} are needed: give one each.")
+    if len(set(result)) < count:
+        repeated = (name for name, times in Counter(result).items() if times > 1)
+        raise ValueError(f"The {what} repeat {some_of(repeated)}. Make each one distinct.")
+    return result
+
+
+def column_order(given: Sequence[str], wanted: Sequence[str], holder: str) -> list[int]:
+    """Where each wanted column is among the given ones, which must be the same columns."""
+    position, wanted_set = {name: index for index, name in enumerate(given)}, set(wanted)
+    missing = [name for name in wanted if name not in position]
+    extra = [name for name in given if name not in wanted_set]
+    if missing or extra:
+        faults = [f"lacks the columns {some_of(missing)}"] if missing else []
+        faults += [f"has the unexpected columns {some_of(extra)}"] if extra else []
+        raise ValueError(f"{holder} {' and '.join(faults)}. Give the same columns, in any order.")
+    return [position[name] for name in wanted]
+
+
+def align_frames(bags: list[Any], ids: Sequence[str]) -> tuple[list[Any], list[str] | None]:
+    """Put data frames' columns in one order, and return their names."""
+    if not bags or not all(hasattr(bag, "columns") for bag in bags):
+        return bags, None
+    names = [str(name) for name in bags[0].columns]
+    return [
+        np.asarray(bag)[
+            :, column_order([str(name) for name in bag.columns], names, f"Bag {name!r}")
+        ]
+        for bag, name in zip(bags, ids, strict=True)
+    ], names
+
+
+def stack_instances(bags: Sequence[Any], ids: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """One flat array, and the offsets of the bags in it."""
+    arrays = []
+    for bag, name in zip(bags, ids, strict=True):
+        try:
+            array = np.asarray(bag)
+            if array.dtype.kind not in "biufc":
+                array = array.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"Bag {name!r} is not a rectangular array of numbers ({error}). "
+                "Give each bag as an array of shape (instances, features)."
+            ) from None
+        if array.dtype.kind == "c" or (array.ndim < 2 and array.shape != (0,)):
+            raise ValueError(
+                f"Bag {name!r} has shape {array.shape} and type {array.dtype}. Give each bag as a "
+                "real array of shape (instances, features); a lone instance is one row."
+            )
+        arrays.append(array)
+    filled = [(name, array) for name, array in zip(ids, arrays, strict=True) if len(array)]
+    for name, array in filled:
+        if array.shape[1:] != filled[0][1].shape[1:]:
+            raise ValueError(
+                f"Bag {name!r} has shape {array.shape}, but bag {filled[0][0]!r} has shape "
+                f"{filled[0][1].shape}. Every instance needs the same features, in columns."
+            )
+    offsets = np.cumsum([0] + [len(array) for array in arrays])
+    if not filled:
+        shape = max((array.shape[1:] for array in arrays), key=len, default=()) or (0,)
+        return np.zeros((0, *shape), np.float32), offsets
+    return np.concatenate([array for _, array in filled]), offsets
+
+
+def is_label_sets(labels: Any) -> bool:
+    """Sets, or sequences that cannot be a matrix: rectangular numbers always are one."""
+    if getattr(labels, "ndim", 1) != 1 or not len(labels):
+        return False
+    rows = list(labels)
+    if not all(isinstance(row, Set | list | tuple | np.ndarray) for row in rows):
+        return False
+    return (
+        any(isinstance(row, Set) for row in rows)
+        or len({len(row) for row in rows}) > 1
+        or not len(rows[0])
+        or any(isinstance(name, str) for row in rows for name in row)
+    )
+
+
+def sorted_names(names: Iterable[Any]) -> tuple[Any, ...]:
+    unique = {plain(name) for name in names}
+    if any(name is None or name != name for name in unique):
+        raise ValueError("A label is missing (None or NaN). Label that bag, or leave it out.")
+    try:
+        return tuple(sorted(unique))
+    except TypeError:
+        raise ValueError(
+            f"The labels mix types ({some_of(sorted(unique, key=str))}). "
+            "Use all text or all numbers."
+        ) from None
+
+
+def sets_to_matrix(sets: Sequence[Iterable[Any]], classes: Sequence[Any]) -> np.ndarray:
+    """Names that are not among `classes` get no column."""
+    column = {name: index for index, name in enumerate(classes)}
+    matrix = np.zeros((len(sets), len(classes)), bool)
+    for row, names in zip(matrix, sets, strict=True):
+        row[[column[name] for name in names if name in column]] = True
+    return matrix
+
+
+def as_label_matrix(labels: Any) -> np.ndarray:
+    matrix = np.asarray(labels)
+    values = set(matrix.ravel().tolist()) if matrix.dtype == object else set(np.unique(matrix))
+    if matrix.ndim != 2 or not (values <= {0, 1} or values <= {-1, 1}):
+        raise ValueError(
+            f"The labels have shape {matrix.shape} and hold {some_of(sorted(values, key=str))}, "
+            "but a label matrix has a row for each bag and holds 0/1 or -1/+1. "
+            "To list each bag's classes, give a set for each bag."
+        )
+    result: np.ndarray = matrix == 1
+    return result

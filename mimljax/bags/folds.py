@@ -1,0 +1,36 @@
+"""Cross-validation folds for bags, which spread every label as evenly as they can."""
+
+from typing import Any
+
+import numpy as np
+
+
+def assign_folds(
+    labels: np.ndarray, n_folds: int, *, groups: Any = None, seed: int = 0
+) -> np.ndarray:
+    """A fold number for each bag, from a boolean `[bags, classes]` matrix.
+
+    A label on two bags (or in two groups) is put in two folds where the others allow it, and so
+    stays in every training set. Bags with the same value in `groups` stay together.
+    """
+    units = np.arange(len(labels)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    n_units = int(units.max(initial=-1)) + 1
+    if not 2 <= n_folds <= n_units:
+        raise ValueError(
+            f"Cannot make {n_folds} folds from {n_units} {'bags' if groups is None else 'groups'}. "
+            "Ask for at least 2 folds, and no more than there are of those."
+        )
+    # Having no label is a label too, and the last column counts the bags themselves.
+    marks = np.column_stack([labels, ~labels.any(1), np.ones(len(labels), bool)])
+    counts = np.zeros((n_units, marks.shape[1]))
+    np.add.at(counts, units, marks)
+    shares = counts / np.maximum(counts.sum(0), 1)
+
+    rng = np.random.default_rng(seed)
+    rarest_first = np.lexsort((rng.random(n_units), -shares.max(1)))
+    filled, fold_of = np.zeros((n_folds, marks.shape[1])), np.zeros(n_units, int)
+    for unit in rarest_first:
+        crowding = filled @ shares[unit]
+        fold_of[unit] = rng.choice(np.flatnonzero(crowding <= crowding.min() * (1 + 1e-9)))
+        filled[fold_of[unit]] += shares[unit]
+    return fold_of[units]

@@ -1,0 +1,262 @@
+"""The container for bags of different sizes."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self, overload
+
+import numpy as np
+
+from mimljax.bags import checks
+from mimljax.bags.batching import Batch, Packed, Source, deal, members_of, pad_rows
+from mimljax.bags.layout import Layout, plan
+
+NOVEL = "novel"
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Bags:
+    """Bags of instances. Build them with `Bags.from_list` or `read_bags`.
+
+    `bags[3]` is one bag's instances. A slice, a mask or a list of positions gives `Bags`.
+    """
+
+    instances: np.ndarray
+    """`[instances, features...]`, bag after bag."""
+    offsets: np.ndarray
+    """Bag b is `instances[offsets[b]:offsets[b + 1]]`."""
+    _: dataclasses.KW_ONLY
+    ids: tuple[str, ...]
+    labels: np.ndarray | None = None
+    """Boolean `[bags, classes]`."""
+    class_names: tuple[Any, ...] = ()
+    feature_names: tuple[str, ...] | None = None
+    truth: np.ndarray | None = None
+    """For scoring only: each instance's class name, `"novel"`, or None where it is unknown."""
+    columns: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    """Text carried beside each instance, such as its start time or site."""
+    source_rows: np.ndarray | None = None
+    """Each instance's position in the file that it was read from."""
+    _drawn_from: tuple[np.ndarray, np.ndarray | None] | None = None
+    """The sizes and labels of the whole that this is most of. Folds share its compiled shapes."""
+
+    @classmethod
+    def from_list(
+        cls,
+        instances: Iterable[Any],
+        labels: Any = None,
+        *,
+        ids: Iterable[Any] | None = None,
+        class_names: Iterable[Any] | None = None,
+        feature_names: Iterable[str] | None = None,
+        truth: Iterable[Iterable[Any]] | None = None,
+    ) -> Self:
+        """Gather one `(n, features)` array for each bag.
+
+        Args:
+            instances: The bags. They may be empty.
+            labels: A set of class names for each bag, a 0/1 or -1/+1 matrix, or one class name
+                for each bag.
+            ids: A name for each bag; by default its position.
+            class_names: The classes, in the order of a matrix's columns.
+            feature_names: Lets a model match columns by name.
+            truth: For each bag, its instances' class names, `"novel"`, or None where unknown.
+
+        >>> Bags.from_list([np.ones((2, 3)), np.ones((5, 3))], [{"wren"}, {"wren", "jay"}])
+        Bags(2 bags, 7 instances, 3 features, 2 classes)
+        """
+        arrays = list(instances)
+        names = checks.distinct(
+            map(str, range(len(arrays)) if ids is None else ids), len(arrays), "bag ids"
+        )
+        if feature_names is None:
+            arrays, feature_names = checks.align_frames(arrays, names)
+        flat, offsets = checks.stack_instances(arrays, names)
+        features = None
+        if feature_names is not None:
+            features = checks.distinct(map(str, feature_names), flat.shape[1], "feature names")
+        bags = cls(flat, offsets, ids=names, feature_names=features)
+        if truth is not None:
+            bags = dataclasses.replace(bags, truth=bags._flat_truth(truth))
+        return bags if labels is None else bags.with_labels(labels, class_names)
+
+    def _flat_truth(self, truth: Iterable[Iterable[Any]]) -> np.ndarray:
+        names = [[checks.plain(name) for name in bag] for bag in truth]
+        self.check_one_each(names, "arrays of truth")
+        for bag, size, name in zip(names, self.sizes, self.ids, strict=True):
+            if len(bag) != size:
+                raise ValueError(
+                    f"Bag {name!r} has {size} instances but {len(bag)} true labels. "
+                    "Give one for each instance, with None where it is unknown."
+                )
+        return np.array([name for bag in names for name in bag], object)
+
+    def with_labels(self, labels: Any, class_names: Iterable[Any] | None = None) -> Self:
+        """The same bags with other labels, in any form that `from_list` takes."""
+        self.check_one_each(labels, "labels")
+        class_names = getattr(labels, "columns", None) if class_names is None else class_names
+        classes = None if class_names is None else tuple(class_names)
+        if not checks.is_label_sets(labels) and np.ndim(labels) == 1:
+            labels = [{name} for name in np.asarray(labels, object).tolist()]
+        if checks.is_label_sets(labels):
+            found = checks.sorted_names(name for bag in labels for name in bag)
+            classes = found if classes is None else classes
+            if unknown := [name for name in found if name not in classes]:
+                raise ValueError(
+                    f"The labels hold {checks.some_of(unknown)}: add them to class_names."
+                )
+            matrix = checks.sets_to_matrix(list(labels), classes)
+        else:
+            matrix = checks.as_label_matrix(labels)
+        width = matrix.shape[1]
+        classes = checks.distinct(
+            range(width) if classes is None else classes, width, "class names"
+        )
+        return dataclasses.replace(self, labels=matrix, class_names=classes)
+
+    def check_one_each(self, values: Any, what: str) -> None:
+        """Raise unless there is one of `values` for each bag."""
+        if len(values) == len(self):
+            return
+        if len(values) == len(self.instances):
+            raise ValueError(
+                f"There are {len(values)} {what}, one for each instance, but {len(self)} bags. "
+                "Give one for each bag."
+            )
+        raise ValueError(
+            f"There are {len(values)} {what} for {len(self)} bags. Give one for each bag."
+        )
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def shape(self) -> tuple[int]:
+        """Makes scikit-learn index these like an array, so that folds stay `Bags`."""
+        return (len(self),)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @property
+    def bag_of_instance(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    @property
+    def label_sets(self) -> list[set[Any]]:
+        return [set(itertools.compress(self.class_names, row)) for row in self.require_labels()]
+
+    def require_labels(self) -> np.ndarray:
+        if self.labels is None:
+            raise ValueError("These bags have no labels. Give a label set for each bag.")
+        return self.labels
+
+    def split(self, values: np.ndarray) -> list[np.ndarray]:
+        """Cut an array with a row for each instance into one array for each bag."""
+        return [values[start:stop] for start, stop in itertools.pairwise(self.offsets)]
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return iter(self.split(self.instances))
+
+    @overload
+    def __getitem__(self, index: int) -> np.ndarray: ...
+    @overload
+    def __getitem__(self, index: slice | Sequence[Any] | np.ndarray) -> Self: ...
+    def __getitem__(self, index: Any) -> np.ndarray | Self:
+        if isinstance(index, int | np.integer):
+            bag = range(len(self))[index]
+            return self.instances[self.offsets[bag] : self.offsets[bag + 1]]
+        chosen = np.arange(len(self))[index]
+        sizes = self.sizes[chosen]
+        offsets = np.concatenate([[0], np.cumsum(sizes)])
+        rows = np.repeat(self.offsets[chosen] - offsets[:-1], sizes) + np.arange(offsets[-1])
+        whole = self._drawn_from or (self.sizes, self.labels)
+        return dataclasses.replace(
+            self,
+            instances=self.instances[rows],
+            offsets=offsets,
+            ids=tuple(self.ids[bag] for bag in chosen),
+            labels=None if self.labels is None else self.labels[chosen],
+            truth=None if self.truth is None else self.truth[rows],
+            columns={name: values[rows] for name, values in self.columns.items()},
+            source_rows=None if self.source_rows is None else self.source_rows[rows],
+            _drawn_from=whole if 2.5 * len(rows) >= whole[0].sum() else None,
+        )
+
+    def __repr__(self) -> str:
+        features = " x ".join(map(str, self.instances.shape[1:]))
+        classes = "no labels" if self.labels is None else f"{len(self.class_names)} classes"
+        return f"Bags({len(self)} bags, {len(self.instances)} instances, {features} features, {classes})"
+
+    def check_finite(self, cure: str = "Remove it, or fill it in.") -> None:
+        """Raise at the first feature that is NaN, infinite or too large for float32."""
+        if self.instances.dtype.kind != "f" or not self.instances.size:
+            return
+        limit = float(np.finfo(np.float32).max)
+        if -limit <= float(self.instances.min()) and float(self.instances.max()) <= limit:
+            return
+        flat = self.instances.reshape(len(self.instances), -1)
+        row, column = np.argwhere(~(np.abs(flat) <= np.float32(limit)))[0].tolist()
+        bag = int(np.searchsorted(self.offsets, row, side="right")) - 1
+        name = column if self.feature_names is None else self.feature_names[column]
+        value = "a missing value (NaN)" if np.isnan(flat[row, column]) else flat[row, column]
+        raise ValueError(
+            f"Bag {self.ids[bag]!r} has {value} in column {name!r}, at its instance "
+            f"{row - self.offsets[bag]}. {cure}"
+        )
+
+    def checked_weights(self, weights: Any) -> np.ndarray:
+        """A weight for each bag; 1 if none are given."""
+        array = np.ones(len(self)) if weights is None else np.asarray(weights, np.float64)
+        self.check_one_each(np.atleast_1d(array), "weights")
+        if array.ndim != 1 or not (np.isfinite(array) & (array >= 0)).all():
+            raise ValueError("Bag weights must be finite numbers of at least 0, one for each bag.")
+        return array
+
+    def _source(self, weights: Any) -> Source:
+        return Source(self.offsets, self.require_labels(), self.checked_weights(weights))
+
+    def _layout(self, bound_labels: bool) -> tuple[Layout, list[np.ndarray]]:
+        def counted(sizes: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
+            counts = np.zeros_like(sizes) if labels is None or not bound_labels else labels.sum(1)
+            return np.where(counts <= sizes, counts, 0)  # An impossible bag needs no slots.
+
+        classes = self.require_labels().shape[1] if bound_labels else 0
+        counts = counted(self.sizes, self.labels)
+        if self._drawn_from is not None:
+            layout = plan(self._drawn_from[0], counted(*self._drawn_from), classes)
+        if self._drawn_from is None or not layout.holds(self.sizes, counts):
+            layout = plan(self.sizes, counts, classes)
+        return layout, members_of(layout, self.sizes, counts)
+
+    def batches(
+        self, batch_size: int | None = None, *, seed: int | None = None, weights: Any = None
+    ) -> Iterator[Batch]:
+        """Every bag once, in padded batches of very few shapes.
+
+        Args:
+            batch_size: The most bags in a batch. By default there is one batch for each shape.
+            seed: Shuffles the bags and the batches.
+            weights: A weight for each bag; by default 1.
+        """
+        if batch_size is not None and batch_size < 1:
+            raise ValueError(f"batch_size must be at least 1, not {batch_size}.")
+        source, (layout, groups) = self._source(weights), self._layout(bound_labels=True)
+        rng = None if seed is None else np.random.default_rng(seed)
+        limit = batch_size or 2**31
+        for group, chosen in deal(groups, limit, rng):
+            shape = layout.shapes[group]
+            block = source.block(chosen, shape._replace(bags=min(shape.bags, limit)))
+            yield block.filled(self.instances)
+
+    def packed(self, *, weights: Any = None, bound_labels: bool = True) -> Packed:
+        """All the bags as one pytree, for full-batch steps.
+
+        Args:
+            weights: A weight for each bag; by default 1.
+            bound_labels: Group bags by their number of labels too, as `log_likelihood` needs.
+        """
+        source, (layout, groups) = self._source(weights), self._layout(bound_labels)
+        blocks = tuple(map(source.block, groups, layout.shapes))
+        return Packed(pad_rows(self.instances, layout.rows), blocks)

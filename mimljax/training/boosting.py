@@ -1,0 +1,229 @@
+"""MIL-Boost: AnyBoost on any bag model, with all the rounds in one compiled loop."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from mimljax.bags import Bags, Packed
+from mimljax.bags.layout import round_up
+from mimljax.likelihood.bag_models import BagModel, Custom, as_bag_model
+from mimljax.scorers import trees
+from mimljax.training.driver import check_loss
+from mimljax.training.objective import log_likelihoods, padded_logits, weighted_mean
+from mimljax.training.screening import training_weights
+from mimljax.training.together import reweighted, stack_weightings
+from mimljax.training.tree_growing import grow
+
+_STEP_SIZES = (0.25, 1.0, 2.0, 4.0, 8.0)
+
+
+class Schedule(NamedTuple):
+    """The settings that fix shapes, and so are compiled in."""
+
+    rounds: int
+    depth: int
+    features: int
+
+
+class Rates(NamedTuple):
+    learning_rate: float
+    damping: float
+    patience: int
+
+
+class BoostResult(NamedTuple):
+    params: trees.Params
+    history: np.ndarray
+    """The training loss after each round that was kept."""
+    held_out: np.ndarray
+    """The held-out error after each round that was run; empty if no bags were held out."""
+    gains: np.ndarray
+    """For each feature, how much its splits improved the trees' fit to the weights."""
+
+
+class _Data(NamedTuple):
+    packed: Packed
+    """Its instances are bins, `[features, rows]`."""
+    edges: Array
+    varies: Array
+    weights: Array
+    """A row for each model to train. The first is the result; the others hold bags out."""
+
+
+class _Progress(NamedTuple):
+    done: Array
+    logits: Array
+    forest: trees.Trees
+    gains: Array
+    history: Array
+    held_out: Array
+
+
+def _held_out_error(model: BagModel, logits: Array, packed: Packed) -> Array:
+    """The Brier score of the labels. The likelihood would stop at the first confident miss."""
+    if isinstance(model, Custom):
+        return -weighted_mean(log_likelihoods(model, logits, packed.blocks), packed.blocks)
+    misses = [
+        model.bag_probabilities(padded_logits(logits, block), block.mask)
+        - block.labels.astype(logits.dtype)
+        for block in packed.blocks
+    ]
+    return weighted_mean([(miss**2).mean(-1) for miss in misses], packed.blocks)
+
+
+def _round(
+    schedule: Schedule, model: BagModel, rates: Rates, packed: Packed, logits: Array
+) -> tuple[Array, Any, Array]:
+    """One tree for each output: the new logits, the trees, and the new loss."""
+
+    def log_likelihood(logits: Array) -> Array:
+        return weighted_mean(log_likelihoods(model, logits, packed.blocks), packed.blocks)
+
+    before, weights = jax.value_and_grad(log_likelihood)(logits)
+    grown = jax.vmap(grow, (None, 1, None, None))(
+        packed.instances, weights, schedule.depth, rates.damping
+    )
+    direction, sizes = grown.scores.T, jnp.array(_STEP_SIZES, logits.dtype)
+    reached = lax.map(lambda size: log_likelihood(logits + size * direction), sizes)
+    best = jnp.nanargmax(reached)
+    size = jnp.where(reached[best] > before, rates.learning_rate * sizes[best], 0)
+    logits = logits + size * direction
+    return (
+        logits,
+        grown._replace(leaves=size * grown.leaves, gains=size * grown.gains),
+        -log_likelihood(logits),
+    )
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _boost(
+    schedule: Schedule, model: BagModel, rates: Rates, data: _Data, bias: Array, key: Array
+) -> _Progress:
+    bins, has_folds = data.packed.instances, len(data.weights) > 1
+
+    def one_round(state: _Progress) -> _Progress:
+        luck = jax.random.uniform(jax.random.fold_in(key, state.done), data.varies.shape)
+        offered = lax.top_k(jnp.where(data.varies, luck, -1), schedule.features)[1]
+        packed = data.packed._replace(instances=bins[offered])
+
+        def train(weights: Array, logits: Array) -> tuple[Array, Any, Array]:
+            return _round(schedule, model, rates, reweighted(packed, weights), logits)
+
+        def test(weights: Array, logits: Array) -> Array:
+            return _held_out_error(model, logits, reweighted(packed, data.weights[0] - weights))
+
+        logits, grown, losses = jax.vmap(train)(data.weights, state.logits)
+        error = jax.vmap(test)(data.weights[1:], logits[1:]).mean() if has_folds else jnp.inf
+        features = offered[grown.features[0]]
+        new = trees.Trees(features, data.edges[features, grown.cuts[0]], grown.leaves[0])
+        records = jax.tree.map(
+            lambda record, entry: record.at[state.done].set(entry),
+            (state.forest, state.gains, state.history, state.held_out),
+            (new, grown.gains[0], losses[0], error),
+        )
+        return _Progress(state.done + 1, logits, *records)
+
+    def unfinished(state: _Progress) -> Array:
+        since_best = state.done - 1 - state.held_out.argmin().astype(jnp.int32)
+        return (state.done < schedule.rounds) & ((since_best < rates.patience) | (not has_folds))
+
+    forest = trees.init(schedule.rounds, bias, depth=schedule.depth).trees
+    logits = jnp.broadcast_to(bias, (len(data.weights), bins.shape[1], len(bias)))
+    unknown = jnp.full(schedule.rounds, jnp.inf, jnp.float32)
+    start = _Progress(jnp.zeros((), jnp.int32), logits, forest, forest.thresholds, unknown, unknown)
+    return lax.while_loop(unfinished, one_round, start)
+
+
+def boost_checked(
+    bags: Bags,
+    model: BagModel,
+    weights: np.ndarray,
+    held_out: Sequence[np.ndarray],
+    bias: np.ndarray,
+    key: Array,
+    *,
+    n_rounds: int,
+    depth: int,
+    feature_share: float,
+    rates: Rates,
+) -> BoostResult:
+    """`boost`, for bags that have been screened."""
+    packed = bags.packed(bound_labels=model.bounds_labels)
+    used = bags.instances[weights[bags.bag_of_instance] > 0]
+    edges, varies = trees.bin_edges(used), used.max(0) > used.min(0)
+    offered = min(round_up(int(np.ceil(feature_share * varies.sum())), 8, 4), len(varies))
+    weightings = stack_weightings(
+        packed, [weights, *(np.where(fold, 0, weights) for fold in held_out)]
+    )
+    data: Any = (
+        packed._replace(instances=trees.to_bins(packed.instances, edges)),
+        edges,
+        varies,
+        weightings,
+    )
+    start = np.asarray(bias, np.float32)
+    end = jax.device_get(
+        _boost(Schedule(n_rounds, depth, offered), model, rates, _Data(*data), start, key)
+    )
+    kept = int(end.held_out.argmin()) + 1 if len(held_out) else n_rounds
+    check_loss(float(end.history[0]), 1)
+    forest = trees.Trees(*(part[:kept] for part in end.forest))
+    gains = np.bincount(forest.features.ravel(), end.gains[:kept].ravel(), len(varies))
+    return BoostResult(
+        trees.Params(forest, start),
+        end.history[:kept],
+        end.held_out[: end.done if len(held_out) else 0],
+        gains,
+    )  # type: ignore[arg-type]
+
+
+def boost(
+    bags: Bags,
+    bias: Any,
+    *,
+    bag_model: Callable[..., Array] | None = None,
+    key: Array | None = None,
+    weights: Any = None,
+    held_out: Sequence[Any] = (),
+    n_rounds: int = 200,
+    depth: int = 1,
+    learning_rate: float = 0.1,
+    feature_share: float = 0.3,
+    damping: float = 5.0,
+    patience: int = 50,
+    unusable: str = "warn",
+) -> BoostResult:
+    """Boost trees on the gradient of any bag model. `scorers.trees.apply` gives their logits.
+
+    `bag_model`, `weights` and `unusable` are as in `fit`, and the settings from `n_rounds` to
+    `patience` as in `MILBoostClassifier`.
+
+    Args:
+        bags: Labelled bags of feature vectors.
+        bias: The logits to start from, one for each output that the bag model needs.
+        key: Draws the features that each round may use.
+        held_out: Boolean masks over the bags. Each trains a model beside the main one without
+            those bags, and their error decides how many rounds are kept.
+    """
+    model = as_bag_model(bag_model)
+    bags.check_finite()
+    folds = [np.asarray(fold, bool) for fold in held_out]
+    for fold in folds:
+        bags.check_one_each(fold, "held-out flags")
+    return boost_checked(
+        bags,
+        model,
+        training_weights(bags, model, weights, unusable),
+        folds,
+        np.atleast_1d(bias),
+        jax.random.key(0) if key is None else key,
+        n_rounds=n_rounds,
+        depth=depth,
+        feature_share=feature_share,
+        rates=Rates(float(learning_rate), float(damping), int(patience)),
+    )

@@ -1,0 +1,70 @@
+"""L-BFGS that evaluates the loss exactly once in a step.
+
+optax supplies the curvature estimate. Its line searches hold several copies of the loss, each
+compiled apart, and under `vmap` run all of them; here a rejected point is simply the next step.
+"""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from mimljax.training.loop import Move, State
+from mimljax.training.objective import Objective, Params, Preconditioned
+
+SUFFICIENT_DECREASE = 1e-4
+_CURVATURE = optax.scale_by_lbfgs(memory_size=10)
+
+
+class _Search(NamedTuple):
+    direction: Params
+    slope: Array
+    """Of the loss along `direction`, at the accepted point."""
+    step_size: Array
+    curvature: optax.ScaleByLBFGSState
+
+
+@dataclasses.dataclass(frozen=True)
+class LBFGS:
+    def init(self, params: Params) -> _Search:
+        direction = optax.tree.zeros_like(params)
+        slope = optax.tree.vdot(direction, direction)
+        return _Search(direction, slope, jnp.ones_like(slope), _CURVATURE.init(params))
+
+    def step(self, objective: Objective | Preconditioned, data: Any, state: State) -> Move:
+        search: _Search = state.memory
+        point = optax.tree.add_scale(state.params, search.step_size, search.direction)
+        loss, gradient = jax.value_and_grad(objective.loss)(point, data)
+        loss = jnp.where(jnp.isfinite(optax.tree.norm(gradient)), loss, jnp.nan)
+        promised = search.step_size * search.slope
+        is_first = state.steps == 0
+        accepted = is_first | (loss <= state.loss + SUFFICIENT_DECREASE * promised)
+
+        scaled, curvature = _CURVATURE.update(gradient, search.curvature, point)
+        direction = optax.tree.scale(-1.0, scaled)
+        slope = optax.tree.vdot(gradient, direction)
+        turned = _Search(direction, slope, jnp.ones_like(search.step_size), curvature)
+        # Where the loss curves downwards there is nothing to learn: go on, and further.
+        old_slope = optax.tree.vdot(gradient, search.direction)
+        onwards = _Search(
+            search.direction,
+            old_slope,
+            2 * search.step_size,
+            search.curvature._replace(params=point, updates=gradient),
+        )
+        turns = is_first | ((old_slope > search.slope) & (slope < 0))
+        forward = optax.tree.where(turns, turned, onwards)
+
+        parabola = -promised / (2 * (loss - state.loss - promised))
+        shrink = jnp.clip(jnp.nan_to_num(parabola), 0.1, 0.5).astype(search.step_size.dtype)
+        back = search._replace(step_size=shrink * search.step_size)
+        below_rounding = -promised < jnp.finfo(loss.dtype).eps * jnp.abs(state.loss)
+        return Move(
+            params=optax.tree.where(accepted, point, state.params),
+            loss=jnp.where(accepted, loss, state.loss),
+            memory=optax.tree.where(accepted, forward, back),
+            searching=~accepted & ~below_rounding,
+        )

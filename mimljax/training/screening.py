@@ -1,0 +1,65 @@
+"""Which bags can be trained on."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from mimljax.bags import Bags
+from mimljax.bags.checks import some_of
+from mimljax.likelihood.bag_models import BagModel
+from mimljax.likelihood.inputs import refuse_large_label_set
+
+_COMMON = 0.1
+
+
+class BagWarning(UserWarning):
+    """Some bags were left out, or treated differently from the rest."""
+
+
+def unusable_bags(bags: Bags, model: BagModel) -> tuple[np.ndarray, list[str]]:
+    """The bags that the model cannot explain, and a sentence for each reason."""
+    sizes, counts = bags.sizes, bags.require_labels().sum(1)
+    unusable, sentences = np.zeros(len(bags), bool), []
+    for reason, found in ({"are empty": sizes == 0} | model.impossible(sizes, counts)).items():
+        named = np.flatnonzero(found & ~unusable)
+        if len(named):
+            names = some_of(bags.ids[bag] for bag in named)
+            sentences.append(f"{len(named)} of {len(bags)} bags {reason}: {names}.")
+        unusable |= found
+    if np.mean(unusable & (counts > sizes) & (sizes > 0)) >= _COMMON:
+        sentences.append(
+            'The per-class noisy-OR bag model (bag_model="noisy_or", or --bag-model noisy_or) '
+            "lets an instance carry several labels."
+        )
+    return unusable, sentences
+
+
+def refuse_large_label_sets(bags: Bags, model: BagModel) -> None:
+    if model.bounds_labels and len(bags):
+        counts = bags.require_labels().sum(1)
+        largest = int(np.argmax(np.where(counts <= bags.sizes, counts, -1)))
+        if counts[largest] <= bags.sizes[largest]:
+            refuse_large_label_set(
+                int(counts[largest]), int(bags.sizes[largest]), f"Bag {bags.ids[largest]!r}"
+            )
+
+
+def training_weights(bags: Bags, model: BagModel, weights: Any, unusable: str) -> np.ndarray:
+    """The bags' weights, with 0 for those that are left out."""
+    if unusable not in ("warn", "error"):
+        raise ValueError(f'unusable must be "warn" or "error", not {unusable!r}.')
+    if not len(bags):
+        raise ValueError("There are no bags to train on.")
+    refuse_large_label_sets(bags, model)
+    left_out, sentences = unusable_bags(bags, model)
+    kept = np.where(left_out, 0, bags.checked_weights(weights))
+    if not kept.any():
+        raise ValueError(" ".join(["No bag is left to train on.", *sentences]))
+    if sentences and unusable == "error":
+        raise ValueError(
+            " ".join([*sentences, 'Mend them, or leave them out with unusable="warn".'])
+        )
+    if sentences:
+        warnings.warn(" ".join(["Left out of training:", *sentences]), BagWarning, stacklevel=3)
+    return kept
