@@ -1,0 +1,1 @@
+"""scikit-learn estimators: validation, label encoding and the choice of settings."""

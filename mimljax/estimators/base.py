@@ -1,0 +1,293 @@
+"""What the classifiers share: each supplies logits, and the bag model does the rest."""
+
+import abc
+import dataclasses
+import numbers
+import warnings
+from collections.abc import Callable, Collection
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, check_random_state
+
+from mimljax import metrics, storage
+from mimljax.bags import Bags
+from mimljax.bags.checks import some_of
+from mimljax.estimators import inference
+from mimljax.estimators.features import Columns
+from mimljax.estimators.labels import LabelCoding, as_bags, names_array
+from mimljax.likelihood.bag_models import BuiltIn, LabelSet, PerClass
+from mimljax.likelihood.binary import POOLINGS
+from mimljax.training.screening import BagWarning, refuse_large_label_sets, training_weights
+
+Progress = Callable[[float, str], None]
+"""Called with the share of the work that is done, roughly, and what is under way."""
+
+
+def ignore_progress(done: float, activity: str) -> None:
+    return
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    if value not in tuple(choices):
+        raise ValueError(f"{name} must be one of {some_of(choices)}, not {value!r}.")
+
+
+def check_number(
+    name: str,
+    value: Any,
+    low: float,
+    high: float = np.inf,
+    *,
+    whole: bool = False,
+    auto: bool = False,
+) -> None:
+    kind = numbers.Integral if whole else numbers.Real
+    if not (auto and value == "auto") and not (
+        isinstance(value, kind) and low <= float(value) <= high and np.isfinite(float(value))
+    ):
+        span = f"of at least {low:g}" if high == np.inf else f"from {low:g} to {high:g}"
+        other = ' or "auto"' if auto else ""
+        raise ValueError(f"{name} must be a {'whole ' * whole}number {span}{other}, not {value!r}.")
+
+
+def _has_novel_class(estimator: "BagClassifier") -> bool:
+    is_fitted = estimator.__sklearn_is_fitted__()
+    expected = estimator.bag_model in ("label_set", "auto") and estimator.novel
+    if not (estimator._model.novel if is_fitted else expected):
+        raise AttributeError('Only bag_model="label_set" with novel=True has a novel class.')
+    return True
+
+
+class BagClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):  # type: ignore[misc]
+    bag_model: str
+    novel: bool
+    novel_weight: Any
+    novel_label: Any
+    positive_label: Any
+    impute: bool
+    unusable: str
+    random_state: Any
+
+    @abc.abstractmethod
+    def _train(self, bags: Bags, weights: np.ndarray, progress: Progress) -> None:
+        """Learn the scorer from bags whose labels and columns are in the model's order."""
+
+    @abc.abstractmethod
+    def _logits(self, instances: np.ndarray) -> np.ndarray: ...
+
+    @abc.abstractmethod
+    def _scorer_state(self) -> dict[str, Any]:
+        """What `_train` learned, as JSON values and arrays."""
+
+    @abc.abstractmethod
+    def _restore_scorer(self, state: dict[str, Any]) -> None: ...
+
+    def _bag_model_name(self, is_binary: bool) -> str:
+        check_choice("bag_model", self.bag_model, ["label_set", *POOLINGS])
+        return self.bag_model
+
+    def _untuned_bag_model(self, is_binary: bool) -> BuiltIn:
+        if (name := self._bag_model_name(is_binary)) != "label_set":
+            sharpness = getattr(self, "sharpness", PerClass.sharpness)
+            check_number("sharpness", sharpness, 1e-6)
+            return PerClass(name, float(sharpness))
+        check_number("novel_weight", self.novel_weight, 1e-6, auto=True)
+        return LabelSet(
+            bool(self.novel), 1.0 if self.novel_weight == "auto" else float(self.novel_weight)
+        )
+
+    def _adopt(self, coding: LabelCoding, columns: Columns, model: BuiltIn) -> None:
+        self._coding, self._columns, self._model = coding, columns, model
+        self._novel_name = coding.novel_name(self.novel_label) if model.novel else None
+        self.classes_ = names_array(coding.classes)
+        self.n_features_in_ = columns.count
+        vars(self).pop("feature_names_in_", None)
+        if columns.names is not None:
+            self.feature_names_in_ = np.array(columns.names, object)
+
+    def _seed(self) -> int:
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return getattr(self, "_fitted", False)
+
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, progress: Progress | None = None
+    ) -> Self:
+        """Learn from bags and their labels.
+
+        Args:
+            X: A list of `(instances, features)` arrays, or `Bags`.
+            y: A set for each bag, a 0/1 or -1/+1 matrix, or one label for each bag. By default
+                the labels that `X` holds, which count as a 0/1 matrix.
+            sample_weight: A weight for each bag.
+            progress: Called with the share of the work done and what is under way.
+        """
+        self._fitted = False
+        bags = as_bags(X)
+        if not len(bags):
+            raise ValueError("There are no bags to train on.")
+        coding = LabelCoding.learn(bags, y)
+        model = self._untuned_bag_model(coding.is_binary)
+        if isinstance(model, PerClass):
+            coding = coding.for_per_class_model(self.positive_label)
+        columns = Columns.learn(bags, self.impute)
+        bags = dataclasses.replace(coding.encode(columns.conform(bags), y), truth=None)
+        weights = training_weights(bags, model, sample_weight, self.unusable)
+        used = bags.require_labels()[weights > 0]
+        if (used == used[0]).all():
+            raise ValueError(
+                "Every bag has the same labels, so nothing tells the classes apart. "
+                "Add bags with other labels, or with none."
+            )
+        self._adopt(coding, columns, model)
+        self._train(bags, weights, progress or ignore_progress)
+        self._fitted = True
+        return self
+
+    def _conformed(self, X: Any) -> Bags:
+        check_is_fitted(self)
+        return self._columns.conform(as_bags(X))
+
+    @property
+    def predicts_one_label(self) -> bool:
+        """Whether the model was given, and so predicts, exactly one label for each bag."""
+        return self._coding.form == "single"
+
+    @property
+    def gives_instances_one_label(self) -> bool:
+        """False under a per-class bag model, unless the labels are binary."""
+        return isinstance(self._model, LabelSet) or self._coding.positive is not None
+
+    def _bag_probabilities(self, logits: np.ndarray, bags: Bags) -> np.ndarray:
+        if self.predicts_one_label and self._coding.positive is None:
+            return inference.sole_label_probabilities(self._model, logits, bags)
+        return self._coding.widen(inference.bag_probabilities(self._model, logits, bags))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each of `classes_` in each bag."""
+        bags = self._conformed(X)
+        return self._bag_probabilities(self._logits(bags.instances), bags)
+
+    def predict(self, X: Any) -> Any:
+        """Each bag's labels, in the form that `fit` was given."""
+        probabilities = self.predict_proba(X)
+        return self._coding.decode(probabilities)
+
+    def _labelled(self, bags: Bags, y: Any) -> Bags:
+        known = set(self._coding.classes)
+        if unknown := set().union(*self._coding.label_sets(bags, y)) - known:
+            warnings.warn(
+                f"The model has no class {some_of(sorted(unknown, key=str))}; "
+                "those labels are ignored.",
+                BagWarning,
+                stacklevel=4,
+            )
+        labelled = self._coding.encode(bags, y)
+        refuse_large_label_sets(labelled, self._model)
+        return labelled
+
+    def _instance_probabilities(self, bags: Bags, y: Any) -> np.ndarray:
+        logits = self._logits(bags.instances)
+        probabilities = self._model.instance_probabilities(logits.astype(np.float64))
+        if y is not None:
+            posteriors = inference.posteriors(self._model, logits, self._labelled(bags, y))
+            unexplained = ~posteriors.any(1) & isinstance(self._model, LabelSet)
+            if unexplained.any():
+                names = some_of(
+                    bags.ids[bag] for bag in np.unique(bags.bag_of_instance[unexplained])
+                )
+                warnings.warn(
+                    f"No assignment gives the bags {names} their labels, so their instances are "
+                    "predicted from the features alone.",
+                    BagWarning,
+                    stacklevel=3,
+                )
+            probabilities = np.where(unexplained[:, None], probabilities, posteriors)
+        return self._coding.widen(probabilities)
+
+    def predict_instance_proba(self, X: Any, y: Any = None) -> list[np.ndarray]:
+        """For each bag, its instances' probabilities; given the bags' labels `y`, the posterior.
+
+        The columns are the novel class, if the model has one, and then `classes_`.
+        """
+        bags = self._conformed(X)
+        return bags.split(self._instance_probabilities(bags, y))
+
+    def predict_instances(self, X: Any, y: Any = None) -> list[np.ndarray]:
+        """For each bag, each instance's most probable class.
+
+        Where an instance may have several labels, or none, this is a 0/1 matrix instead.
+        """
+        bags = self._conformed(X)
+        probabilities = self._instance_probabilities(bags, y)
+        if not self.gives_instances_one_label:
+            return bags.split((probabilities > 0.5).astype(int))
+        novel = (self._novel_name,) if self._model.novel else ()
+        return bags.split(names_array(novel + self._coding.classes)[probabilities.argmax(1)])
+
+    @available_if(_has_novel_class)  # type: ignore[untyped-decorator]
+    def novelty_scores(self, X: Any) -> list[np.ndarray]:
+        """For each bag, the probability that each instance belongs to no known class."""
+        return [probabilities[:, 0] for probabilities in self.predict_instance_proba(X)]
+
+    def log_likelihood(self, X: Any, y: Any = None) -> np.ndarray:
+        """log p(labels | instances) of each bag. The lowest are the labels to check first."""
+        bags = self._conformed(X)
+        model = LabelSet(self._model.novel) if isinstance(self._model, LabelSet) else self._model
+        return inference.log_likelihoods(
+            model, self._logits(bags.instances), self._labelled(bags, y)
+        )
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Accuracy for single labels, and otherwise one minus the Hamming loss."""
+        bags = self._conformed(X)
+        truth, predicted = self._coding.label_sets(bags, y), self.predict(bags)
+        guesses = self._coding.label_sets(bags, predicted)
+        if self.predicts_one_label:
+            right = [guess == true for guess, true in zip(guesses, truth, strict=True)]
+            return float(np.average(right, weights=sample_weight))
+        return 1 - metrics.hamming_loss(
+            truth, guesses, classes=self._coding.classes, sample_weight=sample_weight
+        )
+
+    def _saved_settings(self) -> dict[str, Any]:
+        settings: dict[str, Any] = self.get_params(deep=False)
+        if not isinstance(settings["random_state"], numbers.Integral):
+            settings["random_state"] = None
+        # JSON would turn a dict's keys into text.
+        return {
+            name: {"items": list(value.items())} if isinstance(value, dict) else value
+            for name, value in settings.items()
+        }
+
+    def save(self, path: storage.StrPath) -> None:
+        """Write one file, atomically, that `mimljax.load` reads. It holds no pickle."""
+        check_is_fitted(self)
+        content = {
+            "scorer": self._scorer_state(),
+            "estimator": type(self).__name__,
+            "settings": self._saved_settings(),
+            "labels": dataclasses.asdict(self._coding),
+            "columns": self._columns._asdict(),
+            "bag_model": dataclasses.asdict(self._model),
+        }
+        storage.write(path, content)
+
+    @classmethod
+    def _restore(cls, content: dict[str, Any]) -> Self:
+        def setting(value: Any) -> Any:
+            if isinstance(value, dict):
+                return dict(value["items"])
+            return tuple(value) if isinstance(value, list) else value
+
+        estimator = cls(**{name: setting(value) for name, value in content["settings"].items()})
+        kind = PerClass if "pooling" in content["bag_model"] else LabelSet
+        coding = LabelCoding(**content["labels"] | {"classes": tuple(content["labels"]["classes"])})
+        estimator._adopt(coding, Columns(**content["columns"]), kind(**content["bag_model"]))
+        estimator._restore_scorer(content["scorer"])
+        estimator._fitted = True
+        return estimator

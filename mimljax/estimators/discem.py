@@ -1,0 +1,207 @@
+"""`DiscEMClassifier`: the exact posterior, alternated with any scikit-learn classifier."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from mimljax.bags import Bags
+from mimljax.bags.folds import assign_folds
+from mimljax.estimators import inference
+from mimljax.estimators.base import BagClassifier, Progress, check_choice, check_number
+from mimljax.estimators.features import Scaling
+from mimljax.likelihood.bag_models import BuiltIn, LabelSet
+
+# Trees give probabilities of exactly 0, which would make a bag impossible for ever.
+_SMALLEST_PROBABILITY = 1e-6
+_NEGLIGIBLE_POSTERIOR = 1e-4
+_PATIENCE = 3
+
+
+def _weight_argument(estimator: Any) -> str:
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        return f"{name}__{_weight_argument(last)}"
+    if not (hasattr(estimator, "predict_proba") and has_fit_parameter(estimator, "sample_weight")):
+        raise TypeError(
+            f"DiscEM needs a classifier with predict_proba and with sample_weight in fit, which "
+            f"{estimator!r} is not. Try LogisticRegression or RandomForestClassifier."
+        )
+    return "sample_weight"
+
+
+class _SoftFit:
+    """A classifier fitted to soft labels: each instance once for each class, by its weight."""
+
+    def __init__(
+        self, estimator: Any, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray
+    ) -> None:
+        row, column = np.nonzero((targets > _NEGLIGIBLE_POSTERIOR) & (weights > 0)[:, None])
+        self._width, self._seen, self._fitted = targets.shape[1], np.unique(column), None
+        if len(self._seen) > 1:
+            options = {_weight_argument(estimator): targets[row, column] * weights[row]}
+            self._fitted = clone(estimator).fit(rows[row], column, **options)
+
+    def log_probabilities(self, rows: np.ndarray) -> np.ndarray:
+        probabilities = np.zeros((len(rows), self._width))
+        probabilities[:, self._seen] = (
+            self._fitted.predict_proba(rows) if self._fitted is not None and len(rows) else 1
+        )
+        return np.log(np.maximum(probabilities, _SMALLEST_PROBABILITY))
+
+
+class _Scorer:
+    """One classifier for the label-set model, or one for each class under noisy-OR."""
+
+    def __init__(
+        self,
+        estimator: Any,
+        model: BuiltIn,
+        rows: np.ndarray,
+        posterior: np.ndarray,
+        weights: np.ndarray,
+    ) -> None:
+        self._exclusive = isinstance(model, LabelSet)
+        targets = (
+            [posterior] if self._exclusive else [np.column_stack([1 - p, p]) for p in posterior.T]
+        )
+        self._fits = [_SoftFit(estimator, rows, target, weights) for target in targets]
+
+    def logits(self, rows: np.ndarray) -> np.ndarray:
+        parts = [fit.log_probabilities(rows) for fit in self._fits]
+        return (
+            parts[0] if self._exclusive else np.hstack([np.diff(part) for part in parts])
+        ).astype(np.float32)
+
+
+class DiscEMClassifier(BagClassifier):
+    """DiscEM (Zhu et al., 2012): retrain a strong classifier on the posterior, round by round.
+
+    A flexible classifier would memorise its first posterior and hand it straight back. So each
+    bag's posterior comes from a classifier that did not see that bag. The last five arguments
+    are as in `MIMLClassifier`.
+
+    Args:
+        estimator: A scikit-learn classifier with `predict_proba`, whose `fit` takes
+            `sample_weight`; or a pipeline that ends in one. It sees standardised features.
+        bag_model: `"label_set"` or `"noisy_or"`. `"auto"` is noisy-OR for binary labels, and
+            otherwise the label-set model.
+        n_rounds: The most rounds.
+        cv: The folds for those held-out posteriors. None trains on all the bags at once, which
+            is plain EM and suits only a classifier that cannot memorise.
+        tolerance: Stop after three rounds that fail to raise the best likelihood by this much.
+        novel: Whether the label-set model has a novel class.
+        novel_weight: See `MIMLClassifier`. It is not chosen automatically here.
+
+    Attributes:
+        log_likelihoods_: After each round, the mean log-likelihood of a bag; held out, unless
+            `cv` is None. It includes `novel_weight`.
+        best_round_: The position of the best of those. The final classifier learns its posterior.
+        converged_: Whether the likelihood stopped rising before `n_rounds`.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        bag_model: str = "auto",
+        n_rounds: int = 20,
+        cv: int | None = 3,
+        tolerance: float = 1e-3,
+        novel: bool = True,
+        novel_weight: float = 0.9,
+        novel_label: Any = None,
+        positive_label: Any = None,
+        impute: bool = False,
+        unusable: str = "warn",
+        random_state: Any = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.bag_model = bag_model
+        self.n_rounds = n_rounds
+        self.cv = cv
+        self.tolerance = tolerance
+        self.novel = novel
+        self.novel_weight = novel_weight
+        self.novel_label = novel_label
+        self.positive_label = positive_label
+        self.impute = impute
+        self.unusable = unusable
+        self.random_state = random_state
+
+    def _bag_model_name(self, is_binary: bool) -> str:
+        check_choice("bag_model", self.bag_model, ["auto", "label_set", "noisy_or"])
+        if self.bag_model != "auto":
+            return self.bag_model
+        return "noisy_or" if is_binary else "label_set"
+
+    def _seeded_estimator(self, seed: int) -> Any:
+        _weight_argument(self.estimator)
+        settings = self.estimator.get_params()
+        unseeded = [
+            name for name in settings if name.endswith("random_state") and settings[name] is None
+        ]
+        return clone(self.estimator).set_params(**dict.fromkeys(unseeded, seed))
+
+    def _folds(
+        self, bags: Bags, weights: np.ndarray, seed: int
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each fold, the instances to learn from and the instances to score."""
+        if self.cv is None:
+            return [(np.ones(len(bags.instances), bool),) * 2]
+        check_number("cv", self.cv, 2, whole=True)
+        folds = np.zeros(len(bags), int)
+        folds[weights > 0] = assign_folds(bags.require_labels()[weights > 0], self.cv, seed=seed)
+        of_row = folds[bags.bag_of_instance]
+        return [(of_row != fold, of_row == fold) for fold in range(self.cv)]
+
+    def _train(self, bags: Bags, weights: np.ndarray, progress: Progress) -> None:
+        check_number("n_rounds", self.n_rounds, 1, whole=True)
+        check_number("tolerance", self.tolerance, 0)
+        check_number("novel_weight", self.novel_weight, 1e-6)
+        model, seed, used = self._model, self._seed(), weights > 0
+        estimator, folds = self._seeded_estimator(seed), self._folds(bags, weights, seed)
+        self._scaling = Scaling.learn(bags.instances, "standard")
+        rows, row_weights = self._scaling.apply(bags.instances), weights[bags.bag_of_instance]
+        start = model.initial_logits(bags.require_labels()[used].mean(0), bags.sizes[used].mean())
+        logits = np.tile(start.astype(np.float32), (len(rows), 1))
+        best = posterior = inference.posteriors(model, logits, bags)
+        history: list[float] = []
+        self.converged_ = False
+        while len(history) < self.n_rounds and not self.converged_:
+            progress(len(history) / (self.n_rounds + 1), f"Round {len(history) + 1}")
+            for seen, scored in folds:
+                scorer = _Scorer(estimator, model, rows, posterior, row_weights * seen)
+                logits[scored] = scorer.logits(rows[scored])
+            history.append(
+                float(
+                    np.average(
+                        inference.log_likelihoods(model, logits, bags)[used], weights=weights[used]
+                    )
+                )
+            )
+            posterior = inference.posteriors(model, logits, bags)
+            if history[-1] >= max(history):
+                best = posterior
+            self.converged_ = (
+                len(history) > _PATIENCE
+                and max(history[-_PATIENCE:]) < max(history[:-_PATIENCE]) + self.tolerance
+            )
+        self.log_likelihoods_, self.best_round_ = np.array(history), int(np.argmax(history))
+        self._scorer = _Scorer(estimator, model, rows, best, row_weights)
+        progress(1.0, "Trained")
+
+    def _logits(self, instances: np.ndarray) -> np.ndarray:
+        return self._scorer.logits(self._scaling.apply(instances))
+
+    def _scorer_state(self) -> NoReturn:
+        raise TypeError(
+            f"This model wraps a {type(self.estimator).__name__}, which only pickle can store, and "
+            "model files hold no pickle because loading one runs code. Use joblib.dump for a file "
+            "that you alone will open, or train a MIMLClassifier or MILBoostClassifier."
+        )
+
+    def _restore_scorer(self, state: dict[str, Any]) -> NoReturn:
+        self._scorer_state()

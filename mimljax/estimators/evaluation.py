@@ -1,0 +1,163 @@
+"""A model's predictions gathered in one record, cross-validation, and the scores of either."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.metrics import roc_auc_score
+
+from mimljax import metrics
+from mimljax.bags import NOVEL, Bags, checks
+from mimljax.bags.folds import assign_folds
+from mimljax.estimators.base import BagClassifier, Progress, ignore_progress
+
+
+class Predictions(NamedTuple):
+    bags: Bags
+    classes: tuple[Any, ...]
+    bag_probabilities: np.ndarray
+    """`[bags, classes]`"""
+    bag_labels: np.ndarray
+    """Boolean `[bags, classes]`"""
+    probabilities: np.ndarray
+    """`[instances, classes]`"""
+    novelty: np.ndarray | None
+    """p(novel) for each instance, if the model has a novel class."""
+    exclusive: bool
+    """Whether each instance has exactly one class."""
+    log_likelihoods: np.ndarray | None
+    """Of each bag's given labels, if it has any."""
+
+    def instance_labels(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each instance's most probable class, and its probability.
+
+        Under a per-class bag model, an instance with no likely class gets the name "".
+        """
+        rest = self.novelty if self.exclusive else 1 - self.probabilities.max(1)
+        options = np.column_stack(
+            [np.full(len(self.probabilities), -1) if rest is None else rest, self.probabilities]
+        )
+        names = np.array([NOVEL if self.exclusive else "", *self.classes], object)
+        return names[options.argmax(1)], options.max(1)
+
+    def given_labels(self) -> np.ndarray:
+        return checks.sets_to_matrix(self.bags.label_sets, self.classes)
+
+
+def targets(bags: Bags) -> Any:
+    """The `y` for labelled bags: one name each where all have exactly one, so one is predicted."""
+    labels = bags.require_labels()
+    return (
+        np.array(bags.class_names, object)[labels.argmax(1)] if (labels.sum(1) == 1).all() else None
+    )
+
+
+def annotate(model: BagClassifier, bags: Bags, *, use_labels: bool = False) -> Predictions:
+    """Predict everything. With `use_labels`, instances are labelled given their bag's labels."""
+    classes = tuple(model.classes_.tolist())
+    given = bags.label_sets if use_labels or bags.labels is not None else None
+    rows = np.concatenate(model.predict_instance_proba(bags, given if use_labels else None))
+    probabilities = model.predict_proba(bags)
+    decided = probabilities > 0.5
+    if model.predicts_one_label:
+        decided = (np.arange(len(classes)) == probabilities.argmax(1)[:, None]) & (bags.sizes > 0)[
+            :, None
+        ]
+    return Predictions(
+        bags,
+        classes,
+        probabilities,
+        decided,
+        rows[:, -len(classes) :],
+        rows[:, 0] if rows.shape[1] > len(classes) else None,
+        model.gives_instances_one_label,
+        None if given is None else model.log_likelihood(bags, given),
+    )
+
+
+def cross_validate(
+    estimator: BagClassifier,
+    bags: Bags,
+    n_folds: int,
+    *,
+    groups: Any = None,
+    seed: int = 0,
+    progress: Progress = ignore_progress,
+) -> tuple[Predictions, list[BagClassifier]]:
+    """Each bag's predictions from the model that did not see it, and the folds' models."""
+    folds, y = assign_folds(bags.require_labels(), n_folds, groups=groups, seed=seed), targets(bags)
+    classes, models = bags.class_names, []
+    by_bag, decided = np.zeros((len(bags), len(classes))), np.zeros((len(bags), len(classes)), bool)
+    by_instance, novelty = (
+        np.zeros((len(bags.instances), len(classes))),
+        np.zeros(len(bags.instances)),
+    )
+    likelihoods = np.zeros(len(bags))
+    for fold in range(n_folds):
+
+        def report(done: float, _: str, fold: int = fold) -> None:
+            progress((fold + done) / n_folds, f"Fold {fold + 1} of {n_folds}")
+
+        test = folds == fold
+        models.append(
+            clone(estimator).fit(bags[~test], None if y is None else y[~test], progress=report)
+        )
+        part, rows = annotate(models[-1], bags[test]), test[bags.bag_of_instance]
+        columns = [classes.index(name) for name in part.classes]
+        by_bag[np.ix_(test, columns)], decided[np.ix_(test, columns)] = (
+            part.bag_probabilities,
+            part.bag_labels,
+        )
+        by_instance[np.ix_(rows, columns)], likelihoods[test] = (
+            part.probabilities,
+            part.log_likelihoods,
+        )
+        novelty[rows] = 0 if part.novelty is None else part.novelty
+    whole = Predictions(
+        bags,
+        classes,
+        by_bag,
+        decided,
+        by_instance,
+        None if part.novelty is None else novelty,
+        part.exclusive,
+        likelihoods,
+    )
+    return whole, models
+
+
+def _bag_scores(predictions: Predictions) -> dict[str, float]:
+    bags, given = predictions.bags, predictions.given_labels()
+    guessed = bags.with_labels(predictions.bag_labels, predictions.classes).label_sets
+    found = {
+        "hamming_loss": metrics.hamming_loss(bags.label_sets, guessed, classes=predictions.classes),
+        "bag_accuracy": float(
+            np.mean([guess == true for guess, true in zip(guessed, bags.label_sets, strict=True)])
+        ),
+    }
+    if (mixed := given.any(0) & ~given.all(0)).any():
+        pairs = zip(given.T[mixed], predictions.bag_probabilities.T[mixed], strict=True)
+        found["bag_auc"] = float(np.mean([roc_auc_score(*pair) for pair in pairs]))
+    if given.shape[1] > 1 and given.any():
+        found["label_ranking_precision"] = metrics.label_ranking_precision(
+            given, predictions.bag_probabilities
+        )
+    return found
+
+
+def scores(predictions: Predictions) -> dict[str, float]:
+    """Every score that the bags' labels and truth allow."""
+    bags, classes = predictions.bags, predictions.classes
+    found = {} if bags.labels is None else _bag_scores(predictions)
+    is_novel = {
+        name not in classes
+        for name in ([] if bags.truth is None else set(bags.truth))
+        if name is not None
+    }
+    if is_novel:
+        found["instance_accuracy"] = metrics.instance_accuracy(
+            bags.truth, predictions.instance_labels()[0], classes=classes
+        )
+    if len(is_novel) == 2 and predictions.novelty is not None:
+        found["novelty_auc"] = metrics.novelty_auc(bags.truth, predictions.novelty, classes=classes)
+    return found

@@ -1,0 +1,95 @@
+"""What a model learns about its input columns: their names, stand-ins and scales."""
+
+import dataclasses
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from mimljax.bags import Bags
+from mimljax.bags.checks import column_order
+
+SCALINGS = ("standard", "rank", "shared")
+_KNOTS = 101
+_CURE = "Remove it, or ask for the column's median in its place with impute=True (--impute)."
+
+
+class Columns(NamedTuple):
+    count: int
+    names: list[str] | None
+    medians: np.ndarray | None
+    """Stand-ins for missing values, if imputation was asked for."""
+
+    @classmethod
+    def learn(cls, bags: Bags, impute: bool) -> Self:
+        if bags.instances.ndim != 2 or not bags.instances.shape[1]:
+            raise ValueError(
+                f"Each instance has shape {bags.instances.shape[1:]}, but the estimators need a "
+                "vector of features. Flatten them, or train a network of your own with mimljax.fit."
+            )
+        medians = None
+        if impute:
+            known = (column[np.isfinite(column)] for column in bags.instances.T)
+            medians = np.array([np.median(column) if len(column) else 0 for column in known], float)
+        names = None if bags.feature_names is None else list(bags.feature_names)
+        return cls(bags.instances.shape[1], names, medians)
+
+    def conform(self, bags: Bags) -> Bags:
+        """The bags with exactly these columns, in order, and every value finite."""
+        values, names = bags.instances, bags.feature_names
+        if not len(values):
+            values, names = np.zeros((0, self.count), np.float32), None
+        elif self.names is not None and names is not None and list(names) != self.names:
+            values, names = (
+                values[:, column_order(names, self.names, "The data")],
+                tuple(self.names),
+            )
+        if values.shape[1:] != (self.count,):
+            raise ValueError(
+                f"The instances have {' x '.join(map(str, values.shape[1:]))} features, but the "
+                f"model was trained on {self.count}. Give the same features."
+            )
+        if self.medians is not None:
+            values = np.where(np.isfinite(values), values, self.medians)
+        conformed = dataclasses.replace(bags, instances=values, feature_names=names)
+        conformed.check_finite(_CURE)
+        return conformed
+
+
+def _mid_ranks(knots: np.ndarray) -> np.ndarray:
+    """Where each knot lies in a uniform variable of variance 1. Tied knots share their middle."""
+    middle = np.searchsorted(knots, knots, "left") + np.searchsorted(knots, knots, "right")
+    ranks: np.ndarray = (middle / (2 * len(knots)) - 0.5) * 12**0.5
+    return ranks
+
+
+class Scaling(NamedTuple):
+    centre: np.ndarray
+    factor: np.ndarray
+    """0 for a constant column, about which training says nothing."""
+    knots: np.ndarray | None
+    """For rank scaling, each column's percentiles."""
+
+    @classmethod
+    def learn(cls, values: np.ndarray, kind: str) -> Self:
+        varies = values.max(0) != values.min(0)  # A constant's computed deviation may not be 0.
+        variance = values.var(0, dtype=np.float64)
+        varies &= variance > 0
+        if kind == "shared" and varies.any():
+            variance = np.full_like(variance, variance[varies].mean())
+        factor = np.where(varies, np.where(varies, variance, 1) ** -0.5, 0)
+        knots = None
+        if kind == "rank":
+            levels = np.linspace(0, 1, _KNOTS)
+            knots = np.array([np.quantile(column.astype(float), levels) for column in values.T])
+        return cls(values.mean(0, dtype=np.float64), factor, knots)
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        scaled = np.empty(values.shape, np.float32)
+        for index, column in enumerate(values.T):
+            if self.knots is None:
+                scaled[:, index] = (column - self.centre[index]) * self.factor[index]
+            else:
+                scaled[:, index] = np.interp(
+                    column, self.knots[index], _mid_ranks(self.knots[index])
+                )
+        return scaled

@@ -1,0 +1,80 @@
+"""A bag model's answers for ragged bags on the host, from one row of logits for each instance."""
+
+import functools
+from collections.abc import Callable, Iterator
+
+import jax
+import numpy as np
+from jax import Array
+
+from mimljax.bags import Bags, Block
+from mimljax.bags.batching import Source, pad_rows
+from mimljax.likelihood.bag_models import BuiltIn
+
+_ROWS_AT_ONCE = 4096
+
+
+def in_chunks(function: Callable[[np.ndarray], Array], rows: np.ndarray) -> np.ndarray:
+    """Apply a compiled function in one fixed shape, however many rows there are."""
+    chunks = (
+        rows[start : start + _ROWS_AT_ONCE] for start in range(0, max(len(rows), 1), _ROWS_AT_ONCE)
+    )
+    return np.concatenate(
+        [np.asarray(function(pad_rows(chunk, _ROWS_AT_ONCE)))[: len(chunk)] for chunk in chunks]
+    )
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _answer(question: str, model: BuiltIn, logits: Array, block: Block) -> Array:
+    method: Callable[..., Array] = getattr(model, question)
+    if question in ("log_likelihood", "posterior"):
+        return method(logits, block.labels, block.mask, block.max_labels)
+    return method(logits, block.mask)
+
+
+def _answers(
+    question: str, model: BuiltIn, logits: np.ndarray, bags: Bags, labels: np.ndarray | None
+) -> Iterator[tuple[Block, np.ndarray]]:
+    matrix = np.zeros((len(bags), 0), bool) if labels is None else labels
+    bounded = matrix if model.bounds_labels else matrix[:, :0]
+    counts = np.where(bounded.sum(1) <= bags.sizes, bounded.sum(1), 0)
+    padded = logits if len(logits) else np.zeros((1, logits.shape[1]), logits.dtype)
+    source = Source(bags.offsets, matrix, np.ones(len(bags)))
+    for block in source.standard_blocks(counts, bounded.shape[1]):
+        yield block, np.asarray(_answer(question, model, padded[block.rows], block))
+
+
+def _for_each_bag(
+    answers: Iterator[tuple[Block, np.ndarray]], shape: tuple[int, ...]
+) -> np.ndarray:
+    result = np.zeros(shape)
+    for block, values in answers:
+        result[block.bags[block.bags >= 0]] = values[block.bags >= 0]
+    return result
+
+
+def bag_probabilities(model: BuiltIn, logits: np.ndarray, bags: Bags) -> np.ndarray:
+    shape = len(bags), logits.shape[1] - model.novel
+    return _for_each_bag(_answers("bag_probabilities", model, logits, bags, None), shape)
+
+
+def sole_label_probabilities(model: BuiltIn, logits: np.ndarray, bags: Bags) -> np.ndarray:
+    """Each class's probability, given that the bag has exactly one. Equal for an empty bag."""
+    shape = len(bags), logits.shape[1] - model.novel
+    scores = _for_each_bag(_answers("sole_label_scores", model, logits, bags, None), shape)
+    scores[bags.sizes == 0] = 0
+    weights: np.ndarray = np.exp(scores - scores.max(1, keepdims=True))
+    weights /= weights.sum(1, keepdims=True)
+    return weights
+
+
+def log_likelihoods(model: BuiltIn, logits: np.ndarray, bags: Bags) -> np.ndarray:
+    answers = _answers("log_likelihood", model, logits, bags, bags.require_labels())
+    return _for_each_bag(answers, (len(bags),))
+
+
+def posteriors(model: BuiltIn, logits: np.ndarray, bags: Bags) -> np.ndarray:
+    result = np.zeros(logits.shape)
+    for block, values in _answers("posterior", model, logits, bags, bags.require_labels()):
+        result[block.rows[block.mask]] = values[block.mask]
+    return result

@@ -1,0 +1,201 @@
+"""`MILBoostClassifier`: boosted trees as the scorer."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from mimljax.bags import Bags
+from mimljax.bags.checks import some_of
+from mimljax.bags.layout import round_up
+from mimljax.estimators import inference, selection
+from mimljax.estimators.base import BagClassifier, Progress, check_number
+from mimljax.estimators.features import Scaling
+from mimljax.scorers import trees
+from mimljax.training.boosting import Rates, boost_checked
+
+_apply = jax.jit(trees.apply)
+
+
+def _forest_logits(params: trees.Params, rows: np.ndarray) -> np.ndarray:
+    """Padding with empty trees lets forests of any length share a compiled shape."""
+    spare = round_up(len(params.trees.leaves), 2**30) - len(params.trees.leaves)
+    padded = jax.tree.map(lambda part: np.pad(part, ((0, spare), (0, 0), (0, 0))), params.trees)
+    return inference.in_chunks(lambda chunk: _apply(params._replace(trees=padded), chunk), rows)
+
+
+class MILBoostClassifier(BagClassifier):
+    """MIL-Boost (Viola, Platt and Zhang, 2006): boosted trees on the likelihood of bag labels.
+
+    `novel_label`, `positive_label`, `impute` and `unusable` are as in `MIMLClassifier`.
+
+    Args:
+        bag_model: `"noisy_or"`, `"generalised_mean"` or `"log_sum_exp"`, one for each class;
+            or `"label_set"`, which gives each instance one label.
+        n_rounds: The most rounds. Each adds one tree for each class.
+        depth: The depth of the trees; 1 gives stumps.
+        learning_rate: Shrinks the step that the line search finds.
+        feature_share: The share of the features that each round may use, rounded up.
+        damping: Adds this many instances of average weight, and no opinion, to every leaf.
+        early_stopping: Keep the number of rounds that does best on held-out training bags.
+        patience: Stop after this many rounds without a better held-out score.
+        class_weight: `"balanced"`, a weight for each class, or None. A bag weighs the mean of
+            its labels' weights. `"auto"` is balanced where each bag has one class or none.
+        sharpness: The r of the generalised mean and of log-sum-exp.
+        novel: Whether the label-set model has a novel class.
+        novel_weight: See `MIMLClassifier`. It is not chosen automatically here.
+        random_state: Seeds the folds and the choice of features.
+
+    Attributes:
+        n_rounds_: The rounds that were kept.
+        history_: The training loss after each of them.
+        held_out_history_: The held-out Brier score after each round that was run.
+    """
+
+    def __init__(
+        self,
+        *,
+        bag_model: str = "noisy_or",
+        n_rounds: int = 400,
+        depth: int = 2,
+        learning_rate: float = 0.1,
+        feature_share: float = 0.3,
+        damping: float = 5.0,
+        early_stopping: bool = True,
+        patience: int = 100,
+        class_weight: str | Mapping[Any, float] | None = "auto",
+        sharpness: float = 5.0,
+        novel: bool = True,
+        novel_weight: float = 0.9,
+        novel_label: Any = None,
+        positive_label: Any = None,
+        impute: bool = False,
+        unusable: str = "warn",
+        random_state: Any = 0,
+    ) -> None:
+        self.bag_model = bag_model
+        self.n_rounds = n_rounds
+        self.depth = depth
+        self.learning_rate = learning_rate
+        self.feature_share = feature_share
+        self.damping = damping
+        self.early_stopping = early_stopping
+        self.patience = patience
+        self.class_weight = class_weight
+        self.sharpness = sharpness
+        self.novel = novel
+        self.novel_weight = novel_weight
+        self.novel_label = novel_label
+        self.positive_label = positive_label
+        self.impute = impute
+        self.unusable = unusable
+        self.random_state = random_state
+
+    def _check_settings(self) -> None:
+        check_number("n_rounds", self.n_rounds, 1, whole=True)
+        check_number("depth", self.depth, 1, 8, whole=True)
+        check_number("learning_rate", self.learning_rate, 1e-6, 1)
+        check_number("feature_share", self.feature_share, 1e-6, 1)
+        check_number("damping", self.damping, 0)
+        check_number("patience", self.patience, 1, whole=True)
+        check_number("novel_weight", self.novel_weight, 1e-6)
+
+    def _class_weights(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Each bag's weight. The last column stands for having no label."""
+        marks = np.column_stack([labels, ~labels.any(1)])
+        if isinstance(self.class_weight, Mapping):
+            if unknown := [name for name in self.class_weight if name not in self._coding.classes]:
+                raise ValueError(
+                    f"class_weight names {some_of(unknown)}, but the classes are {some_of(self.classes_)}."
+                )
+            negative = [name for name in self._coding.classes if name not in self._coding.modelled]
+            by_class = np.array(
+                [
+                    self.class_weight.get(name, 1)
+                    for name in [*self._coding.modelled, *(negative or [None])]
+                ],
+                float,
+            )
+            for weight in by_class:
+                check_number("Each class weight", weight, 1e-9)
+        elif self.class_weight == "balanced" or (
+            self.class_weight == "auto" and marks.sum(1).max() == 1
+        ):
+            by_class = 1 / np.maximum(weights @ marks, 1e-30)
+        elif self.class_weight in ("auto", None):
+            return weights
+        else:
+            raise ValueError(
+                f'class_weight must be "auto", "balanced", None or a dict, not {self.class_weight!r}.'
+            )
+        weighted = weights * (marks @ by_class) / marks.sum(1)
+        return weighted / weighted.mean()
+
+    def _train(self, bags: Bags, weights: np.ndarray, progress: Progress) -> None:
+        self._check_settings()
+        progress(0.0, "Boosting")
+        seed, labels = self._seed(), bags.require_labels()
+        weights = self._class_weights(labels, weights)
+        # Trees ignore scale, but they compare in float32, which a large offset would defeat.
+        self._scaling = Scaling.learn(bags.instances, "standard")
+        result = boost_checked(
+            dataclasses.replace(bags, instances=self._scaling.apply(bags.instances)),
+            self._model,
+            weights,
+            selection.held_out_masks(bags, weights, seed) if self.early_stopping else [],
+            self._model.initial_logits(
+                np.average(labels, 0, weights), bags.sizes[weights > 0].mean()
+            ),
+            jax.random.key(seed),
+            n_rounds=int(self.n_rounds),
+            depth=int(self.depth),
+            feature_share=self.feature_share,
+            rates=Rates(float(self.learning_rate), float(self.damping), int(self.patience)),
+        )
+        self._forest, self.history_, self.held_out_history_, self._gains = result
+        self.n_rounds_ = len(self.history_)
+        progress(1.0, "Trained")
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the gain from all the splits."""
+        check_is_fitted(self)
+        return self._gains / (self._gains.sum() or 1)
+
+    def _logits(self, instances: np.ndarray) -> np.ndarray:
+        return _forest_logits(self._forest, self._scaling.apply(instances))
+
+    def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
+        """`predict_proba` after each round."""
+        bags = self._conformed(X)
+        rows, (forest, bias) = self._scaling.apply(bags.instances), self._forest
+        logits = np.broadcast_to(bias, (len(rows), len(bias)))
+        for number in range(self.n_rounds_):
+            one_round = trees.Trees(*(part[number : number + 1] for part in forest))
+            logits = logits + _forest_logits(trees.Params(one_round, 0 * bias), rows)
+            yield self._bag_probabilities(logits, bags)
+
+    def staged_predict(self, X: Any) -> Iterator[Any]:
+        """`predict` after each round."""
+        return (
+            self._coding.decode(probabilities) for probabilities in self.staged_predict_proba(X)
+        )
+
+    def _scorer_state(self) -> dict[str, Any]:
+        return {
+            "scaling": self._scaling._asdict(),
+            "trees": self._forest.trees._asdict(),
+            "bias": self._forest.bias,
+            "gains": self._gains,
+            "history": self.history_,
+            "held_out": self.held_out_history_,
+        }
+
+    def _restore_scorer(self, state: dict[str, Any]) -> None:
+        self._scaling, self._gains = Scaling(**state["scaling"]), state["gains"]
+        self._forest = trees.Params(trees.Trees(**state["trees"]), state["bias"])
+        self.history_, self.held_out_history_ = state["history"], state["held_out"]
+        self.n_rounds_ = len(self.history_)

@@ -1,0 +1,86 @@
+"""Choosing settings on held-out training bags, from their labels alone."""
+
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from mimljax.bags import Bags
+from mimljax.bags.folds import assign_folds
+
+_FEW_BAGS = 200
+_FEWEST_BAGS = 10
+_LONGEST_WALK = 4
+_PENALTY_STEP = 10**0.5
+_WIDTH_STEP = 2.0
+NOVEL_WEIGHTS = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4)
+
+
+class Settings(NamedTuple):
+    penalty: float
+    width: float
+    scaling: str
+    novel_weight: float
+
+
+Errors = Callable[[Settings], np.ndarray]
+"""Each bag's error when it is held out, times its weight."""
+
+
+def held_out_masks(bags: Bags, weights: np.ndarray, seed: int) -> list[np.ndarray]:
+    """Folds of the usable bags: more when bags are few, and none when they are too few."""
+    usable = np.flatnonzero(weights > 0)
+    if len(usable) < _FEWEST_BAGS:
+        return []
+    n_folds = 5 if len(usable) < _FEW_BAGS else 3
+    folds = np.full(len(bags), -1)
+    folds[usable] = assign_folds(bags.require_labels()[usable], n_folds, seed=seed)
+    return [folds == fold for fold in range(n_folds)]
+
+
+def _walk(errors: Errors, start: Settings, name: str, factor: float) -> Settings:
+    """Scale one setting down, or else up, for as long as the error falls."""
+    for step in (1 / factor, factor):
+        best = start
+        for _ in range(_LONGEST_WALK):
+            value = float(f"{getattr(best, name) * step:.6g}")
+            candidate = best._replace(**{name: value})  # type: ignore[arg-type]
+            if not errors(candidate).mean() < 0.995 * errors(best).mean():
+                break
+            best = candidate
+        if best != start:
+            return best
+    return start
+
+
+def _lowest_harmless_weight(errors: Errors, settings: Settings) -> Settings:
+    """The lowest novel weight whose error is within a standard error of the best.
+
+    Held-out labels show when the weight is too low, but hardly when it is too high.
+    """
+    chosen = best = settings._replace(novel_weight=NOVEL_WEIGHTS[0])
+    for weight in NOVEL_WEIGHTS[1:]:
+        candidate = settings._replace(novel_weight=weight)
+        harm = errors(candidate) - errors(best)
+        if harm.mean() > harm.std(ddof=1) / np.sqrt(len(harm)):
+            break
+        chosen = candidate
+        if harm.mean() < 0:
+            best = candidate
+    return chosen
+
+
+def choose(errors: Errors, start: Settings, free: Collection[str]) -> Settings:
+    """Improve the `free` settings one at a time. `errors` should remember its results."""
+    best = start
+    if "scaling" in free:
+        best = min(
+            best, best._replace(scaling="rank"), key=lambda settings: errors(settings).mean()
+        )
+    if "penalty" in free:
+        best = _walk(errors, best, "penalty", _PENALTY_STEP)
+    if "width" in free:
+        before, best = best, _walk(errors, best, "width", _WIDTH_STEP)
+        if "penalty" in free and best != before:
+            best = _walk(errors, best, "penalty", _PENALTY_STEP)
+    return _lowest_harmless_weight(errors, best) if "novel_weight" in free else best

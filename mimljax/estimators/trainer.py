@@ -1,0 +1,177 @@
+"""Trains `MIMLClassifier`'s scorers under any settings, all in one compiled shape."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from mimljax.bags import Bags
+from mimljax.estimators import inference
+from mimljax.estimators.features import Scaling
+from mimljax.estimators.selection import Settings
+from mimljax.likelihood.bag_models import BuiltIn, LabelSet
+from mimljax.scorers import linear, mlp, rbf
+from mimljax.training.driver import SOLVERS, FitResult, solve
+from mimljax.training.objective import Objective, Preconditioned
+from mimljax.training.together import reweighted, solve_together
+
+# A rough second derivative of one bag's loss along a feature of variance 1.
+_CURVATURE = 0.25
+_WIDEST_ROTATED = 2048
+
+_apply = jax.jit(mlp.apply)
+_kernel_features = jax.jit(rbf.features)
+
+
+class Scorer(NamedTuple):
+    """Scaling, then kernel features if there is a basis, then one or more layers."""
+
+    scaling: Scaling
+    basis: rbf.Basis | None
+    layers: mlp.Params
+
+    def logits(self, instances: np.ndarray) -> np.ndarray:
+        def apply(rows: np.ndarray) -> Array:
+            features = rows if self.basis is None else _kernel_features(self.basis, rows)
+            logits: Array = _apply(self.layers, features)
+            return logits
+
+        return inference.in_chunks(apply, self.scaling.apply(instances))
+
+
+class _Inputs(NamedTuple):
+    """The layers' inputs, centred and on their principal axes. An L2 penalty sees no change."""
+
+    scaling: Scaling
+    basis: rbf.Basis | None
+    centre: np.ndarray
+    axes: np.ndarray | None
+    variances: np.ndarray
+    rows: Array
+
+    def scorer(self, layers: mlp.Params) -> Scorer:
+        first, *rest = jax.device_get(layers)
+        weights = first.weights if self.axes is None else self.axes @ first.weights
+        restored = linear.Params(weights, first.bias - self.centre @ weights)
+        return Scorer(self.scaling, self.basis, (restored, *rest))
+
+
+@dataclasses.dataclass
+class Trainer:
+    bags: Bags
+    weights: np.ndarray
+    folds: list[np.ndarray]
+    model: BuiltIn
+    n_landmarks: int | None
+    hidden: Sequence[int]
+    solver: str
+    max_steps: int
+    tolerance: float
+    seed: int
+    together: bool
+    """Train the folds under `vmap`, which pays where the matrix products dominate."""
+
+    def __post_init__(self) -> None:
+        self._packed = self.bags.packed(bound_labels=self.model.bounds_labels)
+        self._real = np.flatnonzero(self.weights[self.bags.bag_of_instance] > 0)
+        self._recent: dict[tuple[str, float], _Inputs] = {}
+
+    def _make_inputs(self, settings: Settings) -> _Inputs:
+        scaling = Scaling.learn(self.bags.instances[self._real], settings.scaling)
+        rows, basis = scaling.apply(self._packed.instances), None
+        if self.n_landmarks is not None:
+            # Repeats fill the basis up to a shape that other folds share, and change nothing.
+            drawn = np.random.default_rng(self.seed).permutation(self._real)
+            landmarks = rows[np.resize(drawn, min(self.n_landmarks, len(rows)))]
+            basis = jax.device_get(rbf.basis_on(landmarks, settings.width))
+            rows = np.array(_kernel_features(basis, rows))
+        centre = rows[self._real].mean(0)
+        rows -= centre
+        real, axes = rows[self._real], None
+        if rows.shape[1] <= _WIDEST_ROTATED:
+            variances, axes = np.linalg.eigh(real.T @ real / len(real))
+            rows = rows @ axes
+        else:
+            variances = real.var(0)
+        return _Inputs(scaling, basis, centre, axes, np.maximum(variances, 0), jax.device_put(rows))
+
+    def _inputs(self, settings: Settings) -> _Inputs:
+        """The last two are kept: the best so far, and its rival."""
+        key = settings.scaling, settings.width
+        inputs = self._recent.pop(key, None) or self._make_inputs(settings)
+        self._recent = {**dict(list(self._recent.items())[-1:]), key: inputs}
+        return inputs
+
+    def bag_model(self, settings: Settings) -> BuiltIn:
+        if isinstance(self.model, LabelSet):
+            return LabelSet(self.model.novel, settings.novel_weight)
+        return self.model
+
+    def _initial_layers(self, n_features: int) -> mlp.Params:
+        used = self.weights > 0
+        bias = self.model.initial_logits(
+            self.bags.require_labels()[used].mean(0), self.bags.sizes[used].mean()
+        )
+        if not self.hidden:
+            return (
+                linear.Params(
+                    np.zeros((n_features, len(bias)), np.float32), bias.astype(np.float32)
+                ),
+            )  # type: ignore[arg-type]
+        layers = mlp.init(jax.random.key(self.seed), n_features, len(bias), hidden=self.hidden)
+        started = (*layers[:-1], layers[-1]._replace(bias=bias))  # type: ignore[arg-type]
+        narrowed: mlp.Params = jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), started)
+        return narrowed
+
+    def _problem(self, settings: Settings) -> tuple[Any, Any, Callable[[Any], mlp.Params]]:
+        """The objective, the starting point, and the way from a point back to the layers."""
+        inputs = self._inputs(settings)
+        objective = Objective(mlp.apply, self.bag_model(settings), settings.penalty)
+        layers = self._initial_layers(len(inputs.centre))
+        if self.hidden or self.solver == "em":
+            return objective, layers, lambda point: point
+        curvature = _CURVATURE * inputs.variances + max(settings.penalty, 1e-8)
+        unit = np.float32(_CURVATURE**-0.5)
+        units = (linear.Params(curvature[:, None].astype(np.float32) ** -0.5, unit[None]),)  # type: ignore[arg-type]
+        start = jax.tree.map(np.divide, layers, units)
+        return (
+            Preconditioned(objective, units),
+            start,
+            lambda point: jax.tree.map(np.multiply, point, units),
+        )
+
+    def _solve(self, settings: Settings, weightings: list[np.ndarray]) -> list[FitResult]:
+        objective, start, to_layers = self._problem(settings)
+        data = self._packed._replace(instances=self._inputs(settings).rows)
+        solver, stopping = SOLVERS[self.solver], (self.max_steps, self.tolerance)
+        if self.together and len(weightings) > 1:
+            results = solve_together(
+                solver, objective, jax.device_put(data), weightings, start, *stopping
+            )
+        else:
+            results = [
+                solve(
+                    solver, objective, jax.device_put(reweighted(data, weights)), start, *stopping
+                )
+                for weights in weightings
+            ]
+        return [result._replace(params=to_layers(result.params)) for result in results]
+
+    def held_out_probabilities(self, settings: Settings) -> np.ndarray:
+        """Each bag's label probabilities, from the model that did not see it."""
+        results = self._solve(settings, [np.where(fold, 0, self.weights) for fold in self.folds])
+        trained = [result.params for result in results]
+        rows, owner = self._inputs(settings).rows, self.bags.bag_of_instance
+        logits = np.zeros((len(owner), len(trained[0][-1].bias)), np.float32)
+        for fold, layers in zip(self.folds, trained, strict=True):
+            logits[fold[owner]] = np.asarray(_apply(layers, rows))[: len(owner)][fold[owner]]
+        return inference.bag_probabilities(self.bag_model(settings), logits, self.bags)
+
+    def train(self, settings: Settings) -> tuple[Scorer, FitResult]:
+        # Repeating the run in the folds' shape is cheaper than compiling another.
+        copies = len(self.folds) if self.together and self.folds else 1
+        result = self._solve(settings, [self.weights] * copies)[0]
+        return self._inputs(settings).scorer(result.params), result

@@ -1,0 +1,96 @@
+"""Scores for bag labels, instance labels and novelty.
+
+Instance arguments are one array for each bag, or one flat array. Truth is a class name,
+`"novel"`, or None where it is unknown; unknown instances are not scored.
+"""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import label_ranking_average_precision_score, roc_auc_score
+
+from mimljax.bags import NOVEL, checks
+
+__all__ = ["hamming_loss", "instance_accuracy", "label_ranking_precision", "novelty_auc"]
+
+
+def _flat(values: Any) -> np.ndarray:
+    rows = list(values)
+    nested = bool(rows) and isinstance(rows[0], list | tuple | np.ndarray)
+    return np.array([value for row in rows for value in row] if nested else rows, object)
+
+
+def _known(truth: Any, values: Any) -> tuple[np.ndarray, np.ndarray]:
+    names, flat = _flat(truth), _flat(values)
+    if names.shape != flat.shape:
+        raise ValueError(
+            f"The truth has shape {names.shape}, but the predictions have {flat.shape}."
+        )
+    known = np.array([name is not None for name in names], bool)
+    if not known.any():
+        raise ValueError("No instance has a true label, so there is nothing to score.")
+    return names[known], flat[known]
+
+
+def _is_novel(names: np.ndarray, classes: Iterable[Any] | None) -> np.ndarray:
+    if classes is None:
+        return np.array([name in (NOVEL, -1) for name in names], bool)
+    known = set(classes)
+    return np.array([name not in known for name in names], bool)
+
+
+def hamming_loss(
+    truth: Any, predicted: Any, *, classes: Collection[Any] = (), sample_weight: Any = None
+) -> float:
+    """The share of (bag, class) decisions that are wrong, for matrices or for sets.
+
+    For sets, the classes are those in either argument or in `classes`.
+
+    >>> hamming_loss([{"jay"}, {"wren"}], [{"jay"}, {"jay", "wren"}])
+    0.25
+    """
+    if checks.is_label_sets(truth) != checks.is_label_sets(predicted):
+        raise ValueError(
+            "Give the truth and the predictions in one form: both sets or both matrices."
+        )
+    if checks.is_label_sets(truth):
+        names = list(set(classes).union(*truth, *predicted))
+        true, guess = (checks.sets_to_matrix(list(sets), names) for sets in (truth, predicted))
+    else:
+        true, guess = checks.as_label_matrix(truth), checks.as_label_matrix(predicted)
+    if true.shape != guess.shape:
+        raise ValueError(
+            f"The truth has shape {true.shape}, but the predictions have {guess.shape}."
+        )
+    return float(np.average((true != guess).sum(1), weights=sample_weight)) / max(true.shape[1], 1)
+
+
+def label_ranking_precision(truth: Any, probabilities: Any) -> float:
+    """Label-ranking average precision, over the bags that have a label."""
+    matrix = checks.as_label_matrix(truth)
+    labelled = matrix.any(1)  # scikit-learn would give the others a perfect score.
+    return float(
+        label_ranking_average_precision_score(matrix[labelled], np.asarray(probabilities)[labelled])
+    )
+
+
+def instance_accuracy(truth: Any, predicted: Any, *, classes: Iterable[Any] | None = None) -> float:
+    """The share of instances that are given their true class.
+
+    With the model's `classes`, any other name counts as novel. Without, `"novel"` and -1 do.
+    """
+    names, guesses = _known(truth, predicted)
+    known = None if classes is None else list(classes)
+    return float(
+        np.mean((names == guesses) | (_is_novel(names, known) & _is_novel(guesses, known)))
+    )
+
+
+def novelty_auc(truth: Any, scores: Any, *, classes: Iterable[Any] | None = None) -> float:
+    """The chance that a novel instance scores above a known one; see `instance_accuracy`."""
+    names, novelty = _known(truth, scores)
+    novel = _is_novel(names, classes)
+    if novel.all() or not novel.any():
+        raise ValueError("The novelty AUC needs both novel and known instances in the truth.")
+    return float(roc_auc_score(novel, novelty.astype(float)))

@@ -1,0 +1,132 @@
+"""Atomic writes, and versioned files of arrays and JSON. Nothing here runs code from a file."""
+
+import contextlib
+import json
+import math
+import os
+import secrets
+import stat
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+FORMAT = "mimljax model"
+FORMAT_VERSION = 1
+_HEADER = "header.json"
+_ARRAY = "__array__"
+_LARGEST_HEADER = 2**28
+
+StrPath = str | os.PathLike[str]
+
+
+@contextlib.contextmanager
+def atomic_write(path: StrPath) -> Iterator[IO[bytes]]:
+    """Write beside the target and rename, so that a failure leaves the earlier file whole."""
+    if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device has no old content.
+        with open(path, "wb") as stream:
+            yield stream
+        return
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            draft.chmod(stat.S_IMODE(target.stat().st_mode))
+        draft.replace(target)
+    except OSError as error:
+        if error.filename in (None, str(draft)) and error.errno is not None:
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+        raise
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write(path: StrPath, content: dict[str, Any]) -> None:
+    """Save JSON values, with NumPy arrays anywhere among them."""
+    arrays: list[np.ndarray] = []
+
+    def set_aside(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        if not isinstance(value, np.ndarray) or value.dtype == object:
+            raise TypeError(f"A {type(value).__name__} cannot be saved without pickle: {value!r}.")
+        arrays.append(value)
+        return {_ARRAY: f"{len(arrays) - 1}.npy"}
+
+    header = json.dumps({"format": FORMAT, "version": FORMAT_VERSION, **content}, default=set_aside)
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_HEADER), header)
+        for number, array in enumerate(arrays):
+            with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def read_array(file: IO[bytes], size: int) -> np.ndarray:
+    """Read `size` bytes of .npy. Its declared shape is believed only if the bytes are there."""
+    is_first_version = np.lib.format.read_magic(file) == (1, 0)
+    read_header = (
+        np.lib.format.read_array_header_1_0
+        if is_first_version
+        else np.lib.format.read_array_header_2_0
+    )
+    shape, _, dtype = read_header(file)
+    if dtype.hasobject:
+        raise ValueError("it holds pickled Python objects, and loading those could run code")
+    if math.prod(shape) * max(dtype.itemsize, 1) > size:
+        raise ValueError(f"it declares the shape {shape} but holds only {size} bytes")
+    file.seek(0)
+    return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def _read_content(archive: zipfile.ZipFile, file_size: int) -> Any:
+    # Members are stored uncompressed, so none can be larger than the file.
+    if any(member.file_size > max(file_size, _LARGEST_HEADER) for member in archive.infolist()):
+        raise ValueError("a member is larger than the file")
+
+    def with_array(value: dict[str, Any]) -> Any:
+        if _ARRAY not in value:
+            return value
+        with archive.open(value[_ARRAY]) as member:
+            return read_array(member, archive.getinfo(value[_ARRAY]).file_size)
+
+    text = archive.read(_HEADER)
+    header = json.loads(text)
+    if header["format"] != FORMAT:
+        raise ValueError("it names another format")
+    return (
+        header if header["version"] > FORMAT_VERSION else json.loads(text, object_hook=with_array)
+    )
+
+
+def read(path: StrPath) -> dict[str, Any]:
+    with open(path, "rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                content: dict[str, Any] = _read_content(archive, os.fstat(file.fileno()).st_size)
+        except (
+            zipfile.BadZipFile,
+            zlib.error,
+            EOFError,
+            KeyError,
+            OSError,
+            RuntimeError,
+            TypeError,
+            ValueError,
+        ) as error:
+            raise ValueError(
+                f"{path}: this is not a mimljax model, or it is cut short or damaged ({error}). "
+                "Give a file written by `mimljax fit` or by a model's save()."
+            ) from None
+    if content["version"] > FORMAT_VERSION:
+        raise ValueError(
+            f"{path}: this model has format version {content['version']}, and this mimljax reads "
+            f"up to version {FORMAT_VERSION}. Upgrade mimljax."
+        )
+    return content
