@@ -1,0 +1,1 @@
+"""Readers for data files, result tables, and loading models."""

@@ -1,0 +1,81 @@
+"""Folders laid out like the HJA bird-song data: features, labels, truth and names in four files."""
+
+import dataclasses
+import re
+from pathlib import Path
+
+import numpy as np
+
+from mimljax.io import sheets, text
+from mimljax.io.cells import as_text
+from mimljax.io.common import DataError, Options, Reading
+from mimljax.io.labelling import join_labels
+from mimljax.io.table import read_table
+
+FEATURES_SUFFIX = "features.txt"
+_UNLABELLED = ("-1", "")
+
+
+def sibling(features: Path, part: str) -> Path:
+    return features.with_name(features.name.removesuffix(FEATURES_SUFFIX) + part + ".txt")
+
+
+def _with_truth(reading: Reading, path: Path) -> Reading:
+    bags = reading.bags
+    rows = list(sheets.open_delimited(path, Options()).rows)
+    while rows and as_text(rows[0][1][0]) not in bags.ids:
+        rows.pop(0)
+    if len(rows) != len(bags.instances):
+        raise DataError(
+            f"{path}: it has {len(rows)} rows for {len(bags.instances)} instances. Give a row for "
+            "each instance, in the order of the features."
+        )
+    truth = []
+    for row, bag in zip(np.asarray(bags.source_rows), bags.bag_of_instance, strict=True):
+        line, cells = rows[row]
+        if len(cells) != 2 or as_text(cells[0]) != bags.ids[bag]:
+            raise DataError(
+                f"{path}, line {line}: expected bag {bags.ids[bag]!r} and one label, to match the "
+                "features. Give both files their rows in the same order."
+            )
+        truth.append(None if as_text(cells[1]) in _UNLABELLED else as_text(cells[1]))
+    return Reading(
+        dataclasses.replace(bags, truth=np.array(truth, object)),
+        reading.how | {"truth": str(path)},
+        (*reading.files, path),
+    )
+
+
+def _with_names(reading: Reading, path: Path) -> Reading:
+    lines = text.lines(path, text.detect_encoding(path, Options()))
+    entries = (re.fullmatch(r"([^\s,;]+)[\s,;]+(.+)", as_text(line)) for line in lines)
+    name_of = {entry[1]: entry[2] for entry in entries if entry}
+    bags = reading.bags
+    classes = tuple(name_of.get(number, number) for number in bags.class_names)
+    if len(set(classes)) < len(classes):
+        raise DataError(f"{path}: two classes have the same name. Make each one distinct.")
+    truth = (
+        None
+        if bags.truth is None
+        else np.array([name_of.get(name, name) for name in bags.truth], object)
+    )
+    return Reading(
+        dataclasses.replace(bags, class_names=classes, truth=truth),
+        reading.how | {"class names": str(path)},
+        (*reading.files, path),
+    )
+
+
+def read_birdsong(features: Path, options: Options) -> Reading:
+    labels = options.labels_file or sibling(features, "bag_labels")
+    options = dataclasses.replace(options, labels_file=labels)
+    reading = read_table(sheets.delimited_sheet(features, options), options)._replace(
+        files=(features,)
+    )
+    if labels.exists():
+        reading = join_labels(reading, str(features), labels, options)
+    if (truth := sibling(features, "instance_labels")).exists():
+        reading = _with_truth(reading, truth)
+    if (names := sibling(features, "class_names")).exists():
+        reading = _with_names(reading, names)
+    return reading

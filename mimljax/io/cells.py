@@ -1,0 +1,97 @@
+"""What one cell means: as text, as a yes or no, or as a number."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+_FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
+_PLAIN_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_MISSING = {"", "?", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-"}
+_YES = {"1", "+1", "true", "t", "yes", "y", "x", "positive", "pos"}
+_NO = {"0", "-1", "false", "f", "no", "n", "negative", "neg"}
+_WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "+inf": math.inf, "-inf": -math.inf}
+_WORDS |= {"infinity": math.inf, "-infinity": -math.inf}
+_GROUPING = " \u00a0\u202f'\u2019"
+
+
+def _number_pattern(decimal: str, other: str) -> re.Pattern[str]:
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}([{other}{_GROUPING}][0-9]{{3}})+"
+    return re.compile(rf"[+-]?(({whole})([{decimal}][0-9]*)?|[{decimal}][0-9]+)([eE][+-]?[0-9]+)?")
+
+
+_NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+
+
+def escape(text: str) -> str:
+    """Keep a spreadsheet from running text as a formula. `as_text` undoes it."""
+    return "'" + text if _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text) else text
+
+
+def as_text(cell: Any) -> str:
+    if cell is None or (isinstance(cell, float | np.floating) and math.isnan(cell)):
+        return ""
+    if isinstance(cell, float | np.floating) and float(cell).is_integer():
+        return str(int(cell))
+    text = unicodedata.normalize(
+        "NFC", cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+    ).strip()
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def name_key(name: str) -> str:
+    """What is left of a column's name without case, spacing or punctuation between words."""
+    return re.sub(r"[\s_\-.\u200b\ufeff]+", "", name.casefold())
+
+
+def as_flag(text: str) -> bool | None:
+    """None if the text is neither a yes nor a no."""
+    word = re.sub(r"[.,]0*$", "", text.strip().lower().replace("\u2212", "-"))
+    return True if word in _YES else False if word in _NO else None
+
+
+def as_number(cell: Any, decimal: str) -> float | None:
+    """NaN for a missing value, and None for text that is no number."""
+    if cell is None:
+        return math.nan
+    if isinstance(cell, int | float | np.number | np.bool_):
+        return float(cell)
+    word = as_text(cell).lower().replace("\u2212", "-")
+    if word in _MISSING:
+        return math.nan
+    if not _NUMBER[decimal].fullmatch(word):
+        return _WORDS.get(word)
+    return float(re.sub(rf"[^0-9e+\-{decimal}]", "", word).replace(",", "."))
+
+
+def as_numbers(cells: Sequence[Any] | np.ndarray, decimal: str) -> np.ndarray | int:
+    """The cells as floats, or else the position of the first that is no number."""
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
+        return cells.astype(np.float64)
+    try:
+        joined = "\0".join(cells)
+        # float() alone would read the id 188_1 as 1881, and 1.234,5 not at all.
+        if "_" not in joined and (decimal == "." or "." not in joined):
+            plain = cells if decimal == "." else joined.replace(",", ".").split("\0")
+            if len(plain) == len(cells):
+                return np.array(plain, np.float64)
+    except (TypeError, ValueError):
+        pass
+    numbers = [as_number(cell, decimal) for cell in cells]
+    return numbers.index(None) if None in numbers else np.array(numbers, np.float64)
+
+
+def decimal_evidence(cells: Iterable[Any]) -> dict[str, str]:
+    """A cell that needs a decimal point, one that needs a comma, and one that could be either."""
+    found: dict[str, str] = {}
+    for cell in cells:
+        if isinstance(cell, str) and ("," in cell or "." in cell):
+            word = cell.strip().replace("\u2212", "-")
+            marks = "".join(mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(word))
+            found.setdefault(
+                ("either ," if "," in word else "either .") if marks == ".," else marks, word
+            )
+    return found

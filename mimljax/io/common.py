@@ -1,0 +1,84 @@
+"""What every reader shares: its options, its errors and its limits."""
+
+import dataclasses
+import math
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from mimljax.bags import Bags
+
+MAX_FILE_BYTES = 64 * 2**30
+MAX_FEATURES = 1_000_000
+MAX_NESTING = 32
+MAX_LINE_CHARACTERS = 2**28
+_ALWAYS_ALLOWED_BYTES = 2**29
+_MAX_EXPANSION = 500
+
+
+class DataError(ValueError):
+    """A file cannot be read as it is. The message names the place and the cure."""
+
+
+class DataNotice(UserWarning):
+    """A reader made a choice that its user should know of."""
+
+
+def notice(message: str) -> None:
+    warnings.warn(message, DataNotice, stacklevel=2)
+
+
+def option(name: str) -> str:
+    """An option as it is spelled in Python and on the command line."""
+    return f"{name}= (--{name.replace('_', '-')})"
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """See `read_bags`."""
+
+    format: str | None = None
+    bag_column: str | None = None
+    labels: tuple[str, ...] = ()
+    labels_file: Path | None = None
+    truth_column: str | None = None
+    features: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    label_separator: str = ";"
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    variable: str | None = None
+    orientation: str | None = None
+    label_orientation: str | None = None
+    progress: Callable[[float], None] | None = None
+
+
+class Reading(NamedTuple):
+    bags: Bags
+    how: dict[str, str]
+    """The choices that the reader made, for people to check."""
+    files: tuple[Path, ...] = ()
+    """Files that were read besides the one named."""
+
+
+def refuse_expansion(path: Path, declared_bytes: int, what: str) -> None:
+    """Refuse a small file that would unpack, or fill in, to a vast one."""
+    allowed = min(MAX_FILE_BYTES, max(_ALWAYS_ALLOWED_BYTES, _MAX_EXPANSION * path.stat().st_size))
+    if declared_bytes > allowed:
+        raise DataError(
+            f"{path}: {what} would take {declared_bytes / 2**30:,.1f} GiB, over the limit of "
+            f"{allowed / 2**30:,.1f} GiB for a file of this size. Check that it is not damaged; "
+            "if it is right, load it yourself and use Bags.from_list."
+        )
+
+
+def refuse_dense_size(path: Path, shape: tuple[int, int]) -> None:
+    if shape[1] > MAX_FEATURES:
+        raise DataError(
+            f"{path}: it declares {shape[1]:,} features, over the limit of {MAX_FEATURES:,}. "
+            "Check that it is not damaged, or reduce the features first."
+        )
+    refuse_expansion(path, 8 * math.prod(shape), f"its {shape[0]:,} x {shape[1]:,} values")

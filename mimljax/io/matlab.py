@@ -1,0 +1,194 @@
+"""MATLAB files: cell arrays of bags, however deep in structs, and PRTools data sets."""
+
+import io
+import math
+import struct
+import warnings
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.io
+import scipy.sparse
+
+from mimljax.io.common import (
+    MAX_NESTING,
+    DataError,
+    Options,
+    Reading,
+    refuse_dense_size,
+    refuse_expansion,
+)
+from mimljax.io.variables import Variables
+
+_HEADER_BYTES = 128
+_MATRIX, _COMPRESSED = 14, 15
+_DATA_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}
+_CELL, _STRUCT, _OBJECT, _SPARSE, _FUNCTION, _OPAQUE = 1, 2, 3, 5, 16, 17
+_COMPLEX = 0x800
+
+
+class _Skeleton:
+    """Walks a version 5 file's elements. SciPy trusts their types and sizes, and can crash."""
+
+    def __init__(self, path: Path, order: str) -> None:
+        self._path, self._order, self._unpacked = path, order, 0
+
+    def _elements(self, data: memoryview) -> list[tuple[int, memoryview]]:
+        found, position = [], 0
+        while position < len(data):
+            kind, size = struct.unpack_from(self._order + "II", data, position)
+            start, padded = position + 8, size if kind == _COMPRESSED else size + -size % 8
+            if kind >> 16:  # A small element lives inside its tag.
+                kind, size, start, padded = kind & 0xFFFF, kind >> 16, position + 4, 4
+            if (
+                size > padded
+                or start + size > len(data)
+                or kind not in {*_DATA_TYPES, _MATRIX, _COMPRESSED}
+            ):
+                raise ValueError("an element is malformed")
+            found.append((kind, data[start : start + size]))
+            position = start + padded
+        return found
+
+    def _inflate(self, packed: memoryview) -> memoryview:
+        inflater, blocks, pending = zlib.decompressobj(), [], bytes(packed)
+        while block := inflater.decompress(pending, 2**26):
+            self._unpacked += len(block)
+            refuse_expansion(self._path, self._unpacked, "unpacking it")
+            blocks.append(block)
+            pending = inflater.unconsumed_tail
+        return memoryview(b"".join(blocks))
+
+    def _check_matrix(self, content: memoryview, depth: int) -> None:
+        if depth > MAX_NESTING:
+            raise DataError(
+                f"{self._path}: it nests deeper than {MAX_NESTING} levels. Save the bags as variables of their own."
+            )
+        parts = self._elements(content)
+        if not parts:
+            return
+        flags = struct.unpack_from(self._order + "I", parts[0][1])[0]
+        kind, nested = flags & 0xFF, [data for part, data in parts if part == _MATRIX]
+        if kind != _OPAQUE:
+            count = math.prod(np.frombuffer(parts[1][1], self._order + "u4").tolist())
+            if kind != _SPARSE and count > len(content):
+                raise ValueError(f"a matrix declares {count:,} values that are not there")
+        if kind not in (_CELL, _STRUCT, _OBJECT, _FUNCTION, _OPAQUE):
+            expected = (6 if kind == _SPARSE else 4) + bool(flags & _COMPLEX)
+            if len(parts) != expected or any(part not in _DATA_TYPES for part, _ in parts):
+                raise ValueError("a matrix is malformed")
+        for data in nested:
+            self._check_matrix(data, depth + 1)
+
+    def check(self, data: memoryview) -> None:
+        for kind, content in self._elements(data):
+            for _, matrix in (
+                self._elements(self._inflate(content)) if kind == _COMPRESSED else [(kind, content)]
+            ):
+                self._check_matrix(matrix, 0)
+
+
+def _load(path: Path) -> dict[str, Any]:
+    content = path.read_bytes()
+    if content.startswith(b"MATLAB 7.3") or content.startswith(b"\x89HDF"):
+        raise DataError(
+            f"{path}: version 7.3 files are not read. In MATLAB, save it again with save(..., '-v7')."
+        )
+    if content[126:_HEADER_BYTES] not in (b"IM", b"MI"):
+        raise DataError(
+            f"{path}: this is not a MATLAB file of version 5 to 7. In MATLAB, save it with save(..., '-v7')."
+        )
+    _Skeleton(path, "<" if content[126:_HEADER_BYTES] == b"IM" else ">").check(
+        memoryview(content)[_HEADER_BYTES:]
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        loaded = scipy.io.loadmat(io.BytesIO(content))
+    return {name: value for name, value in loaded.items() if not name.startswith("__")}
+
+
+def _is_matrix(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.ndim == 2
+
+
+def _gather_prtools(found: Variables, name: str, record: Any) -> None:
+    label_names = (
+        record["lablist"].flat[0] if record["lablist"].dtype == object else record["lablist"]
+    )
+    numbers, identifiers = record["nlab"].ravel().astype(int), record["ident"]
+    if "milbag" not in (identifiers.dtype.names or ()):
+        raise DataError(
+            f"{found.path}: the PRTools data set {name!r} has no 'milbag' identifier. Add it with genmil."
+        )
+    if numbers.min() < 1:
+        raise DataError(
+            f"{found.path}: the PRTools data set {name!r} has unlabelled rows. Label them all."
+        )
+    found.arrays[f"{name}.data"] = record["data"]
+    found.arrays[f"{name}.milbag"] = identifiers.flat[0]["milbag"]
+    found.arrays[f"{name}.labels"] = label_names.ravel()[numbers - 1]
+
+
+def _gather_cells(found: Variables, name: str, value: np.ndarray) -> None:
+    """A cell array with several columns, such as {bag, label}, is one variable for each."""
+    lines = (
+        [value.ravel()]
+        if value.size == max(value.shape)
+        else list(value.T if len(value) >= value.shape[1] else value)
+    )
+    for number, line in enumerate(lines, 1):
+        own = name if len(lines) == 1 else f"{name}{{{number}}}"
+        cells = [_dense(found.path, cell) for cell in line]
+        if all(cell.size == 1 and cell.dtype.kind in "biufU" for cell in cells):
+            found.arrays[own if len(lines) == 1 or number != 2 else f"{name}.labels"] = np.array(
+                [cell.item() for cell in cells]
+            )
+        elif all(map(_is_matrix, cells)):
+            found.cells[own] = cells
+        elif len(cells) == 1:
+            _gather(found, own, cells[0])
+
+
+def _dense(path: Path, value: Any) -> np.ndarray:
+    if scipy.sparse.issparse(value):
+        refuse_dense_size(path, value.shape)
+        columns = value.tocsc()
+        columns.check_format()
+        return np.asarray(columns.toarray())
+    return np.asarray(value)
+
+
+def _gather(found: Variables, name: str, value: Any) -> None:
+    value = _dense(found.path, value)
+    fields = value.dtype.names
+    if not value.size:
+        return
+    if fields and {"data", "nlab", "lablist", "ident"} <= set(fields):
+        _gather_prtools(found, name, value.flat[0])
+    elif fields:
+        for field in fields:
+            _gather(
+                found, f"{name}.{field}", value[field].flat[0] if value.size == 1 else value[field]
+            )
+    elif value.dtype == object:
+        _gather_cells(found, name, value.reshape(len(value), -1))
+    else:
+        found.arrays[name] = value
+
+
+def read_matlab(path: Path, options: Options) -> Reading:
+    found, loaded = Variables(path, options, {}, {}), _load(path)
+    opaque = [
+        name for name, value in loaded.items() if isinstance(value, scipy.io.matlab.MatlabOpaque)
+    ]
+    for name in loaded:
+        if name not in opaque:
+            _gather(found, name, loaded[name])
+    if opaque and not found.cells and not found.arrays:
+        raise DataError(
+            f"{path}: it holds a MATLAB class object, which only MATLAB can decode. There, convert it "
+            "with struct(...) or to a cell array of bags, and save that with save(..., '-v7')."
+        )
+    return found.read("MATLAB")

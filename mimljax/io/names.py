@@ -1,0 +1,97 @@
+"""From the text of labels to classes."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mimljax.bags import NOVEL, checks
+from mimljax.io.cells import as_flag, as_text
+from mimljax.io.common import DataError, Options, notice, option
+
+_OTHER_SEPARATORS = (",", "|", ";", "/", "+", "\n")
+_NO_LABEL_WORDS = {"none", "na", "n/a", "nan", "null", "-", "?"}
+
+
+def spelling_key(name: str) -> str:
+    return "".join(name.casefold().split())
+
+
+def natural_order(name: str) -> list[Any]:
+    """Sorts bag2 before bag10."""
+    return [
+        [
+            (len(part), part) if index % 2 else part
+            for index, part in enumerate(re.split(r"([0-9]+)", name))
+        ],
+        name,
+    ]
+
+
+def split_labels(cell: Any, separator: str) -> tuple[str, ...]:
+    is_list = isinstance(cell, list | tuple | set | frozenset | np.ndarray)
+    parts = cell if is_list else as_text(cell).split(separator)
+    return tuple(sorted({" ".join(as_text(part).split(" ")) for part in parts} - {""}))
+
+
+def signed_label(text: str) -> tuple[str, ...]:
+    """In the classic formats 0, -1 and "negative" mean no class, and 1.0 is the class 1."""
+    text = re.sub(r"^\+?(-?[0-9]+)([.,]0*)?$", r"\1", text)
+    is_negative = as_flag(text) is False and (len(text) > 1 or text == "0")
+    return () if is_negative or not text else (text,)
+
+
+def refuse_other_separators(names: Iterable[str], source: str, options: Options) -> None:
+    """A list written with the wrong separator would become a class of its own."""
+    known = {spelling_key(name): name for name in names}
+    for name in known.values():
+        is_list = bool(re.fullmatch(r"""[\[{(]\s*(['"].*['"]|[0-9, ]*)\s*[\]})]""", name))
+        for separator in _OTHER_SEPARATORS:
+            parts = [spelling_key(part) for part in name.split(separator)]
+            known_parts = sum(part in known for part in parts)
+            is_list |= len(parts) > 1 and known_parts >= (1 if separator in ",|" else len(parts))
+        if is_list:
+            raise DataError(
+                f"{source}: the label {name!r} looks like a list. Join a bag's labels with "
+                f"{options.label_separator!r} and no brackets, or set {option('label_separator')}."
+            )
+
+
+class Spellings:
+    """Merges names that differ only in case or spacing into their most common spelling."""
+
+    def __init__(self, names: Iterable[str], source: str) -> None:
+        variants: dict[str, list[str]] = {}
+        counts = Counter(names)
+        for name in sorted(counts, key=lambda name: (-counts[name], len(name), name)):
+            variants.setdefault(spelling_key(name), []).append(name)
+        self._chosen = {key: spellings[0] for key, spellings in variants.items()}
+        merged = [
+            f"{checks.some_of(rest)} as {first!r}" for first, *rest in variants.values() if rest
+        ]
+        if merged:
+            notice(
+                f"{source}: some labels differ only in case or spacing. Reading {'; '.join(merged[:10])}."
+            )
+        if odd := [name for key, name in self._chosen.items() if key in _NO_LABEL_WORDS]:
+            notice(
+                f"{source}: reading {checks.some_of(odd)} as a class. For no labels, leave the cell empty."
+            )
+
+    def __call__(self, name: str) -> str:
+        return self._chosen.get(spelling_key(name), name)
+
+
+def label_matrix(sets: Sequence[Iterable[str]]) -> tuple[np.ndarray, tuple[str, ...]]:
+    classes = tuple(sorted({name for names in sets for name in names}, key=natural_order))
+    return checks.sets_to_matrix(sets, classes), classes
+
+
+def true_names(texts: Sequence[str], classes: Sequence[str]) -> np.ndarray:
+    """Instance labels in the classes' own spelling, with None for an empty cell."""
+    spelling: dict[str, str | None] = {"": None, NOVEL: NOVEL} | {
+        spelling_key(name): name for name in classes
+    }
+    return np.array([spelling.get(spelling_key(text), text) for text in texts], object)

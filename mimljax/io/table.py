@@ -1,0 +1,145 @@
+"""The everyday table: a row for each instance."""
+
+import dataclasses
+import itertools
+
+import numpy as np
+
+from mimljax.bags import Bags
+from mimljax.bags.checks import some_of
+from mimljax.io import names
+from mimljax.io.cells import as_numbers, as_text, decimal_evidence
+from mimljax.io.common import DataError, Options, Reading, notice, option
+from mimljax.io.labelling import BagColumns, Coded, are_flags
+from mimljax.io.roles import Roles, assign_roles
+from mimljax.io.sheets import Chunk, Sheet
+
+_BAGS_TO_JUDGE_BY = 5
+
+
+def _decimal_mark(sheet: Sheet, chunk: Chunk, roles: Roles) -> str:
+    """Judge by the first chunk. A later cell that disagrees is an error, not a guess."""
+    found = decimal_evidence(
+        cell
+        for column in roles.features
+        if not isinstance(chunk.columns[column], np.ndarray)
+        for cell in chunk.columns[column]
+    )
+    if "." in found or "," in found:
+        return "," if "," in found and "." not in found else "."
+    doubtful = found.get("either ,") or (
+        found.get("either .") if sheet.how.get("delimiter") == "';'" else None
+    )
+    if doubtful:
+        raise DataError(
+            f"{sheet.name}: {doubtful!r} could have a decimal mark or a thousands separator. "
+            f"Say which mark is the decimal one with {option('decimal')}."
+        )
+    return "."
+
+
+def _features(sheet: Sheet, chunk: Chunk, roles: Roles, decimal: str) -> np.ndarray:
+    values = np.empty((len(chunk.lines), len(roles.features)))
+    for index, (column, name) in enumerate(roles.features.items()):
+        numbers = as_numbers(chunk.columns[column], decimal)
+        if isinstance(numbers, int):
+            cell = as_text(chunk.columns[column][numbers])
+            other_mark = not isinstance(as_numbers([cell], "," if decimal == "." else "."), int)
+            cure = (
+                f"The rest is read with the decimal mark {decimal!r}; use one mark throughout."
+                if other_mark
+                else f"Mend it, or carry the column along as text with {option('keep')}."
+            )
+            raise DataError(
+                f"{sheet.place(chunk.lines[numbers])}: the column {name!r} holds {cell[:60]!r}, which "
+                f"is not a number (bag {as_text(chunk.columns[roles.bag][numbers])!r}). {cure}"
+            )
+        values[:, index] = numbers
+    return values
+
+
+def _in_bag_order(parts: list[np.ndarray], order: np.ndarray) -> np.ndarray:
+    """Move the chunks into one array, freeing each as it goes."""
+    destination = np.empty_like(order)
+    destination[order] = np.arange(len(order))
+    instances = np.empty((len(order), parts[0].shape[1]))
+    stop = len(order)
+    while parts:
+        part = parts.pop()
+        instances[destination[stop - len(part) : stop]] = part
+        stop -= len(part)
+    return instances
+
+
+def _flag_like_features(bags: Bags) -> list[str]:
+    """Features that are 0/1 and never change within a bag, as label columns would be."""
+    if np.count_nonzero(bags.sizes > 1) < _BAGS_TO_JUDGE_BY or bags.feature_names is None:
+        return []
+    first = bags.instances[bags.offsets[:-1]]
+    possible = np.isin(first, (-1, 0, 1)).all(0) & (first != first[0]).any(0)
+    return [
+        bags.feature_names[column]
+        for column in np.flatnonzero(possible)
+        if (bags.instances[:, column] == np.repeat(first[:, column], bags.sizes)).all()
+    ]
+
+
+def read_table(sheet: Sheet, options: Options) -> Reading:
+    if sheet.implied is not None:
+        options = dataclasses.replace(
+            options,
+            bag_column=options.bag_column or sheet.implied.bag_column,
+            labels=options.labels or sheet.implied.labels,
+            keep=options.keep + sheet.implied.keep,
+        )
+    roles = assign_roles(sheet, options)
+    gathered = BagColumns(
+        sheet, roles.bag, roles.labels, options, are_flags(sheet, roles.labels, options)
+    )
+    texts = {column: Coded() for column in [*roles.carried, roles.truth] if column is not None}
+    first = list(itertools.islice(sheet.chunks, 1))
+    decimal = options.decimal or (_decimal_mark(sheet, first[0], roles) if first else ".")
+    parts = []
+    for chunk in itertools.chain(first, sheet.chunks):
+        gathered.add(chunk)
+        parts.append(_features(sheet, chunk, roles, decimal))
+        for column, coded in texts.items():
+            coded.add(chunk.columns[column], chunk.lines)
+
+    ids = gathered.checked_ids()
+    matrix, classes = gathered.labels() if roles.labels else (None, ())
+    order = np.argsort(gathered.ids.codes, kind="stable")
+    truth = None
+    if roles.truth is not None:
+        truth = names.true_names(texts[roles.truth].values, classes)[
+            texts[roles.truth].codes[order]
+        ]
+    bags = Bags(
+        _in_bag_order(parts, order),
+        np.concatenate([[0], np.cumsum(np.bincount(gathered.ids.codes))]),
+        ids=ids,
+        labels=matrix,
+        class_names=classes,
+        feature_names=tuple(roles.features.values()),
+        truth=truth,
+        columns={
+            sheet.header[c]: np.array(texts[c].values, object)[texts[c].codes[order]]
+            for c in roles.carried
+        },
+        source_rows=order,
+    )
+    if not options.features and (suspects := _flag_like_features(bags)):
+        message = (
+            f"{sheet.name}: the columns {some_of(suspects)} are 0/1 and constant within each bag, as labels "
+            f"are. If they are labels, name them with {option('labels')}; if not, set {option('features')}."
+        )
+        if matrix is None and options.labels_file is None:
+            raise DataError(message)
+        notice(message)
+    how = {
+        "decimal mark": repr(decimal),
+        "bag": sheet.header[roles.bag],
+        "labels": some_of(sheet.header[column] for column in roles.labels) or "none",
+        "truth": "none" if roles.truth is None else sheet.header[roles.truth],
+    }
+    return Reading(bags, sheet.how | how)
