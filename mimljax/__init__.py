@@ -23,7 +23,9 @@ from mimljax.training.screening import BagWarning
 from mimljax.training.steps import make_train_step
 
 if TYPE_CHECKING:
-    from mimljax import datasets, metrics
+    from mimljax import datasets, metrics, plots
+    from mimljax.estimators.evaluation import annotate, cross_validate
+    from mimljax.estimators.novel_groups import group_novel
     from mimljax.estimators.discem import DiscEMClassifier
     from mimljax.estimators.milboost import MILBoostClassifier
     from mimljax.estimators.miml import MIMLClassifier
@@ -41,6 +43,10 @@ __all__ = [
     "MILBoostClassifier",
     "MIMLClassifier",
     "boost",
+    "annotate",
+    "cross_validate",
+    "group_novel",
+    "plots",
     "datasets",
     "fit",
     "label_probabilities",
@@ -59,11 +65,14 @@ __all__ = [
 ]
 
 # These need scikit-learn, pandas or matplotlib, so they load on first use.
-_LAZY_MODULES = ("datasets", "metrics")
+_LAZY_MODULES = ("datasets", "metrics", "plots")
 _LAZY_NAMES = {
     "DiscEMClassifier": "estimators.discem",
     "MILBoostClassifier": "estimators.milboost",
     "MIMLClassifier": "estimators.miml",
+    "annotate": "estimators.evaluation",
+    "cross_validate": "estimators.evaluation",
+    "group_novel": "estimators.novel_groups",
     "load": "io.models",
     "read_bags": "io.read",
 }

@@ -48,7 +48,7 @@ def atomic_write(path: StrPath) -> Iterator[IO[bytes]]:
         draft.unlink(missing_ok=True)
 
 
-def write(path: StrPath, content: dict[str, Any]) -> None:
+def write(target: StrPath | IO[bytes], content: dict[str, Any]) -> None:
     """Save JSON values, with NumPy arrays anywhere among them."""
     arrays: list[np.ndarray] = []
 
@@ -61,7 +61,9 @@ def write(path: StrPath, content: dict[str, Any]) -> None:
         return {_ARRAY: f"{len(arrays) - 1}.npy"}
 
     header = json.dumps({"format": FORMAT, "version": FORMAT_VERSION, **content}, default=set_aside)
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+    is_path = isinstance(target, str | os.PathLike)
+    opened: Any = atomic_write(target) if is_path else contextlib.nullcontext(target)  # type: ignore[arg-type]
+    with opened as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), header)
         for number, array in enumerate(arrays):
             with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:

@@ -5,7 +5,7 @@ import dataclasses
 import numbers
 import warnings
 from collections.abc import Callable, Collection
-from typing import Any, Self
+from typing import IO, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -20,7 +20,12 @@ from mimljax.estimators.features import Columns
 from mimljax.estimators.labels import LabelCoding, as_bags, names_array
 from mimljax.likelihood.bag_models import BuiltIn, LabelSet, PerClass
 from mimljax.likelihood.binary import POOLINGS
-from mimljax.training.screening import BagWarning, refuse_large_label_sets, training_weights
+from mimljax.training.screening import (
+    BagWarning,
+    refuse_large_label_sets,
+    refuse_same_labels,
+    training_weights,
+)
 
 Progress = Callable[[float, str], None]
 """Called with the share of the work that is done, roughly, and what is under way."""
@@ -137,12 +142,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):  # t
         columns = Columns.learn(bags, self.impute)
         bags = dataclasses.replace(coding.encode(columns.conform(bags), y), truth=None)
         weights = training_weights(bags, model, sample_weight, self.unusable)
-        used = bags.require_labels()[weights > 0]
-        if (used == used[0]).all():
-            raise ValueError(
-                "Every bag has the same labels, so nothing tells the classes apart. "
-                "Add bags with other labels, or with none."
-            )
+        refuse_same_labels(bags.require_labels()[weights > 0])
         self._adopt(coding, columns, model)
         self._train(bags, weights, progress or ignore_progress)
         self._fitted = True
@@ -264,7 +264,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):  # t
             for name, value in settings.items()
         }
 
-    def save(self, path: storage.StrPath) -> None:
+    def save(self, path: storage.StrPath | IO[bytes]) -> None:
         """Write one file, atomically, that `mimljax.load` reads. It holds no pickle."""
         check_is_fitted(self)
         content = {

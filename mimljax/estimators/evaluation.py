@@ -1,5 +1,6 @@
 """A model's predictions gathered in one record, cross-validation, and the scores of either."""
 
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,15 @@ from mimljax import metrics
 from mimljax.bags import NOVEL, Bags, checks
 from mimljax.bags.folds import assign_folds
 from mimljax.estimators.base import BagClassifier, Progress, ignore_progress
+
+SCORE_NAMES = {
+    "hamming_loss": "Hamming loss",
+    "bag_accuracy": "Bags exactly right",
+    "bag_auc": "Bag AUC",
+    "label_ranking_precision": "Label-ranking AP",
+    "instance_accuracy": "Instance accuracy",
+    "novelty_auc": "Novelty AUC",
+}
 
 
 class Predictions(NamedTuple):
@@ -39,6 +49,13 @@ class Predictions(NamedTuple):
         )
         names = np.array([NOVEL if self.exclusive else "", *self.classes], object)
         return names[options.argmax(1)], options.max(1)
+
+    def truly_known_and_novel(self) -> tuple[np.ndarray, np.ndarray]:
+        """Which instances have one of the classes as their truth, and which any other truth."""
+        truth, classes = self.bags.truth, set(self.classes)
+        names = [None] * len(self.probabilities) if truth is None else truth.tolist()
+        known = np.array([name in classes for name in names], bool)
+        return known, ~known & np.array([name is not None for name in names], bool)
 
     def given_labels(self) -> np.ndarray:
         return checks.sets_to_matrix(self.bags.label_sets, self.classes)
@@ -84,7 +101,13 @@ def cross_validate(
     seed: int = 0,
     progress: Progress = ignore_progress,
 ) -> tuple[Predictions, list[BagClassifier]]:
-    """Each bag's predictions from the model that did not see it, and the folds' models."""
+    """Each bag's predictions from the model that did not see it, and the folds' models.
+
+    The folds spread each label as evenly as they can. Bags with the same value in `groups`,
+    such as a site or a patient, stay in one fold.
+    """
+    if groups is not None:
+        bags.check_one_each(groups, "groups")
     folds, y = assign_folds(bags.require_labels(), n_folds, groups=groups, seed=seed), targets(bags)
     classes, models = bags.class_names, []
     by_bag, decided = np.zeros((len(bags), len(classes))), np.zeros((len(bags), len(classes)), bool)
@@ -149,15 +172,45 @@ def scores(predictions: Predictions) -> dict[str, float]:
     """Every score that the bags' labels and truth allow."""
     bags, classes = predictions.bags, predictions.classes
     found = {} if bags.labels is None else _bag_scores(predictions)
-    is_novel = {
-        name not in classes
-        for name in ([] if bags.truth is None else set(bags.truth))
-        if name is not None
-    }
-    if is_novel:
+    known, novel = predictions.truly_known_and_novel()
+    if known.any() or novel.any():
         found["instance_accuracy"] = metrics.instance_accuracy(
             bags.truth, predictions.instance_labels()[0], classes=classes
         )
-    if len(is_novel) == 2 and predictions.novelty is not None:
+    if known.any() and novel.any() and predictions.novelty is not None:
         found["novelty_auc"] = metrics.novelty_auc(bags.truth, predictions.novelty, classes=classes)
     return found
+
+
+class ClassResult(NamedTuple):
+    """Counts for one class. A share that has nothing to be a share of is NaN."""
+
+    name: Any
+    given: int
+    predicted: int
+    precision: float
+    recall: float
+    instances: int
+
+
+def class_results(predictions: Predictions) -> list[ClassResult]:
+    has_labels = predictions.bags.labels is not None
+    given = predictions.given_labels() if has_labels else np.zeros_like(predictions.bag_labels)
+    instances = Counter(predictions.instance_labels()[0])
+    results = []
+    for name, true, guess in zip(
+        predictions.classes, given.T, predictions.bag_labels.T, strict=True
+    ):
+        precision = true[guess].mean() if guess.any() and has_labels else np.nan
+        recall = guess[true].mean() if true.any() else np.nan
+        results.append(
+            ClassResult(
+                name,
+                int(true.sum()),
+                int(guess.sum()),
+                float(precision),
+                float(recall),
+                instances[name],
+            )
+        )
+    return results

@@ -1,5 +1,6 @@
 """From the text of labels to classes."""
 
+import dataclasses
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mimljax.bags import NOVEL, checks
+from mimljax.bags import NOVEL, Bags, checks
 from mimljax.io.cells import as_flag, as_text
 from mimljax.io.common import DataError, Options, notice, option
 
@@ -95,3 +96,18 @@ def true_names(texts: Sequence[str], classes: Sequence[str]) -> np.ndarray:
         spelling_key(name): name for name in classes
     }
     return np.array([spelling.get(spelling_key(text), text) for text in texts], object)
+
+
+def in_spelling_of(bags: Bags, classes: Sequence[Any]) -> Bags:
+    """Rename the bags' classes and truth to a model's, where only case, spacing or type differs."""
+    spelling = {spelling_key(as_text(name)): name for name in classes}
+
+    def respelled(name: Any) -> Any:
+        return None if name is None else spelling.get(spelling_key(as_text(name)), name)
+
+    truth = (
+        None if bags.truth is None else np.array([respelled(name) for name in bags.truth], object)
+    )
+    return dataclasses.replace(
+        bags, class_names=tuple(map(respelled, bags.class_names)), truth=truth
+    )

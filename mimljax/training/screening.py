@@ -45,6 +45,14 @@ def refuse_large_label_sets(bags: Bags, model: BagModel) -> None:
             )
 
 
+def refuse_same_labels(labels: np.ndarray) -> None:
+    if (labels == labels[0]).all():
+        raise ValueError(
+            "Every bag has the same labels, so nothing tells the classes apart. "
+            "Add bags with other labels, or with none."
+        )
+
+
 def training_weights(bags: Bags, model: BagModel, weights: Any, unusable: str) -> np.ndarray:
     """The bags' weights, with 0 for those that are left out."""
     if unusable not in ("warn", "error"):
@@ -58,7 +66,9 @@ def training_weights(bags: Bags, model: BagModel, weights: Any, unusable: str) -
         raise ValueError(" ".join(["No bag is left to train on.", *sentences]))
     if sentences and unusable == "error":
         raise ValueError(
-            " ".join([*sentences, 'Mend them, or leave them out with unusable="warn".'])
+            " ".join(
+                [*sentences, 'Mend them, or leave them out with unusable="warn" (no --strict).']
+            )
         )
     if sentences:
         warnings.warn(" ".join(["Left out of training:", *sentences]), BagWarning, stacklevel=3)

@@ -1,0 +1,1 @@
+"""The `mimljax` command."""

@@ -1,0 +1,52 @@
+"""The work of `demo`."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+
+from mimljax import datasets, plots
+from mimljax.bags import NOVEL, Bags
+from mimljax.cli import terminal
+from mimljax.cli.commands import show_scores
+from mimljax.cli.outputs import Writer, check_outputs, check_table_names, write_all
+from mimljax.estimators.evaluation import annotate, scores
+from mimljax.estimators.miml import MIMLClassifier
+from mimljax.io.results import everyday_table, write_table
+
+_BAGS_SHOWN = 8
+
+
+def _varied_bags(bags: Bags) -> np.ndarray:
+    """The first bags that mix novel digits with known ones. How they were labelled plays no part."""
+    mixed = [
+        NOVEL in truth and len(set(truth)) > 1
+        for truth in map(list, bags.split(np.asarray(bags.truth)))
+    ]
+    return np.argsort(np.logical_not(mixed), kind="stable")[:_BAGS_SHOWN]
+
+
+def run(output: Path, table: Path | None, seed: int) -> None:
+    if output.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise ValueError(f"{output}: end the picture's name with .png, .pdf or .svg.")
+    check_table_names(table)
+    check_outputs([output, table], [])
+    train, test = datasets.digit_bags(seed=seed)
+    terminal.say(
+        f"Training on {len(train)} bags of ten handwritten digits. A bag's labels say which of the "
+        "digits 2 to 9 it holds, but not where; 0 and 1 are never labelled."
+    )
+    with terminal.notices(), terminal.progress_bar("Compiling") as progress:
+        model = MIMLClassifier("rbf", random_state=seed).fit(train, progress=progress)
+    print(f"On {len(test)} bags of images that training never saw:")
+    show_scores(scores(annotate(model, test)))
+
+    shown = test[_varied_bags(test)]
+    figure = plots.image_bags(shown, model.predict_instances(shown), (8, 8))
+    figure.suptitle("Held-out bags: true label sets, and each image's inferred label", size=11)
+    writers: dict[Path, Writer] = {
+        output: lambda file: figure.savefig(file, format=output.suffix[1:].lower(), dpi=110)
+    }
+    if table is not None:
+        writers[table] = functools.partial(write_table, table=everyday_table(train), path=table)
+    write_all(writers)

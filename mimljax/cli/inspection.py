@@ -1,0 +1,115 @@
+"""The work of `inspect`."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mimljax.bags import NOVEL, Bags
+from mimljax.bags.checks import some_of
+from mimljax.cli import terminal
+from mimljax.cli.commands import read_data
+from mimljax.cli.options import ReadFlags
+from mimljax.estimators.features import Columns
+from mimljax.io.common import option
+from mimljax.likelihood.bag_models import LabelSet
+from mimljax.training.screening import refuse_large_label_sets, refuse_same_labels, unusable_bags
+
+
+def _refusal(check: Callable[[], object]) -> list[str]:
+    try:
+        check()
+    except ValueError as error:
+        return [str(error)]
+    return []
+
+
+def _label_problems(bags: Bags) -> list[str]:
+    if bags.labels is None:
+        return [
+            f"There are no labels to train on. Point to them with {option('labels')} or {option('labels_file')}."
+        ]
+    labels = bags.labels
+    problems = unusable_bags(bags, LabelSet())[1]
+    problems += _refusal(lambda: refuse_large_label_sets(bags, LabelSet()))
+    problems += _refusal(lambda: refuse_same_labels(labels))
+    if rare := [
+        name for name, count in zip(bags.class_names, labels.sum(0), strict=True) if count < 2
+    ]:
+        problems.append(
+            f"Fewer than two bags have the classes {some_of(rare)}, too few to learn and test them."
+        )
+    if NOVEL in bags.class_names:
+        problems.append(
+            "A class is named 'novel', the name of the novel class. Leave it out of the labels."
+        )
+    return problems
+
+
+def _problems(bags: Bags) -> list[str]:
+    problems = _refusal(lambda: Columns.learn(bags, impute=False).conform(bags)) + _label_problems(
+        bags
+    )
+    if len(bags) > 1 and bags.sizes.max() == 1:
+        problems.append(
+            f"Every bag has one instance. Check that {option('bag_column')} is the right column."
+        )
+    return problems
+
+
+def _facts(bags: Bags) -> dict[str, Any]:
+    labels = np.zeros((len(bags), 0), bool) if bags.labels is None else bags.labels
+    values = bags.instances.reshape(len(bags.instances), -1)
+    return {
+        "bags": len(bags),
+        "instances": len(values),
+        "features": values.shape[1],
+        "classes": len(bags.class_names),
+        "bag_sizes": {
+            "smallest": int(bags.sizes.min()),
+            "median": float(np.median(bags.sizes)),
+            "largest": int(bags.sizes.max()),
+        },
+        "most_labels": int(labels.sum(1).max()),
+        "bags_without_labels": int((~labels.any(1)).sum()),
+        "constant_features": int((values == values[:1]).all(0).sum()),
+        "instances_with_truth": 0
+        if bags.truth is None
+        else sum(name is not None for name in bags.truth),
+        "label_counts": dict(zip(map(str, bags.class_names), labels.sum(0).tolist(), strict=True)),
+        "feature_names": list(bags.feature_names or ()),
+        "carried_columns": list(bags.columns),
+    }
+
+
+def _show(title: str, rows: dict[str, Any]) -> None:
+    if rows:
+        print(f"\n{title}")
+        terminal.show({f"  {name}": value for name, value in rows.items()})
+
+
+def run(data: Path, flags: ReadFlags, as_json: bool) -> None:
+    with terminal.notices() as notices:
+        bags, how, _ = read_data(data, flags.options())
+    facts, problems = _facts(bags), _problems(bags)
+    if as_json:
+        print(
+            json.dumps(facts | {"read_as": how, "notices": notices, "problems": problems}, indent=2)
+        )
+        return
+    counts, sizes = facts.pop("label_counts"), facts.pop("bag_sizes")
+    facts["bag_sizes"] = "{smallest} to {largest}, median {median:g}".format(**sizes)
+    terminal.show(
+        {
+            name.replace("_", " "): some_of(value) if isinstance(value, list) else value
+            for name, value in facts.items()
+            if value != []
+        }
+    )
+    _show("Read as", how)
+    _show("Bags with each label", counts)
+    print("\nProblems" if problems else "\nNo problems found.")
+    for problem in problems:
+        print(f"  {terminal.printable(problem)}")

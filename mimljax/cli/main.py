@@ -1,0 +1,179 @@
+"""The commands and their flags. The work is imported on use, so that --help is quick."""
+
+import contextlib
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import jax
+import typer
+
+from mimljax import __version__
+from mimljax.cli import terminal
+from mimljax.cli.options import ReadFlags, TrainFlags, with_flags
+
+app = typer.Typer(
+    help="Label the instances of bags, and find the novel ones, from labels on whole bags.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Data = Annotated[
+    Path, typer.Argument(help="A table, ARFF, .mat, .npz, C4.5 or sparse file, or a folder.")
+]
+Report = Annotated[Path | None, typer.Option(help="Also write a self-contained HTML report.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"mimljax {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def demo(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The picture to write.")] = Path(
+        "mimljax-demo.png"
+    ),
+    table: Annotated[
+        Path | None,
+        typer.Option(help="Also write the training bags as a table, to try the other commands on."),
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Draws other bags.", min=0, max=2**32 - 1)] = 0,
+) -> None:
+    """Learn handwritten digits from bags of ten, and find the two that were never labelled."""
+    from mimljax.cli import demo
+
+    demo.run(output, table, seed)
+
+
+@app.command()
+@with_flags
+def inspect(data: Data, reading: ReadFlags, as_json: AsJson = False) -> None:
+    """Say what was read and how, and the problems that training would meet."""
+    from mimljax.cli import inspection
+
+    inspection.run(data, reading, as_json)
+
+
+@app.command()
+@with_flags
+def fit(
+    data: Data,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
+    training: TrainFlags,
+    reading: ReadFlags,
+    report: Report = None,
+) -> None:
+    """Train a model on labelled bags."""
+    from mimljax.cli import commands
+
+    commands.fit(data, output, training, reading, report)
+
+
+@app.command()
+@with_flags
+def predict(
+    model: Annotated[Path, typer.Argument(help="A file written by `mimljax fit`.")],
+    data: Data,
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", help="The table to write, with a row for each instance."),
+    ],
+    reading: ReadFlags,
+    bags: Annotated[
+        Path | None, typer.Option(help="Also write a table with a row for each bag.")
+    ] = None,
+    use_labels: Annotated[
+        bool, typer.Option("--use-labels", help="Label the instances given their bag's labels.")
+    ] = False,
+    novel_groups: Annotated[
+        str | None,
+        typer.Option(
+            help="Add a column that groups the novel instances: a number of groups, or 'auto'."
+        ),
+    ] = None,
+    report: Report = None,
+) -> None:
+    """Give every instance a label and a novelty score."""
+    from mimljax.cli import commands
+
+    commands.predict(model, data, output, reading, bags, use_labels, novel_groups, report)
+
+
+@app.command()
+@with_flags
+def evaluate(
+    data: Data,
+    training: TrainFlags,
+    reading: ReadFlags,
+    folds: Annotated[int, typer.Option(help="The number of folds.", min=2)] = 5,
+    group: Annotated[
+        str | None, typer.Option(help="A column, such as site, whose values each stay in one fold.")
+    ] = None,
+    as_json: AsJson = False,
+    report: Report = None,
+) -> None:
+    """Cross-validate, splitting by bag."""
+    from mimljax.cli import commands
+
+    commands.evaluate(data, training, reading, folds, group, as_json, report)
+
+
+def _cache_compilations() -> None:
+    """Keep compiled programs for the next run. Without a folder to write in, just compile."""
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        with contextlib.suppress(OSError, RuntimeError):
+            base = (
+                os.environ.get("XDG_CACHE_HOME")
+                or os.environ.get("LOCALAPPDATA")
+                or Path.home() / ".cache"
+            )
+            folder = Path(base) / "mimljax" / "jax"
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Use fewer instances, or a larger machine."
+    if isinstance(error, OSError) and error.filename:
+        cure = (
+            "Check the name."
+            if isinstance(error, FileNotFoundError)
+            else "Check the path, its permissions and the free space."
+        )
+        return f"{error.filename}: {error.strerror}. {cure}"
+    return str(error)
+
+
+def run(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="mimljax")
+    except (ValueError, OSError, FloatingPointError, MemoryError) as error:
+        terminal.say(f"Error: {_describe(error)}")
+        sys.exit(1)
+
+
+def main() -> None:
+    _cache_compilations()
+    # As an exception, a polite kill lets unfinished files be removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    run()

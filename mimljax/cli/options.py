@@ -1,0 +1,167 @@
+"""The options that several commands share, as dataclasses whose fields become flags."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from mimljax.estimators.base import BagClassifier
+    from mimljax.io.common import Options
+
+
+def _reading(description: str, *names: str) -> Any:
+    return typer.Option(*names, help=description, rich_help_panel="Reading", show_default=False)
+
+
+def _training(description: str, *names: str) -> Any:
+    return typer.Option(*names, help=description, rich_help_panel="Training")
+
+
+@dataclasses.dataclass
+class ReadFlags:
+    bag_column: Annotated[str | None, _reading("The column of bag ids, if it is not 'bag'.")] = None
+    labels: Annotated[
+        str | None,
+        _reading(
+            "The column of label names, or the 0/1 columns: a,b,c or 'sp_*'. In .mat and .npz, the variable.",
+            "--labels",
+            "--labels-column",
+        ),
+    ] = None
+    labels_file: Annotated[
+        Path | None, _reading("A table with a row for each bag, or Mulan's XML.")
+    ] = None
+    truth_column: Annotated[
+        str | None, _reading("Instance labels, for scoring only, if not 'instance_label'.")
+    ] = None
+    features: Annotated[str | None, _reading("The feature columns; by default all the rest.")] = (
+        None
+    )
+    keep: Annotated[
+        str | None, _reading("Columns to carry through as text, such as start,end.")
+    ] = None
+    label_separator: Annotated[str, _reading("What joins the labels in a cell, if not ';'.")] = ";"
+    delimiter: Annotated[str | None, _reading("The character between cells.")] = None
+    decimal: Annotated[str | None, _reading("The decimal mark: '.' or ','.")] = None
+    encoding: Annotated[str | None, _reading("Such as utf-8 or cp1250.")] = None
+    sheet: Annotated[str | None, _reading("The sheet of a workbook.")] = None
+    variable: Annotated[str | None, _reading("The variable of bags in .mat or .npz.")] = None
+    orientation: Annotated[
+        str | None, _reading("Instances are the 'rows' or 'columns' of a bag.")
+    ] = None
+    label_orientation: Annotated[
+        str | None, _reading("Bags are the 'rows' or 'columns' of square labels.")
+    ] = None
+    format: Annotated[
+        str | None, _reading("csv, headerless, xlsx, parquet, arff, mat, npz, sparse or c45.")
+    ] = None
+
+    def options(self) -> "Options":
+        from mimljax.io.common import Options
+
+        values = dataclasses.asdict(self)
+        for name in ("labels", "features", "keep"):
+            values[name] = tuple(filter(None, map(str.strip, (values[name] or "").split(","))))
+        if self.delimiter in ("tab", r"\t"):
+            values["delimiter"] = "\t"
+        return Options(**values)
+
+
+class Model(StrEnum):
+    linear = "linear"
+    rbf = "rbf"
+    mlp = "mlp"
+    milboost = "milboost"
+
+
+@dataclasses.dataclass
+class TrainFlags:
+    model: Annotated[Model, _training("The scorer.")] = Model.rbf
+    bag_model: Annotated[
+        str | None,
+        _training(
+            "label_set, noisy_or, generalised_mean or log_sum_exp. By default noisy_or for binary labels, and otherwise label_set."
+        ),
+    ] = None
+    novel: Annotated[bool, _training("Whether instances may belong to no known class.")] = True
+    novel_weight: Annotated[
+        float | None, _training("1 is the paper's model. By default it is chosen.")
+    ] = None
+    penalty: Annotated[float | None, _training("The L2 penalty. By default it is chosen.")] = None
+    width: Annotated[float | None, _training("The kernel's width. By default it is chosen.")] = None
+    rounds: Annotated[int | None, _training("The most rounds of milboost.")] = None
+    positive_label: Annotated[
+        str | None, _training("Of two labels, the one that a single instance gives a bag.")
+    ] = None
+    impute: Annotated[bool, _training("Fill missing features with their median.", "--impute")] = (
+        False
+    )
+    strict: Annotated[bool, _training("Stop at empty or impossible bags.", "--strict")] = False
+    seed: Annotated[
+        int, typer.Option(help="The random seed.", min=0, max=2**32 - 1, rich_help_panel="Training")
+    ] = 0
+
+    def estimator(self, is_binary: bool) -> "BagClassifier":
+        from mimljax import MILBoostClassifier, MIMLClassifier
+
+        estimator = (
+            MILBoostClassifier()
+            if self.model == Model.milboost
+            else MIMLClassifier(self.model.value)
+        )
+        optional = {
+            "novel_weight": self.novel_weight,
+            "penalty": self.penalty,
+            "width": self.width,
+            "n_rounds": self.rounds,
+        }
+        given = {name: value for name, value in optional.items() if value is not None}
+        for name in given:
+            if name not in estimator.get_params() or (name == "width" and self.model != Model.rbf):
+                raise ValueError(
+                    f"--{name.removeprefix('n_')} does not apply to --model {self.model}. Leave it out."
+                )
+        return estimator.set_params(
+            bag_model=(self.bag_model or ("noisy_or" if is_binary else "label_set")).replace(
+                "-", "_"
+            ),
+            novel=self.novel,
+            positive_label=self.positive_label,
+            impute=self.impute,
+            unusable="error" if self.strict else "warn",
+            random_state=self.seed,
+            **given,
+        )
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer each field of a dataclass parameter as a flag, and gather them again."""
+    parameters = inspect.signature(command).parameters
+    groups = {
+        name: parameter.annotation
+        for name, parameter in parameters.items()
+        if parameter.annotation in (ReadFlags, TrainFlags)
+    }
+
+    @functools.wraps(command)
+    def gathering(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(
+                **{field.name: values.pop(field.name) for field in dataclasses.fields(group)}
+            )
+        command(**values)
+
+    flags = [parameter for name, parameter in parameters.items() if name not in groups]
+    flags += [
+        flag for group in groups.values() for flag in inspect.signature(group).parameters.values()
+    ]
+    signature = inspect.Signature([flag.replace(kind=flag.KEYWORD_ONLY) for flag in flags])
+    gathering.__signature__ = signature  # type: ignore[attr-defined]
+    gathering.__annotations__ = {flag.name: flag.annotation for flag in flags}
+    return gathering

@@ -1,0 +1,61 @@
+"""Output files: checked before the work starts, and written all or none."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import IO
+
+from mimljax.cli.terminal import say
+from mimljax.storage import atomic_write
+
+Writer = Callable[[IO[bytes]], object]
+
+
+def _is_same(first: Path, second: Path) -> bool:
+    return (
+        first.samefile(second)
+        if first.exists() and second.exists()
+        else first.resolve() == second.resolve()
+    )
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    taken = [(path, "an input") for path in inputs if path is not None]
+    for output in filter(None, outputs):
+        for path, use in taken:
+            if _is_same(output, path):
+                raise ValueError(
+                    f"{output}: this is also {use}, and would be overwritten. Choose another name."
+                )
+        taken.append((output, "another output"))
+        if output.is_dir():
+            raise ValueError(f"{output}: this is a folder. Give the name of a file in it.")
+        if output.exists() and not os.access(output, os.W_OK):
+            raise ValueError(f"{output}: this file is read-only. Choose another name.")
+        if output.exists() and not output.is_file():
+            continue
+        try:
+            tempfile.TemporaryFile(dir=output.resolve().parent).close()
+        except OSError as error:
+            raise ValueError(
+                f"{output}: cannot write in its folder ({error.strerror}). Create the folder, or choose another."
+            ) from None
+
+
+def check_table_names(*paths: Path | None) -> None:
+    for path in filter(None, paths):
+        if path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".html", ".json"):
+            raise ValueError(f"{path}: tables are written as text. End the name with .csv or .tsv.")
+
+
+def write_all(writers: Mapping[Path, Writer]) -> None:
+    """No file replaces an earlier one until every one has been written out."""
+    with contextlib.ExitStack() as stack:
+        for path, write in writers.items():
+            file = stack.enter_context(atomic_write(path))
+            write(file)
+            file.flush()
+    for path in writers:
+        say(f"Wrote {path}")

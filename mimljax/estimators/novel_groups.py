@@ -1,0 +1,103 @@
+"""Candidate new classes among the instances that a model calls novel."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import silhouette_score
+
+from mimljax.bags import Bags
+from mimljax.estimators.base import check_number
+from mimljax.estimators.features import Columns, Scaling
+from mimljax.estimators.labels import as_bags
+
+_MOST_GROUPS = 10
+_SMALLEST_TYPICAL_GROUP = 5
+_SAMPLE = 3000
+_WEAKEST_SILHOUETTE = 0.1
+
+
+class NovelGroups(NamedTuple):
+    groups: list[np.ndarray]
+    """For each bag, each instance's group, largest first; -1 where it is not novel."""
+    examples: list[list[tuple[str, int]]]
+    """For each group, the bag id and position of its most typical instances."""
+
+
+def _best_clustering(rows: np.ndarray, n_groups: int | None, seed: int) -> KMeans:
+    sample = np.random.default_rng(seed).permutation(rows)[:_SAMPLE]
+
+    def clustering(count: int) -> KMeans:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # Repeats leave groups empty.
+            return KMeans(count, n_init=5, random_state=seed).fit(sample)
+
+    if n_groups is not None:
+        return clustering(min(n_groups, len(sample)))
+    best, best_score = clustering(1), _WEAKEST_SILHOUETTE
+    for count in range(2, min(_MOST_GROUPS, len(sample) // _SMALLEST_TYPICAL_GROUP) + 1):
+        candidate = clustering(count)
+        if (
+            len(set(candidate.labels_)) > 1
+            and (score := silhouette_score(sample, candidate.labels_)) > best_score
+        ):
+            best, best_score = candidate, score
+    return best
+
+
+def _typical(bags: Bags, members: np.ndarray, count: int) -> list[tuple[str, int]]:
+    """The first members, at most one from each bag."""
+    owners = bags.bag_of_instance[members]
+    firsts = np.sort(np.unique(owners, return_index=True)[1])[:count]
+    return [(bags.ids[owners[i]], int(members[i] - bags.offsets[owners[i]])) for i in firsts]
+
+
+def group_novel(
+    X: Any,
+    novelty: Any,
+    *,
+    n_groups: int | None = None,
+    threshold: float = 0.5,
+    n_examples: int = 5,
+    seed: int = 0,
+) -> NovelGroups:
+    """Cluster the novel instances, so that a person can name a group and not each instance.
+
+    It is k-means on the features' ranks. Groups are suggestions: look at their examples.
+
+    Args:
+        X: The bags.
+        novelty: Their instances' scores, from `novelty_scores`.
+        n_groups: By default the number, up to ten, with the best silhouette.
+        threshold: An instance is novel if its score is above this.
+        n_examples: The most examples for each group, each from another bag.
+        seed: Seeds k-means.
+    """
+    bags = as_bags(X)
+    if n_groups is not None:
+        check_number("n_groups", n_groups, 1, whole=True)
+    scores = (
+        novelty
+        if isinstance(novelty, np.ndarray) and novelty.ndim == 1
+        else np.concatenate(list(novelty))
+    )
+    if scores.shape != (len(bags.instances),):
+        raise ValueError(
+            f"There are {len(scores)} novelty scores for {len(bags.instances)} instances. Give one each."
+        )
+    novel, groups, examples = np.flatnonzero(scores > threshold), np.full(len(scores), -1), []
+    if len(novel):
+        values = Columns.learn(bags, impute=True).conform(bags).instances
+        rows = Scaling.learn(values, "rank").apply(values[novel])
+        distances = _best_clustering(rows, n_groups, seed).transform(rows)
+        nearest, distance = distances.argmin(1), distances.min(1)
+        found, sizes = np.unique(nearest, return_counts=True)
+        for number, cluster in enumerate(found[np.argsort(-sizes, kind="stable")]):
+            members = novel[nearest == cluster]
+            groups[members] = number
+            examples.append(
+                _typical(bags, members[np.argsort(distance[nearest == cluster])], n_examples)
+            )
+    return NovelGroups(bags.split(groups), examples)

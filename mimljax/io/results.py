@@ -1,0 +1,105 @@
+"""The tables that predictions are written to."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from mimljax.bags import Bags
+from mimljax.estimators.evaluation import Predictions
+from mimljax.io.cells import escape
+from mimljax.io.sheets import numbered
+
+Table = dict[str, np.ndarray]
+"""Columns by name: text in object arrays, and numbers in the others."""
+
+_ROWS_AT_ONCE = 2**14
+
+
+def _text(values: Iterable[Any]) -> np.ndarray:
+    return np.array([str(value) for value in values], object)
+
+
+def _with(table: Table, columns: Iterable[tuple[str, np.ndarray]]) -> Table:
+    """A column whose name is taken gets the prefix `input_`."""
+    for name, values in columns:
+        while name in table:
+            name = f"input_{name}"
+        table[name] = values
+    return table
+
+
+def _class_columns(classes: Sequence[Any], probabilities: np.ndarray) -> Table:
+    return {f"p_{name}": column for name, column in zip(classes, probabilities.T, strict=True)}
+
+
+def instance_table(predictions: Predictions, groups: np.ndarray | None = None) -> Table:
+    """A row for each instance, in the order of the file that they were read from."""
+    bags, owner = predictions.bags, predictions.bags.bag_of_instance
+    labels, probability = predictions.instance_labels()
+    blank = np.full(len(owner), np.nan)
+    table = {
+        "bag": _text(bags.ids)[owner],
+        "instance": np.arange(len(owner)) - bags.offsets[owner],
+        "label": _text(labels),
+        "probability": probability,
+        "novelty": blank if predictions.novelty is None else predictions.novelty,
+        **_class_columns(predictions.classes, predictions.probabilities),
+    }
+    if groups is not None:
+        table["novel_group"] = _text(group + 1 if group >= 0 else "" for group in groups)
+    order = slice(None) if bags.source_rows is None else np.argsort(bags.source_rows)
+    return {name: column[order] for name, column in _with(table, bags.columns.items()).items()}
+
+
+def bag_table(predictions: Predictions) -> Table:
+    bags = predictions.bags
+    names = _text(predictions.classes)
+    table = {
+        "bag": _text(bags.ids),
+        "instances": bags.sizes,
+        "labels": _text(";".join(names[row]) for row in predictions.bag_labels),
+        **_class_columns(predictions.classes, predictions.bag_probabilities),
+    }
+    if predictions.log_likelihoods is not None:
+        given = _text(bags.class_names)
+        table["given_labels"] = _text(";".join(given[row]) for row in bags.require_labels())
+        table["log_likelihood"] = predictions.log_likelihoods
+    return table
+
+
+def everyday_table(bags: Bags) -> Table:
+    """Labelled bags as the table that `read_bags` reads."""
+    owner, names = bags.bag_of_instance, _text(bags.class_names)
+    table = {
+        "bag": _text(bags.ids)[owner],
+        "labels": _text(";".join(names[row]) for row in bags.require_labels())[owner],
+    }
+    if bags.truth is not None:
+        table["instance_label"] = _text("" if name is None else name for name in bags.truth)
+    features = bags.feature_names or numbered(bags.instances.shape[1])
+    return _with(table, zip(features, bags.instances.T, strict=True))
+
+
+def _cells(column: np.ndarray) -> list[str]:
+    if column.dtype == object:
+        return [escape(text) for text in column]
+    if column.dtype.kind in "iu":
+        return [str(value) for value in column.tolist()]
+    return ["" if value != value else f"{value:.7g}" for value in column.tolist()]
+
+
+def write_table(file: IO[bytes], table: Table, path: Path) -> None:
+    """CSV, or TSV if the path says so. Text is escaped, so that no spreadsheet runs it."""
+    text = io.TextIOWrapper(file, "utf-8", newline="")
+    writer = csv.writer(text, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
+    try:
+        writer.writerow(map(escape, table))
+        for start in range(0, len(table["bag"]), _ROWS_AT_ONCE):
+            columns = (_cells(column[start : start + _ROWS_AT_ONCE]) for column in table.values())
+            writer.writerows(zip(*columns, strict=True))
+    finally:
+        text.detach()

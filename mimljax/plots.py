@@ -1,0 +1,240 @@
+"""The report's figures. Each function returns a matplotlib `Figure`, and needs no display.
+
+Most take the `Predictions` that `mimljax.annotate` and `mimljax.cross_validate` return.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_hex, to_rgb
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from sklearn.metrics import auc, roc_curve
+
+from mimljax.bags import NOVEL, Bags
+from mimljax.estimators.evaluation import Predictions, class_results
+
+__all__ = [
+    "bag_strips",
+    "class_scores",
+    "confusion_matrix",
+    "image_bags",
+    "learning_curve",
+    "novelty_histogram",
+    "roc",
+]
+
+NOVEL_COLOUR = "#c51b2d"
+_NO_CLASS_COLOUR = "#e4e4e4"
+_INK = "#1f5f8b"
+_MOST_CLASSES = 40
+_LONGEST_NAME = 28
+
+
+def class_colours(classes: Sequence[Any]) -> dict[Any, str]:
+    """A colour for each class. Red is kept for the novel class, and pale grey for none."""
+    paired = [to_hex(matplotlib.colormaps["tab20"](index)) for index in range(20)]
+    palette = [paired[index + shade] for shade in (0, 1) for index in (0, 2, 4, 8, 10, 12, 16, 18)]
+    palette += [
+        to_hex(matplotlib.colormaps["tab20b"](index)) for index in (0, 4, 8, 16, 2, 6, 10, 18)
+    ]
+    colours = {name: palette[index % len(palette)] for index, name in enumerate(classes)}
+    return {NOVEL: NOVEL_COLOUR, "": _NO_CLASS_COLOUR} | colours
+
+
+def _shown(name: Any) -> str:
+    """A name cut to fit, with nothing that matplotlib would read as mathematics."""
+    text = " ".join(str(name).split()) or "none"
+    text = text if len(text) <= _LONGEST_NAME else text[: _LONGEST_NAME - 1] + "…"
+    return text.replace("$", r"\$")
+
+
+def _axes(width: float = 5.2, height: float = 3.2) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(width, height), layout="constrained")
+    axes = figure.subplots()
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def learning_curve(*histories: np.ndarray) -> Figure:
+    """The training loss at each step, with a line for each `history_`."""
+    figure, axes = _axes()
+    for history in histories:
+        axes.plot(
+            np.arange(1, len(history) + 1),
+            history,
+            color=_INK,
+            alpha=1 if len(histories) == 1 else 0.5,
+        )
+    axes.set(xlabel="Step", ylabel="Training loss", ylim=(min(0, *map(np.min, histories)), None))
+    return figure
+
+
+def class_scores(predictions: Predictions) -> Figure:
+    """Precision and recall of the bag labels, for the most common classes."""
+    results = sorted(class_results(predictions), key=lambda result: -result.given)[:_MOST_CLASSES]
+    figure, axes = _axes(6.4, 1.2 + 0.25 * len(results))
+    rows = np.arange(len(results))
+    axes.barh(
+        rows - 0.2, [result.precision for result in results], 0.4, color=_INK, label="Precision"
+    )
+    axes.barh(
+        rows + 0.2, [result.recall for result in results], 0.4, color="#e8a33d", label="Recall"
+    )
+    axes.set_yticks(rows, [_shown(result.name) for result in results])
+    axes.set(xlim=(0, 1), ylim=(len(results) - 0.5, -0.5))
+    figure.legend(loc="outside upper right", ncols=2, frameon=False)
+    return figure
+
+
+def novelty_histogram(predictions: Predictions) -> Figure:
+    """How the novelty scores are spread; with truth, for known and novel instances apart."""
+    novelty = predictions.novelty
+    if novelty is None:
+        raise ValueError("This model has no novel class, so it has no novelty scores.")
+    figure, axes = _axes()
+    known, novel = predictions.truly_known_and_novel()
+    kinds = [
+        ("Truly known", known, _INK),
+        ("Truly novel", novel, NOVEL_COLOUR),
+        ("Not labelled", ~known & ~novel, "#999999"),
+    ]
+    names, masks, colours = zip(*(kind for kind in kinds if kind[1].any()), strict=True)
+    axes.hist(
+        [novelty[mask] for mask in masks], 25, (0, 1), stacked=True, color=colours, label=names
+    )
+    axes.set(xlabel="Probability of being novel", ylabel="Instances", xlim=(0, 1))
+    if known.any() or novel.any():
+        axes.legend(frameon=False, loc="upper center")
+    return figure
+
+
+def bag_strips(predictions: Predictions, *, max_bags: int = 40, max_instances: int = 200) -> Figure:
+    """The first bags, each as a strip with the colours of its first instances' labels."""
+    colours = class_colours(predictions.classes)
+    strips = [
+        labels[:max_instances]
+        for labels in predictions.bags.split(predictions.instance_labels()[0])[:max_bags]
+    ]
+    picture = np.ones((len(strips), max(1, *map(len, strips)), 3))
+    for row, labels in zip(picture, strips, strict=True):
+        row[: len(labels)] = np.reshape([to_rgb(colours[name]) for name in labels], (-1, 3))
+    figure, axes = _axes(8, max(3, 0.8 + 0.2 * len(strips)))
+    axes.pcolormesh(picture, edgecolors="white", linewidth=0.5)
+    axes.set_yticks(
+        np.arange(len(strips)) + 0.5, [_shown(name) for name in predictions.bags.ids[:max_bags]]
+    )
+    axes.set(xlabel="Instance", ylabel="Bag", ylim=(len(strips), 0))
+    used = [name for name in colours if any(name in labels.tolist() for labels in strips)][
+        :_MOST_CLASSES
+    ]
+    figure.legend(
+        [Patch(color=colours[name]) for name in used],
+        [" " + _shown(name) for name in used],
+        loc="outside right upper",
+        frameon=False,
+    )
+    return figure
+
+
+def confusion_matrix(predictions: Predictions) -> Figure:
+    """True against predicted instance labels, shaded by the share of each row."""
+    known, novel = predictions.truly_known_and_novel()
+    if predictions.bags.truth is None or not (known | novel).any():
+        raise ValueError("A confusion matrix needs true instance labels, and these bags have none.")
+    predicted = predictions.instance_labels()[0]
+    names = [*predictions.classes, NOVEL if predictions.exclusive else ""]
+    position = {name: index for index, name in enumerate(names)}
+    counts = np.zeros((len(names), len(names)), int)
+    for true, guess in zip(
+        predictions.bags.truth[known | novel], predicted[known | novel], strict=True
+    ):
+        counts[position.get(true, -1), position[guess]] += 1
+    used = np.flatnonzero(counts.any(0) | counts.any(1))
+    shown = np.sort(used[np.argsort(-counts.sum(1)[used], kind="stable")[:_MOST_CLASSES]])
+    shares = (counts / np.maximum(counts.sum(1, keepdims=True), 1))[np.ix_(shown, shown)]
+    ticks = [_shown(names[index]) for index in shown]
+    side = 1.8 + 0.33 * len(shown) + 0.06 * max(map(len, ticks))
+    figure, axes = _axes(side, side)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    for (row, column), count in np.ndenumerate(counts[np.ix_(shown, shown)]):
+        if count:
+            axes.text(
+                column,
+                row,
+                str(count),
+                ha="center",
+                va="center",
+                size=7,
+                color="white" if shares[row, column] > 0.6 else "black",
+            )
+    axes.set_xticks(range(len(shown)), ticks, rotation=90)
+    axes.set_yticks(range(len(shown)), ticks)
+    axes.set(xlabel="Predicted", ylabel="True")
+    return figure
+
+
+def roc_curves(predictions: Predictions) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """The truth and the scores of each yes-or-no question whose answers are known and mixed."""
+    known, novel = predictions.truly_known_and_novel()
+    scored, questions = known | novel, {}
+    if predictions.novelty is not None:
+        questions["Novel instances"] = novel[scored], predictions.novelty[scored]
+    if predictions.bags.labels is not None:
+        questions["Bag labels"] = (
+            predictions.given_labels().ravel(),
+            predictions.bag_probabilities.ravel(),
+        )
+    return {name: pair for name, pair in questions.items() if pair[0].any() and not pair[0].all()}
+
+
+def roc(predictions: Predictions) -> Figure:
+    """ROC curves for finding the novel instances, and for all the bag labels pooled."""
+    curves = roc_curves(predictions)
+    if not curves:
+        raise ValueError("An ROC curve needs bag labels, or truth with novel and known instances.")
+    figure, axes = _axes(4.2, 4)
+    axes.plot([0, 1], [0, 1], ":", color="#999999")
+    for name, (truth, scores) in curves.items():
+        false, true, _ = roc_curve(truth, scores)
+        axes.plot(
+            false,
+            true,
+            color=_INK if name == "Bag labels" else NOVEL_COLOUR,
+            label=f"{name}, AUC {auc(false, true):.3f}",
+        )
+    axes.set(
+        xlabel="False positive rate", ylabel="True positive rate", xlim=(-0.01, 1), ylim=(0, 1.01)
+    )
+    axes.legend(frameon=False, loc="lower right")
+    return figure
+
+
+def image_bags(bags: Bags, labels: Sequence[Sequence[Any]], image_shape: tuple[int, int]) -> Figure:
+    """Bags whose instances are small grey images, each above its label. Novel ones are framed."""
+    columns = int(bags.sizes.max())
+    figure = Figure(figsize=(1.7 + 0.62 * columns, 0.8 * len(bags) + 0.3), layout="constrained")
+    grid = figure.subplots(
+        len(bags), columns, squeeze=False, subplot_kw={"xticks": [], "yticks": []}
+    )
+    for row, images, names, given in zip(grid, bags, labels, bags.label_sets, strict=True):
+        row[0].set_ylabel(
+            "{" + ", ".join(sorted(map(_shown, given))) + "}",
+            rotation=0,
+            ha="right",
+            va="center",
+            size=11,
+        )
+        for axes in row[len(images) :]:
+            axes.set_visible(False)
+        for axes, image, name in zip(row, images, names, strict=False):
+            is_novel = name == NOVEL
+            axes.imshow(image.reshape(image_shape), cmap="gray_r")
+            axes.set_xlabel(_shown(name), labelpad=1, color=NOVEL_COLOUR if is_novel else "black")
+            axes.spines[:].set(
+                color=NOVEL_COLOUR if is_novel else "#cccccc", linewidth=2.2 if is_novel else 0.8
+            )
+    return figure

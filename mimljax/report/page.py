@@ -1,0 +1,172 @@
+"""Fills the page's template. Jinja escapes every value, so users' text stays text."""
+
+import base64
+import io
+import math
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import jinja2
+import numpy as np
+from matplotlib.figure import Figure
+
+from mimljax import plots
+from mimljax.estimators.evaluation import SCORE_NAMES, Predictions, class_results, scores
+from mimljax.estimators.novel_groups import NovelGroups
+
+_LISTED = 20
+_MOST_STRIPS = 2000
+_MOST_BLOCKS = 50_000
+_LONGEST_STRIP = 300
+_CARRIED_SHOWN = 4
+_DPI = 144
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, float | np.floating):
+        return "" if math.isnan(value) else "impossible" if value == -math.inf else f"{value:.3f}"
+    return value
+
+
+def _joined(names: Iterable[Any]) -> str:
+    return "; ".join(sorted(map(str, names)))
+
+
+def _embedded(figure: Figure) -> dict[str, Any]:
+    picture = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # The tables show any name the font cannot.
+        figure.savefig(picture, format="png", dpi=_DPI)
+    return {
+        "data": base64.b64encode(picture.getvalue()).decode(),
+        "width": round(figure.get_figwidth() * 90),
+    }
+
+
+def _figures(predictions: Predictions, histories: Sequence[np.ndarray]) -> dict[str, Figure]:
+    figures = {"learning": plots.learning_curve(*histories)}
+    if predictions.bags.labels is not None:
+        figures["classes"] = plots.class_scores(predictions)
+    if predictions.novelty is not None and len(predictions.novelty):
+        figures["novelty"] = plots.novelty_histogram(predictions)
+    if any(kind.any() for kind in predictions.truly_known_and_novel()):
+        figures["confusion"] = plots.confusion_matrix(predictions)
+    if plots.roc_curves(predictions):
+        figures["roc"] = plots.roc(predictions)
+    return figures
+
+
+def _doubtful_bags(predictions: Predictions) -> list[tuple[Any, ...]]:
+    if predictions.log_likelihoods is None:
+        return []
+    bags, given, rows = predictions.bags, predictions.bags.label_sets, []
+    for bag in np.argsort(predictions.log_likelihoods, kind="stable")[:_LISTED]:
+        found = {
+            predictions.classes[column] for column in np.flatnonzero(predictions.bag_labels[bag])
+        }
+        differences = _joined(found - given[bag]), _joined(given[bag] - found)
+        rows.append(
+            (bags.ids[bag], _joined(given[bag]), *differences, predictions.log_likelihoods[bag])
+        )
+    return rows
+
+
+def _novel_sections(predictions: Predictions, groups: NovelGroups | None) -> dict[str, Any]:
+    bags, novelty = predictions.bags, predictions.novelty
+    if novelty is None or groups is None:
+        return {}
+    owner, carried = bags.bag_of_instance, list(bags.columns)[:_CARRIED_SHOWN]
+    start_of = dict(zip(bags.ids, bags.offsets, strict=False))
+    of_instance = np.concatenate(groups.groups)
+
+    def example(bag: str, position: int) -> str:
+        details = ", ".join(
+            f"{name} {bags.columns[name][start_of[bag] + position]}" for name in carried
+        )
+        return f"{bag} #{position}" + (f" ({details})" if details else "")
+
+    return {
+        "carried": carried,
+        "most_novel": [
+            (
+                bags.ids[owner[row]],
+                row - bags.offsets[owner[row]],
+                novelty[row],
+                *(bags.columns[name][row] for name in carried),
+            )
+            for row in np.argsort(-novelty, kind="stable")[:_LISTED]
+        ],
+        "groups": [
+            (
+                number + 1,
+                np.count_nonzero(of_instance == number),
+                len(set(owner[of_instance == number])),
+                "; ".join(example(*place) for place in examples),
+            )
+            for number, examples in enumerate(groups.examples)
+        ],
+    }
+
+
+def _strips(predictions: Predictions) -> dict[str, Any]:
+    bags, (labels, probabilities) = predictions.bags, predictions.instance_labels()
+    colours = plots.class_colours(predictions.classes)
+    number = {name: index for index, name in enumerate(colours)}
+    given = [set()] * len(bags) if bags.labels is None else bags.label_sets
+    count = min(
+        _MOST_STRIPS,
+        int(
+            np.searchsorted(np.minimum(bags.sizes, _LONGEST_STRIP).cumsum(), _MOST_BLOCKS, "right")
+        ),
+    )
+    strips = [
+        {
+            "bag": bags.ids[bag],
+            "given": _joined(given[bag]),
+            "blocks": [
+                (number[labels[row]], labels[row], probabilities[row])
+                for row in range(bags.offsets[bag], bags.offsets[bag + 1])[:_LONGEST_STRIP]
+            ],
+            "more": max(int(size) - _LONGEST_STRIP, 0),
+        }
+        for bag, size in enumerate(bags.sizes[:count])
+    ]
+    return {"strips": strips, "colours": colours, "used": set(labels), "bag_count": len(bags)}
+
+
+def render(
+    predictions: Predictions,
+    histories: Sequence[np.ndarray],
+    groups: NovelGroups | None,
+    *,
+    title: str,
+    caveat: str,
+    notices: Sequence[str] = (),
+) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        trim_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters["cell"] = _cell
+    bags = predictions.bags
+    return (
+        environment.get_template("page.html")
+        .render(
+            title=title,
+            summary=f"{len(bags):,} bags, {len(bags.instances):,} instances, {len(predictions.classes):,} classes.",
+            caveat=caveat,
+            notices=notices,
+            scores={SCORE_NAMES[name]: value for name, value in scores(predictions).items()},
+            figures={
+                name: _embedded(figure) for name, figure in _figures(predictions, histories).items()
+            },
+            classes=class_results(predictions),
+            doubtful=_doubtful_bags(predictions),
+            **_novel_sections(predictions, groups),
+            **_strips(predictions),
+        )
+        .lstrip()
+    )
