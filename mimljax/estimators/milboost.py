@@ -36,11 +36,13 @@ class MILBoostClassifier(BagClassifier):
         bag_model: `"noisy_or"`, `"generalised_mean"` or `"log_sum_exp"`, one for each class;
             or `"label_set"`, which gives each instance one label.
         n_rounds: The most rounds. Each adds one tree for each class.
-        depth: The depth of the trees; 1 gives stumps.
+        depth: The depth of the trees; 1 gives stumps. `"auto"` tries 1 and 2 on the held-out
+            bags, and is 2 without early stopping.
         learning_rate: Shrinks the step that the line search finds.
-        feature_share: The share of the features that each round may use, rounded up.
+        feature_share: The share of the features that each round may use; at least 8.
         damping: Adds this many instances of average weight, and no opinion, to every leaf.
-        early_stopping: Keep the number of rounds that does best on held-out training bags.
+        early_stopping: Keep the rounds up to the last whose score on held-out training bags is
+            within 5% of the best.
         patience: Stop after this many rounds without a better held-out score.
         class_weight: `"balanced"`, a weight for each class, or None. A bag weighs the mean of
             its labels' weights. `"auto"` is balanced where each bag has one class or none.
@@ -50,6 +52,7 @@ class MILBoostClassifier(BagClassifier):
         random_state: Seeds the folds and the choice of features.
 
     Attributes:
+        depth_: The depth that was used.
         n_rounds_: The rounds that were kept.
         history_: The training loss after each of them.
         held_out_history_: The held-out Brier score after each round that was run.
@@ -60,12 +63,12 @@ class MILBoostClassifier(BagClassifier):
         *,
         bag_model: str = "noisy_or",
         n_rounds: int = 400,
-        depth: int = 2,
-        learning_rate: float = 0.1,
-        feature_share: float = 0.3,
+        depth: int | str = "auto",
+        learning_rate: float = 0.15,
+        feature_share: float = 0.1,
         damping: float = 5.0,
         early_stopping: bool = True,
-        patience: int = 100,
+        patience: int = 150,
         class_weight: str | Mapping[Any, float] | None = "auto",
         sharpness: float = 5.0,
         novel: bool = True,
@@ -96,7 +99,7 @@ class MILBoostClassifier(BagClassifier):
 
     def _check_settings(self) -> None:
         check_number("n_rounds", self.n_rounds, 1, whole=True)
-        check_number("depth", self.depth, 1, 8, whole=True)
+        check_number("depth", self.depth, 1, 8, whole=True, auto=True)
         check_number("learning_rate", self.learning_rate, 1e-6, 1)
         check_number("feature_share", self.feature_share, 1e-6, 1)
         check_number("damping", self.damping, 0)
@@ -136,28 +139,44 @@ class MILBoostClassifier(BagClassifier):
 
     def _train(self, bags: Bags, weights: np.ndarray, progress: Progress) -> None:
         self._check_settings()
-        progress(0.0, "Boosting")
         seed, labels = self._seed(), bags.require_labels()
         weights = self._class_weights(labels, weights)
         # Trees ignore scale, but they compare in float32, which a large offset would defeat.
         self._scaling = Scaling.learn(bags.instances, "standard")
-        result = boost_checked(
-            dataclasses.replace(bags, instances=self._scaling.apply(bags.instances)),
-            self._model,
-            weights,
-            selection.held_out_masks(bags, weights, seed) if self.early_stopping else [],
-            self._model.initial_logits(
-                np.average(labels, 0, weights), bags.sizes[weights > 0].mean()
-            ),
-            jax.random.key(seed),
-            n_rounds=int(self.n_rounds),
-            depth=int(self.depth),
-            feature_share=self.feature_share,
-            rates=Rates(float(self.learning_rate), float(self.damping), int(self.patience)),
+        folds = selection.held_out_masks(bags, weights, seed) if self.early_stopping else []
+        depths = [int(self.depth)] if self.depth != "auto" else [1, 2] if folds else [2]
+        scaled = dataclasses.replace(bags, instances=self._scaling.apply(bags.instances))
+        bias = self._model.initial_logits(
+            np.average(labels, 0, weights), bags.sizes[weights > 0].mean()
         )
+        results = []
+        for depth in depths:
+            progress(len(results) / len(depths), f"Boosting trees of depth {depth}")
+            results.append(
+                boost_checked(
+                    scaled,
+                    self._model,
+                    weights,
+                    folds,
+                    bias,
+                    jax.random.key(seed),
+                    n_rounds=int(self.n_rounds),
+                    depth=depth,
+                    feature_share=self.feature_share,
+                    rates=Rates(float(self.learning_rate), float(self.damping), int(self.patience)),
+                )
+            )
+        result = min(results, key=lambda result: result.held_out.min(initial=np.inf))
         self._forest, self.history_, self.held_out_history_, self._gains = result
-        self.n_rounds_ = len(self.history_)
         progress(1.0, "Trained")
+
+    @property
+    def n_rounds_(self) -> int:
+        return len(self.history_)
+
+    @property
+    def depth_(self) -> int:
+        return self._forest.trees.features.shape[-1].bit_length()
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -198,4 +217,3 @@ class MILBoostClassifier(BagClassifier):
         self._scaling, self._gains = Scaling(**state["scaling"]), state["gains"]
         self._forest = trees.Params(trees.Trees(**state["trees"]), state["bias"])
         self.history_, self.held_out_history_ = state["history"], state["held_out"]
-        self.n_rounds_ = len(self.history_)

@@ -20,6 +20,8 @@ from mimljax.training.together import reweighted, stack_weightings
 from mimljax.training.tree_growing import grow
 
 _STEP_SIZES = (0.25, 1.0, 2.0, 4.0, 8.0)
+# The main model has more bags than those that hold some out, and so can take more rounds.
+_AS_GOOD_AS_THE_BEST = 1.05
 
 
 class Schedule(NamedTuple):
@@ -156,7 +158,7 @@ def boost_checked(
     packed = bags.packed(bound_labels=model.bounds_labels)
     used = bags.instances[weights[bags.bag_of_instance] > 0]
     edges, varies = trees.bin_edges(used), used.max(0) > used.min(0)
-    offered = min(round_up(int(np.ceil(feature_share * varies.sum())), 8, 4), len(varies))
+    offered = min(round_up(max(int(np.ceil(feature_share * varies.sum())), 8), 8, 4), len(varies))
     weightings = stack_weightings(
         packed, [weights, *(np.where(fold, 0, weights) for fold in held_out)]
     )
@@ -170,8 +172,8 @@ def boost_checked(
     end = jax.device_get(
         _boost(Schedule(n_rounds, depth, offered), model, rates, _Data(*data), start, key)
     )
-    kept = int(end.held_out.argmin()) + 1 if len(held_out) else n_rounds
     check_loss(float(end.history[0]), 1)
+    kept = int(np.flatnonzero(end.held_out <= _AS_GOOD_AS_THE_BEST * end.held_out.min())[-1]) + 1
     forest = trees.Trees(*(part[:kept] for part in end.forest))
     gains = np.bincount(forest.features.ravel(), end.gains[:kept].ravel(), len(varies))
     return BoostResult(
@@ -192,10 +194,10 @@ def boost(
     held_out: Sequence[Any] = (),
     n_rounds: int = 200,
     depth: int = 1,
-    learning_rate: float = 0.1,
-    feature_share: float = 0.3,
+    learning_rate: float = 0.15,
+    feature_share: float = 0.1,
     damping: float = 5.0,
-    patience: int = 50,
+    patience: int = 150,
     unusable: str = "warn",
 ) -> BoostResult:
     """Boost trees on the gradient of any bag model. `scorers.trees.apply` gives their logits.

@@ -1,0 +1,95 @@
+"""Cross-validated accuracy on the classic multi-instance sets, on birds, and on rare instances."""
+
+import argparse
+import warnings
+
+import numpy as np
+from sklearn.metrics import accuracy_score, balanced_accuracy_score, roc_auc_score
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+
+from benchmarks.data import FOLDS, SEEDS, read, summary
+from benchmarks.timing import machine
+from mimljax import BagWarning, MILBoostClassifier, MIMLClassifier
+from mimljax.estimators.evaluation import cross_validate, scores
+
+FILES = {
+    "Elephant": "mil/elephant.csv",
+    "Fox": "mil/fox.data",
+    "Musk1": "mil/musk1.csv",
+    "Musk2": "mil/musk2.csv",
+    "Thioredoxin": "mil/thioredoxin.arff",
+}
+MODELS = {
+    "MIL-Boost": lambda seed: MILBoostClassifier(random_state=seed),
+    "RBF noisy-OR": lambda seed: MIMLClassifier(bag_model="noisy_or", random_state=seed),
+    "RBF label set": lambda seed: MIMLClassifier(random_state=seed),
+}
+
+
+def binary_scores(model, bags, seed):
+    y = bags.labels[:, 0].astype(int)
+    folds = StratifiedKFold(FOLDS, shuffle=True, random_state=seed)
+    chance = cross_val_predict(model, bags, y, cv=folds, method="predict_proba")[:, 1]
+    return {
+        "accuracy": accuracy_score(y, chance > 0.5),
+        "balanced": balanced_accuracy_score(y, chance > 0.5),
+        "auc": roc_auc_score(y, chance),
+    }
+
+
+def classic():
+    print("| Data | Model | Accuracy | Balanced accuracy | AUC |\n| --- | --- | --- | --- | --- |")
+    for data, file in FILES.items():
+        bags = read(file)
+        for name in ("MIL-Boost", "RBF noisy-OR"):
+            runs = [binary_scores(MODELS[name](seed), bags, seed) for seed in SEEDS]
+            print(
+                f"| {data} | {name} | {summary(runs, 'accuracy', 'balanced', 'auc')} |", flush=True
+            )
+
+
+def birds():
+    print("| Model | Hamming loss | Label-ranking AP |\n| --- | --- | --- |")
+    bags = read("miml/birds/miml_birds.arff")
+    warnings.simplefilter("ignore", BagWarning)  # Five bags are left out of training, but scored.
+    for name, model in reversed(MODELS.items()):
+        runs = [scores(cross_validate(model(seed), bags, FOLDS, seed=seed)[0]) for seed in SEEDS]
+        print(
+            f"| {name} | {summary(runs, 'hamming_loss', 'label_ranking_precision')} |", flush=True
+        )
+
+
+def needle_bags(rng):
+    """100 bags of 1,000 with ten features. In odd bags the first instance is shifted by 6."""
+    instances, y = rng.normal(size=(100, 1000, 10)), np.arange(100) % 2
+    instances[y == 1, 0, 0] += 6
+    return instances, y
+
+
+def needle():
+    runs = []
+    for seed in SEEDS:
+        rng = np.random.default_rng(seed)
+        model = MILBoostClassifier(random_state=seed).fit(*needle_bags(rng))
+        instances, y = needle_bags(rng)
+        chances = np.array(model.predict_instance_proba(instances[y == 1]))[..., 1]
+        first = chances[:, 0] > chances[:, 1:].max(1)  # A tie is not first.
+        runs.append(
+            {"auc": roc_auc_score(y, model.predict_proba(instances)[:, 1]), "first": first.mean()}
+        )
+    print(f"| Bag AUC | Ranked first |\n| --- | --- |\n| {summary(runs, 'auc', 'first')} |")
+
+
+def main():
+    parts = {"classic": classic, "birds": birds, "needle": needle}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    chosen = parser.parse_args().parts
+    print(machine())
+    for name in chosen:
+        print()
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()

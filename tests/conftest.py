@@ -1,0 +1,58 @@
+import contextlib
+import io
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import pytest
+
+from mimljax.cli import main
+
+
+@pytest.fixture
+def float64():
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture
+def data_folder():
+    if "MIMLJAX_DATA" not in os.environ:
+        pytest.skip("set MIMLJAX_DATA to the folder of public data sets")
+    return Path(os.environ["MIMLJAX_DATA"])
+
+
+@pytest.fixture
+def compilations():
+    """A list that grows by one for each program that XLA compiles."""
+    seen = []
+
+    def listen(event, duration, **details):
+        if event.endswith("backend_compile_duration"):
+            seen.append(details.get("fun_name"))
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(listen)
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture(scope="session")
+def command():
+    def run(*arguments):
+        out, err = io.StringIO(), io.StringIO()
+        with (
+            contextlib.redirect_stdout(out),
+            contextlib.redirect_stderr(err),
+            pytest.raises(SystemExit) as ended,
+        ):
+            main.run([str(argument) for argument in arguments])
+        return Outcome(ended.value.code, out.getvalue(), err.getvalue())
+
+    return run
