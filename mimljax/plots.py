@@ -104,7 +104,12 @@ def novelty_histogram(predictions: Predictions) -> Figure:
     ]
     names, masks, colours = zip(*(kind for kind in kinds if kind[1].any()), strict=True)
     axes.hist(
-        [novelty[mask] for mask in masks], 25, (0, 1), stacked=True, color=colours, label=names
+        [novelty[mask] for mask in masks],
+        bins=25,
+        range=(0, 1),
+        stacked=True,
+        color=colours,
+        label=names,
     )
     axes.set(xlabel="Probability of being novel", ylabel="Instances", xlim=(0, 1))
     if known.any() or novel.any():

@@ -84,14 +84,17 @@ def as_numbers(cells: Sequence[Any] | np.ndarray, decimal: str) -> np.ndarray | 
     return numbers.index(None) if None in numbers else np.array(numbers, np.float64)
 
 
-def decimal_evidence(cells: Iterable[Any]) -> dict[str, str]:
+def decimal_evidence(columns: Iterable[Sequence[Any]]) -> dict[str, str]:
     """A cell that needs a decimal point, one that needs a comma, and one that could be either."""
     found: dict[str, str] = {}
-    for cell in cells:
-        if isinstance(cell, str) and ("," in cell or "." in cell):
-            word = cell.strip().replace("\u2212", "-")
-            marks = "".join(mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(word))
-            found.setdefault(
-                ("either ," if "," in word else "either .") if marks == ".," else marks, word
-            )
+    for column in columns:
+        joined = "\0".join(map(str, column))
+        for cell in column if "," in joined or "." in joined else ():
+            if isinstance(cell, str) and ("," in cell or "." in cell):
+                word = cell.strip().replace("\u2212", "-")
+                marks = "".join(
+                    mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(word)
+                )
+                either = "either ," if "," in word else "either ."
+                found.setdefault(either if marks == ".," else marks, word)
     return found

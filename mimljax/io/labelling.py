@@ -10,9 +10,9 @@ import numpy as np
 
 from mimljax.bags import Bags, checks
 from mimljax.io import names, sheets
-from mimljax.io.cells import as_flag, as_text
+from mimljax.io.cells import as_flag, as_text, name_key
 from mimljax.io.common import DataError, Options, Reading, option
-from mimljax.io.roles import Header
+from mimljax.io.roles import LABEL_NAMES, Header
 from mimljax.io.sheets import Chunk, Sheet
 
 
@@ -59,16 +59,9 @@ class Labels(NamedTuple):
 class BagColumns:
     """Gathers a table's bag ids and labels, a chunk at a time."""
 
-    def __init__(
-        self, sheet: Sheet, bag: int, labels: list[int], options: Options, flags: bool
-    ) -> None:
-        self._sheet, self._bag, self._labels, self._options, self._flags = (
-            sheet,
-            bag,
-            labels,
-            options,
-            flags,
-        )
+    def __init__(self, sheet: Sheet, bag: int, labels: list[int], options: Options) -> None:
+        self._sheet, self._bag, self._labels, self._options = sheet, bag, labels, options
+        self._flags = False
         self.ids = Coded()
         self._sets = Coded(self._names_in)
         self._lines: list[np.ndarray] = []
@@ -97,6 +90,8 @@ class BagColumns:
     def add(self, chunk: Chunk) -> None:
         self.ids.add(chunk.columns[self._bag], chunk.lines)
         if self._labels:
+            if not self._lines:
+                self._flags = _are_flags(self._sheet, self._labels, chunk)
             self._sets.add(
                 self._flagged(chunk) if self._flags else chunk.columns[self._labels[0]], chunk.lines
             )
@@ -165,12 +160,19 @@ class BagColumns:
         )
 
 
-def are_flags(sheet: Sheet, columns: list[int], options: Options) -> bool:
-    """Several label columns, or any chosen by a pattern, hold 0/1. One holds names."""
-    by_pattern = any("*" in pattern for pattern in options.labels)
-    return (
-        len(columns) > 1 or by_pattern or (sheet.implied is not None and bool(sheet.implied.labels))
-    )
+def _are_flags(sheet: Sheet, columns: list[int], first: Chunk) -> bool:
+    """Several label columns hold 0/1. One holds names, unless it is a 0/1 column named for a class."""
+    if len(columns) != 1 or (sheet.implied is not None and sheet.implied.labels):
+        return True
+    if sheet.implied is not None or name_key(sheet.header[columns[0]]) in LABEL_NAMES:
+        return False
+    return {as_text(cell).lower() for cell in first.columns[columns[0]]} <= {
+        "",
+        "0",
+        "1",
+        "true",
+        "false",
+    }
 
 
 def _label_sheet(path: Path, options: Options) -> Sheet:
@@ -210,7 +212,7 @@ def join_labels(reading: Reading, source: str, path: Path, options: Options) -> 
     ]
     if not columns:
         raise DataError(f"{path}: it has no column of labels. Add one named 'labels'.")
-    gathered = BagColumns(sheet, bag, columns, own, are_flags(sheet, columns, own))
+    gathered = BagColumns(sheet, bag, columns, own)
     for chunk in sheet.chunks:
         gathered.add(chunk)
     row_of = {name: row for row, name in enumerate(gathered.checked_ids())}

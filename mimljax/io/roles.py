@@ -11,11 +11,11 @@ from mimljax.io.cells import name_key
 from mimljax.io.common import MAX_FEATURES, DataError, Options, notice, option
 from mimljax.io.sheets import BAG_NAMES, Sheet
 
-_LABEL_NAMES = ("labels", "baglabels", "baglabel", "labelset", "label", "class", "classes")
+LABEL_NAMES = ("labels", "baglabels", "baglabel", "labelset", "label", "class", "classes")
 _TRUTH_NAMES = ("instancelabel", "instancelabels")
 _SAVED_INDEX = re.compile(r"(|unnamed:?[0-9]*|index|level0|indexlevel0|#|row|rownumber|rowid)")
 _NOT_A_FEATURE = {
-    *BAG_NAMES, *_LABEL_NAMES, *_TRUTH_NAMES,
+    *BAG_NAMES, *LABEL_NAMES, *_TRUTH_NAMES,
     *("id", "idx", "no", "instance", "instanceid", "segment", "segmentid", "fold", "split"),
     *("target", "truth", "groundtruth", "truelabel", "trueclass", "instanceclass"),
 }  # fmt: skip
@@ -94,7 +94,7 @@ class Header:
         return found[0]
 
     def label_columns(self, options: Options, taken: Collection[int | None]) -> list[int]:
-        return self.select(options.labels, "labels") or self.conventional(_LABEL_NAMES, taken)
+        return self.select(options.labels, "labels") or self.conventional(LABEL_NAMES, taken)
 
     def is_saved_index(self, column: int) -> bool:
         return bool(_SAVED_INDEX.fullmatch(name_key(self.names[column])))
@@ -155,7 +155,9 @@ def assign_roles(sheet: Sheet, options: Options) -> Roles:
             f"{sheet.name}: it has no feature columns. Add a column of numbers for each feature."
         )
     if nameless := [
-        column + 1 for column in others if not names[column] and column > 0 and not options.features
+        column + 1
+        for column in others
+        if not names[column] and any(names[:column]) and not options.features
     ]:
         notice(
             f"{sheet.name}: the columns at {some_of(nameless)} have no name, so they are not features."

@@ -1,7 +1,6 @@
 """The everyday table: a row for each instance."""
 
 import dataclasses
-import itertools
 
 import numpy as np
 
@@ -10,32 +9,26 @@ from mimljax.bags.checks import some_of
 from mimljax.io import names
 from mimljax.io.cells import as_numbers, as_text, decimal_evidence
 from mimljax.io.common import DataError, Options, Reading, notice, option
-from mimljax.io.labelling import BagColumns, Coded, are_flags
+from mimljax.io.labelling import BagColumns, Coded
 from mimljax.io.roles import Roles, assign_roles
 from mimljax.io.sheets import Chunk, Sheet
 
 _BAGS_TO_JUDGE_BY = 5
 
 
-def _decimal_mark(sheet: Sheet, chunk: Chunk, roles: Roles) -> str:
-    """Judge by the first chunk. A later cell that disagrees is an error, not a guess."""
-    found = decimal_evidence(
-        cell
-        for column in roles.features
-        if not isinstance(chunk.columns[column], np.ndarray)
-        for cell in chunk.columns[column]
-    )
+def _decimal_mark(sheet: Sheet, chunk: Chunk, roles: Roles) -> str | None:
+    """The mark that this chunk's numbers use, or None if they need none."""
+    texts = (chunk.columns[column] for column in roles.features)
+    found = decimal_evidence(column for column in texts if not isinstance(column, np.ndarray))
     if "." in found or "," in found:
-        return "," if "," in found and "." not in found else "."
-    doubtful = found.get("either ,") or (
-        found.get("either .") if sheet.how.get("delimiter") == "';'" else None
-    )
-    if doubtful:
+        return "." if "." in found else ","
+    is_continental = sheet.how.get("delimiter") == repr(";")
+    if doubtful := found.get("either ,") or (is_continental and found.get("either .")):
         raise DataError(
             f"{sheet.name}: {doubtful!r} could have a decimal mark or a thousands separator. "
             f"Say which mark is the decimal one with {option('decimal')}."
         )
-    return "."
+    return "." if "either ." in found else None
 
 
 def _features(sheet: Sheet, chunk: Chunk, roles: Roles, decimal: str) -> np.ndarray:
@@ -93,16 +86,14 @@ def read_table(sheet: Sheet, options: Options) -> Reading:
             keep=options.keep + sheet.implied.keep,
         )
     roles = assign_roles(sheet, options)
-    gathered = BagColumns(
-        sheet, roles.bag, roles.labels, options, are_flags(sheet, roles.labels, options)
-    )
+    gathered = BagColumns(sheet, roles.bag, roles.labels, options)
     texts = {column: Coded() for column in [*roles.carried, roles.truth] if column is not None}
-    first = list(itertools.islice(sheet.chunks, 1))
-    decimal = options.decimal or (_decimal_mark(sheet, first[0], roles) if first else ".")
-    parts = []
-    for chunk in itertools.chain(first, sheet.chunks):
+    decimal, parts = options.decimal, []
+    for chunk in sheet.chunks:
         gathered.add(chunk)
-        parts.append(_features(sheet, chunk, roles, decimal))
+        # The first chunk with a mark settles it. A later cell that disagrees is an error.
+        decimal = decimal or _decimal_mark(sheet, chunk, roles)
+        parts.append(_features(sheet, chunk, roles, decimal or "."))
         for column, coded in texts.items():
             coded.add(chunk.columns[column], chunk.lines)
 
@@ -137,7 +128,7 @@ def read_table(sheet: Sheet, options: Options) -> Reading:
             raise DataError(message)
         notice(message)
     how = {
-        "decimal mark": repr(decimal),
+        "decimal mark": repr(decimal or "."),
         "bag": sheet.header[roles.bag],
         "labels": some_of(sheet.header[column] for column in roles.labels) or "none",
         "truth": "none" if roles.truth is None else sheet.header[roles.truth],

@@ -1,0 +1,58 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import mimljax
+
+PACKAGE = Path(mimljax.__file__).parent
+LAYERS = [
+    {"cli", "plots", "report", "__main__"},
+    {"io"},
+    {"estimators", "metrics", "datasets"},
+    {"training"},
+]
+FOUNDATIONS = {
+    "scorers": {"jax", "jaxtyping"},
+    "likelihood": {"jax", "jaxtyping"},
+    "bags": set(),
+    "storage": set(),
+}
+
+
+def imported_by(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+
+@pytest.mark.parametrize("part", sorted({path.stem for path in PACKAGE.glob("[!_]*")} - {"py"}))
+def test_imports_point_down(part):
+    files = [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/*.py")]
+    imports = [name for path in files for name in imported_by(path)]
+    ours = {name[1] for name in imports if name[0] == "mimljax"} - {part}
+    others = {name[0] for name in imports} - {"mimljax", "numpy", *sys.stdlib_module_names}
+    assert not others & {"proofs", "tests", "benchmarks"}
+    if part in FOUNDATIONS:
+        assert not ours and others <= FOUNDATIONS[part]
+    else:
+        (level,) = (level for level, layer in enumerate(LAYERS) if part in layer)
+        public = {*mimljax.__all__, "__version__"} if level == 0 else set()
+        assert ours <= set().union(*LAYERS[level:], FOUNDATIONS, public)
+
+
+def test_importing_is_light_and_leaves_jax_alone():
+    script = (
+        "import sys, jax; before = dict(jax.config.values); import mimljax\n"
+        "assert all(jax.config.values[name] == value for name, value in before.items())\n"
+        "assert not {'sklearn', 'pandas', 'matplotlib'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=PACKAGE.parent, check=True)
+
+
+def test_every_public_name_exists_and_is_documented():
+    assert [name for name in mimljax.__all__ if not getattr(mimljax, name).__doc__] == []

@@ -1,0 +1,295 @@
+import csv
+import json
+import os
+import shutil
+import subprocess
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mimljax
+from mimljax.io import results
+from tests.planted import birds, needles
+
+QUICK = ("--model", "linear", "--penalty", "0.01", "--novel-weight", "0.9")
+SCRIPT = "<script>document.title='$^$'</script>"
+NAMES = {"jay": "=1+1", "owl": SCRIPT, "wren": "-1", "novel": "novel"}
+
+
+def rows_of(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture(scope="module")
+def table():
+    """Shuffled rows, hostile names, and in bag @3 a label that is wrong."""
+    bags = birds()
+    sets = [{NAMES[name] for name in names} for names in bags.label_sets]
+    sets[3] = sets[3] ^ {"-1"}
+    owner = bags.bag_of_instance
+    return (
+        pd.DataFrame(bags.instances, columns=bags.feature_names)
+        .assign(
+            bag=[f"@{bag}" for bag in owner],
+            labels=[";".join(sets[bag]) for bag in owner],
+            instance_label=[NAMES[name] for name in bags.truth],
+            site=[f"<b>{bag % 3}" for bag in owner],
+        )
+        .sample(frac=1, random_state=0)
+    )
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, table, command):
+    folder = tmp_path_factory.mktemp("commands")
+    table.to_csv(folder / "data.csv", index=False)
+    outcome = command(
+        "fit",
+        folder / "data.csv",
+        "-o",
+        folder / "model",
+        "--keep",
+        "site",
+        *QUICK,
+        "--report",
+        folder / "fit.html",
+    )
+    assert outcome.code == 0 and "converged" in outcome.out and "Wrote" in outcome.err
+    return folder
+
+
+def test_predict_writes_rows_in_input_order_with_text_escaped(folder, table, command, tmp_path):
+    table[table.columns[::-1]].rename(columns={"pitch": " PITCH"}).to_csv(tmp_path / "new.csv")
+    outcome = command(
+        "predict",
+        folder / "model",
+        tmp_path / "new.csv",
+        "-o",
+        tmp_path / "out.csv",
+        "--bags",
+        tmp_path / "bags.csv",
+        "--novel-groups",
+        "2",
+    )
+    rows = rows_of(tmp_path / "out.csv")
+    assert (outcome.code, outcome.out) == (0, "")
+    assert list(rows[0]) == [
+        "bag",
+        "instance",
+        "label",
+        "probability",
+        "novelty",
+        "p_-1",
+        f"p_{SCRIPT}",
+        "p_=1+1",
+        "novel_group",
+        "site",
+    ]
+    assert [row["bag"] for row in rows] == ["'" + name for name in table.bag]
+    assert [int(row["instance"]) for row in rows] == table.groupby("bag").cumcount().tolist()
+    assert [row["label"] for row in rows] == table.instance_label.replace("=1+1", "'=1+1").tolist()
+    assert [row["site"] for row in rows] == table.site.tolist()
+    assert {row["novel_group"] for row in rows if row["label"] == "novel"} <= {"1", "2", ""}
+    chances = np.array([list(row.values())[3:8] for row in rows], float)
+    np.testing.assert_allclose(chances[:, 1:].sum(1), 1, atol=1e-6)
+    np.testing.assert_array_equal(chances[:, 0], chances[:, 1:].max(1))
+    assert (
+        min(rows_of(tmp_path / "bags.csv"), key=lambda row: float(row["log_likelihood"]))["bag"]
+        == "'@3"
+    )
+
+
+def test_given_the_labels_no_instance_gets_another(folder, table, command, tmp_path):
+    command(
+        "predict", folder / "model", folder / "data.csv", "-o", tmp_path / "out.csv", "--use-labels"
+    )
+    for row, labels in zip(rows_of(tmp_path / "out.csv"), table.labels, strict=True):
+        assert (float(row["p_-1"]) > 0) == ("-1" in labels.split(";"))
+
+
+def test_our_own_tables_read_back(folder, tmp_path):
+    bags = mimljax.read_bags(folder / "data.csv", keep="site")
+    with (tmp_path / "copy.csv").open("wb") as file:
+        results.write_table(file, results.everyday_table(bags), tmp_path / "copy.csv")
+    copy = mimljax.read_bags(tmp_path / "copy.csv")
+    assert (copy.ids, copy.label_sets, copy.truth.tolist()) == (
+        bags.ids,
+        bags.label_sets,
+        bags.truth.tolist(),
+    )
+
+
+def test_evaluate_by_group(folder, command, tmp_path):
+    outcome = command(
+        "evaluate",
+        folder / "data.csv",
+        "--folds",
+        3,
+        "--group",
+        "Site",
+        "--json",
+        *QUICK,
+        "--report",
+        tmp_path / "cv.html",
+    )
+    scores = json.loads(outcome.out)
+    assert (
+        1 / 144 <= scores["hamming_loss"] < 0.04
+        and scores["instance_accuracy"] > 0.95
+        and scores["novelty_auc"] > 0.99
+    )
+    assert "3 folds split by Site" in (tmp_path / "cv.html").read_text("utf-8")
+    assert (
+        "4 folds from 3 groups"
+        in command("evaluate", folder / "data.csv", "--folds", 4, "--group", "site").err
+    )
+
+
+def test_milboost_on_binary_labels(command, tmp_path):
+    instances, y = needles()
+    rows = np.column_stack(
+        [np.repeat(y, 6), np.repeat(np.arange(60), 6), np.concatenate(instances)]
+    )
+    np.savetxt(tmp_path / "data.csv", rows, "%g", ",")
+    assert (
+        command(
+            "fit",
+            tmp_path / "data.csv",
+            "-o",
+            tmp_path / "model",
+            "--model",
+            "milboost",
+            "--rounds",
+            40,
+        ).code
+        == 0
+    )
+    command(
+        "predict",
+        tmp_path / "model",
+        tmp_path / "data.csv",
+        "-o",
+        tmp_path / "out.csv",
+        "--report",
+        tmp_path / "out.html",
+    )
+    found = [row["label"] == "1" for row in rows_of(tmp_path / "out.csv")]
+    assert np.mean(found == (np.arange(360) % 12 == 6)) > 0.99
+
+
+def test_inspect(command, tmp_path):
+    (tmp_path / "data.csv").write_text('bag;labels;x;y\na;"jay;owl";1,5;0\nb;jay;;0\nb;jay;2;0\n')
+    facts = json.loads(command("inspect", tmp_path / "data.csv", "--json").out)
+    assert [facts[key] for key in ("bags", "instances", "features", "classes")] == [2, 3, 2, 2]
+    assert (
+        facts["label_counts"] == {"jay": 2, "owl": 1} and facts["read_as"]["decimal mark"] == "','"
+    )
+    text = command("inspect", tmp_path / "data.csv").out
+    for problem in (
+        "Bag 'b' has a missing value",
+        "more labels than instances: 'a'",
+        "classes 'owl'",
+    ):
+        assert problem in text and any(problem in found for found in facts["problems"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("fit absent.csv -o out", "absent.csv: No such file"),
+        ("fit data.csv -o out", "data.csv, line 2: the column 'site'"),
+        ("fit data.csv -o ./data.csv", "also an input"),
+        ("fit data.csv -o link.csv", "also an input"),
+        ("fit data.csv -o out --report out", "another output"),
+        ("fit data.csv -o nowhere/out", "cannot write in its folder"),
+        ("fit data.csv -o .", "this is a folder"),
+        ("fit data.csv -o out --keep site,labels", "data.csv: it has no labels"),
+        ("fit data.csv -o out --keep site --rounds 3", "--rounds does not apply"),
+        ("fit gap.csv -o out", "gap.csv: Bag '1' has a missing value (NaN) in column 'x'"),
+        ("predict model data.csv -o model", "also an input"),
+        ("predict data.csv data.csv -o out", "not a mimljax model"),
+        ("predict model gap.csv -o out", "lacks the columns 'pitch', 'length', 'slope'"),
+        ("predict model data.csv -o out.xlsx", ".csv or .tsv"),
+        ("evaluate data.csv --keep site --group pitch", "exactly one value"),
+    ],
+)
+def test_bad_input_gives_one_message_and_no_output(
+    folder, command, tmp_path, monkeypatch, arguments, message
+):
+    monkeypatch.chdir(tmp_path)
+    for name in ("data.csv", "model"):
+        shutil.copy(folder / name, name)
+    os.symlink("data.csv", "link.csv")
+    (tmp_path / "gap.csv").write_text("bag,labels,x\n1,a,\n2,,3\n")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    outcome = command(*arguments.split())
+    assert (outcome.code, outcome.out, outcome.err.count("\n")) == (
+        1,
+        "",
+        1,
+    ) and message in outcome.err
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.links, self.text = [], [], []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += [data.strip()] if data.strip() else []
+
+
+def assert_is_a_whole_and_harmless_report(html):
+    page = Page(html)
+    assert "script" not in page.tags and SCRIPT in page.text and "=1+1" in page.text
+    assert any(text.startswith("<b>") for text in page.text)
+    assert len(page.links) == 5 and all(link.startswith("data:image/png") for link in page.links)
+    assert page.text[page.text.index("Log-likelihood") + 1] == "@3"
+    assert {"Learning curve", "Most likely to be novel", "Candidate new classes"} <= set(page.text)
+    assert page.text[0] == "Training on data.csv"
+
+
+def test_the_report(folder):
+    assert_is_a_whole_and_harmless_report((folder / "fit.html").read_text("utf-8"))
+
+
+def test_the_report_in_a_browser(folder, tmp_path):
+    browser = shutil.which("chromium") or shutil.which("google-chrome")
+    if browser is None:
+        pytest.skip("needs Chromium on the PATH")
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync --dump-dom"
+    as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+    arguments = [
+        browser,
+        *flags.split(),
+        *as_root,
+        f"--user-data-dir={tmp_path}",
+        (folder / "fit.html").as_uri(),
+    ]
+    shown = subprocess.run(
+        arguments, capture_output=True, encoding="utf-8", check=True, timeout=120
+    )
+    assert_is_a_whole_and_harmless_report(shown.stdout)
+
+
+def test_the_strips_figure_shows_each_label_in_its_colour(folder):
+    predictions = mimljax.annotate(
+        mimljax.load(folder / "model"), mimljax.read_bags(folder / "data.csv", keep="site")
+    )
+    figure = mimljax.plots.bag_strips(predictions, max_bags=48)
+    figure.draw_without_rendering()
+    is_red = np.isclose(
+        figure.axes[0].collections[0].get_array(), np.array([0xC5, 0x1B, 0x2D]) / 255
+    ).all(-1)
+    assert is_red.sum(1).tolist() == [
+        np.sum(truth == "novel") for truth in predictions.bags.split(predictions.bags.truth)
+    ]

@@ -1,0 +1,99 @@
+import errno
+import json
+import pickle
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mimljax
+from mimljax import storage
+
+FILES = Path(__file__).parent / "files"
+
+
+@pytest.mark.parametrize("name", ["rbf", "milboost"])
+def test_files_of_format_version_1_still_give_their_predictions(name):
+    expected = json.loads((FILES / "version1.json").read_text())
+    model = mimljax.load(FILES / f"version1-{name}.mimljax")
+    np.testing.assert_allclose(
+        model.predict_proba(expected["bags"]), expected[name]["probabilities"], atol=1e-5
+    )
+    posterior = np.concatenate(model.predict_instance_proba(expected["bags"], [{"jay"}, {"owl"}]))
+    np.testing.assert_allclose(posterior, expected[name]["posterior"], atol=1e-5)
+    assert model.classes_.tolist() == ["jay", "owl", "wren"]
+    assert model.feature_names_in_.tolist() == ["pitch", "length", "slope"]
+
+
+def test_truncated_and_foreign_files(tmp_path):
+    whole, path = (FILES / "version1-rbf.mimljax").read_bytes(), tmp_path / "model"
+    np.savez(tmp_path / "other.npz", x=1)
+    foreign = [b"bag,labels\n", pickle.dumps({}), (tmp_path / "other.npz").read_bytes()]
+    for content in foreign + [whole[:end] for end in range(0, len(whole), 211)]:
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="model: this is not a mimljax model"):
+            mimljax.load(path)
+
+
+def test_a_flipped_bit_is_noticed_or_harmless(tmp_path):
+    whole, rng = (FILES / "version1-rbf.mimljax").read_bytes(), np.random.default_rng(0)
+    expected = pickle.dumps(storage.read(FILES / "version1-rbf.mimljax"))
+    for position in rng.integers(0, len(whole), 300):
+        (tmp_path / "model").write_bytes(
+            whole[:position] + bytes([whole[position] ^ 4]) + whole[position + 1 :]
+        )
+        try:
+            assert pickle.dumps(storage.read(tmp_path / "model")) == expected
+        except ValueError as error:
+            assert "damaged" in str(error)
+
+
+def test_a_newer_file_asks_for_an_upgrade(tmp_path):
+    storage.write(tmp_path / "model", {"version": 2})
+    with pytest.raises(ValueError, match=r"format version 2.*Upgrade"):
+        mimljax.load(tmp_path / "model")
+
+
+def test_loading_runs_no_code(tmp_path):
+    class Toucher:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    with (
+        zipfile.ZipFile(FILES / "version1-rbf.mimljax") as original,
+        zipfile.ZipFile(tmp_path / "model", "w") as copy,
+    ):
+        copy.writestr("header.json", original.read("header.json"))
+        with copy.open("0.npy", "w") as member:
+            np.save(member, np.array([Toucher()]))
+    with pytest.raises(ValueError, match="pickled"):
+        mimljax.load(tmp_path / "model")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left")])
+def test_a_failed_write_leaves_the_earlier_file_whole(tmp_path, failure):
+    (tmp_path / "out").write_text("earlier")
+    with pytest.raises(type(failure)), storage.atomic_write(tmp_path / "out") as file:
+        file.write(b"half")
+        raise failure
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_a_killed_write_leaves_the_earlier_file_whole(tmp_path):
+    (tmp_path / "out").write_text("earlier")
+    script = (
+        "import os, runpy, sys\n"
+        "with runpy.run_path(sys.argv[1])['atomic_write'](sys.argv[2]) as file:\n"
+        "    file.write(b'half'); file.flush(); os._exit(9)"
+    )
+    assert (
+        subprocess.run(
+            [sys.executable, "-c", script, storage.__file__, tmp_path / "out"]
+        ).returncode
+        == 9
+    )
+    assert (tmp_path / "out").read_text() == "earlier"
