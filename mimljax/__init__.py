@@ -24,11 +24,11 @@ from mimljax.training.steps import make_train_step
 
 if TYPE_CHECKING:
     from mimljax import datasets, metrics, plots
-    from mimljax.estimators.evaluation import annotate, cross_validate
-    from mimljax.estimators.novel_groups import group_novel
     from mimljax.estimators.discem import DiscEMClassifier
+    from mimljax.estimators.evaluation import annotate, cross_validate
     from mimljax.estimators.milboost import MILBoostClassifier
     from mimljax.estimators.miml import MIMLClassifier
+    from mimljax.estimators.novel_groups import group_novel
     from mimljax.io.models import load
     from mimljax.io.read import read_bags
 
@@ -42,13 +42,12 @@ __all__ = [
     "FitResult",
     "MILBoostClassifier",
     "MIMLClassifier",
-    "boost",
     "annotate",
+    "boost",
     "cross_validate",
-    "group_novel",
-    "plots",
     "datasets",
     "fit",
+    "group_novel",
     "label_probabilities",
     "load",
     "log_likelihood",
@@ -58,6 +57,7 @@ __all__ = [
     "most_likely_labels",
     "noisy_or_log_likelihood",
     "per_class_log_likelihood",
+    "plots",
     "posterior",
     "read_bags",
     "sample_labels",

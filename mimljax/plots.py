@@ -3,7 +3,7 @@
 Most take the `Predictions` that `mimljax.annotate` and `mimljax.cross_validate` return.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import matplotlib
@@ -218,7 +218,7 @@ def roc(predictions: Predictions) -> Figure:
     return figure
 
 
-def image_bags(bags: Bags, labels: Sequence[Sequence[Any]], image_shape: tuple[int, int]) -> Figure:
+def image_bags(bags: Bags, labels: Sequence[Iterable[Any]], image_shape: tuple[int, int]) -> Figure:
     """Bags whose instances are small grey images, each above its label. Novel ones are framed."""
     columns = int(bags.sizes.max())
     figure = Figure(figsize=(1.7 + 0.62 * columns, 0.8 * len(bags) + 0.3), layout="constrained")

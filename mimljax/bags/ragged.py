@@ -187,7 +187,8 @@ class Bags:
     def __repr__(self) -> str:
         features = " x ".join(map(str, self.instances.shape[1:]))
         classes = "no labels" if self.labels is None else f"{len(self.class_names)} classes"
-        return f"Bags({len(self)} bags, {len(self.instances)} instances, {features} features, {classes})"
+        counts = f"{len(self)} bags, {len(self.instances)} instances"
+        return f"Bags({counts}, {features} features, {classes})"
 
     def check_finite(self, cure: str = "Remove it, or fill it in.") -> None:
         """Raise at the first feature that is NaN, infinite or too large for float32."""

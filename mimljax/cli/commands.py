@@ -48,8 +48,8 @@ def _about(data: Path) -> Iterator[None]:
 def _require_labels(bags: Bags, data: Path) -> None:
     if bags.labels is None:
         raise DataError(
-            f"{data}: it has no labels. Add a column 'labels' with each bag's classes joined by ';', "
-            f"or point to them with {option('labels')} or {option('labels_file')}."
+            f"{data}: it has no labels. Add a column 'labels' with each bag's classes joined by "
+            f"';', or point to them with {option('labels')} or {option('labels_file')}."
         )
 
 
@@ -102,7 +102,10 @@ def fit(
         writers: dict[Path, Writer] = {output: model.save}
         if report is not None:
             predictions = evaluation.annotate(model, bags)
-            caveat = "These are the bags that the model was trained on, so the scores flatter it; `mimljax evaluate` gives fair ones."
+            caveat = (
+                "These are the bags that the model was trained on, so the scores flatter it; "
+                "`mimljax evaluate` gives fair ones."
+            )
             writers[report] = _report(
                 predictions,
                 [model],
@@ -177,7 +180,8 @@ def predict(
             for path, table in tables.items()
         }
         if report is not None:
-            caveat = f"Instances are labelled {'given their bag labels' if use_labels else 'from their features alone'}, by {model_file.name}."
+            how = "given their bag labels" if use_labels else "from their features alone"
+            caveat = f"Instances are labelled {how}, by {model_file.name}."
             writers[report] = _report(
                 predictions, [model], groups, f"Predictions for {data.name}", caveat, notices
             )
@@ -194,7 +198,8 @@ def _group_of_each_bag(bags: Bags, column: str) -> np.ndarray:
     for name, values in zip(bags.ids, bags.split(found[0]), strict=True):
         if len(set(values)) != 1 or not values[0]:
             raise ValueError(
-                f"bag {name!r} has {sorted(set(values))[:5]} in the column {column!r}. Give each bag exactly one value."
+                f"bag {name!r} has {sorted(set(values))[:5]} in the column {column!r}. "
+                "Give each bag exactly one value."
             )
         groups.append(values[0])
     return np.array(groups)
@@ -220,7 +225,8 @@ def evaluate(
                 estimator, bags, folds, groups=groups, seed=training.seed, progress=progress
             )
         if report is not None:
-            caveat = f"Each bag is predicted by a model that did not see it, in {folds} folds{f' split by {group}' if group else ''}."
+            split = f"{folds} folds" + (f" split by {group}" if group else "")
+            caveat = f"Each bag is predicted by a model that did not see it, in {split}."
             write_all(
                 {
                     report: _report(

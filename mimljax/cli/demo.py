@@ -18,7 +18,7 @@ _BAGS_SHOWN = 8
 
 
 def _varied_bags(bags: Bags) -> np.ndarray:
-    """The first bags that mix novel digits with known ones. How they were labelled plays no part."""
+    """The first bags that mix novel digits with known ones, whatever the model makes of them."""
     mixed = [
         NOVEL in truth and len(set(truth)) > 1
         for truth in map(list, bags.split(np.asarray(bags.truth)))

@@ -29,7 +29,8 @@ class ReadFlags:
     labels: Annotated[
         str | None,
         _reading(
-            "The column of label names, or the 0/1 columns: a,b,c or 'sp_*'. In .mat and .npz, the variable.",
+            "The column of label names, or the 0/1 columns: a,b,c or 'sp_*'. "
+            "In .mat and .npz, the variable.",
             "--labels",
             "--labels-column",
         ),
@@ -86,7 +87,8 @@ class TrainFlags:
     bag_model: Annotated[
         str | None,
         _training(
-            "label_set, noisy_or, generalised_mean or log_sum_exp. By default noisy_or for binary labels, and otherwise label_set."
+            "label_set, noisy_or, generalised_mean or log_sum_exp. "
+            "By default noisy_or for binary labels, and otherwise label_set."
         ),
     ] = None
     novel: Annotated[bool, _training("Whether instances may belong to no known class.")] = True
@@ -125,7 +127,8 @@ class TrainFlags:
         for name in given:
             if name not in estimator.get_params() or (name == "width" and self.model != Model.rbf):
                 raise ValueError(
-                    f"--{name.removeprefix('n_')} does not apply to --model {self.model}. Leave it out."
+                    f"--{name.removeprefix('n_')} does not apply to --model {self.model}. "
+                    "Leave it out."
                 )
         return estimator.set_params(
             bag_model=(self.bag_model or ("noisy_or" if is_binary else "label_set")).replace(

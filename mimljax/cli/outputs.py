@@ -40,7 +40,8 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
             tempfile.TemporaryFile(dir=output.resolve().parent).close()
         except OSError as error:
             raise ValueError(
-                f"{output}: cannot write in its folder ({error.strerror}). Create the folder, or choose another."
+                f"{output}: cannot write in its folder ({error.strerror}). "
+                "Create the folder, or choose another."
             ) from None
 
 

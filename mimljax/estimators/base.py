@@ -75,6 +75,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):  # t
     impute: bool
     unusable: str
     random_state: Any
+    feature_names_in_: np.ndarray
 
     @abc.abstractmethod
     def _train(self, bags: Bags, weights: np.ndarray, progress: Progress) -> None:
@@ -96,7 +97,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):  # t
 
     def _untuned_bag_model(self, is_binary: bool) -> BuiltIn:
         if (name := self._bag_model_name(is_binary)) != "label_set":
-            sharpness = getattr(self, "sharpness", PerClass.sharpness)
+            sharpness: Any = getattr(self, "sharpness", PerClass.sharpness)
             check_number("sharpness", sharpness, 1e-6)
             return PerClass(name, float(sharpness))
         check_number("novel_weight", self.novel_weight, 1e-6, auto=True)
@@ -109,7 +110,8 @@ class BagClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):  # t
         self._novel_name = coding.novel_name(self.novel_label) if model.novel else None
         self.classes_ = names_array(coding.classes)
         self.n_features_in_ = columns.count
-        vars(self).pop("feature_names_in_", None)
+        if hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         if columns.names is not None:
             self.feature_names_in_ = np.array(columns.names, object)
 
@@ -195,7 +197,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):  # t
         probabilities = self._model.instance_probabilities(logits.astype(np.float64))
         if y is not None:
             posteriors = inference.posteriors(self._model, logits, self._labelled(bags, y))
-            unexplained = ~posteriors.any(1) & isinstance(self._model, LabelSet)
+            unexplained = (posteriors.sum(1) == 0) & isinstance(self._model, LabelSet)
             if unexplained.any():
                 names = some_of(
                     bags.ids[bag] for bag in np.unique(bags.bag_of_instance[unexplained])
@@ -272,7 +274,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):  # t
             "estimator": type(self).__name__,
             "settings": self._saved_settings(),
             "labels": dataclasses.asdict(self._coding),
-            "columns": self._columns._asdict(),
+            "columns": dataclasses.asdict(self._columns),
             "bag_model": dataclasses.asdict(self._model),
         }
         storage.write(path, content)

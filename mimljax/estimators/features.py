@@ -13,7 +13,8 @@ _KNOTS = 101
 _CURE = "Remove it, or ask for the column's median in its place with impute=True (--impute)."
 
 
-class Columns(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Columns:
     count: int
     names: list[str] | None
     medians: np.ndarray | None

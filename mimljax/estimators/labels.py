@@ -37,7 +37,7 @@ def _is_bare_matrix(y: Any) -> bool:
 
 
 def _labels_instances(bags: Bags, y: Any) -> bool:
-    """Whether `y` is one sequence for each bag, as long as the bag, and cannot be read otherwise."""
+    """Whether `y` is one sequence for each bag, as long as the bag, and can be nothing else."""
     rows = [] if hasattr(y, "columns") else list(y)
     lengths = [len(row) if isinstance(row, list | tuple | np.ndarray) else -1 for row in rows]
     if lengths != bags.sizes.tolist() or not any(len(set(row)) < len(row) for row in rows):

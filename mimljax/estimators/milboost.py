@@ -15,7 +15,7 @@ from mimljax.estimators import inference, selection
 from mimljax.estimators.base import BagClassifier, Progress, check_number
 from mimljax.estimators.features import Scaling
 from mimljax.scorers import trees
-from mimljax.training.boosting import Rates, boost_checked
+from mimljax.training.boosting import BoostResult, Rates, boost_checked
 
 _apply = jax.jit(trees.apply)
 
@@ -112,7 +112,8 @@ class MILBoostClassifier(BagClassifier):
         if isinstance(self.class_weight, Mapping):
             if unknown := [name for name in self.class_weight if name not in self._coding.classes]:
                 raise ValueError(
-                    f"class_weight names {some_of(unknown)}, but the classes are {some_of(self.classes_)}."
+                    f"class_weight names {some_of(unknown)}, "
+                    f"but the classes are {some_of(self.classes_)}."
                 )
             negative = [name for name in self._coding.classes if name not in self._coding.modelled]
             by_class = np.array(
@@ -132,7 +133,8 @@ class MILBoostClassifier(BagClassifier):
             return weights
         else:
             raise ValueError(
-                f'class_weight must be "auto", "balanced", None or a dict, not {self.class_weight!r}.'
+                f'class_weight must be "auto", "balanced", None or a dict, '
+                f"not {self.class_weight!r}."
             )
         weighted = weights * (marks @ by_class) / marks.sum(1)
         return weighted / weighted.mean()
@@ -149,7 +151,7 @@ class MILBoostClassifier(BagClassifier):
         bias = self._model.initial_logits(
             np.average(labels, 0, weights), bags.sizes[weights > 0].mean()
         )
-        results = []
+        results: list[BoostResult] = []
         for depth in depths:
             progress(len(results) / len(depths), f"Boosting trees of depth {depth}")
             results.append(

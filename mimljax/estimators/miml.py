@@ -140,7 +140,7 @@ class MIMLClassifier(BagClassifier):
     def _train(self, bags: Bags, weights: np.ndarray, progress: Progress) -> None:
         self._check_settings()
         seed = self._seed()
-        settings, free = self._starting_point(np.count_nonzero(weights))
+        settings, free = self._starting_point(int(np.count_nonzero(weights)))
         folds = selection.held_out_masks(bags, weights, seed) if free else []
         trainer = Trainer(
             bags,
@@ -182,7 +182,8 @@ class MIMLClassifier(BagClassifier):
         progress(1.0, "Trained")
         if not result.converged:
             warnings.warn(
-                f"Training had not converged after {self.max_steps} steps. Raise max_steps or the penalty.",
+                f"Training had not converged after {self.max_steps} steps. "
+                "Raise max_steps or the penalty.",
                 ConvergenceWarning,
                 stacklevel=3,
             )

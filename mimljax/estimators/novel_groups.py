@@ -85,7 +85,8 @@ def group_novel(
     )
     if scores.shape != (len(bags.instances),):
         raise ValueError(
-            f"There are {len(scores)} novelty scores for {len(bags.instances)} instances. Give one each."
+            f"There are {len(scores)} novelty scores for {len(bags.instances)} instances. "
+            "Give one each."
         )
     novel, groups, examples = np.flatnonzero(scores > threshold), np.full(len(scores), -1), []
     if len(novel):

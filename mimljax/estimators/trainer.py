@@ -116,11 +116,8 @@ class Trainer:
             self.bags.require_labels()[used].mean(0), self.bags.sizes[used].mean()
         )
         if not self.hidden:
-            return (
-                linear.Params(
-                    np.zeros((n_features, len(bias)), np.float32), bias.astype(np.float32)
-                ),
-            )  # type: ignore[arg-type]
+            zeros: Any = np.zeros((n_features, len(bias)), np.float32)
+            return (linear.Params(zeros, bias.astype(np.float32)),)  # type: ignore[arg-type]
         layers = mlp.init(jax.random.key(self.seed), n_features, len(bias), hidden=self.hidden)
         started = (*layers[:-1], layers[-1]._replace(bias=bias))  # type: ignore[arg-type]
         narrowed: mlp.Params = jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), started)
@@ -134,8 +131,8 @@ class Trainer:
         if self.hidden or self.solver == "em":
             return objective, layers, lambda point: point
         curvature = _CURVATURE * inputs.variances + max(settings.penalty, 1e-8)
-        unit = np.float32(_CURVATURE**-0.5)
-        units = (linear.Params(curvature[:, None].astype(np.float32) ** -0.5, unit[None]),)  # type: ignore[arg-type]
+        unit = np.full(1, _CURVATURE**-0.5, np.float32)
+        units = (linear.Params(curvature[:, None].astype(np.float32) ** -0.5, unit),)  # type: ignore[arg-type]
         start = jax.tree.map(np.divide, layers, units)
         return (
             Preconditioned(objective, units),

@@ -17,9 +17,7 @@ from jax.typing import ArrayLike
 
 from mimljax.likelihood import binary, label_set
 
-
-def static(default: Any = dataclasses.MISSING) -> Any:
-    return dataclasses.field(default=default, metadata={"static": True})
+STATIC = {"static": True}
 
 
 @jax.tree_util.register_dataclass
@@ -27,7 +25,7 @@ def static(default: Any = dataclasses.MISSING) -> Any:
 class LabelSet:
     """Each instance has one label, and the bag has their union."""
 
-    novel: bool = static(True)
+    novel: bool = dataclasses.field(default=True, metadata=STATIC)
     novel_weight: ArrayLike = 1.0
     bounds_labels: ClassVar[bool] = True
 
@@ -72,7 +70,7 @@ class LabelSet:
 class PerClass:
     """Each class has its own yes-or-no bag model, so an instance may have several labels."""
 
-    pooling: str = static("noisy_or")
+    pooling: str = dataclasses.field(default="noisy_or", metadata=STATIC)
     sharpness: ArrayLike = 5.0
     bounds_labels: ClassVar[bool] = False
     novel: ClassVar[bool] = False
@@ -121,7 +119,7 @@ class PerClass:
 class Custom:
     """A user's function. If it takes `max_labels`, it is given each batch's bound."""
 
-    function: Callable[..., Array] = static()
+    function: Callable[..., Array] = dataclasses.field(metadata=STATIC)
 
     @property
     def bounds_labels(self) -> bool:

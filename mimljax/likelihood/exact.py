@@ -10,7 +10,7 @@ from jax import Array, lax
 from jax.custom_batching import custom_vmap
 from jaxtyping import Float
 
-from mimljax.likelihood import log_space, logmath, tilted
+from mimljax.likelihood import log_space, tilted
 from mimljax.likelihood.inputs import Problem
 from mimljax.likelihood.slots import Slots, to_columns, to_slots, total
 

@@ -156,7 +156,8 @@ def render(
         environment.get_template("page.html")
         .render(
             title=title,
-            summary=f"{len(bags):,} bags, {len(bags.instances):,} instances, {len(predictions.classes):,} classes.",
+            summary=f"{len(bags):,} bags, {len(bags.instances):,} instances, "
+            f"{len(predictions.classes):,} classes.",
             caveat=caveat,
             notices=notices,
             scores={SCORE_NAMES[name]: value for name, value in scores(predictions).items()},

@@ -36,7 +36,7 @@ def kernel(x: Array, landmarks: Array, delta: Array) -> Array:
 def basis_on(landmarks: Array, width: ArrayLike) -> Basis:
     """The basis whose delta is `width` times the mean squared distance between landmarks."""
     mean_squared_distance = 2 * landmarks.var(0).sum()
-    delta = width * jnp.where(mean_squared_distance > 0, mean_squared_distance, 1)
+    delta = jnp.where(mean_squared_distance > 0, mean_squared_distance, 1) * width
     values, vectors = jnp.linalg.eigh(kernel(landmarks, landmarks, delta))
     # Directions at the level of rounding, as repeated landmarks give, hold only noise.
     real = values > 10 * jnp.finfo(values.dtype).eps * values[-1]

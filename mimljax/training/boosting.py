@@ -168,7 +168,7 @@ def boost_checked(
         varies,
         weightings,
     )
-    start = np.asarray(bias, np.float32)
+    start: Any = np.asarray(bias, np.float32)
     end = jax.device_get(
         _boost(Schedule(n_rounds, depth, offered), model, rates, _Data(*data), start, key)
     )
@@ -181,7 +181,7 @@ def boost_checked(
         end.history[:kept],
         end.held_out[: end.done if len(held_out) else 0],
         gains,
-    )  # type: ignore[arg-type]
+    )
 
 
 def boost(

@@ -11,7 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from mimljax.bags import Batch, Block, Packed
-from mimljax.likelihood.bag_models import BagModel, static
+from mimljax.likelihood.bag_models import STATIC, BagModel
 
 Params = Any
 Apply = Callable[[Params, Array], Array]
@@ -42,8 +42,8 @@ def log_likelihoods(model: BagModel, logits: Array, blocks: Sequence[Block]) -> 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Objective:
-    apply: Apply = static()
-    model: BagModel = dataclasses.field()
+    apply: Apply = dataclasses.field(metadata=STATIC)
+    model: BagModel
     penalty: ArrayLike = 0.0
 
     def penalty_term(self, params: Params) -> Array:
@@ -104,7 +104,9 @@ def split_trainable(params: Params) -> tuple[Params, Callable[[Params], Params] 
 
     def rebuild(trained: Params) -> Params:
         arrays = iter(jax.tree.leaves(trained))
-        return structure.unflatten([next(arrays) if leaf is None else leaf for leaf in fixed])
+        return jax.tree.unflatten(
+            structure, [next(arrays) if leaf is None else leaf for leaf in fixed]
+        )
 
     return jax.tree.map(lambda leaf: leaf if is_float_array(leaf) else None, params), rebuild
 

@@ -21,7 +21,7 @@ class Grown(NamedTuple):
 
 
 def grow(
-    bins: UInt8[Array, "features rows"], weights: Float[Array, " rows"], depth: int, damping: Array
+    bins: UInt8[Array, "features rows"], weights: Float[Array, " rows"], depth: int, damping: float
 ) -> Grown:
     """Fit sign(w) by least squares, with each instance counting |w|, one level at a time.
 
