@@ -35,10 +35,13 @@ a,"1.5,0\n2,-3\n0,4",1,south,1
 """,
     "miml.xml": '<labels xmlns="x"><label name="wren"><label name="jay"/></label></labels>',
     "headerless.csv": "1,1,1.5,0\n1,1,2,-3\n-1,2,5,6\n1.0,1,0,4\n1,3,7,0\n1,3,0,0.25\n",
-    "counted.csv": "2\nid,f0,f1,jay,wren\n1,1.5,0,1,1\n1,2,-3,1,1\n1,0,4,1,1\n2,5,6,0,0\n3,7,0,0,1\n3,0,.25,0,1\n",
-    "sparse.data": "6 2\n0:a:1 1:1.5\n1:a:1 1:2 2:-3\n2:a:1 2:4\n3:b:-1 1:5 2:6\n4:c:1 1:7\n5:c:+1 2:0.25\n",
+    "counted.csv": "2\nid,f0,f1,jay,wren\n1,1.5,0,1,1\n1,2,-3,1,1\n1,0,4,1,1\n"
+    "2,5,6,0,0\n3,7,0,0,1\n3,0,.25,0,1\n",
+    "sparse.data": "6 2\n0:a:1 1:1.5\n1:a:1 1:2 2:-3\n2:a:1 2:4\n"
+    "3:b:-1 1:5 2:6\n4:c:1 1:7\n5:c:+1 2:0.25\n",
     "c45.data": "1,1,1.5,0,1.\n1,2,2,-3,1.\n1,3,0,4,1.\n2,4,5,6,0.\n3,5,7,0,1.\n3,6,0,0.25,1.\n",
-    "c45.names": "0,1.\nmolecule: 1,2,3.\nshape: 1,2,3,4,5,6.\nf1: continuous.\nf2: continuous. | x\n",
+    "c45.names": "0,1.\nmolecule: 1,2,3.\nshape: 1,2,3,4,5,6.\n"
+    "f1: continuous.\nf2: continuous. | x\n",
     "song/x_features.txt": "bag_id, [features]\n1,1.5,0\n1,2,-3\n1,0,4\n2,5,6\n3,7,0\n3,0,0.25\n",
     "song/x_bag_labels.txt": "bag_id, [labels]\n1,1,2\n2\n3,2\n",
     "song/x_instance_labels.txt": "bag_id, instance_label\n1,1\n1,-1\n1,2\n2,-1\n3,2\n3,2\n",

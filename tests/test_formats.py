@@ -128,6 +128,59 @@ def test_a_label_kept_as_the_last_feature_is_left_out(tmp_path):
         assert read_bags(tmp_path / "data.mat").instances.shape == (55, 1)
 
 
+@pytest.mark.parametrize("name", ["miml.arff", "nested.mat", "offsets.npz", "embeddings"])
+def test_columns_are_chosen_in_every_format(folder, name):
+    first, second = ("low pitch", "f1") if name == "miml.arff" else ("f1", "f2")
+    for options in ({"features": second}, {"truth_column": first}, {"keep": first}):
+        bags = read_bags(folder / name, **options)
+        np.testing.assert_array_equal(bags.instances, np.concatenate(BAGS)[:, 1:])
+    assert bags.columns[first].tolist() == ["1.5", "2", "0", "5", "7", "0"]
+    with pytest.raises(DataError, match="lacks the columns 'site2'"):
+        read_bags(folder / name, keep="site2")
+
+
+def test_labels_of_an_arff_file(folder):
+    (folder / "labels.csv").write_text("bag,labels\nc,owl\nb,\na,jay\n")
+    joined = read_bags(folder / "miml.arff", labels_file=folder / "labels.csv")
+    assert joined.label_sets == [{"jay"}, set(), {"owl"}]
+    assert read_bags(folder / "miml.arff", labels=["JAY", "w*"]).class_names == ("jay", "wren")
+    (folder / "weka.arff").write_text(TEXTS["weka.arff"].replace("f1", "instance_label"))
+    with pytest.warns(DataNotice, match="'instance_label' look like"):
+        assert read_bags(folder / "weka.arff").feature_names == ("low pitch",)
+
+
+def test_a_table_of_labels_may_list_file_names(folder):
+    (folder / "embeddings/labels.csv").write_text("bag,labels\nbag1.npy,a\nbag2.npy,\nbag10.npy,b")
+    assert read_bags(folder / "embeddings").label_sets == [{"a"}, set(), {"b"}]
+
+
+def test_birdsong_truth_as_a_spreadsheet_saves_it(folder):
+    name = "song/x_instance_labels.txt"
+    (folder / name).write_text(TEXTS[name].replace("-", "\u2212").replace("\n", ".0,\n"), "utf-8")
+    truth = read_bags(folder / "song").truth
+    assert truth.tolist() == ["JAY - Blue Jay", None, "WREN", None, "WREN", "WREN"]
+
+
+def test_labels_in_matlab_cells(tmp_path):
+    path, sets = tmp_path / "data.mat", [cell_array(["jay", "wren"]), "", "wren"]
+    scipy.io.savemat(path, {"bags": cell_array(BAGS), "labels": cell_array(sets)})
+    assert read_bags(path).label_sets == [{"jay", "wren"}, set(), {"wren"}]
+    scipy.io.savemat(path, {"bags": cell_array(BAGS), "labels": cell_array([[1, 2], [], [2]])})
+    with pytest.warns(DataNotice, match="not read as labels"):
+        assert read_bags(path, variable="bags").labels is None
+    scipy.io.savemat(path, {"train_bags": cell_array(BAGS), "test_target": LABELS})
+    with pytest.raises(DataError, match="not clear that 'test_target' holds labels"):
+        read_bags(path)
+
+
+@pytest.mark.parametrize("owners", [[3, 1, 2], [3, 1, 2, 1]])
+def test_labels_for_each_row_follow_their_rows(tmp_path, owners):
+    for labels in (owners, np.eye(3)[np.subtract(owners, 1)]):
+        np.savez(tmp_path / "data.npz", X=np.ones((len(owners), 2)), bag=owners, y=labels)
+        bags = read_bags(tmp_path / "data.npz")
+        assert bags.label_sets == [{name} for name in bags.ids]
+
+
 def test_small_files_that_declare_vast_arrays_are_refused(tmp_path):
     scipy.io.savemat(tmp_path / "data.mat", {"bags": cell_array(BAGS)})
     content = (tmp_path / "data.mat").read_bytes()

@@ -4,10 +4,13 @@ import re
 import tracemalloc
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
 from mimljax import read_bags
+from mimljax.cli import inspection
+from mimljax.cli.options import ReadFlags
 from mimljax.io import cells, sheets
 from mimljax.io.common import DataError, DataNotice
 
@@ -141,7 +144,10 @@ def test_labels_in_a_second_file(tmp_path, labels):
 
 
 def test_other_columns_are_carried_as_text_and_ids_are_not_features(read):
-    content = "rec,species,Start,segment_id,true label,x\nb,jay,0:01,1,a,1\na,,007,2,a,2\nb,jay,0:03,3,a,3\n"
+    content = (
+        "rec,species,Start,segment_id,true label,x\n"
+        "b,jay,0:01,1,a,1\na,,007,2,a,2\nb,jay,0:03,3,a,3\n"
+    )
     with pytest.warns(DataNotice, match="'segment_id', 'true label' look like ids"):
         bags = read(content, bag_column="rec", labels="species", keep="start")
     assert bags.feature_names == ("x",) and bags.columns["Start"].tolist() == [
@@ -154,7 +160,8 @@ def test_other_columns_are_carried_as_text_and_ids_are_not_features(read):
 def test_spellings_are_merged_with_a_notice(read):
     with pytest.warns(DataNotice, match="'bluejay', 'Blue jay' as 'blue jay'"):
         bags = read(
-            "bag,labels,instance_label,x\n1,blue jay,BLUE JAY,1\n1,Blue jay,Novel,2\n2,blue jay,,3\n3,bluejay,,4\n"
+            "bag,labels,instance_label,x\n"
+            "1,blue jay,BLUE JAY,1\n1,Blue jay,Novel,2\n2,blue jay,,3\n3,bluejay,,4\n"
         )
     assert bags.class_names == ("blue jay",) and bags.truth[:2].tolist() == ["blue jay", "novel"]
 
@@ -179,6 +186,8 @@ def test_missing_features_are_nan(read):
         ("bag,labels,x\n1,a,2\n2,a,2,5\n", "line 3: it has 4 cells"),
         ('bag,labels,x\n1,"a,2\n2,a,3\n', "line 2.*quotes"),
         ("bag,labels,x\n1,a,2\n2,a,loud\n", "line 3: the column 'x' holds 'loud'.*--keep"),
+        ('bag,x\n"a,1\nb",2\n', "line 2.*several lines.*quotes"),
+        ("1,1,5\n2,1,6\n", "line 2.*read as label, bag, features"),
         ("bag,labels,x\n1,a,188_1\n", "'188_1', which is not a number"),
         ('bag,labels,x\n1,a,"1,234"\n', "'1,234' could.*--decimal"),
         ("bag;labels;x\n1;a;1.234\n", r"'1\.234' could.*--decimal"),
@@ -237,3 +246,71 @@ def test_reading_takes_less_than_three_times_the_array(tmp_path, monkeypatch):
     assert peak < 3 * bags.instances.nbytes
     assert len(done) > 2 and done == sorted(done)
     np.testing.assert_array_equal(bags.instances, frame.to_numpy()[bags.source_rows, :20])
+
+
+def test_numbered_classes_saved_as_floats_and_truth_that_r_left_out(read):
+    bags = read("bag,labels,instance_label,x\na,1.0,1.0,5\nb,1;2.000e+00,NA,6\nc,1.10;007,2,7\n")
+    assert bags.label_sets == [{"1"}, {"1", "2"}, {"1.10", "007"}]
+    assert bags.truth.tolist() == ["1", None, "2"]
+
+
+def test_headerless_tables_from_numpy_and_pandas(tmp_path):
+    rows = np.array([[1, 1, 0.5, 2], [-1, 2, 1.5, 3], [0, 3, 2.5, 4]])
+    np.savetxt(tmp_path / "numpy.csv", rows, delimiter=",")
+    pd.DataFrame(rows).to_csv(tmp_path / "pandas.csv", index=False)
+    for bags in map(read_bags, tmp_path.iterdir()):
+        assert bags.label_sets == [{"1"}, set(), set()]
+        np.testing.assert_array_equal(bags.instances, rows[:, 2:])
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "features"),
+    [
+        ("X,bag,x\n1,a,5\n2,a,7\n3,b,6\n", "'X', counts the rows", ("x",)),
+        ("...1,bag,label_jay,label2,x\n4,a,1,0,5\n", "'label_jay', 'label2' look like", ("x",)),
+        ("bag,labels,species,x\na,1,1,5\n", "'species' look like", ("x",)),
+        ("bag,Start (s),x\na,1,5\n", "Start.*as features.*--keep", ("Start (s)", "x")),
+        ('bag,labels,x\na,"jay,wren",5\n', "'jay,wren' as one class.*--label-separator", ("x",)),
+        ("bag,x\n1.23457E+11,5\n", "rounded the ids", ("x",)),
+    ],
+)
+def test_doubtful_readings_come_with_a_notice(read, content, message, features):
+    with pytest.warns(DataNotice, match=message):
+        assert read(content).feature_names == features
+
+
+def test_a_merged_cell_counts_on_all_its_rows(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["bag", "x", "labels"], ["a", 5, "jay"], [None, 7], ["b", 6], ["c", 8]):
+        book.active.append(row)
+    book.active.merge_cells("A2:A3")
+    book.active.merge_cells("C2:C4")
+    book.save(tmp_path / "data.xlsx")
+    bags = read_bags(tmp_path / "data.xlsx")
+    assert bags.sizes.tolist() == [2, 1, 1] and bags.label_sets == [{"jay"}, {"jay"}, set()]
+    with pytest.raises(DataError, match="its own file of labels"):
+        read_bags(tmp_path / "data.xlsx", labels_file=tmp_path / "data.xlsx")
+
+
+def test_inspect_points_out_misspelled_truth(tmp_path, capsys):
+    (tmp_path / "data.csv").write_text(CLEAN.replace("novel", "novle"), "utf-8")
+    inspection.run(tmp_path / "data.csv", ReadFlags(), as_json=False)
+    assert "'novle' are in no bag's label set" in capsys.readouterr().out
+
+
+def test_an_index_may_repeat_a_column():
+    assert_is_the_clean_table(read_bags(FRAME.set_index("bag", drop=False)))
+
+
+def test_the_other_columns_of_a_second_file(tmp_path, read):
+    path = tmp_path / "labels.csv"
+    path.write_text("bag,jay,owl,fold\nb,0,1,1\na,1,0,0\n")
+    content = "clip,x,jay\na,5,1\nb,6,0\na,7,1\n"
+    with pytest.raises(DataError, match=r"whether 'fold' hold labels.*--labels"):
+        read(content, bag_column="clip", labels_file=path)
+    with pytest.warns(DataNotice, match="'jay' are columns of labels"):
+        bags = read(content, bag_column="clip", labels_file=path, keep="fold")
+    assert bags.label_sets == [{"jay"}, {"owl"}] and bags.instances.tolist() == [[5], [7], [6]]
+    assert bags.columns["fold"].tolist() == ["0", "0", "1"]
+    with pytest.raises(DataError, match="lacks the columns 'site'"):
+        read(content, bag_column="clip", labels_file=path, keep="site")

@@ -29,7 +29,8 @@ def _refusal(check: Callable[[], object]) -> list[str]:
 def _label_problems(bags: Bags) -> list[str]:
     if bags.labels is None:
         return [
-            f"There are no labels to train on. Point to them with {option('labels')} or {option('labels_file')}."
+            "There are no labels to train on. "
+            f"Point to them with {option('labels')} or {option('labels_file')}."
         ]
     labels = bags.labels
     problems = unusable_bags(bags, LabelSet())[1]
@@ -44,6 +45,12 @@ def _label_problems(bags: Bags) -> list[str]:
     if NOVEL in bags.class_names:
         problems.append(
             "A class is named 'novel', the name of the novel class. Leave it out of the labels."
+        )
+    truth = set() if bags.truth is None else set(bags.truth)
+    if strangers := truth - {None, NOVEL, *bags.class_names}:
+        problems.append(
+            f"The instance labels {some_of(sorted(strangers, key=str))} are in no bag's label set. "
+            "Check their spelling."
         )
     return problems
 

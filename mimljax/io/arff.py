@@ -14,6 +14,8 @@ from mimljax.bags.checks import some_of
 from mimljax.io import names, sheets, text
 from mimljax.io.cells import as_flag, as_numbers, as_text
 from mimljax.io.common import DataError, Options, Reading, option, refuse_dense_size
+from mimljax.io.roles import Header
+from mimljax.io.selection import select_columns
 from mimljax.io.table import read_table
 
 _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
@@ -61,7 +63,8 @@ def _tokens(pattern: re.Pattern[str], row: str, place: str) -> Iterator[re.Match
             return
         position = match.end()
     raise DataError(
-        f"{place}: cannot read the values from {row[position : position + 40]!r}. Check its quotes and commas."
+        f"{place}: cannot read the values from {row[position : position + 40]!r}. "
+        "Check its quotes and commas."
     )
 
 
@@ -72,7 +75,8 @@ def _values(row: str, attributes: list[_Attribute], place: str) -> list[Value]:
         for entry in _tokens(_SPARSE_VALUE, row[1:-1], place) if row[1:-1].strip() else ():
             if int(entry[1]) >= len(values):
                 raise DataError(
-                    f"{place}: there is no attribute {entry[1]}; they run from 0 to {len(values) - 1}. Mend the index."
+                    f"{place}: there is no attribute {entry[1]}; they run from 0 to "
+                    f"{len(values) - 1}. Mend the index."
                 )
             values[int(entry[1])] = _unquoted(entry[2])
     elif re.search(r"""['"?%{]""", row):
@@ -81,7 +85,8 @@ def _values(row: str, attributes: list[_Attribute], place: str) -> list[Value]:
         values = [value.strip() for value in row.split(",")]
     if len(values) != len(attributes):
         raise DataError(
-            f"{place}: it has {len(values)} values for {len(attributes)} attributes. Mend the row or the header."
+            f"{place}: it has {len(values)} values for {len(attributes)} attributes. "
+            "Mend the row or the header."
         )
     return values
 
@@ -105,13 +110,15 @@ def _header(path: Path, lines: Iterator[tuple[int, str]]) -> list[_Attribute]:
             inner: list[_Attribute] | None = [] if kind.lower().startswith("relational") else None
             if inner is not None and any(attribute.inner is not None for attribute in outer):
                 raise DataError(
-                    f"{place}: only one relational attribute, the bag, can be read. Remove {name!r}."
+                    f"{place}: only one relational attribute, the bag, can be read. "
+                    f"Remove {name!r}."
                 )
             current.append(_Attribute(name, nominal, inner))
             current = current if inner is None else inner
         elif keyword != "@relation":
             raise DataError(
-                f"{place}: did not expect {line[:40]!r}. Declare each @attribute, @end the bag, and then write @data."
+                f"{place}: did not expect {line[:40]!r}. "
+                "Declare each @attribute, @end the bag, and then write @data."
             )
     raise DataError(f"{path}: it has no @data line. Check that it is a whole ARFF file.")
 
@@ -150,7 +157,8 @@ def _instances(content: Value, attributes: list[_Attribute], place: str) -> np.n
     if isinstance(numbers, int):
         name = attributes[numbers % len(attributes)].name
         raise DataError(
-            f"{place}: the attribute {name!r} holds {cells[numbers][:40]!r}. Features must be numbers."
+            f"{place}: the attribute {name!r} holds {cells[numbers][:40]!r}. "
+            "Features must be numbers."
         )
     return numbers.reshape(len(rows), len(attributes))
 
@@ -170,8 +178,9 @@ def _labels(
             is_declared = attribute.nominal is None or value in attribute.nominal
             if value is None or not is_declared or (are_flags and as_flag(value) is None):
                 raise DataError(
-                    f"{path}, line {line}: the label {attribute.name!r} is {value or '?'!r}. Give every bag "
-                    f"a declared value (0 or 1 for several labels), or choose the labels with {option('labels')}."
+                    f"{path}, line {line}: the label {attribute.name!r} is {value or '?'!r}. "
+                    "Give every bag a declared value (0 or 1 for several labels), or choose the "
+                    f"labels with {option('labels')}."
                 )
     if are_flags:
         return np.array([[as_flag(value or "") for value in row] for row in rows]), tuple(
@@ -185,14 +194,16 @@ def _label_positions(
 ) -> list[int]:
     if missing := set(wanted) - {attributes[position].name for position in others}:
         raise DataError(
-            f"{path}: it has no attributes for the labels {some_of(sorted(missing))}. Check the list of labels."
+            f"{path}: it has no attributes for the labels {some_of(sorted(missing))}. "
+            "Check the list of labels."
         )
     if wanted:
         return [position for position in others if attributes[position].name in wanted]
     if len(others) > 1 and not all(attributes[position].is_flag for position in others):
         raise DataError(
-            f"{path}: it is not clear which of {some_of(attributes[position].name for position in others)} "
-            f"are labels. Name them with {option('labels')}, or give Mulan's XML with {option('labels_file')}."
+            f"{path}: it is not clear which of "
+            f"{some_of(attributes[position].name for position in others)} are labels. "
+            f"Name them with {option('labels')}, or give Mulan's XML with {option('labels_file')}."
         )
     return others
 
@@ -224,8 +235,14 @@ def read_arff(path: Path, options: Options) -> Reading:
 
     inner, xml = attributes[bag].inner or [], _label_list(path, options)
     others = [position for position in range(1, len(attributes)) if position != bag]
-    wanted = list(options.labels) or (_mulan_labels(xml) if xml else [])
-    labels = _label_positions(path, attributes, others, wanted)
+    if options.labels_file is not None and xml is None:
+        labels = []  # They are joined later, from a table.
+    elif options.labels:
+        outer_names = [attributes[position].name for position in others]
+        header = Header(sheets.Sheet(str(path), outer_names, iter(()), how))
+        labels = sorted(others[column] for column in header.select(options.labels, "labels"))
+    else:
+        labels = _label_positions(path, attributes, others, _mulan_labels(xml) if xml else [])
     lines, arrays, outer, size = [], [], [], 0
     for number, values in rows:
         size += (values[bag] or "").count("\n") + 1
@@ -261,4 +278,4 @@ def read_arff(path: Path, options: Options) -> Reading:
         if xml and not options.labels
         else some_of(attributes[position].name for position in labels)
     )
-    return Reading(bags, how, (xml,) if xml else ())
+    return select_columns(Reading(bags, how, (xml,) if xml else ()), str(path), options)

@@ -1,5 +1,6 @@
 """NumPy files: one .npz, or a folder with a .npy for each bag."""
 
+import dataclasses
 import zipfile
 from pathlib import Path
 
@@ -10,8 +11,9 @@ from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
 from mimljax.io.cells import as_text
 from mimljax.io.common import DataError, Options, Reading, option, refuse_expansion
-from mimljax.io.labelling import join_labels
+from mimljax.io.joining import join_labels
 from mimljax.io.names import natural_order
+from mimljax.io.selection import select_columns
 from mimljax.io.variables import Variables
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
@@ -88,6 +90,9 @@ def read_npy_folder(folder: Path, options: Options) -> Reading:
     tables = [table for table in tables if table.stem.lower() == "labels"] or tables
     if len(tables) > 1:
         raise DataError(
-            f"{folder}: the labels could be in {some_of(table.name for table in tables)}. Choose one with {option('labels_file')}."
+            f"{folder}: the labels could be in {some_of(table.name for table in tables)}. "
+            f"Choose one with {option('labels_file')}."
         )
-    return join_labels(reading, str(folder), tables[0], options) if tables else reading
+    options = dataclasses.replace(options, labels_file=tables[0] if tables else None)
+    reading = select_columns(reading, str(folder), options)
+    return join_labels(reading, str(folder), tables[0], options, ".npy") if tables else reading

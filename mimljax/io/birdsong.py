@@ -6,14 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
+from mimljax.bags.checks import some_of
 from mimljax.io import sheets, text
 from mimljax.io.cells import as_text
-from mimljax.io.common import DataError, Options, Reading
-from mimljax.io.labelling import join_labels
+from mimljax.io.common import DataError, Options, Reading, notice
+from mimljax.io.joining import join_labels
+from mimljax.io.names import plain_label, true_names
 from mimljax.io.table import read_table
 
 FEATURES_SUFFIX = "features.txt"
-_UNLABELLED = ("-1", "")
+_UNLABELLED = "-1"
 
 
 def sibling(features: Path, part: str) -> Path:
@@ -22,7 +24,9 @@ def sibling(features: Path, part: str) -> Path:
 
 def _with_truth(reading: Reading, path: Path) -> Reading:
     bags = reading.bags
-    rows = list(sheets.open_delimited(path, Options()).rows)
+    rows = [
+        (line, sheets.trimmed(row)) for line, row in sheets.open_delimited(path, Options()).rows
+    ]
     while rows and as_text(rows[0][1][0]) not in bags.ids:
         rows.pop(0)
     if len(rows) != len(bags.instances):
@@ -33,14 +37,15 @@ def _with_truth(reading: Reading, path: Path) -> Reading:
     truth = []
     for row, bag in zip(np.asarray(bags.source_rows), bags.bag_of_instance, strict=True):
         line, cells = rows[row]
-        if len(cells) != 2 or as_text(cells[0]) != bags.ids[bag]:
+        if len(cells) > 2 or as_text(cells[0]) != bags.ids[bag]:
             raise DataError(
                 f"{path}, line {line}: expected bag {bags.ids[bag]!r} and one label, to match the "
                 "features. Give both files their rows in the same order."
             )
-        truth.append(None if as_text(cells[1]) in _UNLABELLED else as_text(cells[1]))
+        label = plain_label(as_text(cells[1])) if len(cells) == 2 else ""
+        truth.append("" if label == _UNLABELLED else label)
     return Reading(
-        dataclasses.replace(bags, truth=np.array(truth, object)),
+        dataclasses.replace(bags, truth=true_names(truth, bags.class_names)),
         reading.how | {"truth": str(path)},
         (*reading.files, path),
     )
@@ -51,6 +56,8 @@ def _with_names(reading: Reading, path: Path) -> Reading:
     entries = (re.fullmatch(r"([^\s,;]+)[\s,;]+(.+)", as_text(line)) for line in lines)
     name_of = {entry[1]: entry[2] for entry in entries if entry}
     bags = reading.bags
+    if nameless := [number for number in bags.class_names if number not in name_of]:
+        notice(f"{path}: it does not name the classes {some_of(nameless)}. Add a line for each.")
     classes = tuple(name_of.get(number, number) for number in bags.class_names)
     if len(set(classes)) < len(classes):
         raise DataError(f"{path}: two classes have the same name. Make each one distinct.")

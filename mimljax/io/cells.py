@@ -97,4 +97,6 @@ def decimal_evidence(columns: Iterable[Sequence[Any]]) -> dict[str, str]:
                 )
                 either = "either ," if "," in word else "either ."
                 found.setdefault(either if marks == ".," else marks, word)
+                if marks == ".":  # It outranks the rest, so look no further.
+                    return found
     return found

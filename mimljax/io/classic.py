@@ -46,7 +46,8 @@ def _sparse_row(path: Path, number: int, line: str) -> tuple[re.Match[str], np.n
     if start is None or None in entries:
         bad = first if start is None else words[entries.index(None)]
         raise DataError(
-            f"{path}, line {number}: cannot read {bad[:60]!r}. Write instance:bag:label, then index:value pairs."
+            f"{path}, line {number}: cannot read {bad[:60]!r}. "
+            "Write instance:bag:label, then index:value pairs."
         )
     indices = np.array([int(entry[1]) for entry in entries if entry], np.int64)
     values = as_numbers([entry[2] for entry in entries if entry], ".")
@@ -63,7 +64,8 @@ def _sparse_row(path: Path, number: int, line: str) -> tuple[re.Match[str], np.n
 
 def read_sparse(path: Path, options: Options) -> Reading:
     encoding = text.detect_encoding(path, options)
-    declared, lines, starts, entries = None, [], [], []
+    lines: list[int] = []
+    declared, starts, entries = None, [], []
     for number, line in _content(path, encoding, "#", options):
         if not lines and declared is None and (sizes := _SIZES.fullmatch(line)):
             declared = int(sizes[1]), int(sizes[2])
@@ -82,8 +84,9 @@ def read_sparse(path: Path, options: Options) -> Reading:
     found = len(lines), int(used.max()) + 1 - base
     if declared is not None and (declared[0] != found[0] or declared[1] < found[1]):
         raise DataError(
-            f"{path}: its first line declares {declared[0]} rows and {declared[1]} features, but it "
-            f"has {found[0]} rows and reaches {found[1]} features. It may be cut short; mend the line or the file."
+            f"{path}: its first line declares {declared[0]} rows and {declared[1]} features, but "
+            f"it has {found[0]} rows and reaches {found[1]} features. "
+            "It may be cut short; mend the line or the file."
         )
     refuse_dense_size(path, declared or found)
     dense = np.zeros(declared or found)

@@ -1,19 +1,19 @@
-"""Each bag's labels, from the columns of its own table or from a second file."""
+"""Each bag's id and labels, from the columns of a table."""
 
-import dataclasses
 import re
 from collections.abc import Callable, Hashable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mimljax.bags import Bags, checks
+from mimljax.bags import checks
 from mimljax.io import names, sheets
 from mimljax.io.cells import as_flag, as_text, name_key
-from mimljax.io.common import DataError, Options, Reading, option
-from mimljax.io.roles import LABEL_NAMES, Header
+from mimljax.io.common import DataError, Options, notice, option
+from mimljax.io.roles import LABEL_NAMES
 from mimljax.io.sheets import Chunk, Sheet
+
+_ROUNDED_ID = re.compile(r"[1-9][.,][0-9]+E\+[1-9][0-9]")
 
 
 class Coded:
@@ -81,7 +81,8 @@ class BagColumns:
                 bad = flags.index(None)
                 raise DataError(
                     f"{self._sheet.place(cells.first_lines[bad])}: the label column {name!r} holds "
-                    f"{cells.values[bad]!r}. Write 1 or 0, or choose the columns with {option('labels')}."
+                    f"{cells.values[bad]!r}. "
+                    f"Write 1 or 0, or choose the columns with {option('labels')}."
                 )
             for row in np.flatnonzero(np.array(flags)[cells.codes]):
                 rows[row].append(name)
@@ -107,6 +108,16 @@ class BagColumns:
             raise DataError(
                 f"{self._sheet.place(self.ids.first_lines[ids.index('')])}: the column "
                 f"{self._sheet.header[self._bag]!r} is empty. Give every row its bag."
+            )
+        if broken := [code for code, name in enumerate(ids) if "\n" in name or "\r" in name]:
+            raise DataError(
+                f"{self._sheet.place(self.ids.first_lines[broken[0]])}: the bag's id runs over "
+                "several lines. Check its quotes."
+            )
+        if rounded := [name for name in ids if _ROUNDED_ID.fullmatch(name)]:
+            notice(
+                f"{self._sheet.name}: a spreadsheet seems to have rounded the ids "
+                f"{checks.some_of(rounded)}, which can merge bags. Format the column as text."
             )
         codes = self.ids.codes
         is_summary = re.fullmatch(r"(grand )?totals?:?|sum|average|mean", ids[-1], re.IGNORECASE)
@@ -152,16 +163,22 @@ class BagColumns:
         ids, bags, lines = self.ids.values, self.ids.codes, np.concatenate(self._lines)
         here, there = conflicts[0], first_row[bags[conflicts[0]]]
         now, before = (list(self._sets.values[self._sets.codes[row]]) for row in (here, there))
+        cure = (
+            "With no header, the columns are read as label, bag, features; if they are not, add "
+            "one."
+            if self._sheet.how.get("header") == sheets.NO_HEADER
+            else "Repeat a bag's whole label set on each of its rows; "
+            "labels of single instances go in a column 'instance_label'."
+        )
         raise DataError(
-            f"{self._sheet.place(lines[here])}: bag {ids[bags[here]]!r} has the labels {now} here but "
-            f"{before} on {self._sheet.unit} {lines[there]}. Conflicting bags: "
-            f"{checks.some_of(ids[bag] for bag in np.unique(bags[conflicts]))}. Repeat a bag's whole label "
-            "set on each of its rows; labels of single instances go in a column 'instance_label'."
+            f"{self._sheet.place(lines[here])}: bag {ids[bags[here]]!r} has the labels {now} here "
+            f"but {before} on {self._sheet.unit} {lines[there]}. Conflicting bags: "
+            f"{checks.some_of(ids[bag] for bag in np.unique(bags[conflicts]))}. {cure}"
         )
 
 
 def _are_flags(sheet: Sheet, columns: list[int], first: Chunk) -> bool:
-    """Several label columns hold 0/1. One holds names, unless it is a 0/1 column named for a class."""
+    """Several label columns hold 0/1. One holds names, unless it is 0/1 and named for a class."""
     if len(columns) != 1 or (sheet.implied is not None and sheet.implied.labels):
         return True
     if sheet.implied is not None or name_key(sheet.header[columns[0]]) in LABEL_NAMES:
@@ -173,70 +190,3 @@ def _are_flags(sheet: Sheet, columns: list[int], first: Chunk) -> bool:
         "true",
         "false",
     }
-
-
-def _label_sheet(path: Path, options: Options) -> Sheet:
-    if path.suffix.lower() in sheets.SHEET_SUFFIXES:
-        return sheets.SHEET_SUFFIXES[path.suffix.lower()](path, options)
-    start, rows, how = sheets.open_delimited(path, options)
-    if start.header is None:
-        raise sheets.no_header(str(path), start.rows, options)
-    header = [as_text(cell) for cell in sheets.trimmed(start.rows[start.header][1])]
-    body = list(rows)[start.header + 1 :]
-    if (
-        len(header) == 2 and header[1].strip("[]").casefold() == "labels"
-    ):  # One label in each further cell.
-        separator = options.label_separator
-        header, body = (
-            [header[0], "labels"],
-            [(line, [row[0], separator.join(row[1:])]) for line, row in body],
-        )
-    return Sheet(str(path), header, sheets.chunked(str(path), body, len(header)), how)
-
-
-def join_labels(reading: Reading, source: str, path: Path, options: Options) -> Reading:
-    """Give the bags the labels of a table with a row for each bag."""
-    own = Options(
-        bag_column=options.bag_column,
-        labels=options.labels,
-        label_separator=options.label_separator,
-        encoding=options.encoding,
-    )
-    sheet = _label_sheet(path, own)
-    header = Header(sheet)
-    bag = header.bag_column(own)
-    columns = header.label_columns(own, {bag}) or [
-        column
-        for column in range(len(sheet.header))
-        if column != bag and not header.is_saved_index(column)
-    ]
-    if not columns:
-        raise DataError(f"{path}: it has no column of labels. Add one named 'labels'.")
-    gathered = BagColumns(sheet, bag, columns, own)
-    for chunk in sheet.chunks:
-        gathered.add(chunk)
-    row_of = {name: row for row, name in enumerate(gathered.checked_ids())}
-    _refuse_unmatched(reading.bags, row_of, source, path)
-    matrix, classes = gathered.labels()
-    bags = dataclasses.replace(
-        reading.bags,
-        labels=matrix[[row_of[name] for name in reading.bags.ids]],
-        class_names=classes,
-    )
-    if bags.truth is not None:
-        bags = dataclasses.replace(
-            bags, truth=names.true_names([name or "" for name in bags.truth], classes)
-        )
-    return Reading(bags, reading.how | {"labels": str(path)}, (*reading.files, path))
-
-
-def _refuse_unmatched(bags: Bags, row_of: dict[str, int], source: str, path: Path) -> None:
-    present, faults = set(bags.ids), []
-    if unlabelled := [name for name in bags.ids if name not in row_of]:
-        faults.append(f"the bags {checks.some_of(unlabelled)} of {source} have no row in it")
-    if absent := [name for name in row_of if name not in present]:
-        faults.append(f"its bags {checks.some_of(absent)} are not in {source}")
-    if faults:
-        raise DataError(
-            f"{path}: {', and '.join(faults)}. Ids are text, so 007 is not 7; make the two agree."
-        )

@@ -64,7 +64,8 @@ class _Skeleton:
     def _check_matrix(self, content: memoryview, depth: int) -> None:
         if depth > MAX_NESTING:
             raise DataError(
-                f"{self._path}: it nests deeper than {MAX_NESTING} levels. Save the bags as variables of their own."
+                f"{self._path}: it nests deeper than {MAX_NESTING} levels. "
+                "Save the bags as variables of their own."
             )
         parts = self._elements(content)
         if not parts:
@@ -92,13 +93,15 @@ class _Skeleton:
 
 def _load(path: Path) -> dict[str, Any]:
     content = path.read_bytes()
-    if content.startswith(b"MATLAB 7.3") or content.startswith(b"\x89HDF"):
+    if content.startswith((b"MATLAB 7.3", b"\x89HDF")):
         raise DataError(
-            f"{path}: version 7.3 files are not read. In MATLAB, save it again with save(..., '-v7')."
+            f"{path}: version 7.3 files are not read. "
+            "In MATLAB, save it again with save(..., '-v7')."
         )
     if content[126:_HEADER_BYTES] not in (b"IM", b"MI"):
         raise DataError(
-            f"{path}: this is not a MATLAB file of version 5 to 7. In MATLAB, save it with save(..., '-v7')."
+            f"{path}: this is not a MATLAB file of version 5 to 7. "
+            "In MATLAB, save it with save(..., '-v7')."
         )
     _Skeleton(path, "<" if content[126:_HEADER_BYTES] == b"IM" else ">").check(
         memoryview(content)[_HEADER_BYTES:]
@@ -113,6 +116,11 @@ def _is_matrix(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.ndim == 2
 
 
+def _is_names(cell: np.ndarray) -> bool:
+    """A label set: nothing, a name, or a cell array of names."""
+    return all(np.asarray(part).dtype.kind == "U" for part in cell.flat)
+
+
 def _gather_prtools(found: Variables, name: str, record: Any) -> None:
     label_names = (
         record["lablist"].flat[0] if record["lablist"].dtype == object else record["lablist"]
@@ -120,7 +128,8 @@ def _gather_prtools(found: Variables, name: str, record: Any) -> None:
     numbers, identifiers = record["nlab"].ravel().astype(int), record["ident"]
     if "milbag" not in (identifiers.dtype.names or ()):
         raise DataError(
-            f"{found.path}: the PRTools data set {name!r} has no 'milbag' identifier. Add it with genmil."
+            f"{found.path}: the PRTools data set {name!r} has no 'milbag' identifier. "
+            "Add it with genmil."
         )
     if numbers.min() < 1:
         raise DataError(
@@ -144,6 +153,11 @@ def _gather_cells(found: Variables, name: str, value: np.ndarray) -> None:
         if all(cell.size == 1 and cell.dtype.kind in "biufU" for cell in cells):
             found.arrays[own if len(lines) == 1 or number != 2 else f"{name}.labels"] = np.array(
                 [cell.item() for cell in cells]
+            )
+        elif any(cell.size for cell in cells) and all(map(_is_names, cells)):
+            join = found.options.label_separator.join
+            found.arrays[own if len(lines) == 1 or number != 2 else f"{name}.labels"] = np.array(
+                [join(str(text) for part in cell.flat for text in np.ravel(part)) for cell in cells]
             )
         elif all(map(_is_matrix, cells)):
             found.cells[own] = cells
@@ -188,7 +202,7 @@ def read_matlab(path: Path, options: Options) -> Reading:
             _gather(found, name, loaded[name])
     if opaque and not found.cells and not found.arrays:
         raise DataError(
-            f"{path}: it holds a MATLAB class object, which only MATLAB can decode. There, convert it "
-            "with struct(...) or to a cell array of bags, and save that with save(..., '-v7')."
+            f"{path}: it holds a MATLAB class object, which only MATLAB can decode. There, convert "
+            "it with struct(...) or to a cell array of bags, and save that with save(..., '-v7')."
         )
     return found.read("MATLAB")

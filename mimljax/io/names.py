@@ -14,10 +14,19 @@ from mimljax.io.common import DataError, Options, notice, option
 
 _OTHER_SEPARATORS = (",", "|", ";", "/", "+", "\n")
 _NO_LABEL_WORDS = {"none", "na", "n/a", "nan", "null", "-", "?"}
+_UNKNOWN_WORDS = ("na", "n/a", "#n/a", "nan", "null", "?")
+_WRITTEN_AS_FLOAT = re.compile(r"[+-]?(0|[1-9][0-9]{0,8})(\.0*|(\.[0-9]*)?[eE]\+0[0-9])?")
+
+
+def plain_label(text: str) -> str:
+    """A column of numbered classes is often saved as floats: 1.0 and 1.0e+00 are the class 1."""
+    number = text.replace("\u2212", "-")
+    is_whole = _WRITTEN_AS_FLOAT.fullmatch(number) and float(number).is_integer()
+    return str(int(float(number))) if is_whole else text
 
 
 def spelling_key(name: str) -> str:
-    return "".join(name.casefold().split())
+    return "".join(plain_label(name).casefold().split())
 
 
 def natural_order(name: str) -> list[Any]:
@@ -34,12 +43,12 @@ def natural_order(name: str) -> list[Any]:
 def split_labels(cell: Any, separator: str) -> tuple[str, ...]:
     is_list = isinstance(cell, list | tuple | set | frozenset | np.ndarray)
     parts = cell if is_list else as_text(cell).split(separator)
-    return tuple(sorted({" ".join(as_text(part).split(" ")) for part in parts} - {""}))
+    return tuple(sorted({plain_label(as_text(part)) for part in parts} - {""}))
 
 
 def signed_label(text: str) -> tuple[str, ...]:
     """In the classic formats 0, -1 and "negative" mean no class, and 1.0 is the class 1."""
-    text = re.sub(r"^\+?(-?[0-9]+)([.,]0*)?$", r"\1", text)
+    text = plain_label(re.sub(r"^([+-]?[0-9]+),0*$", r"\1", text))
     is_negative = as_flag(text) is False and (len(text) > 1 or text == "0")
     return () if is_negative or not text else (text,)
 
@@ -58,6 +67,12 @@ def refuse_other_separators(names: Iterable[str], source: str, options: Options)
                 f"{source}: the label {name!r} looks like a list. Join a bag's labels with "
                 f"{options.label_separator!r} and no brackets, or set {option('label_separator')}."
             )
+    # "Warbler, Hermit" may be one name or two, and nothing in the file tells which.
+    if doubtful := [name for name in known.values() if re.search(r"[,|\n]", name)]:
+        notice(
+            f"{source}: reading each of {checks.some_of(doubtful)} as one class. "
+            f"If they are lists, set {option('label_separator')}."
+        )
 
 
 class Spellings:
@@ -74,11 +89,13 @@ class Spellings:
         ]
         if merged:
             notice(
-                f"{source}: some labels differ only in case or spacing. Reading {'; '.join(merged[:10])}."
+                f"{source}: some labels differ only in case or spacing. "
+                f"Reading {'; '.join(merged[:10])}."
             )
         if odd := [name for key, name in self._chosen.items() if key in _NO_LABEL_WORDS]:
             notice(
-                f"{source}: reading {checks.some_of(odd)} as a class. For no labels, leave the cell empty."
+                f"{source}: reading {checks.some_of(odd)} as a class. "
+                "For no labels, leave the cell empty."
             )
 
     def __call__(self, name: str) -> str:
@@ -91,11 +108,11 @@ def label_matrix(sets: Sequence[Iterable[str]]) -> tuple[np.ndarray, tuple[str, 
 
 
 def true_names(texts: Sequence[str], classes: Sequence[str]) -> np.ndarray:
-    """Instance labels in the classes' own spelling, with None for an empty cell."""
-    spelling: dict[str, str | None] = {"": None, NOVEL: NOVEL} | {
-        spelling_key(name): name for name in classes
-    }
-    return np.array([spelling.get(spelling_key(text), text) for text in texts], object)
+    """Instance labels in the classes' own spelling, with None where they are unknown."""
+    # R writes NA for an empty cell. Until the classes are known, it could be one of them.
+    spelling: dict[str, str | None] = dict.fromkeys(_UNKNOWN_WORDS if classes else ())
+    spelling |= {"": None, NOVEL: NOVEL} | {spelling_key(name): name for name in classes}
+    return np.array([spelling.get(spelling_key(text), plain_label(text)) for text in texts], object)
 
 
 def in_spelling_of(bags: Bags, classes: Sequence[Any]) -> Bags:

@@ -10,7 +10,7 @@ from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
 from mimljax.io import arff, arrays, birdsong, classic, matlab, sheets
 from mimljax.io.common import MAX_FILE_BYTES, DataError, Options, Reading, option
-from mimljax.io.labelling import join_labels
+from mimljax.io.joining import join_labels
 from mimljax.io.table import read_table
 from mimljax.storage import StrPath
 
@@ -57,8 +57,9 @@ def _folder_reader(folder: Path) -> tuple[Path, Reader]:
     if len(data := arrays.visible_files(folder, *_SUFFIXES, ".csv", ".tsv", ".data")) == 1:
         return _reader(data[0], Options())
     raise DataError(
-        f"{folder}: this folder holds {some_of(file.name for file in data) or 'no data file'}. Give one "
-        "file, a folder with a .npy for each bag, or one with *_features.txt and *_bag_labels.txt."
+        f"{folder}: this folder holds {some_of(file.name for file in data) or 'no data file'}. "
+        "Give one file, a folder with a .npy for each bag, or one with *_features.txt and "
+        "*_bag_labels.txt."
     )
 
 
@@ -72,6 +73,8 @@ def _reader(path: Path, options: Options) -> tuple[Path, Reader]:
         raise DataError(f"{path}: it is over the limit of {MAX_FILE_BYTES >> 30} GiB. Split it.")
     if suffix in (".xls", ".ods", ".numbers"):
         raise DataError(f"{path}: {suffix} files are not read. Save it as .xlsx or CSV.")
+    if suffix == ".npy":
+        raise DataError(f"{path}: a .npy file is one bag. Give the folder that holds them all.")
     if options.format or suffix in _SUFFIXES:
         return path, READERS[options.format or _SUFFIXES[suffix]]
     if (
@@ -100,7 +103,8 @@ def _check_options(options: Options) -> None:
         options.delimiter is not None and len(options.delimiter) != 1
     ):
         raise DataError(
-            f"{option('delimiter')} must be one character, and {option('label_separator')} at least one."
+            f"{option('delimiter')} must be one character, and {option('label_separator')} at "
+            "least one."
         )
 
 
@@ -108,6 +112,11 @@ def _read(source: Any, options: Options) -> Reading:
     if hasattr(source, "columns"):
         return read_table(sheets.frame_sheet(source), options)
     path, reader = _reader(source, options)
+    if options.labels_file is not None and options.labels_file.samefile(path):
+        raise DataError(
+            f"{path}: it is given as its own file of labels. Save the labels in a file of their "
+            f"own, or name their columns with {option('labels')}."
+        )
     reading = reader(path, options)
     return reading._replace(files=(path, *reading.files))
 
@@ -115,6 +124,11 @@ def _read(source: Any, options: Options) -> Reading:
 def read(source: Any, options: Options) -> Reading:
     _check_options(options)
     is_frame = hasattr(source, "columns")
+    if not is_frame and not isinstance(source, str | os.PathLike):
+        raise TypeError(
+            f"Give a path or a DataFrame, not {type(source).__name__}. "
+            "For arrays, use Bags.from_list."
+        )
     source, name = (source, "The DataFrame") if is_frame else (Path(source), os.fspath(source))
     for path in (None if is_frame else source, options.labels_file):
         if path is not None and not path.exists():

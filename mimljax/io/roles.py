@@ -18,8 +18,10 @@ _NOT_A_FEATURE = {
     *BAG_NAMES, *LABEL_NAMES, *_TRUTH_NAMES,
     *("id", "idx", "no", "instance", "instanceid", "segment", "segmentid", "fold", "split"),
     *("target", "truth", "groundtruth", "truelabel", "trueclass", "instanceclass"),
+    *("species", "truespecies", "instancespecies"),
 }  # fmt: skip
-_ID_SUFFIX = re.compile(r".*([\s_.\-](?i:id|label)|[a-z](ID|Id))")
+_ID_OR_LABEL = re.compile(r".*([\s_.\-](?i:id|label)|[a-z](ID|Id))|(?i:labels?)[\s_.:\-0-9].*")
+_POSITION = re.compile(r"(start|begin|end|stop)(time)?(\(?(s|sec|ms)\)?)?")
 
 
 class Roles(NamedTuple):
@@ -55,18 +57,18 @@ class Header:
             )
         return columns
 
+    def matching(self, pattern: str) -> list[int]:
+        """The column with this name, or else those that match it as a shell-style pattern."""
+        if pattern in self._exact:
+            return [self._exact[pattern]]
+        return self._one(self._by_key.get(name_key(pattern), [])) or [
+            column
+            for column, name in enumerate(self.names)
+            if fnmatch.fnmatchcase(name.casefold(), pattern.casefold())
+        ]
+
     def select(self, patterns: Sequence[str], purpose: str) -> list[int]:
-        """The columns with these names, or that match these shell-style patterns."""
-        matches = {
-            pattern: ([self._exact[pattern]] if pattern in self._exact else [])
-            or self._one(self._by_key.get(name_key(pattern), []))
-            or [
-                c
-                for c, name in enumerate(self.names)
-                if fnmatch.fnmatchcase(name.casefold(), pattern.casefold())
-            ]
-            for pattern in patterns
-        }
+        matches = {pattern: self.matching(pattern) for pattern in patterns}
         if missing := [pattern for pattern, found in matches.items() if not found]:
             raise DataError(
                 f"{self.source}: it lacks the columns {some_of(missing)}, which are needed as "
@@ -97,7 +99,43 @@ class Header:
         return self.select(options.labels, "labels") or self.conventional(LABEL_NAMES, taken)
 
     def is_saved_index(self, column: int) -> bool:
-        return bool(_SAVED_INDEX.fullmatch(name_key(self.names[column])))
+        name = self.names[column]
+        # R's readr calls a first column with no name "...1".
+        return name == "...1" or bool(_SAVED_INDEX.fullmatch(name_key(name)))
+
+    def some_features(self, features: dict[int, str]) -> dict[int, str]:
+        if not features:
+            raise DataError(
+                f"{self.source}: it has no feature columns. "
+                "Add a column of numbers for each feature."
+            )
+        return features
+
+
+def looks_like_id(name: str) -> bool:
+    return name_key(name) in _NOT_A_FEATURE or bool(_ID_OR_LABEL.fullmatch(name))
+
+
+def without_ids(source: str, columns: dict[int, str]) -> dict[int, str]:
+    """The columns that can be features when nobody has said which are."""
+    if doubtful := [name for name in columns.values() if looks_like_id(name)]:
+        notice(
+            f"{source}: {some_of(doubtful)} look like ids or labels, so they are not features. "
+            f"To use them, set {option('labels')} or {option('features')}."
+        )
+    if times := [name for name in columns.values() if _POSITION.fullmatch(name_key(name))]:
+        notice(
+            f"{source}: reading {some_of(times)} as features. "
+            f"If they only say where an instance is, carry them along with {option('keep')}."
+        )
+    return {column: name for column, name in columns.items() if not looks_like_id(name)}
+
+
+def carried_columns(header: Header, options: Options) -> list[int]:
+    """Those that this file lacks may be in the file of labels, whose reader looks for them."""
+    is_joined = options.labels_file is not None and options.labels_file.suffix.lower() != ".xml"
+    patterns = [pattern for pattern in options.keep if not is_joined or header.matching(pattern)]
+    return header.select(patterns, "carried columns")
 
 
 def assign_roles(sheet: Sheet, options: Options) -> Roles:
@@ -109,7 +147,7 @@ def assign_roles(sheet: Sheet, options: Options) -> Roles:
         else header.conventional(_TRUTH_NAMES)
     )
     truth = truths[0] if truths else None
-    kept = header.select(options.keep, "carried columns")
+    kept = carried_columns(header, options)
     labels = [] if options.labels_file else header.label_columns(options, {bag, truth, *kept})
     special = {bag, truth, *labels}
     others = [column for column in range(len(names)) if column not in special]
@@ -124,7 +162,8 @@ def assign_roles(sheet: Sheet, options: Options) -> Roles:
             if column in special and names[column] in options.features
         ]:
             raise DataError(
-                f"{sheet.name}: {some_of(clash)} cannot be features as well as the bag, labels or truth."
+                f"{sheet.name}: {some_of(clash)} cannot be features as well as the bag, labels or "
+                "truth."
             )
         spelling = {name_key(name): name for name in options.features}
         named = {
@@ -140,27 +179,16 @@ def assign_roles(sheet: Sheet, options: Options) -> Roles:
             for column in others
             if column not in kept and not header.is_saved_index(column)
         }
-        doubtful = [
-            c
-            for c, name in named.items()
-            if name_key(name) in _NOT_A_FEATURE or _ID_SUFFIX.fullmatch(name)
-        ]
-        if doubtful:
-            notice(
-                f"{sheet.name}: {some_of(named.pop(column) for column in doubtful)} look like ids or "
-                f"labels, so they are not features. To overrule that, set {option('features')}."
-            )
-    if not named:
-        raise DataError(
-            f"{sheet.name}: it has no feature columns. Add a column of numbers for each feature."
-        )
+        named = without_ids(sheet.name, named)
+    named = header.some_features(named)
     if nameless := [
         column + 1
         for column in others
         if not names[column] and any(names[:column]) and not options.features
     ]:
         notice(
-            f"{sheet.name}: the columns at {some_of(nameless)} have no name, so they are not features."
+            f"{sheet.name}: the columns at {some_of(nameless)} have no name, so they are not "
+            "features."
         )
     carried = [
         c

@@ -16,9 +16,11 @@ from mimljax.io.cells import as_number, as_text, name_key
 from mimljax.io.common import DataError, Options, option, refuse_dense_size, refuse_expansion
 
 BAG_NAMES = ("bag", "bagid", "bagname", "bags")
+NO_HEADER = "none; read as label, bag, features"
 _DELIMITERS = (",", ";", "\t", "|")
 _ROWS_SEARCHED = 200
 _CELLS_PER_CHUNK = 2**18
+_MERGED_DOWN = re.compile(rb'mergeCell ref="([A-Z]{1,3})([0-9]+):\1([0-9]+)"')
 
 Row = tuple[int, list[Any]]
 """A line number and its cells."""
@@ -91,7 +93,7 @@ def no_header(name: str, rows: list[Row], options: Options) -> DataError:
     return DataError(
         f"{name}: no column is named {options.bag_column or 'bag'!r}; the table starts with "
         f"{some_of(as_text(cell)[:40] for cell in widest)}. Name the column that says which bag a "
-        f"row belongs to with {option('bag_column')}."
+        f"row belongs to with {option('bag_column')}, or set {option('delimiter')}."
     )
 
 
@@ -160,12 +162,13 @@ def _sheet_of(
         if (
             options.format != "headerless"
             and (options.bag_column or not _is_headerless(start.rows))
-            or not start.rows
-        ):
+        ) or not start.rows:
             raise no_header(name, start.rows, options)
         width = max(len(trimmed(cells)) for _, cells in start.rows[:1] if cells)
+        if width > 3 and list(map(as_text, start.rows[0][1])) == list(map(str, range(width))):
+            next(rows)  # pandas numbers the columns of a bare array.
         header = ["label", "bag", *numbered(width - 2)]
-        how = how | {"header": "none; read as label, bag, features"}
+        how = how | {"header": NO_HEADER}
         return Sheet(name, header, chunked(name, rows, len(header), pad), how, implied=Options())
 
     line, cells = start.rows[start.header]
@@ -214,6 +217,23 @@ def delimited_sheet(path: Path, options: Options) -> Sheet:
     return _sheet_of(str(path), start, rows, options, how, pad=False)
 
 
+def _fill_merged(rows: list[Row], xml: bytes) -> None:
+    """Cells merged down a column show one value on all their rows, but store it on the first."""
+    from openpyxl.utils import column_index_from_string
+
+    starts: dict[int, list[tuple[int, int]]] = {}
+    for letters, first, last in _MERGED_DOWN.findall(xml):
+        column = column_index_from_string(letters.decode()) - 1
+        starts.setdefault(int(first), []).append((column, int(last)))
+    merged: dict[int, tuple[int, Any]] = {}
+    for line, cells in rows:
+        merged = {column: span for column, span in merged.items() if span[0] >= line}
+        for column, (_, value) in merged.items():
+            cells.extend([None] * (column + 1 - len(cells)))
+            cells[column] = value
+        merged |= {c: (last, cells[c]) for c, last in starts.get(line, ()) if c < len(cells)}
+
+
 def workbook_sheet(path: Path, options: Options) -> Sheet:
     import openpyxl
 
@@ -221,7 +241,7 @@ def workbook_sheet(path: Path, options: Options) -> Sheet:
         refuse_expansion(
             path, sum(member.file_size for member in archive.infolist()), "unpacking it"
         )
-    with path.open("rb") as file:
+    with path.open("rb") as file, zipfile.ZipFile(path) as archive:
         workbook = openpyxl.load_workbook(file, read_only=True, data_only=True)
         tables: dict[str, list[Row]] = {}
         for worksheet in workbook.worksheets:
@@ -231,11 +251,14 @@ def workbook_sheet(path: Path, options: Options) -> Sheet:
                 tables[worksheet.title] = [
                     (line, trimmed(row)) for line, row in rows if not _is_blank(row)
                 ]
+                # In its streaming mode, openpyxl does not report merged cells.
+                _fill_merged(tables[worksheet.title], archive.read(worksheet._worksheet_path))
     starts = {title: _Start.of(rows[:_ROWS_SEARCHED], options) for title, rows in tables.items()}
     titles = [title for title, start in starts.items() if start.header is not None] or list(starts)
     if len(titles) != 1:
         raise DataError(
-            f"{path}: choose one of the sheets {some_of(workbook.sheetnames)} with {option('sheet')}."
+            f"{path}: choose one of the sheets {some_of(workbook.sheetnames)} with "
+            f"{option('sheet')}."
         )
     how = {"format": "xlsx", "sheet": titles[0]}
     return _sheet_of(
@@ -243,8 +266,14 @@ def workbook_sheet(path: Path, options: Options) -> Sheet:
     )._replace(unit="row")
 
 
+def _with_index(frame: Any) -> Any:
+    """Named levels of the index are columns too, unless they repeat one."""
+    levels = [name for name in frame.index.names if name and name not in frame.columns]
+    return frame.reset_index(levels) if levels else frame
+
+
 def _frame_chunk(frame: Any, first_row: int) -> Chunk:
-    frame = frame.reset_index() if any(frame.index.names) else frame
+    frame = _with_index(frame)
     rows = np.arange(len(frame)) + first_row
     filled = frame.notna().any(axis=1).to_numpy()
     columns = []
@@ -267,7 +296,7 @@ def _frames_sheet(name: str, empty: Any, frames: Iterable[Any], kind: str) -> Sh
             if len(chunk.lines):
                 yield chunk
 
-    columns = (empty.reset_index() if any(empty.index.names) else empty).columns
+    columns = _with_index(empty).columns
     return Sheet(
         name, [as_text(column) for column in columns], chunks(), {"format": kind}, unit="row"
     )

@@ -14,6 +14,7 @@ from mimljax.io.roles import Roles, assign_roles
 from mimljax.io.sheets import Chunk, Sheet
 
 _BAGS_TO_JUDGE_BY = 5
+_ROWS_TO_JUDGE_BY = 3
 
 
 def _decimal_mark(sheet: Sheet, chunk: Chunk, roles: Roles) -> str | None:
@@ -41,14 +42,30 @@ def _features(sheet: Sheet, chunk: Chunk, roles: Roles, decimal: str) -> np.ndar
             cure = (
                 f"The rest is read with the decimal mark {decimal!r}; use one mark throughout."
                 if other_mark
-                else f"Mend it, or carry the column along as text with {option('keep')}."
+                else f"Mend it, carry the column along as text with {option('keep')}, "
+                f"or name it as the labels with {option('labels')}."
             )
             raise DataError(
-                f"{sheet.place(chunk.lines[numbers])}: the column {name!r} holds {cell[:60]!r}, which "
-                f"is not a number (bag {as_text(chunk.columns[roles.bag][numbers])!r}). {cure}"
+                f"{sheet.place(chunk.lines[numbers])}: the column {name!r} holds {cell[:60]!r}, "
+                f"which is not a number (bag {as_text(chunk.columns[roles.bag][numbers])!r}). "
+                f"{cure}"
             )
         values[:, index] = numbers
     return values
+
+
+def _without_row_numbers(sheet: Sheet, first: Chunk, roles: Roles) -> Roles:
+    """A saved index may have any name: R calls it X once it has been read and written again."""
+    if 0 not in roles.features or len(roles.features) < 2 or len(first.lines) < _ROWS_TO_JUDGE_BY:
+        return roles
+    numbers = as_numbers(first.columns[0], ".")
+    if isinstance(numbers, int) or numbers[0] not in (0, 1) or (np.diff(numbers) != 1).any():
+        return roles
+    notice(
+        f"{sheet.name}: the first column, {sheet.header[0]!r}, counts the rows, so it is not a "
+        f"feature. To overrule that, set {option('features')}."
+    )
+    return roles._replace(features={c: name for c, name in roles.features.items() if c})
 
 
 def _in_bag_order(parts: list[np.ndarray], order: np.ndarray) -> np.ndarray:
@@ -88,8 +105,11 @@ def read_table(sheet: Sheet, options: Options) -> Reading:
     roles = assign_roles(sheet, options)
     gathered = BagColumns(sheet, roles.bag, roles.labels, options)
     texts = {column: Coded() for column in [*roles.carried, roles.truth] if column is not None}
-    decimal, parts = options.decimal, []
+    decimal = options.decimal
+    parts: list[np.ndarray] = []
     for chunk in sheet.chunks:
+        if not parts and not options.features:
+            roles = _without_row_numbers(sheet, chunk, roles)
         gathered.add(chunk)
         # The first chunk with a mark settles it. A later cell that disagrees is an error.
         decimal = decimal or _decimal_mark(sheet, chunk, roles)
@@ -121,8 +141,9 @@ def read_table(sheet: Sheet, options: Options) -> Reading:
     )
     if not options.features and (suspects := _flag_like_features(bags)):
         message = (
-            f"{sheet.name}: the columns {some_of(suspects)} are 0/1 and constant within each bag, as labels "
-            f"are. If they are labels, name them with {option('labels')}; if not, set {option('features')}."
+            f"{sheet.name}: the columns {some_of(suspects)} are 0/1 and constant within each bag, "
+            f"as labels are. If they are labels, name them with {option('labels')}; if not, set "
+            f"{option('features')}."
         )
         if matrix is None and options.labels_file is None:
             raise DataError(message)

@@ -1,6 +1,7 @@
 """Finding bags and labels among the named arrays of a .mat or .npz file."""
 
 import dataclasses
+import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from mimljax.bags.checks import some_of
 from mimljax.io import names
 from mimljax.io.cells import as_text
 from mimljax.io.common import DataError, Options, Reading, notice, option
+from mimljax.io.selection import select_columns
 
 Cells = list[np.ndarray]
 """One matrix for each bag."""
@@ -30,6 +32,12 @@ def _is_binary(array: np.ndarray) -> bool:
     return array.dtype.kind in "biuf" and bool(
         np.isin(array, (0, 1)).all() or np.isin(array, (-1, 1)).all()
     )
+
+
+def _are_other_splits(first: str, second: str) -> bool:
+    """Such as train_bags and test_target, which may be of one size."""
+    one, other = (set(re.findall("train|test|valid", name.lower())) for name in (first, second))
+    return bool(one and other and one != other)
 
 
 def _is_one_hot(cells: Cells) -> bool:
@@ -52,8 +60,8 @@ class Variables:
             return found[0]
         if not candidates:
             raise DataError(
-                f"{self.path}: none of its variables ({some_of([*self.cells, *self.arrays])}) can be {what}. "
-                "Save one matrix for each bag, and labels with a row for each bag."
+                f"{self.path}: none of its variables ({some_of([*self.cells, *self.arrays])}) can "
+                f"be {what}. Save one matrix for each bag, and labels with a row for each bag."
             )
         raise DataError(
             f"{self.path}: {what} could be {some_of(candidates)}. Choose one with {option(flag)}."
@@ -82,8 +90,9 @@ class Variables:
             orientation = "columns"
         elif orientation is None and len(heights) == 1:
             raise DataError(
-                f"{self.path}: every bag of {name!r} is {min(heights)} x {min(widths)}, so it is not clear whether "
-                f"the instances are its rows or its columns. Say which with {option('orientation')}."
+                f"{self.path}: every bag of {name!r} is {min(heights)} x {min(widths)}, so it is "
+                "not clear whether the instances are its rows or its columns. "
+                f"Say which with {option('orientation')}."
             )
         return [
             cell[:0] if not cell.size else cell.T if orientation == "columns" else cell
@@ -110,24 +119,38 @@ class Variables:
         ]
         if not fits and any(_short(name) in _LABELS for name in self.arrays):
             raise DataError(
-                f"{self.path}: its labels do not fit its {min(counts)} bags. Give one label for each bag, "
-                "or a 0/1 or -1/+1 matrix with a row for each."
+                f"{self.path}: its labels do not fit its {min(counts)} bags. "
+                "Give one label for each bag, or a 0/1 or -1/+1 matrix with a row for each."
             )
-        if not conventional and len(fits) == 1 and not _is_binary(self.arrays[fits[0]]):
+        if (
+            not conventional
+            and len(fits) == 1
+            and (not _is_binary(self.arrays[fits[0]]) or _are_other_splits(bags_name, fits[0]))
+        ):
             raise DataError(
-                f"{self.path}: it is not clear that {fits[0]!r} holds labels. If it does, name it with {option('labels')}."
+                f"{self.path}: it is not clear that {fits[0]!r} holds labels. "
+                f"If it does, name it with {option('labels')}."
             )
         return self._choose(conventional or fits, None, "the labels", "labels") if fits else None
+
+    def _follows_rows(self, bags: Bags, count: int) -> bool:
+        """Whether so many labels go with the rows of one flat matrix, and not with the bags."""
+        is_listed = count == len(bags) and self._named(["ids"]) is not None
+        return bags.source_rows is not None and count == len(bags.instances) and not is_listed
 
     def _labelled(self, bags: Bags, name: str) -> Bags:
         array = self.arrays[name]
         if array.size in (len(bags), len(bags.instances)) and array.size == max(array.shape):
-            return bags.with_labels(*names.label_matrix(self._single_labels(bags, name)))
+            sets = self._single_labels(bags, name)
+            merge = names.Spellings((label for found in sets for label in found), str(self.path))
+            return bags.with_labels(*names.label_matrix([set(map(merge, found)) for found in sets]))
+        if self.options.label_orientation != "columns" and self._follows_rows(bags, len(array)):
+            array = np.array([(part == 1).any(0) for part in bags.split(array[bags.source_rows])])
         orientation = self.options.label_orientation
         if orientation is None and array.shape[0] == array.shape[1] and not self.instances_in_rows:
             raise DataError(
-                f"{self.path}: {name!r} is square, so it is not clear whether the bags are its rows "
-                f"or its columns. Say which with {option('label_orientation')}."
+                f"{self.path}: {name!r} is square, so it is not clear whether the bags are its "
+                f"rows or its columns. Say which with {option('label_orientation')}."
             )
         matrix = (
             array.T
@@ -143,19 +166,17 @@ class Variables:
         texts = np.array([as_text(value) for value in self.arrays[name].ravel()], object)
         if "" in texts and self.arrays[name].dtype.kind == "f":
             raise DataError(f"{self.path}: {name!r} has a missing label. Label every bag.")
-        if len(texts) == len(bags):
-            return [
-                names.split_labels(";".join(names.signed_label(text)), self.options.label_separator)
-                for text in texts
-            ]
-        in_order = texts if bags.source_rows is None else texts[bags.source_rows]
+        separator = self.options.label_separator
+        sets = [names.split_labels("".join(names.signed_label(text)), separator) for text in texts]
+        if not self._follows_rows(bags, len(texts)):
+            return sets
         return [
-            tuple({label for text in part for label in names.signed_label(text)})
-            for part in bags.split(in_order)
+            tuple({label for row in rows for label in sets[row]})
+            for rows in bags.split(np.asarray(bags.source_rows))
         ]
 
     def _with_truth(self, bags: Bags, bags_name: str) -> Bags:
-        """One-hot cells, whose last column is the novel class if they have one more than the classes."""
+        """One-hot cells. If they have a column more than the classes, the last is novel."""
         choices = np.array([*bags.class_names, NOVEL, None], object)
         for name, cells in self.cells.items():
             fits = [len(cell) for cell in cells] == bags.sizes.tolist() and all(
@@ -201,12 +222,14 @@ class Variables:
                 or (cuts[1:] < cuts[:-1]).any()
             ):
                 raise DataError(
-                    f"{self.path}: offsets must be whole numbers that rise from 0 to {len(rows)}. Mend them."
+                    f"{self.path}: offsets must be whole numbers that rise from 0 to {len(rows)}. "
+                    "Mend them."
                 )
             return self._from_cells(np.split(rows, cuts[1:-1]))
         if owners is None or owners.size != len(rows):
             raise DataError(
-                f"{self.path}: {name!r} has {len(rows)} rows. Add an array 'bag' with the bag of each."
+                f"{self.path}: {name!r} has {len(rows)} rows. "
+                "Add an array 'bag' with the bag of each."
             )
         numbers: dict[str, int] = {}
         codes = np.array(
@@ -229,7 +252,8 @@ class Variables:
             and len(rows) not in labels.shape
         ):
             raise DataError(
-                f"{self.path}: the bags do not come in sorted order, so the order of the labels is not clear. List it in an array 'ids'."
+                f"{self.path}: the bags do not come in sorted order, so the order of the labels is "
+                "not clear. List it in an array 'ids'."
             )
         codes = np.argsort([numbers[name] for name in ids])[codes]
         order = np.argsort(codes, kind="stable")
@@ -283,4 +307,12 @@ class Variables:
             bags = self._without_label_column(
                 self._with_truth(self._labelled(bags, labels), how["bags"])
             )
-        return Reading(bags, {"format": kind} | how | {"labels": labels or "none"})
+        elif not self.options.labels_file and (
+            unread := [name for name in self.cells if _short(name) in _LABELS]
+        ):
+            notice(
+                f"{self.path}: the cells of {some_of(unread)} are not read as labels. "
+                "Save a 0/1 matrix with a row for each bag, or cells of class names."
+            )
+        reading = Reading(bags, {"format": kind} | how | {"labels": labels or "none"})
+        return select_columns(reading, str(self.path), self.options)
