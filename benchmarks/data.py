@@ -12,11 +12,20 @@ SEEDS = (0, 1, 2)
 FOLDS = 10
 
 
-def read(name: str, **options) -> mimljax.Bags:
+def has_data() -> bool:
     if "MIMLJAX_DATA" not in os.environ:
         print("Skipped: set MIMLJAX_DATA to the data folder that docs/benchmarks.md describes.")
+    return "MIMLJAX_DATA" in os.environ
+
+
+def path(name: str) -> Path:
+    if not has_data():
         sys.exit(0)
-    return mimljax.read_bags(Path(os.environ["MIMLJAX_DATA"]) / name, **options)
+    return Path(os.environ["MIMLJAX_DATA"]) / name
+
+
+def read(name: str, **options) -> mimljax.Bags:
+    return mimljax.read_bags(path(name), **options)
 
 
 def summary(runs: list[dict[str, float]], *names: str) -> str:

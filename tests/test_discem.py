@@ -27,12 +27,12 @@ def test_plain_em_climbs_to_the_maximum_likelihood():
 
 
 def test_held_out_posteriors_keep_a_forest_from_memorising():
-    def share_on_the_true_instance(cv):
+    def shares(cv):
         model = DiscEMClassifier(ExtraTreesClassifier(15), cv=cv, n_rounds=20).fit(X, Y)
-        return np.mean([p[0, 1] / p[:, 1].sum() for p in model.predict_instance_proba(X, Y)[1::2]])
+        return np.array([p[:, 1] / p[:, 1].sum() for p in model.predict_instance_proba(X, Y)[1::2]])
 
-    assert share_on_the_true_instance(None) == pytest.approx(1 / 6, abs=0.01)
-    assert share_on_the_true_instance(3) > 0.8
+    np.testing.assert_allclose(shares(None), 1 / 6, atol=0.01)
+    assert np.mean(shares(3).argmax(1) == 0) > 0.9
 
 
 @pytest.mark.parametrize("bag_model", ["auto", "noisy_or"])

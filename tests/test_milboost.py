@@ -136,7 +136,8 @@ def test_other_poolings(bag_model):
 
 
 def test_the_label_set_model_with_a_novel_class(tmp_path):
-    model, test = quick(bag_model="label_set", class_weight={"jay": 2}).fit(birds()), birds(seed=1)
+    model = quick(bag_model="label_set", depth=1, class_weight={"jay": 2}).fit(birds())
+    test = birds(seed=1)
     assert metrics.instance_accuracy(test.truth, model.predict_instances(test)) > 0.9
     assert metrics.novelty_auc(test.truth, model.novelty_scores(test)) > 0.98
     model.save(tmp_path / "model")

@@ -1,0 +1,67 @@
+"""A training step on bag labels against a fully supervised softmax step on the same instances."""
+
+import functools
+
+import jax
+import numpy as np
+import optax
+
+from benchmarks.data import has_data, read
+from benchmarks.timing import compiled, machine, median_seconds
+from mimljax import Bags, make_train_step
+from mimljax.scorers import linear, mlp
+
+ADAM = optax.adam(1e-3)
+
+
+def supervised_step(apply, state, instances, targets):
+    def loss(params):
+        logits = apply(params, instances)
+        return optax.softmax_cross_entropy_with_integer_labels(logits, targets).mean()
+
+    params, opt_state = state
+    value, gradient = jax.value_and_grad(loss)(params)
+    updates, opt_state = ADAM.update(gradient, opt_state)
+    return (optax.apply_updates(params, updates), opt_state), value
+
+
+def compare(name, scorer, bags, warm_up_steps):
+    """Both are timed after some training, since the cost of a bag depends on its logits."""
+    rng, outputs = np.random.default_rng(0), len(bags.class_names) + 1
+    init, step = make_train_step(scorer.apply, ADAM)
+    state = init(scorer.init(jax.random.key(0), bags.instances.shape[1], outputs))
+    packed, jitted = jax.device_put(bags.packed()), jax.jit(step)
+    for _ in range(warm_up_steps):
+        state, _ = jitted(state, packed)
+    targets = rng.integers(outputs, size=len(bags.instances))
+    rival = functools.partial(supervised_step, scorer.apply)
+    calls = (
+        compiled(rival, tuple(state), bags.instances, targets)[0],
+        compiled(step, state, packed)[0],
+    )
+    supervised, ours = median_seconds(calls)
+    print(f"| {name} | {supervised * 1e3:.2f} | {ours * 1e3:.2f} | {ours / supervised:.2f} |")
+
+
+def with_features(bags, features):
+    return Bags.from_list(bags.split(features.astype(np.float32)), bags.labels)
+
+
+def main():
+    rng = np.random.default_rng(0)
+    print(f"{machine()}\n\n| Step | Supervised, ms | Ours, ms | Ratio |\n| --- | --- | --- | --- |")
+    if has_data():
+        song = read("miml/hja_birdsong")
+        standard = (song.instances - song.instances.mean(0)) / song.instances.std(0)
+        compare("Bird song, linear", linear, with_features(song, standard), 2000)
+        wide = np.tanh(standard @ rng.normal(size=(standard.shape[1], 512)) / 6)
+        compare("Bird song, 512 features, MLP", mlp, with_features(song, wide), 100)
+    label_sets = [set(rng.choice(1000, rng.integers(1, 6), replace=False)) for _ in range(512)]
+    many = Bags.from_list(
+        rng.normal(size=(512, 20, 38)).astype(np.float32), label_sets, class_names=range(1000)
+    )
+    compare("512 bags of 20, C = 1,000, k <= 5, linear", linear, many, 10)
+
+
+if __name__ == "__main__":
+    main()
