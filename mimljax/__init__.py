@@ -11,6 +11,7 @@ from mimljax.likelihood.binary import (
     per_class_log_likelihood,
 )
 from mimljax.likelihood.label_set import (
+    bp_converged,
     label_probabilities,
     log_likelihood,
     most_likely_labels,
@@ -44,6 +45,7 @@ __all__ = [
     "MIMLClassifier",
     "annotate",
     "boost",
+    "bp_converged",
     "cross_validate",
     "datasets",
     "fit",

@@ -122,11 +122,12 @@ def test_no_instances_and_no_bags():
     assert log_likelihood(np.zeros((0, 3, 2)), np.zeros((0, 1), bool)).shape == (0,)
 
 
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
-def test_the_gradient_lowers_for_accelerators(platform):
-    gradient = jax.jit(jax.value_and_grad(lambda z, y: log_likelihood(z, y).sum()))
-    program = jax.export.export(gradient, platforms=[platform])(LOGITS, LABELS).mlir_module()
-    assert "xf64" not in program and "callback" not in program
-    assert all(
-        "HIGHEST" in line for line in program.splitlines() if "stablehlo.dot_general" in line
-    )
+def test_a_user_can_shard_the_bags():
+    mesh, split = jax.sharding.Mesh(jax.devices()[:1], ("bags",)), jax.P("bags")
+    logits = np.tile(LOGITS, (1, 1, 150, 1))  # Long enough for every solver, and for pieces.
+
+    def slope(logits, labels):
+        return jax.grad(lambda z: log_likelihood(z, labels).sum())(logits)
+
+    sharded = jax.shard_map(slope, mesh=mesh, in_specs=split, out_specs=split)
+    assert jax.eval_shape(sharded, logits, LABELS).shape == logits.shape

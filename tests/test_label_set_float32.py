@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import mimljax
+from mimljax.likelihood import sweeps
 from tests import reference
 
 
@@ -71,6 +72,21 @@ def test_a_rare_label_is_drawn_evenly_along_a_long_bag():
     drawn = np.asarray(mimljax.sample_labels(jax.random.key(0), logits, np.ones((200, 1), bool)))
     assert (drawn.sum(1) == 1).all()
     assert drawn.argmax(1).mean() == pytest.approx(2500, abs=3.5 * 5000 / (12 * 200) ** 0.5)
+
+
+def test_the_alternating_sum_is_trusted_only_where_it_is_right():
+    rng = np.random.default_rng(0)
+    logits = rng.uniform(0, 6, (40, 1, 1)) * rng.normal(size=(40, 30, 8))
+    logits += rng.normal(size=(40, 1, 8)) + rng.choice([0, 0, 0, 70, -70], (40, 1, 1))
+    assert_matches_reference(
+        logits, rng.permuted(np.arange(8) < rng.integers(1, 9, (40, 1)), axis=1)
+    )
+
+
+def test_a_table_too_large_to_store_is_computed_again(monkeypatch):
+    monkeypatch.setattr(sweeps, "_MOST_STORED_ENTRIES", 0)
+    logits = np.float32([[[1]], [[100]]]) * np.random.default_rng(0).normal(size=(2, 11, 7))
+    assert_matches_reference(logits, np.ones((2, 6), bool))
 
 
 def test_sixteen_labels():

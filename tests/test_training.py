@@ -14,7 +14,7 @@ from mimljax.likelihood.bag_models import LabelSet
 from mimljax.scorers import linear, rbf
 from mimljax.training.lbfgs import LBFGS
 from mimljax.training.objective import Objective
-from mimljax.training.together import solve_together
+from mimljax.training.together import solve_each
 from tests import reference
 from tests.planted import birds
 
@@ -91,7 +91,9 @@ def test_the_seed_decides_the_result():
 def test_training_together_matches_training_apart():
     weightings = [np.arange(48) % 2, np.arange(48) % 3]
     objective = Objective(linear.apply, LabelSet(), 0.1)
-    together = solve_together(LBFGS(), objective, BAGS.packed(), weightings, START, 200, 1e-6)
+    together = solve_each(
+        LBFGS(), objective, BAGS.packed(), weightings, [START] * 2, 200, 1e-6, together=True
+    )
     for result, weights in zip(together, weightings, strict=True):
         apart = fit(linear.apply, START, BAGS, penalty=0.1, weights=weights, tolerance=1e-6)
         assert result.converged

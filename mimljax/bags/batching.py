@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mimljax.bags.layout import Layout, Shape, standard_shape
+from mimljax.bags.layout import Demand, Shape, standard_shape
 
 AnyArray = Any
 """NumPy arrays when cut, and JAX arrays once traced."""
@@ -46,8 +46,9 @@ class Block(NamedTuple):
     def max_labels(self) -> int:
         return int(self.label_slots.shape[-2])
 
-    def filled(self, instances: AnyArray) -> Batch:
-        return Batch(instances[self.rows], self.labels, self.mask, self.weights, self.label_slots)
+    def filled(self, instances: np.ndarray) -> Batch:
+        rows = np.asarray(instances if len(instances) else pad_rows(instances, 1))[self.rows]
+        return Batch(rows, self.labels, self.mask, self.weights, self.label_slots)
 
 
 class Packed(NamedTuple):
@@ -66,24 +67,22 @@ class Source(NamedTuple):
     weights: np.ndarray
 
     def block(self, chosen: np.ndarray, shape: Shape) -> Block:
-        bags = np.pad(chosen, (0, shape.bags - len(chosen)), constant_values=-1)
-        real = bags >= 0
-        starts = self.offsets[:-1][bags]
-        sizes = np.where(real, self.offsets[1:][bags] - starts, 0)
-        mask = np.arange(shape.size) < sizes[:, None]
+        spare = (0, shape.bags - len(chosen))
+        starts = np.pad(self.offsets[chosen], spare)
+        mask = np.arange(shape.size) < (np.pad(self.offsets[chosen + 1], spare) - starts)[:, None]
         return Block(
-            rows=np.where(mask, starts[:, None] + np.arange(shape.size), 0).astype(np.int32),
-            labels=self.labels[bags] & real[:, None],
+            rows=np.where(mask, starts[:, None] + np.arange(shape.size), 0),
+            labels=np.pad(self.labels[chosen], (spare, (0, 0))),
             mask=mask,
-            weights=np.where(real, self.weights[bags], 0).astype(np.float32),
+            weights=np.pad(self.weights[chosen], spare).astype(np.float32),
             label_slots=np.zeros((shape.bags, shape.max_labels, 0), bool),
-            bags=bags.astype(np.int32),
+            bags=np.pad(chosen, spare, constant_values=-1).astype(np.int32),
         )
 
-    def standard_blocks(self, counts: np.ndarray, n_classes: int) -> Iterator[Block]:
+    def standard_blocks(self, demand: Demand) -> Iterator[Block]:
         members: dict[Shape, list[int]] = defaultdict(list)
-        for bag, (size, count) in enumerate(zip(np.diff(self.offsets), counts, strict=True)):
-            members[standard_shape(int(size), int(count), n_classes)].append(bag)
+        for bag, (size, count) in enumerate(zip(demand.sizes, demand.counts, strict=True)):
+            members[standard_shape(int(size), int(count), demand.most_exact)].append(bag)
         for shape, bags in members.items():
             for start in range(0, len(bags), shape.bags):
                 yield self.block(np.array(bags[start : start + shape.bags]), shape)
@@ -93,25 +92,12 @@ def pad_rows(instances: np.ndarray, rows: int) -> np.ndarray:
     """Pad with copies of a real row, on which any scorer is finite."""
     padded = np.empty((rows, *instances.shape[1:]), instances.dtype)
     padded[: len(instances)] = instances
-    padded[len(instances) :] = instances[0] if len(instances) else 0
+    padded[len(instances) :] = instances[0] if len(instances) else 1
     return padded
 
 
-def deal(
-    groups: list[np.ndarray], batch_size: int, rng: np.random.Generator | None
-) -> list[tuple[int, np.ndarray]]:
-    """Cut each group into even batches: pairs of a group's number and some of its members."""
-    batches = [
-        (number, part)
-        for number, members in enumerate(groups)
-        if len(members)
-        for part in np.array_split(
-            members if rng is None else rng.permutation(members), -(-len(members) // batch_size)
-        )
-    ]
-    return batches if rng is None else [batches[i] for i in rng.permutation(len(batches))]
-
-
-def members_of(layout: Layout, sizes: np.ndarray, counts: np.ndarray) -> list[np.ndarray]:
-    assigned = layout.assign(sizes, counts)
-    return [np.flatnonzero(assigned == index) for index in range(len(layout.shapes))]
+def even_batches(
+    bags: np.ndarray, batch_size: int, rng: np.random.Generator | None
+) -> list[np.ndarray]:
+    order = bags if rng is None else rng.permutation(bags)
+    return np.array_split(order, -(-len(bags) // batch_size)) if len(bags) else []

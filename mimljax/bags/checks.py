@@ -88,6 +88,25 @@ def stack_instances(bags: Sequence[Any], ids: Sequence[str]) -> tuple[np.ndarray
     return np.concatenate([array for _, array in filled]), offsets
 
 
+def offsets_of(instances: np.ndarray, sizes: Any) -> np.ndarray:
+    """Where each bag starts in a flat array, and where the last one ends."""
+    if instances.ndim < 2 or instances.dtype.kind not in "biuf":
+        raise ValueError(
+            f"instances has shape {instances.shape} and type {instances.dtype}. Give one real "
+            "array of shape (instances, features)."
+        )
+    counts = np.asarray(sizes)
+    if counts.ndim != 1 or (counts.size and (counts.dtype.kind not in "iu" or counts.min() < 0)):
+        raise ValueError("sizes must hold one whole number of at least 0 for each bag.")
+    offsets = np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+    if offsets[-1] != len(instances):
+        raise ValueError(
+            f"The sizes add up to {offsets[-1]}, but there are {len(instances)} instances. "
+            "Give the number of instances in each bag, in order."
+        )
+    return offsets
+
+
 def is_label_sets(labels: Any) -> bool:
     """Sets, or sequences that cannot be a matrix: rectangular numbers always are one."""
     if getattr(labels, "ndim", 1) != 1 or not len(labels):

@@ -1,13 +1,14 @@
 """Which padded shapes hold a set of bags. Each costs a compilation, so there are very few."""
 
 import itertools
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 # Rough nanoseconds on a CPU. They only steer the trade between padding and compiling.
 _COST_OF_AN_INSTANCE = 60
 _COST_OF_A_TRANSITION = 0.5
+_COST_OF_A_MESSAGE = 1000
 _WORTH_A_COMPILATION = 6e5
 _TOLERATED_WASTE = 0.25
 _FREE_LABELS = 3
@@ -17,19 +18,46 @@ class Shape(NamedTuple):
     bags: int
     size: int
     max_labels: int
+    approximate: bool = False
 
     @property
     def cost_per_bag(self) -> float:
         k = min(self.max_labels, 30)
-        return float(self.size * (_COST_OF_AN_INSTANCE + _COST_OF_A_TRANSITION * k * 2**k))
+        labels = _COST_OF_A_MESSAGE * k if self.approximate else _COST_OF_A_TRANSITION * k * 2**k
+        return float(self.size * (_COST_OF_AN_INSTANCE + labels))
 
     @property
     def cost(self) -> float:
         return self.bags * self.cost_per_bag
 
-    def merged(self, other: "Shape") -> "Shape":
+    def merged(self, other: Self) -> Self:
         size, labels = max(self.size, other.size), max(self.max_labels, other.max_labels)
-        return Shape(self.bags + other.bags, size, labels)
+        return self._replace(bags=self.bags + other.bags, size=size, max_labels=labels)
+
+
+class Demand(NamedTuple):
+    """What some bags need of the shapes that hold them."""
+
+    sizes: np.ndarray
+    counts: np.ndarray
+    """The label slots that each needs."""
+    most_exact: int
+    """A bag that needs more is approximated, and never shares a shape with an exact one."""
+
+    @classmethod
+    def of(
+        cls, sizes: np.ndarray, labels: np.ndarray | None, approximate_above: int | None
+    ) -> Self:
+        """Without labels, for bag models whose cost does not depend on them."""
+        if labels is None:
+            return cls(sizes, np.zeros_like(sizes), 0)
+        counts, classes = labels.sum(1), labels.shape[1]
+        most_exact = classes if approximate_above is None else min(classes, approximate_above)
+        return cls(sizes, np.where(counts <= sizes, counts, 0), most_exact)  # Impossible: no slots.
+
+    @property
+    def approximate(self) -> np.ndarray:
+        return self.counts > self.most_exact
 
 
 class Layout(NamedTuple):
@@ -38,17 +66,23 @@ class Layout(NamedTuple):
     shapes: tuple[Shape, ...]
     """Cheapest first."""
 
-    def assign(self, sizes: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """For each bag the first shape that holds it, or -1."""
-        assigned = np.full(len(sizes), -1)
-        for index, shape in reversed(list(enumerate(self.shapes))):
-            assigned[(sizes <= shape.size) & (counts <= shape.max_labels)] = index
-        return assigned
+    def members(self, demand: Demand) -> list[np.ndarray]:
+        """For each shape, the bags that it is the first to hold."""
+        waiting, members = np.ones(len(demand.sizes), bool), []
+        for shape in self.shapes:
+            fits = (demand.sizes <= shape.size) & (demand.counts <= shape.max_labels)
+            fits &= waiting & (demand.approximate == shape.approximate)
+            members.append(np.flatnonzero(fits))
+            waiting &= ~fits
+        return members
 
-    def holds(self, sizes: np.ndarray, counts: np.ndarray) -> bool:
-        used = np.bincount(self.assign(sizes, counts) + 1, minlength=len(self.shapes) + 1)
-        room = [0] + [shape.bags for shape in self.shapes]
-        return bool(sizes.sum() <= self.rows and (used <= room).all())
+    def holds(self, demand: Demand) -> bool:
+        used = [len(bags) for bags in self.members(demand)]
+        return bool(
+            sum(used) == len(demand.sizes)
+            and demand.sizes.sum() <= self.rows
+            and all(count <= shape.bags for count, shape in zip(used, self.shapes, strict=True))
+        )
 
 
 def round_up(value: int, finest_step: int = 1, steps_per_doubling: int = 2) -> int:
@@ -56,6 +90,10 @@ def round_up(value: int, finest_step: int = 1, steps_per_doubling: int = 2) -> i
     octave = 1 << max(int(value) - 1, 0).bit_length()
     step = max(octave // (2 * steps_per_doubling), min(finest_step, octave))
     return max(-(-int(value) // step), 1) * step
+
+
+def room_for_rows(instances: int) -> int:
+    return round_up(instances, 512, 8)
 
 
 def _merge_cheaply(shapes: list[Shape]) -> list[Shape]:
@@ -71,28 +109,38 @@ def _merge_cheaply(shapes: list[Shape]) -> list[Shape]:
     return shapes
 
 
-def plan(sizes: np.ndarray, counts: np.ndarray, n_classes: int) -> Layout:
-    """Shapes for bags of these sizes and label counts, rounded so that similar data shares them."""
-    distinct, inverse = np.unique(sizes, return_inverse=True)
+def plan(demand: Demand) -> Layout:
+    """Shapes for these bags, rounded so that similar data shares them."""
+    distinct, inverse = np.unique(demand.sizes, return_inverse=True)
     padded = np.array([round_up(max(size, 4), 4) for size in distinct], int)[inverse]
-    bounds = np.maximum(counts, min(_FREE_LABELS, n_classes))
-    cells, members = np.unique(np.column_stack([padded, bounds]), axis=0, return_counts=True)
-    shapes = [Shape(int(m), int(n), int(k)) for m, (n, k) in zip(members, cells, strict=True)]
-    ordered = sorted(_merge_cheaply(shapes), key=lambda shape: shape.cost_per_bag)
+    bounds = np.maximum(demand.counts, min(_FREE_LABELS, demand.most_exact))
+    base = int(bounds.max(initial=0)) + 1
+    cells, members = np.unique(padded * base + bounds, return_counts=True)
+    shapes = [
+        Shape(bags, cell // base, cell % base, cell % base > demand.most_exact)
+        for bags, cell in zip(members.tolist(), cells.tolist(), strict=True)
+    ]
+    merged = [
+        shape
+        for kind in (False, True)
+        for shape in _merge_cheaply([shape for shape in shapes if shape.approximate == kind])
+    ]
+    ordered = sorted(merged, key=lambda shape: shape.cost_per_bag)
 
-    used = np.bincount(Layout(0, tuple(ordered)).assign(sizes, counts), minlength=len(ordered))
     roomy = []
-    for shape, bags in zip(ordered, used, strict=True):
+    for shape, bags in zip(ordered, Layout(0, tuple(ordered)).members(demand), strict=True):
         # Spare bags are free up to about the cost of launching the block at all.
         spare = round_up(int(_WORTH_A_COMPILATION / 8 / shape.cost_per_bag), 2**30)
-        if bags:
-            roomy.append(shape._replace(bags=round_up(bags, spare, 4)))
-    return Layout(round_up(int(sizes.sum()), 512, 4), tuple(roomy))
+        if len(bags):
+            roomy.append(shape._replace(bags=round_up(len(bags), spare, 4)))
+    return Layout(room_for_rows(int(demand.sizes.sum())), tuple(roomy))
 
 
-def standard_shape(size: int, count: int, n_classes: int) -> Shape:
+def standard_shape(size: int, count: int, most_exact: int) -> Shape:
     """A shape from a fixed, coarse list. Work done only once should pad rather than compile."""
+    if count > most_exact:
+        return Shape(8, round_up(max(size, 64), 2**30), round_up(max(count, 16), 2**30), True)
     if count > 8:
         return Shape(8 if count < 14 else 1, round_up(size, 16), count)
     padded = 64 if size <= 64 else 512 if size <= 512 else round_up(size, 2**30)
-    return Shape(max(4096 // padded, 1), padded, min(5 if count <= 5 else 8, n_classes))
+    return Shape(max(4096 // padded, 1), padded, min(5 if count <= 5 else 8, most_exact))

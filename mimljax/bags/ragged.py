@@ -7,16 +7,16 @@ from typing import Any, Self, overload
 
 import numpy as np
 
-from mimljax.bags import checks
-from mimljax.bags.batching import Batch, Packed, Source, deal, members_of, pad_rows
-from mimljax.bags.layout import Layout, plan
+from mimljax.bags import checks, mapped
+from mimljax.bags.batching import Batch, Packed, Source, even_batches, pad_rows
+from mimljax.bags.layout import Demand, Layout, plan
 
 NOVEL = "novel"
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Bags:
-    """Bags of instances. Build them with `Bags.from_list` or `read_bags`.
+    """Bags of instances. Build them with `Bags.from_list`, `Bags.from_arrays` or `read_bags`.
 
     `bags[3]` is one bag's instances. A slice, a mask or a list of positions gives `Bags`.
     """
@@ -26,7 +26,7 @@ class Bags:
     offsets: np.ndarray
     """Bag b is `instances[offsets[b]:offsets[b + 1]]`."""
     _: dataclasses.KW_ONLY
-    ids: tuple[str, ...]
+    ids: Sequence[str]
     labels: np.ndarray | None = None
     """Boolean `[bags, classes]`."""
     class_names: tuple[Any, ...] = ()
@@ -78,6 +78,28 @@ class Bags:
         bags = cls(flat, offsets, ids=names, feature_names=features)
         if truth is not None:
             bags = dataclasses.replace(bags, truth=bags._flat_truth(truth))
+        return bags if labels is None else bags.with_labels(labels, class_names)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        instances: np.ndarray,
+        sizes: Any,
+        labels: Any = None,
+        *,
+        class_names: Iterable[Any] | None = None,
+    ) -> Self:
+        """Wrap one array of all the instances, bag after bag, without copying it.
+
+        It may be larger than memory: open it with `np.load(path, mmap_mode="r")`, and train in
+        minibatches. `sizes` counts each bag's instances; the rest is as in `from_list`.
+
+        >>> Bags.from_arrays(np.ones((7, 3)), [2, 5])
+        Bags(2 bags, 7 instances, 3 features, no labels)
+        """
+        instances = np.asanyarray(instances)
+        offsets = checks.offsets_of(instances, sizes)
+        bags = cls(instances, offsets, ids=mapped.Numbered(len(offsets) - 1))
         return bags if labels is None else bags.with_labels(labels, class_names)
 
     def _flat_truth(self, truth: Iterable[Iterable[Any]]) -> np.ndarray:
@@ -195,17 +217,18 @@ class Bags:
         if self.instances.dtype.kind != "f" or not self.instances.size:
             return
         limit = float(np.finfo(np.float32).max)
-        if -limit <= float(self.instances.min()) and float(self.instances.max()) <= limit:
-            return
-        flat = self.instances.reshape(len(self.instances), -1)
-        row, column = np.argwhere(~(np.abs(flat) <= np.float32(limit)))[0].tolist()
-        bag = int(np.searchsorted(self.offsets, row, side="right")) - 1
-        name = column if self.feature_names is None else self.feature_names[column]
-        value = "a missing value (NaN)" if np.isnan(flat[row, column]) else flat[row, column]
-        raise ValueError(
-            f"Bag {self.ids[bag]!r} has {value} in column {name!r}, at its instance "
-            f"{row - self.offsets[bag]}. {cure}"
-        )
+        for start, rows in mapped.stretches(self.instances):
+            if -limit <= float(rows.min()) and float(rows.max()) <= limit:
+                continue
+            flat = rows.reshape(len(rows), -1)
+            row, column = np.argwhere(~(np.abs(flat) <= np.float32(limit)))[0].tolist()
+            bag = int(np.searchsorted(self.offsets, start + row, side="right")) - 1
+            name = column if self.feature_names is None else self.feature_names[column]
+            value = "a missing value (NaN)" if np.isnan(flat[row, column]) else flat[row, column]
+            raise ValueError(
+                f"Bag {self.ids[bag]!r} has {value} in column {name!r}, at its instance "
+                f"{start + row - self.offsets[bag]}. {cure}"
+            )
 
     def checked_weights(self, weights: Any) -> np.ndarray:
         """A weight for each bag; 1 if none are given."""
@@ -218,21 +241,24 @@ class Bags:
     def _source(self, weights: Any) -> Source:
         return Source(self.offsets, self.require_labels(), self.checked_weights(weights))
 
-    def _layout(self, bound_labels: bool) -> tuple[Layout, list[np.ndarray]]:
-        def counted(sizes: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
-            counts = np.zeros_like(sizes) if labels is None or not bound_labels else labels.sum(1)
-            return np.where(counts <= sizes, counts, 0)  # An impossible bag needs no slots.
+    def _layout(
+        self, bound_labels: bool, approximate_above: int | None
+    ) -> tuple[Layout, list[np.ndarray]]:
+        def demand(sizes: np.ndarray, labels: np.ndarray | None) -> Demand:
+            return Demand.of(sizes, labels if bound_labels else None, approximate_above)
 
-        classes = self.require_labels().shape[1] if bound_labels else 0
-        counts = counted(self.sizes, self.labels)
-        if self._drawn_from is not None:
-            layout = plan(self._drawn_from[0], counted(*self._drawn_from), classes)
-        if self._drawn_from is None or not layout.holds(self.sizes, counts):
-            layout = plan(self.sizes, counts, classes)
-        return layout, members_of(layout, self.sizes, counts)
+        own = demand(self.sizes, self.labels)
+        shared = None if self._drawn_from is None else plan(demand(*self._drawn_from))
+        layout = shared if shared is not None and shared.holds(own) else plan(own)
+        return layout, layout.members(own)
 
     def batches(
-        self, batch_size: int | None = None, *, seed: int | None = None, weights: Any = None
+        self,
+        batch_size: int | None = None,
+        *,
+        seed: int | None = None,
+        weights: Any = None,
+        approximate_above: int | None = None,
     ) -> Iterator[Batch]:
         """Every bag once, in padded batches of very few shapes.
 
@@ -240,24 +266,39 @@ class Bags:
             batch_size: The most bags in a batch. By default there is one batch for each shape.
             seed: Shuffles the bags and the batches.
             weights: A weight for each bag; by default 1.
+            approximate_above: As given to `make_train_step`.
         """
         if batch_size is not None and batch_size < 1:
             raise ValueError(f"batch_size must be at least 1, not {batch_size}.")
-        source, (layout, groups) = self._source(weights), self._layout(bound_labels=True)
+        source, (layout, groups) = self._source(weights), self._layout(True, approximate_above)
         rng = None if seed is None else np.random.default_rng(seed)
         limit = batch_size or 2**31
-        for group, chosen in deal(groups, limit, rng):
-            shape = layout.shapes[group]
-            block = source.block(chosen, shape._replace(bags=min(shape.bags, limit)))
-            yield block.filled(self.instances)
+        batches = [
+            (chosen, shape._replace(bags=min(shape.bags, limit)))
+            for shape, members in zip(layout.shapes, groups, strict=True)
+            for chosen in even_batches(members, limit, rng)
+        ]
+        for number in range(len(batches)) if rng is None else rng.permutation(len(batches)):
+            yield source.block(*batches[number]).filled(self.instances)
+            mapped.release(self.instances)
 
-    def packed(self, *, weights: Any = None, bound_labels: bool = True) -> Packed:
+    def packed(
+        self,
+        *,
+        weights: Any = None,
+        bound_labels: bool = True,
+        approximate_above: int | None = None,
+    ) -> Packed:
         """All the bags as one pytree, for full-batch steps.
 
         Args:
             weights: A weight for each bag; by default 1.
             bound_labels: Group bags by their number of labels too, as `log_likelihood` needs.
+            approximate_above: As given to `make_train_step`.
         """
-        source, (layout, groups) = self._source(weights), self._layout(bound_labels)
+        source, (layout, groups) = (
+            self._source(weights),
+            self._layout(bound_labels, approximate_above),
+        )
         blocks = tuple(map(source.block, groups, layout.shapes))
         return Packed(pad_rows(self.instances, layout.rows), blocks)

@@ -101,6 +101,9 @@ class TrainFlags:
     positive_label: Annotated[
         str | None, _training("Of two labels, the one that a single instance gives a bag.")
     ] = None
+    approximate_above: Annotated[
+        int | None, _training("Approximate just the bags with more labels than this.")
+    ] = None
     impute: Annotated[bool, _training("Fill missing features with their median.", "--impute")] = (
         False
     )
@@ -136,6 +139,7 @@ class TrainFlags:
             ),
             novel=self.novel,
             positive_label=self.positive_label,
+            approximate_above=self.approximate_above,
             impute=self.impute,
             unusable="error" if self.strict else "warn",
             random_state=self.seed,

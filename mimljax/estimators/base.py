@@ -15,16 +15,17 @@ from sklearn.utils.validation import check_is_fitted, check_random_state
 from mimljax import metrics, storage
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
-from mimljax.estimators import inference
 from mimljax.estimators.features import Columns
 from mimljax.estimators.labels import LabelCoding, as_bags, names_array
-from mimljax.likelihood.bag_models import BuiltIn, LabelSet, PerClass
+from mimljax.likelihood.bag_models import BuiltIn, LabelSet, PerClass, approximating
 from mimljax.likelihood.binary import POOLINGS
+from mimljax.training import inference
 from mimljax.training.screening import (
     BagWarning,
     refuse_large_label_sets,
     refuse_same_labels,
     training_weights,
+    warn_of_approximation,
 )
 
 Progress = Callable[[float, str], None]
@@ -72,6 +73,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):  # t
     novel_weight: Any
     novel_label: Any
     positive_label: Any
+    approximate_above: int | None
     impute: bool
     unusable: str
     random_state: Any
@@ -138,7 +140,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):  # t
         if not len(bags):
             raise ValueError("There are no bags to train on.")
         coding = LabelCoding.learn(bags, y)
-        model = self._untuned_bag_model(coding.is_binary)
+        model = approximating(self._untuned_bag_model(coding.is_binary), self.approximate_above)
         if isinstance(model, PerClass):
             coding = coding.for_per_class_model(self.positive_label)
         columns = Columns.learn(bags, self.impute)
@@ -147,6 +149,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):  # t
         refuse_same_labels(bags.require_labels()[weights > 0])
         self._adopt(coding, columns, model)
         self._train(bags, weights, progress or ignore_progress)
+        inference.warn_if_unconverged(self._model, bags, self._logits)
         self._fitted = True
         return self
 
@@ -190,6 +193,8 @@ class BagClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):  # t
             )
         labelled = self._coding.encode(bags, y)
         refuse_large_label_sets(labelled, self._model)
+        warn_of_approximation(labelled, self._model)
+        inference.warn_if_unconverged(self._model, labelled, self._logits)
         return labelled
 
     def _instance_probabilities(self, bags: Bags, y: Any) -> np.ndarray:
@@ -239,7 +244,9 @@ class BagClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):  # t
     def log_likelihood(self, X: Any, y: Any = None) -> np.ndarray:
         """log p(labels | instances) of each bag. The lowest are the labels to check first."""
         bags = self._conformed(X)
-        model = LabelSet(self._model.novel) if isinstance(self._model, LabelSet) else self._model
+        model = self._model
+        if isinstance(model, LabelSet):
+            model = dataclasses.replace(model, novel_weight=1.0)
         return inference.log_likelihoods(
             model, self._logits(bags.instances), self._labelled(bags, y)
         )
@@ -275,7 +282,11 @@ class BagClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):  # t
             "settings": self._saved_settings(),
             "labels": dataclasses.asdict(self._coding),
             "columns": dataclasses.asdict(self._columns),
-            "bag_model": dataclasses.asdict(self._model),
+            "bag_model": {
+                name: value
+                for name, value in dataclasses.asdict(self._model).items()
+                if name != "safety_net"
+            },
         }
         storage.write(path, content)
 

@@ -9,10 +9,10 @@ from sklearn.utils.validation import has_fit_parameter
 
 from mimljax.bags import Bags
 from mimljax.bags.folds import assign_folds
-from mimljax.estimators import inference
 from mimljax.estimators.base import BagClassifier, Progress, check_choice, check_number
 from mimljax.estimators.features import Scaling
 from mimljax.likelihood.bag_models import BuiltIn, LabelSet
+from mimljax.training import inference
 
 # Trees give probabilities of exactly 0, which would make a bag impossible for ever.
 _SMALLEST_PROBABILITY = 1e-6
@@ -80,7 +80,7 @@ class DiscEMClassifier(BagClassifier):
     """DiscEM (Zhu et al., 2012): retrain a strong classifier on the posterior, round by round.
 
     A flexible classifier would memorise its first posterior and hand it straight back. So each
-    bag's posterior comes from a classifier that did not see that bag. The last five arguments
+    bag's posterior comes from a classifier that did not see that bag. The last six arguments
     are as in `MIMLClassifier`.
 
     Args:
@@ -114,6 +114,7 @@ class DiscEMClassifier(BagClassifier):
         novel_weight: float = 0.9,
         novel_label: Any = None,
         positive_label: Any = None,
+        approximate_above: int | None = None,
         impute: bool = False,
         unusable: str = "warn",
         random_state: Any = 0,
@@ -127,6 +128,7 @@ class DiscEMClassifier(BagClassifier):
         self.novel_weight = novel_weight
         self.novel_label = novel_label
         self.positive_label = positive_label
+        self.approximate_above = approximate_above
         self.impute = impute
         self.unusable = unusable
         self.random_state = random_state

@@ -11,10 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
 from mimljax.bags.layout import round_up
-from mimljax.estimators import inference, selection
+from mimljax.estimators import selection
 from mimljax.estimators.base import BagClassifier, Progress, check_number
 from mimljax.estimators.features import Scaling
 from mimljax.scorers import trees
+from mimljax.training import inference
 from mimljax.training.boosting import BoostResult, Rates, boost_checked
 
 _apply = jax.jit(trees.apply)
@@ -30,7 +31,8 @@ def _forest_logits(params: trees.Params, rows: np.ndarray) -> np.ndarray:
 class MILBoostClassifier(BagClassifier):
     """MIL-Boost (Viola, Platt and Zhang, 2006): boosted trees on the likelihood of bag labels.
 
-    `novel_label`, `positive_label`, `impute` and `unusable` are as in `MIMLClassifier`.
+    `novel_label`, `positive_label`, `approximate_above`, `impute` and `unusable` are as in
+    `MIMLClassifier`.
 
     Args:
         bag_model: `"noisy_or"`, `"generalised_mean"` or `"log_sum_exp"`, one for each class;
@@ -75,6 +77,7 @@ class MILBoostClassifier(BagClassifier):
         novel_weight: float = 0.9,
         novel_label: Any = None,
         positive_label: Any = None,
+        approximate_above: int | None = None,
         impute: bool = False,
         unusable: str = "warn",
         random_state: Any = 0,
@@ -93,6 +96,7 @@ class MILBoostClassifier(BagClassifier):
         self.novel_weight = novel_weight
         self.novel_label = novel_label
         self.positive_label = positive_label
+        self.approximate_above = approximate_above
         self.impute = impute
         self.unusable = unusable
         self.random_state = random_state

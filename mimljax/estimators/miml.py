@@ -48,6 +48,8 @@ class MIMLClassifier(BagClassifier):
         novel_label: The novel class's name: by default `"novel"`, or -1 among numbers.
         positive_label: With two single labels under a per-class bag model, the one that a
             single instance is enough to give a bag.
+        approximate_above: Use belief propagation for just the bags with more labels than this.
+            A warning says how many those are. By default every bag is exact.
         impute: Replace missing features with their training median, in place of an error.
         unusable: For empty and impossible bags, `"warn"` leaves them out and `"error"` raises.
         random_state: Seeds the folds, the landmarks and the MLP.
@@ -77,6 +79,7 @@ class MIMLClassifier(BagClassifier):
         tolerance: float = 1e-4,
         novel_label: Any = None,
         positive_label: Any = None,
+        approximate_above: int | None = None,
         impute: bool = False,
         unusable: str = "warn",
         random_state: Any = 0,
@@ -95,6 +98,7 @@ class MIMLClassifier(BagClassifier):
         self.tolerance = tolerance
         self.novel_label = novel_label
         self.positive_label = positive_label
+        self.approximate_above = approximate_above
         self.impute = impute
         self.unusable = unusable
         self.random_state = random_state

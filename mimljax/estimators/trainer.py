@@ -9,14 +9,15 @@ import numpy as np
 from jax import Array
 
 from mimljax.bags import Bags
-from mimljax.estimators import inference
 from mimljax.estimators.features import Scaling
 from mimljax.estimators.selection import Settings
 from mimljax.likelihood.bag_models import BuiltIn, LabelSet
 from mimljax.scorers import linear, mlp, rbf
-from mimljax.training.driver import SOLVERS, FitResult, solve
+from mimljax.training import inference
+from mimljax.training.driver import SOLVERS, FitResult
 from mimljax.training.objective import Objective, Preconditioned
-from mimljax.training.together import reweighted, solve_together
+from mimljax.training.screening import pack
+from mimljax.training.together import solve_each
 
 # A rough second derivative of one bag's loss along a feature of variance 1.
 _CURVATURE = 0.25
@@ -75,7 +76,7 @@ class Trainer:
     """Train the folds under `vmap`, which pays where the matrix products dominate."""
 
     def __post_init__(self) -> None:
-        self._packed = self.bags.packed(bound_labels=self.model.bounds_labels)
+        self._packed = pack(self.bags, self.model)
         self._real = np.flatnonzero(self.weights[self.bags.bag_of_instance] > 0)
         self._recent: dict[tuple[str, float], _Inputs] = {}
 
@@ -107,7 +108,7 @@ class Trainer:
 
     def bag_model(self, settings: Settings) -> BuiltIn:
         if isinstance(self.model, LabelSet):
-            return LabelSet(self.model.novel, settings.novel_weight)
+            return dataclasses.replace(self.model, novel_weight=settings.novel_weight)
         return self.model
 
     def _initial_layers(self, n_features: int) -> mlp.Params:
@@ -144,17 +145,10 @@ class Trainer:
         objective, start, to_layers = self._problem(settings)
         data = self._packed._replace(instances=self._inputs(settings).rows)
         solver, stopping = SOLVERS[self.solver], (self.max_steps, self.tolerance)
-        if self.together and len(weightings) > 1:
-            results = solve_together(
-                solver, objective, jax.device_put(data), weightings, start, *stopping
-            )
-        else:
-            results = [
-                solve(
-                    solver, objective, jax.device_put(reweighted(data, weights)), start, *stopping
-                )
-                for weights in weightings
-            ]
+        together, starts = self.together and len(weightings) > 1, [start] * len(weightings)
+        results = solve_each(
+            solver, objective, data, weightings, starts, *stopping, together=together
+        )
         return [result._replace(params=to_layers(result.params)) for result in results]
 
     def held_out_probabilities(self, settings: Settings) -> np.ndarray:

@@ -14,6 +14,8 @@ _ESTIMATORS: dict[str, type[BagClassifier]] = {
 def load(path: storage.StrPath) -> BagClassifier:
     """Read a model that `save` wrote. This runs no code from the file."""
     content = storage.read(path)
+    if "checkpoint" in content:
+        raise ValueError(f"{path}: this is a checkpoint. Resume it with fit(..., checkpoint=path).")
     try:
         return _ESTIMATORS[content["estimator"]]._restore(content)
     except (AttributeError, KeyError, TypeError, ValueError) as error:

@@ -6,8 +6,9 @@ Training and the estimators use these, so that a new `novel_weight` compiles not
 import dataclasses
 import functools
 import inspect
+import numbers
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +19,7 @@ from jax.typing import ArrayLike
 from mimljax.likelihood import binary, label_set
 
 STATIC = {"static": True}
+_THRESHOLDS = {"exact": None, "bp": -1}
 
 
 @jax.tree_util.register_dataclass
@@ -27,16 +29,34 @@ class LabelSet:
 
     novel: bool = dataclasses.field(default=True, metadata=STATIC)
     novel_weight: ArrayLike = 1.0
+    approximate_above: int | None = dataclasses.field(default=None, metadata=STATIC)
+    """Batches whose bound on labels is above this use belief propagation."""
+    safety_net: bool = dataclasses.field(default=True, metadata=STATIC)
+    """The log-space solver is slow to compile. Without it, the bags that need it are NaN."""
     bounds_labels: ClassVar[bool] = True
 
-    def _options(self, max_labels: int) -> dict[str, Any]:
-        return {"novel": self.novel, "novel_weight": self.novel_weight, "max_labels": max_labels}
+    def _solve(self, solver: Any, logits: Array, labels: Array, mask: Array, bound: int) -> Array:
+        is_exact = self.approximate_above is None or bound <= self.approximate_above
+        options = self.novel, self.novel_weight, bound, "exact" if is_exact else "bp"
+        return label_set.check_and_run(
+            solver, None, logits, labels, mask, *options, self.safety_net
+        )
+
+    def converged(self, logits: Array, labels: Array, mask: Array, max_labels: int) -> Array:
+        return label_set.bp_converged(
+            logits,
+            labels,
+            mask,
+            novel=self.novel,
+            novel_weight=self.novel_weight,
+            max_labels=max_labels,
+        )
 
     def log_likelihood(self, logits: Array, labels: Array, mask: Array, max_labels: int) -> Array:
-        return label_set.log_likelihood(logits, labels, mask, **self._options(max_labels))
+        return self._solve(label_set.solve_value, logits, labels, mask, max_labels)
 
     def posterior(self, logits: Array, labels: Array, mask: Array, max_labels: int) -> Array:
-        return label_set.posterior(logits, labels, mask, **self._options(max_labels))
+        return self._solve(label_set.solve_posterior, logits, labels, mask, max_labels)
 
     def bag_probabilities(self, logits: Array, mask: Array) -> Array:
         return label_set.label_probabilities(logits, mask, novel=self.novel)
@@ -74,6 +94,7 @@ class PerClass:
     sharpness: ArrayLike = 5.0
     bounds_labels: ClassVar[bool] = False
     novel: ClassVar[bool] = False
+    approximate_above: ClassVar[None] = None
 
     def _odds(self, logits: Array, mask: Array) -> binary.Odds:
         return binary.class_odds(self.pooling, logits, mask, self.sharpness)
@@ -120,6 +141,7 @@ class Custom:
     """A user's function. If it takes `max_labels`, it is given each batch's bound."""
 
     function: Callable[..., Array] = dataclasses.field(metadata=STATIC)
+    approximate_above: ClassVar[None] = None
 
     @property
     def bounds_labels(self) -> bool:
@@ -142,18 +164,36 @@ class Custom:
 
 BuiltIn = LabelSet | PerClass
 BagModel = LabelSet | PerClass | Custom
+Model = TypeVar("Model", bound=BagModel)
 
 
-def as_bag_model(function: Callable[..., Array] | None) -> BagModel:
+def with_safety_net(model: Model, wanted: bool) -> Model:
+    return dataclasses.replace(model, safety_net=wanted) if isinstance(model, LabelSet) else model
+
+
+def approximating(model: Model, approximate_above: int | None) -> Model:
+    if approximate_above is None:
+        return model
+    if not isinstance(approximate_above, numbers.Integral) or approximate_above < 0:
+        raise ValueError(
+            f"approximate_above must be a whole number of at least 0, not {approximate_above!r}."
+        )
+    if not isinstance(model, LabelSet):
+        raise ValueError("approximate_above is for the label-set bag model only. Leave it out.")
+    return dataclasses.replace(model, approximate_above=int(approximate_above))
+
+
+def as_bag_model(
+    function: Callable[..., Array] | None, approximate_above: int | None = None
+) -> BagModel:
     """Recognise our own functions, whose impossible bags and posterior are known."""
-    if function is None or function is label_set.log_likelihood:
-        return LabelSet()
-    if (
-        isinstance(function, functools.partial)
-        and function.func is label_set.log_likelihood
-        and not function.args
-    ):
-        options = function.keywords
-        if options.get("method", "exact") == "exact":
-            return LabelSet(options.get("novel", True), options.get("novel_weight", 1.0))
-    return Custom(function)
+    bare, options = function or label_set.log_likelihood, {}
+    if isinstance(bare, functools.partial) and not bare.args:
+        bare, options = bare.func, bare.keywords
+    method = options.get("method", "exact")
+    if function is not None and (bare is not label_set.log_likelihood or method not in _THRESHOLDS):
+        return approximating(Custom(function), approximate_above)
+    model = LabelSet(
+        options.get("novel", True), options.get("novel_weight", 1.0), _THRESHOLDS[method]
+    )
+    return approximating(model, approximate_above)

@@ -69,11 +69,12 @@ def refuse_large_label_set(count: int, size: int, holder: str = "A bag") -> None
             f"{holder} has {count} labels. Exact inference would visit 2^{count} subsets for each "
             f"of its {size} instances ({size * 2**count / 2**28:,.1f} GiB in float32), and stops "
             f"at {MAX_EXACT_LABELS} labels. Ask for belief propagation, which is approximate, "
-            'with method="bp", or use the per-class noisy-OR bag model.'
+            'with method="bp" (in training, approximate_above=12 or --approximate-above 12), or '
+            "use the per-class noisy-OR bag model."
         )
 
 
-def label_bound(labels: Array | np.ndarray, size: int, max_labels: int | None) -> int:
+def label_bound(labels: Array | np.ndarray, size: int, max_labels: int | None, exact: bool) -> int:
     """How many label slots the recursion needs. A bag cannot have more labels than instances."""
     useful = min(labels.shape[-1], size)
     if max_labels is not None and not (
@@ -94,7 +95,7 @@ def label_bound(labels: Array | np.ndarray, size: int, max_labels: int | None) -
                 f"max_labels is {max_labels}. Raise max_labels, or leave it out."
             )
     elif max_labels is None:
-        if useful > _MAX_ASSUMED_LABELS:
+        if exact and useful > _MAX_ASSUMED_LABELS:
             raise ValueError(
                 f"labels is traced, so its largest label set cannot be read, and allowing for "
                 f"{useful} labels would cost 2^{useful} for every bag. Pass max_labels, the most "
@@ -102,7 +103,8 @@ def label_bound(labels: Array | np.ndarray, size: int, max_labels: int | None) -
             )
         max_labels = useful
     bound = min(int(max_labels), useful)
-    refuse_large_label_set(bound, size)
+    if exact:
+        refuse_large_label_set(bound, size)
     return bound
 
 

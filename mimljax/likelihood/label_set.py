@@ -6,13 +6,14 @@ of those labels, without the novel class.
 
 import functools
 from collections.abc import Callable
+from typing import cast
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from mimljax.likelihood import decoding, exact, logmath
+from mimljax.likelihood import decoding, logmath, propagation, transforms
 from mimljax.likelihood.inputs import (
     Problem,
     as_float,
@@ -21,45 +22,50 @@ from mimljax.likelihood.inputs import (
     flat_problem,
     label_bound,
 )
+from mimljax.likelihood.transforms import Method
 
-_Solver = Callable[[Array | None, Problem, int], Array]
-
-
-def _value(_: Array | None, problem: Problem, max_labels: int) -> Array:
-    return exact.value(problem, max_labels)
+_Solver = Callable[[Array | None, Problem, Method], Array]
 
 
-def _posterior(_: Array | None, problem: Problem, max_labels: int) -> Array:
-    return exact.infer(problem, max_labels).posterior
+def solve_value(_: Array | None, problem: Problem, method: Method) -> Array:
+    return transforms.value(problem, method)
 
 
-def _best(_: Array | None, problem: Problem, max_labels: int) -> Array:
-    return decoding.best(lax.stop_gradient(problem), max_labels)
+def solve_posterior(_: Array | None, problem: Problem, method: Method) -> Array:
+    return cast(Array, transforms.infer(problem, method).posterior)
 
 
-def _sample(key: Array | None, problem: Problem, max_labels: int) -> Array:
+def _converged(_: Array | None, problem: Problem, method: Method) -> Array:
+    return propagation.infer(lax.stop_gradient(problem), method.max_labels)[1]
+
+
+def _best(_: Array | None, problem: Problem, method: Method) -> Array:
+    return decoding.best(lax.stop_gradient(problem), method.max_labels)
+
+
+def _sample(key: Array | None, problem: Problem, method: Method) -> Array:
     if key is None:
         raise TypeError("sample_labels needs a random key, such as jax.random.key(0).")
-    return decoding.sample(key, lax.stop_gradient(problem), max_labels)
+    return decoding.sample(key, lax.stop_gradient(problem), method.max_labels)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _run(
     solver: _Solver,
-    max_labels: int,
+    method: Method,
     key: Array | None,
     logits: Array,
     labels: Array,
     mask: Array,
     novel_weight: Array,
 ) -> Array:
-    result = solver(key, flat_problem(logits, labels, mask, novel_weight), max_labels)
+    result = solver(key, flat_problem(logits, labels, mask, novel_weight), method)
     if result.ndim > 1:
         result = result[:, : logits.shape[-2]]
     return result.reshape(labels.shape[:-1] + result.shape[1:])
 
 
-def _check_and_run(
+def check_and_run(
     solver: _Solver,
     key: Array | None,
     logits: ArrayLike,
@@ -69,12 +75,18 @@ def _check_and_run(
     novel_weight: ArrayLike,
     max_labels: int | None,
     method: str,
+    safety_net: bool = True,
 ) -> Array:
-    if method != "exact":
-        raise ValueError(f'method must be "exact", not {method!r}.')
+    if method not in ("exact", "bp"):
+        raise ValueError(f'method must be "exact" or "bp", not {method!r}.')
+    if method == "bp" and solver in (_best, _sample):
+        raise ValueError(
+            'method="bp" gives no joint assignments. Use posterior(..., method="bp") for each '
+            "instance's probabilities."
+        )
     inputs = checked_inputs(logits, labels, mask, novel, novel_weight)
-    bound = label_bound(inputs[1], inputs[0].shape[-2], max_labels)
-    result: Array = _run(solver, bound, key, *inputs)
+    bound = label_bound(inputs[1], inputs[0].shape[-2], max_labels, exact=method == "exact")
+    result: Array = _run(solver, Method(bound, method == "bp", safety_net), key, *inputs)
     return result
 
 
@@ -100,7 +112,8 @@ def log_likelihood(
             training objective, not a probability.
         max_labels: A static bound on the size of label sets. Every bag costs 2^max_labels.
             It is read from `labels` unless they are traced.
-        method: `"exact"`.
+        method: `"exact"`, for up to 20 labels; or `"bp"` for belief propagation, which is
+            approximate and costs only max_labels for each instance. See `bp_converged`.
 
     Returns:
         `[...]`: -inf for an impossible bag, and NaN for one with more than `max_labels` labels.
@@ -109,8 +122,8 @@ def log_likelihood(
     >>> print(f"{jnp.exp(log_likelihood(logits, jnp.array([True]))):.2f}")
     0.75
     """
-    return _check_and_run(
-        _value, None, logits, labels, mask, novel, novel_weight, max_labels, method
+    return check_and_run(
+        solve_value, None, logits, labels, mask, novel, novel_weight, max_labels, method
     )
 
 
@@ -131,8 +144,23 @@ def posterior(
     >>> print(f"{posterior(jnp.zeros((2, 2)), jnp.array([True]))[0, 1]:.3f}")
     0.667
     """
-    return _check_and_run(
-        _posterior, None, logits, labels, mask, novel, novel_weight, max_labels, method
+    return check_and_run(
+        solve_posterior, None, logits, labels, mask, novel, novel_weight, max_labels, method
+    )
+
+
+def bp_converged(
+    logits: ArrayLike,
+    labels: ArrayLike,
+    mask: ArrayLike | None = None,
+    *,
+    novel: bool = True,
+    novel_weight: ArrayLike = 1.0,
+    max_labels: int | None = None,
+) -> Array:
+    """For each bag, whether `method="bp"` reaches a fixed point on these arguments: `[...]`."""
+    return check_and_run(
+        _converged, None, logits, labels, mask, novel, novel_weight, max_labels, "bp"
     )
 
 
@@ -151,9 +179,7 @@ def most_likely_labels(
     Takes the arguments of `log_likelihood`. Padded rows get -1, and the instances of a bag
     whose likelihood is not finite get -2.
     """
-    return _check_and_run(
-        _best, None, logits, labels, mask, novel, novel_weight, max_labels, method
-    )
+    return check_and_run(_best, None, logits, labels, mask, novel, novel_weight, max_labels, method)
 
 
 def sample_labels(
@@ -168,25 +194,15 @@ def sample_labels(
     method: str = "exact",
 ) -> Array:
     """One exact draw from the joint posterior, in the form of `most_likely_labels`."""
-    return _check_and_run(
+    return check_and_run(
         _sample, key, logits, labels, mask, novel, novel_weight, max_labels, method
     )
-
-
-def _logsumexp_of_others(logits: Array) -> Array:
-    """For each column, the log of the summed weight of all the other columns."""
-    is_peak = jnp.arange(logits.shape[-1]) == jnp.argmax(logits, -1, keepdims=True)
-    everything = logmath.logsumexp(logits, -1)[..., None]
-    # Subtraction is safe for every column but the largest, whose rest may be tiny.
-    minor = everything + jnp.log1p(-jnp.where(is_peak, 0, logmath.softmax(logits, -1)))
-    major = logmath.logsumexp(jnp.where(is_peak, -jnp.inf, logits), -1)[..., None]
-    return jnp.where(is_peak, major, minor)
 
 
 @functools.partial(jax.jit, static_argnums=2)
 def _label_probabilities(logits: Array, mask: Array, novel: bool) -> Array:
     logits = jnp.where(mask[..., None], logits, 0)
-    log_miss = logmath.log_share(_logsumexp_of_others(logits), logits)
+    log_miss = logmath.log_share(logmath.logsumexp_of_others(logits, -1), logits)
     undefined = (logits == -jnp.inf).all(-1, keepdims=True)
     log_absent = jnp.where(mask[..., None], jnp.where(undefined, jnp.nan, log_miss), 0).sum(-2)
     return 0 - jnp.expm1(log_absent[..., int(novel) :])

@@ -9,19 +9,21 @@ R as it is, or takes a label c from it:
     before_i(R) = p(instances ..i-1 leave exactly R)
     before_{i+1}(R) = stay_i(R) before_i(R) + sum_{c not in R} q_ic before_i(R + c)
 
-with stay_i(R) = 1 - sum_{c in R} q_ic. The cover is after_0(L), and the posterior of slot j is
-proportional to q_ij sum_R before_i(R) after_{i+1}(R - j).
+with stay_i(R) = 1 - sum_{c in R} q_ic. The cover is before_n(empty) = after_0(L), and the
+posterior of slot j is proportional to q_ij sum_R before_i(R) after_{i+1}(R - j).
 """
+
+import functools
 
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from mimljax.likelihood import logmath
+from mimljax.likelihood import logmath, sweeps
+from mimljax.likelihood.slots import Cover
+from mimljax.likelihood.sweeps import Running
 
 Table = Float[Array, "subsets bags"]
-Running = tuple[Table, Table]
-"""A table, and what rounding has lost from it."""
 
 
 def subset_tables(slots: int) -> tuple[Bool[Array, "slots subsets 1"], Int[Array, "slots subsets"]]:
@@ -35,6 +37,11 @@ def certain(subset: Int[Array, " bags"], log_q: Float[Array, "slots n bags"]) ->
     """The log table with all its weight on one subset."""
     subsets = jnp.arange(2 ** (len(log_q) - 1), dtype=subset.dtype)
     return jnp.where(subsets[:, None] == subset, 0, -jnp.inf).astype(log_q.dtype)
+
+
+def _certain_of(subset: Int[Array, " bags"], log_q: Float[Array, "slots n bags"]) -> Running:
+    table = certain(subset, log_q)
+    return table, jnp.zeros_like(table)
 
 
 def without_each_slot(table: Table, slots: int) -> Float[Array, "slots subsets bags"]:
@@ -63,30 +70,30 @@ def _advance(running: Running, log_q: Float[Array, "slots bags"], backwards: boo
     return jnp.where(small, nudged, afresh), jnp.where(small, lost, 0)
 
 
-def backward(
-    log_q: Float[Array, "slots n bags"], needed: Int[Array, " bags"]
+def after_each(
+    log_q: Float[Array, "slots n bags"], count: Int[Array, " bags"]
 ) -> tuple[Float[Array, " bags"], Float[Array, "n subsets bags"]]:
     """The log cover, and log after_{i+1} for every instance i."""
 
     def step(running: Running, row: Array) -> tuple[Running, Table]:
         return _advance(running, row, backwards=True), running[0]
 
-    end = certain(jnp.zeros_like(needed), log_q)
-    (start, _), after = lax.scan(
-        step, (end, jnp.zeros_like(end)), log_q.swapaxes(0, 1), reverse=True
-    )
-    return jnp.take_along_axis(start, needed[None], 0)[0], after
+    end = _certain_of(jnp.zeros_like(count), log_q)
+    (start, _), after = lax.scan(step, end, log_q.swapaxes(0, 1), reverse=True)
+    return jnp.take_along_axis(start, (1 << count[None]) - 1, 0)[0], after
 
 
-def cover_and_posterior(
-    log_q: Float[Array, "slots n bags"], needed: Int[Array, " bags"]
-) -> tuple[Float[Array, " bags"], Float[Array, "slots n bags"]]:
-    def step(running: Running, inputs: tuple[Array, Table]) -> tuple[Running, Array]:
-        row, after = inputs
-        others_cover = logmath.logsumexp(running[0] + without_each_slot(after, len(row)), 1)
-        return _advance(running, row, backwards=False), logmath.softmax(row + others_cover, 0)
+def cover(
+    log_q: Float[Array, "slots n bags"], count: Int[Array, " bags"], with_posterior: bool
+) -> Cover:
+    def others_cover(before: Table, after: Table, row: Array) -> Array:
+        return logmath.logsumexp(before[None] + without_each_slot(after, len(row)), 1)
 
-    log_cover, after = backward(log_q, needed)
-    start = certain(needed, log_q)
-    _, posterior = lax.scan(step, (start, jnp.zeros_like(start)), (log_q.swapaxes(0, 1), after))
-    return log_cover, posterior.swapaxes(0, 1)
+    rows, start = log_q.swapaxes(0, 1), _certain_of((1 << count) - 1, log_q)
+    there, back = (functools.partial(_advance, backwards=way) for way in (False, True))
+    certified = jnp.ones_like(count, bool)
+    if not with_posterior:
+        return Cover(sweeps.sweep(there, start, rows)[0][0], None, certified)
+    after = _certain_of(jnp.zeros_like(count), log_q)
+    end, _, others = sweeps.there_and_back(rows, start, there, lambda _: after, back, others_cover)
+    return Cover(end[0][0], logmath.softmax(log_q + others.swapaxes(0, 1), 0), certified)

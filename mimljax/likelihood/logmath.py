@@ -1,12 +1,14 @@
 """Sums that keep their digits, and whose derivatives stay finite where a term is log 0."""
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-LONGEST_UNROLLED = 32
+IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+_LONGEST_UNROLLED = 32
 # Below this, two terms of a series in e^x are exact in float64.
 _SERIES_BELOW = -18.0
 
@@ -44,6 +46,17 @@ def softmax(x: Array, axis: int) -> Array:
     return weights / jnp.where(total == 0, 1, total)
 
 
+def logsumexp_of_others(x: Array, axis: int) -> Array:
+    """For each entry, the log of the summed weight of all the others along the axis."""
+    positions = lax.broadcasted_iota(jnp.int32, x.shape, axis % x.ndim)
+    is_peak = positions == jnp.argmax(x, axis, keepdims=True).astype(jnp.int32)
+    everything = jnp.expand_dims(logsumexp(x, axis), axis)
+    # Subtraction is safe for every entry but the largest, whose rest may be tiny.
+    minor = everything + jnp.log1p(-jnp.where(is_peak, 0, softmax(x, axis)))
+    major = jnp.expand_dims(logsumexp(jnp.where(is_peak, -jnp.inf, x), axis), axis)
+    return jnp.where(is_peak, major, minor)
+
+
 def log_share(log_part: Array, log_rest: Array) -> Array:
     """log(part / (part + rest)), which keeps its digits when the rest is tiny."""
     no_part, no_rest = log_part == -jnp.inf, log_rest == -jnp.inf
@@ -60,11 +73,7 @@ def compensated_add(total: Array, lost: Array, change: Array) -> tuple[Array, Ar
 
 def leading_sum(x: Array) -> Array:
     """The sum over axis 0. Written out, a short one fuses with its neighbours."""
-    return functools.reduce(jnp.add, list(x)) if len(x) <= LONGEST_UNROLLED else x.sum(0)
-
-
-def leading_max(x: Array) -> Array:
-    return functools.reduce(jnp.maximum, list(x)) if len(x) <= LONGEST_UNROLLED else x.max(0)
+    return functools.reduce(jnp.add, list(x)) if len(x) <= _LONGEST_UNROLLED else x.sum(0)
 
 
 def log_softplus(x: Array) -> Array:

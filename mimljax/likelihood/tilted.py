@@ -6,15 +6,17 @@ result by less than tiny / min_c t_c, where tiny is the smallest normal number, 
 above that is unharmed.
 """
 
-from collections.abc import Callable
+import functools
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
-from jaxtyping import Bool, Float, Int
+from jax import Array
+from jaxtyping import Float, Int
 
-from mimljax.likelihood import logmath
+from mimljax.likelihood import logmath, pieces, sweeps
+from mimljax.likelihood.slots import Cover
+from mimljax.likelihood.sweeps import Running
 
 Table = Float[Array, "subsets bags"]
 
@@ -22,12 +24,6 @@ Table = Float[Array, "subsets bags"]
 _LONGEST_UNCOMPENSATED = 1024
 # Constant index tables run faster, but larger ones would swell the compiled program.
 _LARGEST_CONSTANT_TABLE = 2**15
-
-
-class Cover(NamedTuple):
-    log_cover: Float[Array, " bags"]
-    posterior: Float[Array, "slots n bags"] | None
-    certified: Bool[Array, " bags"]
 
 
 class _Row(NamedTuple):
@@ -48,38 +44,19 @@ def _change(table: Table, row: _Row, backwards: bool) -> Table:
     leave = arrive = jnp.zeros((), table.dtype)
     for c, (q, first) in enumerate(zip(row.q, row.first, strict=True)):
         holds = ((subsets >> c) & 1).astype(table.dtype)[:, None]
-        toggled = table.at[subsets ^ (1 << c)].get(
-            mode="promise_in_bounds", wrap_negative_indices=False
-        )
+        toggled = table.at[subsets ^ (1 << c)].get(**logmath.IN_BOUNDS)
         leave += holds * q
         arrive += (holds if backwards else 1 - holds) * first * toggled
     return arrive - leave * table
 
 
-def _sweep(
-    start: Table,
-    rows: _Row,
-    read: Callable[..., Array],
-    *extras: Array,
-    backwards: bool,
-) -> tuple[Table, Array]:
-    """Pass the table through every instance, and `read` it just before each."""
-
-    def step(
-        running: tuple[Table, Table | None], inputs: tuple[_Row, tuple[Array, ...]]
-    ) -> tuple[tuple[Table, Table | None], Array]:
-        (table, lost), (row, extra) = running, inputs
-        change = _change(table, row, backwards)
-        if lost is None:
-            return (table + change, None), read(table, *extra)
-        return logmath.compensated_add(table, lost, change), read(table, *extra)
-
-    lost = jnp.zeros_like(start) if len(rows.q[0]) > _LONGEST_UNCOMPENSATED else None
-    (end, _), readings = lax.scan(step, (start, lost), (rows, extras), reverse=backwards)
-    return end, readings
+def _advance(running: Running, row: _Row, backwards: bool) -> Running:
+    table, lost = running
+    change = _change(table, row, backwards)
+    return (table + change, None) if lost is None else logmath.compensated_add(table, lost, change)
 
 
-def _others_cover(before: Table, after: Table) -> Float[Array, "sums bags"]:
+def _others_cover(before: Table, after: Table, _: _Row) -> Float[Array, "sums bags"]:
     """Sums of before x after: over all subsets, those that lack each label, and taking each."""
     k, bags = len(before).bit_length() - 1, before.shape[1]
     bits = np.append(0, 1 << np.arange(k)).astype(np.int32)
@@ -102,24 +79,37 @@ def smallest_certified(n: int, k: int, dtype: np.dtype) -> float:
 
 
 def cover(
-    q: Float[Array, "slots n bags"], needed: Int[Array, " bags"], with_posterior: bool
+    q: Float[Array, "slots n bags"], count: Int[Array, " bags"], with_posterior: bool
 ) -> Cover:
-    k, n = len(q) - 1, q.shape[1]
-    is_needed = (needed >> jnp.arange(k, dtype=needed.dtype)[:, None]) & 1 == 1
-    tilt = jnp.where(is_needed, jnp.clip(q[1:].sum(1), jnp.finfo(q.dtype).tiny, 1), 1)
-    first = q[1:] / tilt[:, None]
-    rows = _Row(list(q[1:]), list(first))
+    k, (n, bags) = len(q) - 1, q.shape[1:]
+    is_used = jnp.arange(k, dtype=count.dtype)[:, None] < count[None]
+    tilt = jnp.where(is_used, jnp.clip(q[1:].sum(1), jnp.finfo(q.dtype).tiny, 1), 1)
+    first, n_pieces = q[1:] / tilt[:, None], pieces.how_many(n, k)
+    rows = _Row(list(pieces.split(q[1:], n_pieces)), list(pieces.split(first, n_pieces)))
 
-    subsets = jnp.arange(2**k, dtype=needed.dtype)[:, None]
-    end = (subsets == jnp.zeros_like(needed)).astype(q.dtype)
-    start, after = _sweep(end, rows, lambda table: table, backwards=True)
-    tilted_cover = jnp.take_along_axis(start, needed[None], 0)[0]
-    log_cover = jnp.log(tilted_cover) + jnp.log(tilt).sum(0)
+    def certain(subset: Array) -> Table:
+        subsets = jnp.arange(2**k, dtype=subset.dtype)[:, None]
+        return (subsets == jnp.tile(subset, n_pieces)[None]).astype(q.dtype)
+
+    def running(table: Table) -> Running:
+        return table, jnp.zeros_like(table) if n > _LONGEST_UNCOMPENSATED else None
+
+    def turn(end: Running) -> Running:
+        if n_pieces == 1:
+            return running(certain(jnp.zeros_like(count)))
+        leaves, untouched = (table.reshape(-1, n_pieces, bags) for table in (end[0], start[0]))
+        return running(pieces.others_cover(leaves, untouched, tilt).reshape(end[0].shape))
+
+    start, posterior = running(certain((1 << count) - 1)), None
+    there, back = (functools.partial(_advance, backwards=way) for way in (False, True))
+    if with_posterior:
+        end, after, sums = sweeps.there_and_back(rows, start, there, turn, back, _others_cover)
+        sums = sums.swapaxes(0, 1).reshape(2 * k + 1, len(sums) * n_pieces, bags)[:, :n]
+        joint = q * sums[: k + 1] + jnp.pad(first * sums[k + 1 :], ((1, 0), (0, 0), (0, 0)))
+        posterior = joint / logmath.leading_sum(joint)[None]
+    else:
+        end = sweeps.sweep(there, start, rows)
+        after = turn(end)
+    tilted_cover = end[0][0] if n_pieces == 1 else (end[0] * after[0]).sum(0)[:bags]
     certified = tilted_cover * tilt.min(0) > smallest_certified(n, k, q.dtype)
-    if not with_posterior:
-        return Cover(log_cover, None, certified)
-
-    start = (subsets == needed).astype(q.dtype)
-    sums = _sweep(start, rows, _others_cover, after, backwards=False)[1].swapaxes(0, 1)
-    joint = q * sums[: k + 1] + jnp.pad(first * sums[k + 1 :], ((1, 0), (0, 0), (0, 0)))
-    return Cover(log_cover, joint / logmath.leading_sum(joint), certified)
+    return Cover(jnp.log(tilted_cover) + jnp.log(tilt).sum(0), posterior, certified)

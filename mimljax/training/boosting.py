@@ -13,9 +13,9 @@ from mimljax.bags import Bags, Packed
 from mimljax.bags.layout import round_up
 from mimljax.likelihood.bag_models import BagModel, Custom, as_bag_model
 from mimljax.scorers import trees
-from mimljax.training.driver import check_loss
 from mimljax.training.objective import log_likelihoods, padded_logits, weighted_mean
-from mimljax.training.screening import training_weights
+from mimljax.training.passes import check_loss
+from mimljax.training.screening import pack, training_weights
 from mimljax.training.together import reweighted, stack_weightings
 from mimljax.training.tree_growing import grow
 
@@ -103,7 +103,7 @@ def _round(
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _boost(
+def run_rounds(
     schedule: Schedule, model: BagModel, rates: Rates, data: _Data, bias: Array, key: Array
 ) -> _Progress:
     bins, has_folds = data.packed.instances, len(data.weights) > 1
@@ -141,6 +141,16 @@ def _boost(
     return lax.while_loop(unfinished, one_round, start)
 
 
+def binned(
+    bags: Bags, model: BagModel, weights: np.ndarray, held_out: Sequence[np.ndarray]
+) -> _Data:
+    packed, used = pack(bags, model), bags.instances[weights[bags.bag_of_instance] > 0]
+    edges = trees.bin_edges(used)
+    weightings = [weights, *(np.where(fold, 0, weights) for fold in held_out)]
+    parts: Any = edges, used.max(0) > used.min(0), stack_weightings(packed, weightings)
+    return _Data(packed._replace(instances=trees.to_bins(packed.instances, edges)), *parts)
+
+
 def boost_checked(
     bags: Bags,
     model: BagModel,
@@ -155,22 +165,12 @@ def boost_checked(
     rates: Rates,
 ) -> BoostResult:
     """`boost`, for bags that have been screened."""
-    packed = bags.packed(bound_labels=model.bounds_labels)
-    used = bags.instances[weights[bags.bag_of_instance] > 0]
-    edges, varies = trees.bin_edges(used), used.max(0) > used.min(0)
+    data = binned(bags, model, weights, held_out)
+    varies = data.varies
     offered = min(round_up(max(int(np.ceil(feature_share * varies.sum())), 8), 8, 4), len(varies))
-    weightings = stack_weightings(
-        packed, [weights, *(np.where(fold, 0, weights) for fold in held_out)]
-    )
-    data: Any = (
-        packed._replace(instances=trees.to_bins(packed.instances, edges)),
-        edges,
-        varies,
-        weightings,
-    )
     start: Any = np.asarray(bias, np.float32)
     end = jax.device_get(
-        _boost(Schedule(n_rounds, depth, offered), model, rates, _Data(*data), start, key)
+        run_rounds(Schedule(n_rounds, depth, offered), model, rates, data, start, key)
     )
     check_loss(float(end.history[0]), 1)
     kept = int(np.flatnonzero(end.held_out <= _AS_GOOD_AS_THE_BEST * end.held_out.min())[-1]) + 1
@@ -198,12 +198,13 @@ def boost(
     feature_share: float = 0.1,
     damping: float = 5.0,
     patience: int = 150,
+    approximate_above: int | None = None,
     unusable: str = "warn",
 ) -> BoostResult:
     """Boost trees on the gradient of any bag model. `scorers.trees.apply` gives their logits.
 
-    `bag_model`, `weights` and `unusable` are as in `fit`, and the settings from `n_rounds` to
-    `patience` as in `MILBoostClassifier`.
+    `bag_model`, `weights`, `approximate_above` and `unusable` are as in `fit`, and the settings
+    from `n_rounds` to `patience` as in `MILBoostClassifier`.
 
     Args:
         bags: Labelled bags of feature vectors.
@@ -212,7 +213,7 @@ def boost(
         held_out: Boolean masks over the bags. Each trains a model beside the main one without
             those bags, and their error decides how many rounds are kept.
     """
-    model = as_bag_model(bag_model)
+    model = as_bag_model(bag_model, approximate_above)
     bags.check_finite()
     folds = [np.asarray(fold, bool) for fold in held_out]
     for fold in folds:

@@ -11,7 +11,7 @@ from mimljax.bags import Packed
 from mimljax.likelihood.bag_models import LabelSet
 from mimljax.training.lbfgs import SUFFICIENT_DECREASE
 from mimljax.training.loop import Move, State
-from mimljax.training.objective import Objective, Params, padded_logits, weighted_mean
+from mimljax.training.objective import Objective, Params, counted, padded_logits, weighted_mean
 
 _SMALLEST_STEP = 1e-12
 
@@ -30,19 +30,20 @@ class GeneralisedEM:
             raise ValueError('solver="em" is for the label-set bag model. Use solver="lbfgs".')
         logits = objective.apply(state.params, data.instances)
         posteriors = [
-            model.posterior(
-                padded_logits(logits, block), block.labels, block.mask, block.max_labels
-            )
-            for block in data.blocks
+            model.posterior(padded_logits(logits, block), *counted(block)) for block in data.blocks
         ]
 
         def surrogate(params: Params) -> Array:
             log_prior = jax.nn.log_softmax(objective.apply(params, data.instances))
             expected = [
-                jnp.where(posterior > 0, posterior * padded_logits(log_prior, block), 0).sum((1, 2))
+                jnp.where(posterior == 0, 0, posterior * padded_logits(log_prior, block)).sum(
+                    (1, 2)
+                )
                 for posterior, block in zip(posteriors, data.blocks, strict=True)
             ]
-            return objective.penalty_term(params) - weighted_mean(expected, data.blocks)
+            return objective.penalty_term(params) - weighted_mean(
+                expected, data.blocks, objective.axis
+            )
 
         current, gradient = jax.value_and_grad(surrogate)(state.params)
         decrease = SUFFICIENT_DECREASE * optax.tree.vdot(gradient, gradient)

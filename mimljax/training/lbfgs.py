@@ -67,4 +67,5 @@ class LBFGS:
             loss=jnp.where(accepted, loss, state.loss),
             memory=optax.tree.where(accepted, forward, back),
             searching=~accepted & ~below_rounding,
+            unsolved=jnp.isnan(loss),
         )

@@ -23,10 +23,12 @@ class Solver(Protocol):
 
 class Move(NamedTuple):
     params: Params
-    loss: Array
+    loss: Array | float
     memory: Any
     searching: Array | bool = False
     """A line search is under way, so an unchanged loss is no sign of convergence."""
+    unsolved: Array | bool = False
+    """The step was rejected because its loss was NaN."""
 
 
 class State(NamedTuple):
@@ -37,6 +39,8 @@ class State(NamedTuple):
     steps: Array
     quiet: Array
     """How many steps in a row changed the loss by less than the tolerance."""
+    unsolved: Array
+    """How many steps were rejected because their loss was NaN."""
 
     @property
     def converged(self) -> Array:
@@ -44,7 +48,19 @@ class State(NamedTuple):
 
     @property
     def failed(self) -> Array:
-        return (self.steps > 0) & ~jnp.isfinite(self.loss)
+        return (self.steps > 0) & ~(abs(self.loss) < float("inf"))
+
+    def after(self, move: Move, tolerance: float) -> "State":
+        loss = jnp.asarray(move.loss).astype(self.loss.dtype)
+        is_quiet = jnp.abs(loss - self.loss) < tolerance * jnp.maximum(1, jnp.abs(loss))
+        quiet = jnp.where(move.searching, self.quiet, jnp.where(is_quiet, self.quiet + 1, 0))
+        unsolved = self.unsolved + jnp.asarray(move.unsolved, jnp.int32)
+        return State(move.params, loss, move.memory, self.steps + 1, quiet, unsolved)
+
+    def status(self) -> "State":
+        """The small fields, on the host."""
+        status: State = jax.device_get(self._replace(params=None, memory=None))
+        return status
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -52,7 +68,7 @@ def start(solver: Solver, params: Params) -> State:
     dtypes = [leaf.dtype for leaf in jax.tree.leaves(params)]
     loss = jnp.full((), jnp.inf, jnp.float64 if jnp.float64 in dtypes else jnp.float32)
     zero = jnp.zeros((), jnp.int32)
-    state = State(params, loss, solver.init(params), zero, zero)
+    state = State(params, loss, solver.init(params), zero, zero, zero)
     # A weakly typed leaf would come back strong, and compile the loop a second time.
     strong: State = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)
     return strong
@@ -71,12 +87,8 @@ def run(
 
     def step(carry: tuple[State, Array]) -> tuple[State, Array]:
         state, losses = carry
-        move = solver.step(objective, data, state)
-        loss = move.loss.astype(state.loss.dtype)
-        is_quiet = jnp.abs(loss - state.loss) < tolerance * jnp.maximum(1, jnp.abs(loss))
-        quiet = jnp.where(move.searching, state.quiet, jnp.where(is_quiet, state.quiet + 1, 0))
-        new = State(move.params, loss, move.memory, state.steps + 1, quiet)
-        return new, losses.at[state.steps - first].set(loss)
+        new = state.after(solver.step(objective, data, state), tolerance)
+        return new, losses.at[state.steps - first].set(new.loss)
 
     losses = jnp.full(STEPS_PER_CALL, jnp.nan, state.loss.dtype)
     return lax.while_loop(unfinished, step, (state, losses))

@@ -2,16 +2,16 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from mimljax.bags import Batch, Block, Packed
-from mimljax.likelihood.bag_models import STATIC, BagModel
+from mimljax.likelihood.bag_models import STATIC, BagModel, with_safety_net
 
 Params = Any
 Apply = Callable[[Params, Array], Array]
@@ -21,22 +21,26 @@ def padded_logits(logits: Array, block: Block) -> Array:
     return logits.at[block.rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def weighted_mean(values: Sequence[Array], batches: Sequence[Batch | Block]) -> Array:
-    """The mean over bags. A bag of weight 0 counts for nothing, even if it is impossible."""
+def weighted_mean(
+    values: Sequence[Array], batches: Sequence[Batch | Block], axis: str | None = None
+) -> Array:
+    """The mean over bags, on all the devices along `axis`. A bag of weight 0 counts for nothing."""
     value = jnp.concatenate([part.ravel() for part in values])
     weights = jnp.concatenate([jnp.ravel(batch.weights) for batch in batches]).astype(value.dtype)
-    total = weights.sum()
-    return (jnp.where(weights > 0, value, 0) * weights).sum() / jnp.where(total > 0, total, 1)
+    sums = (jnp.where(weights > 0, value, 0) * weights).sum(), weights.sum()
+    weighted, total = sums if axis is None else lax.psum(sums, axis)
+    return weighted / jnp.where(total > 0, total, 1)
+
+
+def counted(batch: Batch | Block) -> tuple[Array, Array, int]:
+    """The labels, the mask and the bound. Bags of weight 0 are emptied, so that none is hard."""
+    counts = jnp.asarray(batch.weights)[..., None] > 0
+    return batch.labels & counts, batch.mask & counts, batch.max_labels
 
 
 def log_likelihoods(model: BagModel, logits: Array, blocks: Sequence[Block]) -> list[Array]:
     """Each block's log-likelihoods, from logits with a row for each instance."""
-    return [
-        model.log_likelihood(
-            padded_logits(logits, block), block.labels, block.mask, block.max_labels
-        )
-        for block in blocks
-    ]
+    return [model.log_likelihood(padded_logits(logits, block), *counted(block)) for block in blocks]
 
 
 @jax.tree_util.register_dataclass
@@ -45,6 +49,11 @@ class Objective:
     apply: Apply = dataclasses.field(metadata=STATIC)
     model: BagModel
     penalty: ArrayLike = 0.0
+    axis: str | None = dataclasses.field(default=None, metadata=STATIC)
+    """The mesh axis that the bags are spread along."""
+
+    def with_safety_net(self, wanted: bool) -> Self:
+        return dataclasses.replace(self, model=with_safety_net(self.model, wanted))
 
     def penalty_term(self, params: Params) -> Array:
         """Half the penalty times the squared weights. Vectors count as biases, and go free."""
@@ -64,10 +73,10 @@ class Objective:
         """The weighted mean over bags."""
         if isinstance(data, Packed):
             logits = self.apply(params, data.instances)
-            return weighted_mean(log_likelihoods(self.model, logits, data.blocks), data.blocks)
+            values = log_likelihoods(self.model, logits, data.blocks)
+            return weighted_mean(values, data.blocks, self.axis)
         logits = self._batch_logits(params, data)
-        values = self.model.log_likelihood(logits, data.labels, data.mask, data.max_labels)
-        return weighted_mean([values], [data])
+        return weighted_mean([self.model.log_likelihood(logits, *counted(data))], [data], self.axis)
 
     def loss(self, params: Params, data: Batch | Packed) -> Array:
         return self.penalty_term(params) - self.log_likelihood(params, data)
@@ -78,6 +87,9 @@ class Preconditioned(NamedTuple):
 
     objective: Objective
     units: Params
+
+    def with_safety_net(self, wanted: bool) -> Self:
+        return self._replace(objective=self.objective.with_safety_net(wanted))
 
     def params(self, point: Params) -> Params:
         return jax.tree.map(jnp.multiply, point, self.units)

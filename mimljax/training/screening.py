@@ -1,12 +1,13 @@
-"""Which bags can be trained on."""
+"""Which bags a bag model can be trained on, and how."""
 
 import warnings
 from typing import Any
 
 import numpy as np
 
-from mimljax.bags import Bags
+from mimljax.bags import Bags, Packed
 from mimljax.bags.checks import some_of
+from mimljax.bags.layout import Demand
 from mimljax.likelihood.bag_models import BagModel
 from mimljax.likelihood.inputs import refuse_large_label_set
 
@@ -15,6 +16,17 @@ _COMMON = 0.1
 
 class BagWarning(UserWarning):
     """Some bags were left out, or treated differently from the rest."""
+
+
+def demand_of(bags: Bags, model: BagModel) -> Demand:
+    labels = bags.require_labels() if model.bounds_labels else None
+    return Demand.of(bags.sizes, labels, model.approximate_above)
+
+
+def pack(bags: Bags, model: BagModel, weights: np.ndarray | None = None) -> Packed:
+    return bags.packed(
+        weights=weights, bound_labels=model.bounds_labels, approximate_above=model.approximate_above
+    )
 
 
 def unusable_bags(bags: Bags, model: BagModel) -> tuple[np.ndarray, list[str]]:
@@ -36,13 +48,21 @@ def unusable_bags(bags: Bags, model: BagModel) -> tuple[np.ndarray, list[str]]:
 
 
 def refuse_large_label_sets(bags: Bags, model: BagModel) -> None:
-    if model.bounds_labels and len(bags):
-        counts = bags.require_labels().sum(1)
-        largest = int(np.argmax(np.where(counts <= bags.sizes, counts, -1)))
-        if counts[largest] <= bags.sizes[largest]:
-            refuse_large_label_set(
-                int(counts[largest]), int(bags.sizes[largest]), f"Bag {bags.ids[largest]!r}"
-            )
+    demand = demand_of(bags, model)
+    if len(counts := np.where(demand.approximate, 0, demand.counts)):
+        bag = int(counts.argmax())
+        refuse_large_label_set(int(counts[bag]), int(demand.sizes[bag]), f"Bag {bags.ids[bag]!r}")
+
+
+def warn_of_approximation(bags: Bags, model: BagModel) -> None:
+    demand = demand_of(bags, model)
+    if approximated := np.count_nonzero(demand.approximate):
+        which = f", those with more than {demand.most_exact} labels" * (demand.most_exact >= 0)
+        warnings.warn(
+            f"Belief propagation approximates {approximated} of {len(bags)} bags{which}.",
+            BagWarning,
+            stacklevel=4,
+        )
 
 
 def refuse_same_labels(labels: np.ndarray) -> None:
@@ -72,4 +92,5 @@ def training_weights(bags: Bags, model: BagModel, weights: Any, unusable: str) -
         )
     if sentences:
         warnings.warn(" ".join(["Left out of training:", *sentences]), BagWarning, stacklevel=3)
+    warn_of_approximation(bags, model)
     return kept

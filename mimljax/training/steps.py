@@ -41,16 +41,18 @@ def make_train_step(
     *,
     bag_model: Callable[..., Array] | None = None,
     penalty: float = 0.0,
+    approximate_above: int | None = None,
 ) -> tuple[
     Callable[[Params], TrainState],
     Callable[[TrainState, Batch | Packed], tuple[TrainState, StepInfo]],
 ]:
     """Make the pure functions `state = init(params)` and `state, info = step(state, batch)`.
 
-    The arguments are those of `fit`. A batch comes from `Bags.batches` or `Bags.packed`.
+    The arguments are those of `fit`. A batch comes from `Bags.batches` or `Bags.packed`; give
+    those the same `approximate_above`, so that they keep the approximated bags apart.
     Wrap `step` in `jax.jit`.
     """
-    objective = Objective(apply, as_bag_model(bag_model), penalty)
+    objective = Objective(apply, as_bag_model(bag_model, approximate_above), penalty)
 
     def init(params: Params) -> TrainState:
         return TrainState(params, optimizer.init(split_trainable(params)[0]))

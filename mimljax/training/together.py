@@ -11,8 +11,8 @@ import numpy as np
 from jax import Array
 
 from mimljax.bags import Packed
-from mimljax.training import loop
-from mimljax.training.driver import FitResult, check_loss
+from mimljax.training import loop, passes
+from mimljax.training.driver import FitResult
 from mimljax.training.objective import Params
 
 
@@ -34,50 +34,42 @@ def stack_weightings(packed: Packed, weightings: Sequence[np.ndarray]) -> np.nda
 
 @functools.partial(jax.jit, static_argnums=0)
 def _run_together(
-    solver: loop.Solver,
-    objective: Any,
-    packed: Packed,
-    weights: Array,
-    states: loop.State,
-    limit: int,
-    tolerance: float,
+    solver: loop.Solver, objective: Any, data: tuple[Packed, Array], states: loop.State, *stop: Any
 ) -> tuple[loop.State, Array]:
-    def run(own_weights: Array, state: loop.State) -> Any:
-        return loop.run(solver, objective, reweighted(packed, own_weights), state, limit, tolerance)
+    def run(weights: Array, state: loop.State) -> Any:
+        return loop.run(solver, objective, reweighted(data[0], weights), state, *stop)
 
-    result: tuple[loop.State, Array] = jax.vmap(run)(weights, states)
+    result: tuple[loop.State, Array] = jax.vmap(run)(data[1], states)
     return result
 
 
-def solve_together(
+def solve_each(
     solver: loop.Solver,
     objective: Any,
     packed: Packed,
     weightings: Sequence[np.ndarray],
-    params: Params,
+    starts: Sequence[Params],
     max_steps: int,
     tolerance: float,
+    *,
+    together: bool,
 ) -> list[FitResult]:
-    """One result for each weighting, all trained at once under `vmap`."""
-    weights = stack_weightings(packed, weightings)
-    start = jax.device_get(loop.start(solver, params))
-    states = jax.device_put(jax.tree.map(lambda leaf: np.stack([leaf] * len(weights)), start))
-    pieces = []
-    for _ in range(0, max_steps, loop.STEPS_PER_CALL):
-        states, losses = _run_together(
-            solver, objective, packed, weights, states, int(max_steps), float(tolerance)
-        )
-        pieces.append(np.asarray(losses))
-        status = jax.device_get(states._replace(params=None, memory=None))
-        check_loss(float(status.loss.max()), int(status.steps.min()))
-        if status.converged.all():
-            break
-    trained, histories = jax.device_get(states.params), np.hstack(pieces).astype(float)
-    return [
-        FitResult(
-            jax.tree.map(operator.itemgetter(lane), trained),
-            histories[lane, :steps],
-            bool(status.converged[lane]),
-        )
-        for lane, steps in enumerate(status.steps)
-    ]
+    """One result for each weighting and its start: trained at once under `vmap`, or in turn."""
+
+    def solve(run: Any, data: Any, state: loop.State) -> tuple[loop.State, np.ndarray]:
+        bound = functools.partial(run, solver)
+        advance = passes.full_batch(bound, objective, jax.device_put(data), max_steps, tolerance)
+        end = passes.drive(advance, passes.Snapshot.at(jax.device_put(state)), max_steps)
+        return jax.device_get(end.state._replace(memory=None)), end.history
+
+    states = [jax.device_get(loop.start(solver, params)) for params in starts]
+    if together:
+        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *states)
+        end = solve(_run_together, (packed, stack_weightings(packed, weightings)), stacked)
+        ends = [jax.tree.map(operator.itemgetter(lane), end) for lane in range(len(states))]
+    else:
+        ends = [
+            solve(loop.run, reweighted(packed, weights), state)
+            for weights, state in zip(weightings, states, strict=True)
+        ]
+    return [FitResult(end.params, losses[: end.steps], bool(end.converged)) for end, losses in ends]

@@ -1,6 +1,7 @@
 """A bag model's answers for ragged bags on the host, from one row of logits for each instance."""
 
 import functools
+import warnings
 from collections.abc import Callable, Iterator
 
 import jax
@@ -9,9 +10,13 @@ from jax import Array
 
 from mimljax.bags import Bags, Block
 from mimljax.bags.batching import Source, pad_rows
-from mimljax.likelihood.bag_models import BuiltIn
+from mimljax.bags.checks import some_of
+from mimljax.bags.layout import Demand
+from mimljax.likelihood.bag_models import BagModel, BuiltIn, LabelSet, with_safety_net
+from mimljax.training.screening import BagWarning, demand_of
 
 _ROWS_AT_ONCE = 4096
+_BAGS_AT_ONCE = 1024
 
 
 def in_chunks(function: Callable[[np.ndarray], Array], rows: np.ndarray) -> np.ndarray:
@@ -27,7 +32,7 @@ def in_chunks(function: Callable[[np.ndarray], Array], rows: np.ndarray) -> np.n
 @functools.partial(jax.jit, static_argnums=0)
 def _answer(question: str, model: BuiltIn, logits: Array, block: Block) -> Array:
     method: Callable[..., Array] = getattr(model, question)
-    if question in ("log_likelihood", "posterior"):
+    if question in ("log_likelihood", "posterior", "converged"):
         return method(logits, block.labels, block.mask, block.max_labels)
     return method(logits, block.mask)
 
@@ -36,12 +41,15 @@ def _answers(
     question: str, model: BuiltIn, logits: np.ndarray, bags: Bags, labels: np.ndarray | None
 ) -> Iterator[tuple[Block, np.ndarray]]:
     matrix = np.zeros((len(bags), 0), bool) if labels is None else labels
-    bounded = matrix if model.bounds_labels else matrix[:, :0]
-    counts = np.where(bounded.sum(1) <= bags.sizes, bounded.sum(1), 0)
+    demand = Demand.of(bags.sizes, None, None) if labels is None else demand_of(bags, model)
     padded = logits if len(logits) else np.zeros((1, logits.shape[1]), logits.dtype)
     source = Source(bags.offsets, matrix, np.ones(len(bags)))
-    for block in source.standard_blocks(counts, bounded.shape[1]):
-        yield block, np.asarray(_answer(question, model, padded[block.rows], block))
+    for block in source.standard_blocks(demand):
+        for safety_net in (False, True):
+            inputs = with_safety_net(model, safety_net), padded[block.rows], block
+            if not np.isnan(values := np.asarray(_answer(question, *inputs))).any():
+                break
+        yield block, values
 
 
 def _for_each_bag(
@@ -78,3 +86,23 @@ def posteriors(model: BuiltIn, logits: np.ndarray, bags: Bags) -> np.ndarray:
     for block, values in _answers("posterior", model, logits, bags, bags.require_labels()):
         result[block.rows[block.mask]] = values[block.mask]
     return result
+
+
+def warn_if_unconverged(
+    model: BagModel, bags: Bags, logits_of: Callable[[np.ndarray], np.ndarray]
+) -> None:
+    """Name the approximated bags on which belief propagation finds no fixed point."""
+    if not isinstance(model, LabelSet):
+        return
+    approximated, names = np.flatnonzero(demand_of(bags, model).approximate), []
+    for start in range(0, len(approximated), _BAGS_AT_ONCE):
+        some = bags[approximated[start : start + _BAGS_AT_ONCE]]
+        answers = _answers("converged", model, logits_of(some.instances), some, some.labels)
+        names += [some.ids[bag] for bag in np.flatnonzero(_for_each_bag(answers, some.shape) == 0)]
+    if names:
+        warnings.warn(
+            f"Belief propagation did not converge on the bags {some_of(names)}, so their results "
+            "are rougher than usual. Raise approximate_above to make them exact.",
+            BagWarning,
+            stacklevel=3,
+        )

@@ -1,0 +1,49 @@
+"""A long bag as many short ones side by side, so that the work is parallel over instances.
+
+Each piece has its own tilted table: the chance that it leaves exactly the labels R untaken.
+Two pieces together leave the intersection. Every term is positive, so nothing cancels.
+"""
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Float
+
+# Merging costs 4^k for a piece, and each piece adds one rounding to the result.
+_MOST_LABELS = 6
+_MOST_PIECES = 128
+_SHORTEST_PIECE = 64
+
+Tables = Float[Array, "subsets pieces bags"]
+
+
+def how_many(n: int, k: int) -> int:
+    """A power of two."""
+    if k > _MOST_LABELS or n < 8 * _SHORTEST_PIECE:
+        return 1
+    return min(_MOST_PIECES, 1 << (n // _SHORTEST_PIECE).bit_length() - 1)
+
+
+def split(q: Float[Array, "k n bags"], pieces: int) -> Float[Array, "k length lanes"]:
+    """Deal the instances out in turn. Those added to even the pieces out take no label."""
+    padded = jnp.pad(q, ((0, 0), (0, -q.shape[1] % pieces), (0, 0)))
+    return padded.reshape(len(q), padded.shape[1] // pieces, pieces * q.shape[2])
+
+
+def others_cover(leaves: Tables, untouched: Tables, tilt: Float[Array, "k bags"]) -> Tables:
+    """For each piece, the tilted chance that the other pieces take all of R."""
+    subsets, positions = jnp.arange(len(leaves)), jnp.arange(leaves.shape[1])
+    first, second = subsets[:, None], subsets[None]
+    # A label that both sides took has been divided by its tilt twice.
+    left = ((first | second)[None] >> jnp.arange(len(tilt))[:, None, None]) & 1 == 1
+    twice = jnp.where(left[..., None], 1, tilt[:, None, None]).prod(0)
+    meets = ((first & second)[None] == subsets[:, None, None]).astype(leaves.dtype)
+
+    def merge_with_neighbours(level: Array, merged: Array) -> Array:
+        """`merged` holds each piece's group of 2^level pieces, and that group without it."""
+        neighbours = merged[0][:, positions ^ (1 << level)]
+        pairs = merged[:, :, None] * (neighbours[None] * twice[:, :, None])[None]
+        return jnp.einsum("rst,gstpb->grpb", meets, pairs, precision="highest")
+
+    levels = len(positions).bit_length() - 1
+    others = lax.fori_loop(0, levels, merge_with_neighbours, jnp.stack([leaves, untouched]))[1]
+    return jnp.einsum("rsb,spb->rpb", meets[0][..., None] * twice, others, precision="highest")

@@ -1,0 +1,54 @@
+"""Trains on a mesh and prints the results. JAX fixes its devices at start-up, hence a script."""
+
+import json
+import sys
+
+import jax
+import numpy as np
+import optax
+
+import mimljax
+from mimljax.scorers import linear
+from tests.planted import birds
+
+SOLVERS = {
+    "lbfgs": {"max_steps": 8},
+    "minibatches": {"optimizer": optax.sgd(0.1), "batch_size": 10, "max_steps": 2},
+    "em": {"solver": "em", "max_steps": 3},
+}
+
+
+def train(solver, part=slice(None), **options):
+    bags, weights = birds(47), 1 + np.arange(47) % 3
+    start = linear.init(jax.random.key(0), 3, 4)
+    options |= SOLVERS[solver] | {"penalty": 0.1, "weights": weights[part]}
+    result = mimljax.fit(linear.apply, start, bags[part], **options)
+    return [*result.history, *result.params.weights.ravel().tolist()]
+
+
+def main(devices, port=None, process=None, checkpoints=None):
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_num_cpu_devices", int(devices))
+    if port is not None:
+        address = f"127.0.0.1:{port}"
+        jax.distributed.initialize(
+            address,
+            num_processes=2,
+            process_id=int(process),
+            coordinator_bind_address=address,
+            cluster_detection_method="deactivate",
+        )
+    mesh = jax.make_mesh((jax.device_count(),), ("data",))
+    if port is None:
+        results = {solver: train(solver, mesh=mesh) for solver in SOLVERS}
+    else:
+        part = slice(0, 30) if process == "0" else slice(30, None)
+        results = {
+            solver: train(solver, part, mesh=mesh, checkpoint=f"{checkpoints}/{solver}")
+            for solver in ("lbfgs", "minibatches")
+        }
+    print(json.dumps(results))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,95 @@
+"""Several devices and processes give what one gives, and accelerators can take the programs."""
+
+import functools
+import json
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import optax
+import pytest
+
+import mimljax
+from mimljax.likelihood.bag_models import LabelSet, PerClass
+from mimljax.scorers import linear, mlp
+from mimljax.training import boosting, loop
+from mimljax.training.lbfgs import LBFGS
+from mimljax.training.objective import Objective
+from tests import on_devices
+from tests.planted import birds
+
+on_one_device = functools.cache(on_devices.train)
+
+
+def assert_all_match_one_device(*arguments):
+    script = [sys.executable, "-m", "tests.on_devices"]
+    options = {"cwd": Path(__file__).parents[1], "stdout": subprocess.PIPE, "text": True}
+    processes = [subprocess.Popen([*script, *map(str, own)], **options) for own in arguments]
+    try:
+        outputs = [process.communicate(timeout=400)[0] for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+    assert [process.returncode for process in processes] == [0] * len(arguments)
+    for output in outputs:
+        for solver, numbers in json.loads(output.splitlines()[-1]).items():
+            np.testing.assert_allclose(numbers, on_one_device(solver), atol=2e-5, err_msg=solver)
+
+
+def test_four_devices_with_47_bags():
+    assert_all_match_one_device([4])
+
+
+def test_two_processes_with_30_and_17_bags(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    assert_all_match_one_device([2, port, 0, tmp_path], [2, port, 1, tmp_path])
+
+
+def likelihood(n, k, method="exact"):
+    def total(logits, labels):
+        return mimljax.log_likelihood(logits, labels, max_labels=k, method=method).sum()
+
+    return jax.value_and_grad(total), np.zeros((4, n, k + 1), np.float32), np.ones((4, k), bool)
+
+
+def optax_step():
+    init, step = mimljax.make_train_step(mlp.apply, optax.adam(0.1))
+    return step, init(mlp.init(jax.random.key(0), 3, 4)), next(birds().batches())
+
+
+def lbfgs_loop():
+    state = loop.start(LBFGS(), linear.init(jax.random.key(0), 3, 4))
+    run = functools.partial(loop.run, LBFGS(), Objective(linear.apply, LabelSet()))
+    return run, birds().packed(), state, 10, 1e-5
+
+
+def booster(model):
+    data = boosting.binned(birds(), model, np.ones(48), [np.arange(48) < 9])
+    rounds = functools.partial(boosting.run_rounds, boosting.Schedule(5, 2, 3), model)
+    bias = np.zeros(3 + model.novel, np.float32)
+    return rounds, boosting.Rates(0.1, 5.0, 3), data, bias, jax.random.key(0)
+
+
+PROGRAMS = {
+    "long bags": lambda: likelihood(2000, 3),
+    "belief propagation": lambda: likelihood(40, 30, "bp"),
+    "optax step": optax_step,
+    "L-BFGS": lbfgs_loop,
+    "noisy-OR booster": lambda: booster(PerClass()),
+    "label-set booster": lambda: booster(LabelSet()),
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_main_path_lowers_for_accelerators(name):
+    function, *arguments = PROGRAMS[name]()
+    flat = jax.jit(lambda leaves: jax.tree.leaves(function(*jax.tree.unflatten(structure, leaves))))
+    leaves, structure = jax.tree.flatten(arguments)
+    program = jax.export.export(flat, platforms=["cuda", "tpu"])(leaves).mlir_module()
+    assert "xf64" not in program and "<f64" not in program and "callback" not in program
+    products = [line for line in program.splitlines() if "stablehlo.dot_general" in line]
+    assert [line for line in products if "HIGHEST" not in line] == []
