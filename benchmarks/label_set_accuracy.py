@@ -20,7 +20,7 @@ VARIANTS = {"default": {}, "plain": {"novel_weight": 1, "scaling": "standard"}}
 def digit_scores(model, seed):
     """Bags share images, so folds by bag would leak. Each of ten draws splits the images."""
     draws = (datasets.digit_bags(test_share=0.1, seed=FOLDS * seed + draw) for draw in range(FOLDS))
-    runs = [scores(annotate(model.fit(train), test)) for train, test in draws]
+    runs = [scores(annotate(model.fit(train), test, likelihoods=False)) for train, test in draws]
     return {name: np.mean([run[name] for run in runs]) for name in runs[0]}
 
 
@@ -28,7 +28,7 @@ def run(data, scorer, settings, seed):
     model = MIMLClassifier(scorer, random_state=seed, **settings)
     if data == "digits":
         return digit_scores(model, seed)
-    return scores(cross_validate(model, read(FILES[data]), FOLDS, seed=seed)[0])
+    return scores(cross_validate(model, read(FILES[data]), FOLDS, seed=seed, likelihoods=False)[0])
 
 
 def main():

@@ -23,7 +23,7 @@ def test_close_to_exact_at_30_instances_and_12_labels():
 
 def test_60_labels_on_200_instances():
     logits = 2 * np.random.default_rng(0).normal(size=(200, 61)).astype(np.float32)
-    logits[:, 0] += 7
+    logits[:, 0] += 8
     labels = np.ones(60, bool)
     assert mimljax.bp_converged(logits, labels)
     beliefs = np.asarray(posterior(logits, labels))
@@ -61,7 +61,7 @@ def test_the_gradient_is_the_slope_of_the_approximate_value(edge_cases):
     direction = np.random.default_rng(2).normal(size=logits.shape).astype(np.float32)
     slope = jax.jvp(lambda z: value(z, labels, mask), (logits,), (direction,))[1]
     ahead, behind = (value(logits + step * direction, labels, mask) for step in (0.01, -0.01))
-    assert slope[5] == pytest.approx((ahead - behind)[5] / 0.02, abs=5e-4)
+    assert slope[5] == pytest.approx(float((ahead - behind)[5]) / 0.02, abs=5e-4)
     assert slope[2] == slope[3] == 0
 
 

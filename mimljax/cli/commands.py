@@ -169,7 +169,9 @@ def predict(
         if use_labels:
             _require_labels(bags, data)
         with _about(data), terminal.progress_bar("Predicting"):
-            predictions = evaluation.annotate(model, bags, use_labels=use_labels)
+            predictions = evaluation.annotate(
+                model, bags, use_labels=use_labels, likelihoods=bool(bag_output or report)
+            )
             groups = _groups(predictions, count) if novel_groups or report else None
         group_column = np.concatenate(groups.groups) if groups and novel_groups else None
         tables = {output: results.instance_table(predictions, group_column)}
@@ -222,7 +224,13 @@ def evaluate(
         with _about(data), terminal.progress_bar("Compiling") as progress:
             groups = _group_of_each_bag(bags, group) if group else None
             predictions, models = evaluation.cross_validate(
-                estimator, bags, folds, groups=groups, seed=training.seed, progress=progress
+                estimator,
+                bags,
+                folds,
+                groups=groups,
+                seed=training.seed,
+                likelihoods=report is not None,
+                progress=progress,
             )
         if report is not None:
             split = f"{folds} folds" + (f" split by {group}" if group else "")

@@ -39,7 +39,7 @@ def run(output: Path, table: Path | None, seed: int) -> None:
     with terminal.notices(), terminal.progress_bar("Compiling") as progress:
         model = MIMLClassifier("rbf", random_state=seed).fit(train, progress=progress)
     print(f"On {len(test)} bags of images that training never saw:")
-    show_scores(scores(annotate(model, test)))
+    show_scores(scores(annotate(model, test, likelihoods=False)))
 
     shown = test[_varied_bags(test)]
     figure = plots.image_bags(shown, model.predict_instances(shown), (8, 8))

@@ -69,8 +69,13 @@ def targets(bags: Bags) -> Any:
     )
 
 
-def annotate(model: BagClassifier, bags: Bags, *, use_labels: bool = False) -> Predictions:
-    """Predict everything. With `use_labels`, instances are labelled given their bag's labels."""
+def annotate(
+    model: BagClassifier, bags: Bags, *, use_labels: bool = False, likelihoods: bool = True
+) -> Predictions:
+    """Predict everything. With `use_labels`, instances are labelled given their bag's labels.
+
+    `likelihoods=False` leaves out the likelihood of the given labels, and the wait to compile it.
+    """
     classes = tuple(model.classes_.tolist())
     given = bags.label_sets if use_labels or bags.labels is not None else None
     rows = np.concatenate(model.predict_instance_proba(bags, given if use_labels else None))
@@ -88,7 +93,7 @@ def annotate(model: BagClassifier, bags: Bags, *, use_labels: bool = False) -> P
         rows[:, -len(classes) :],
         rows[:, 0] if rows.shape[1] > len(classes) else None,
         model.gives_instances_one_label,
-        None if given is None else model.log_likelihood(bags, given),
+        model.log_likelihood(bags, given) if likelihoods and given is not None else None,
     )
 
 
@@ -99,12 +104,13 @@ def cross_validate(
     *,
     groups: Any = None,
     seed: int = 0,
+    likelihoods: bool = True,
     progress: Progress = ignore_progress,
 ) -> tuple[Predictions, list[BagClassifier]]:
     """Each bag's predictions from the model that did not see it, and the folds' models.
 
     The folds spread each label as evenly as they can. Bags with the same value in `groups`,
-    such as a site or a patient, stay in one fold.
+    such as a site or a patient, stay in one fold. `likelihoods` is as in `annotate`.
     """
     if groups is not None:
         bags.check_one_each(groups, "groups")
@@ -115,7 +121,7 @@ def cross_validate(
         np.zeros((len(bags.instances), len(classes))),
         np.zeros(len(bags.instances)),
     )
-    likelihoods = np.zeros(len(bags))
+    values = np.zeros(len(bags))
     for fold in range(n_folds):
 
         def report(done: float, _: str, fold: int = fold) -> None:
@@ -125,16 +131,13 @@ def cross_validate(
         models.append(
             clone(estimator).fit(bags[~test], None if y is None else y[~test], progress=report)
         )
-        part, rows = annotate(models[-1], bags[test]), test[bags.bag_of_instance]
+        part = annotate(models[-1], bags[test], likelihoods=likelihoods)
+        rows = test[bags.bag_of_instance]
         columns = [classes.index(name) for name in part.classes]
-        by_bag[np.ix_(test, columns)], decided[np.ix_(test, columns)] = (
-            part.bag_probabilities,
-            part.bag_labels,
-        )
-        by_instance[np.ix_(rows, columns)], likelihoods[test] = (
-            part.probabilities,
-            part.log_likelihoods,
-        )
+        by_bag[np.ix_(test, columns)] = part.bag_probabilities
+        decided[np.ix_(test, columns)] = part.bag_labels
+        by_instance[np.ix_(rows, columns)] = part.probabilities
+        values[test] = part.log_likelihoods if likelihoods else 0
         novelty[rows] = 0 if part.novelty is None else part.novelty
     whole = Predictions(
         bags,
@@ -144,7 +147,7 @@ def cross_validate(
         by_instance,
         None if part.novelty is None else novelty,
         part.exclusive,
-        likelihoods,
+        values if likelihoods else None,
     )
     return whole, models
 

@@ -168,7 +168,8 @@ class MIMLClassifier(BagClassifier):
                     len(tried) / max(expected, len(tried) + 2),
                     f"Trying settings ({len(tried) + 1})",
                 )
-                misses = trainer.held_out_probabilities(candidate) - bags.require_labels()
+                best = min(tried, key=lambda trial: tried[trial].mean(), default=None)
+                misses = trainer.held_out_probabilities(candidate, best) - bags.require_labels()
                 used = weights > 0
                 tried[candidate] = (misses**2).mean(1)[used] * weights[used] / weights[used].mean()
             return tried[candidate]

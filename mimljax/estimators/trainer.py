@@ -1,7 +1,7 @@
 """Trains `MIMLClassifier`'s scorers under any settings, all in one compiled shape."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -78,6 +78,7 @@ class Trainer:
     def __post_init__(self) -> None:
         self._packed = pack(self.bags, self.model)
         self._real = np.flatnonzero(self.weights[self.bags.bag_of_instance] > 0)
+        self._fold_logits: dict[Settings, list[np.ndarray]] = {}
         self._recent: dict[tuple[str, float], _Inputs] = {}
 
     def _make_inputs(self, settings: Settings) -> _Inputs:
@@ -124,41 +125,64 @@ class Trainer:
         narrowed: mlp.Params = jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), started)
         return narrowed
 
-    def _problem(self, settings: Settings) -> tuple[Any, Any, Callable[[Any], mlp.Params]]:
-        """The objective, the starting point, and the way from a point back to the layers."""
-        inputs = self._inputs(settings)
+    def _layers_that_give(self, logits: np.ndarray, settings: Settings) -> mlp.Params:
+        """A ridge regression, which is this simple because the inputs are uncorrelated."""
+        inputs, count = self._inputs(settings), len(self._real)
+        bias, centred = logits[self._real].mean(0), np.zeros_like(logits)
+        centred[self._real] = logits[self._real] - bias
+        spread = count * (inputs.variances + max(settings.penalty, 1e-8))
+        return (linear.Params(np.asarray(inputs.rows).T @ centred / spread[:, None], bias),)
+
+    def _problem(self, settings: Settings) -> tuple[Any, mlp.Params | None]:
+        """The objective, and the units in which its point measures the layers."""
         objective = Objective(mlp.apply, self.bag_model(settings), settings.penalty)
-        layers = self._initial_layers(len(inputs.centre))
         if self.hidden or self.solver == "em":
-            return objective, layers, lambda point: point
-        curvature = _CURVATURE * inputs.variances + max(settings.penalty, 1e-8)
+            return objective, None
+        curvature = _CURVATURE * self._inputs(settings).variances + max(settings.penalty, 1e-8)
         unit = np.full(1, _CURVATURE**-0.5, np.float32)
         units = (linear.Params(curvature[:, None].astype(np.float32) ** -0.5, unit),)  # type: ignore[arg-type]
-        start = jax.tree.map(np.divide, layers, units)
-        return (
-            Preconditioned(objective, units),
-            start,
-            lambda point: jax.tree.map(np.multiply, point, units),
-        )
+        return Preconditioned(objective, units), units
 
-    def _solve(self, settings: Settings, weightings: list[np.ndarray]) -> list[FitResult]:
-        objective, start, to_layers = self._problem(settings)
-        data = self._packed._replace(instances=self._inputs(settings).rows)
-        solver, stopping = SOLVERS[self.solver], (self.max_steps, self.tolerance)
-        together, starts = self.together and len(weightings) > 1, [start] * len(weightings)
+    def _solve(
+        self,
+        settings: Settings,
+        weightings: list[np.ndarray],
+        starts: list[mlp.Params] | None = None,
+    ) -> list[FitResult]:
+        (objective, units), inputs = self._problem(settings), self._inputs(settings)
+        starts = starts or [self._initial_layers(len(inputs.centre))] * len(weightings)
+
+        def convert(operation: np.ufunc, tree: Any) -> Any:
+            return tree if units is None else jax.tree.map(operation, tree, units)
+
         results = solve_each(
-            solver, objective, data, weightings, starts, *stopping, together=together
+            SOLVERS[self.solver],
+            objective,
+            self._packed._replace(instances=inputs.rows),
+            weightings,
+            [convert(np.divide, layers) for layers in starts],
+            self.max_steps,
+            self.tolerance,
+            together=self.together and len(weightings) > 1,
         )
-        return [result._replace(params=to_layers(result.params)) for result in results]
+        return [result._replace(params=convert(np.multiply, result.params)) for result in results]
 
-    def held_out_probabilities(self, settings: Settings) -> np.ndarray:
-        """Each bag's label probabilities, from the model that did not see it."""
-        results = self._solve(settings, [np.where(fold, 0, self.weights) for fold in self.folds])
-        trained = [result.params for result in results]
-        rows, owner = self._inputs(settings).rows, self.bags.bag_of_instance
-        logits = np.zeros((len(owner), len(trained[0][-1].bias)), np.float32)
-        for fold, layers in zip(self.folds, trained, strict=True):
-            logits[fold[owner]] = np.asarray(_apply(layers, rows))[: len(owner)][fold[owner]]
+    def held_out_probabilities(self, settings: Settings, near: Settings | None) -> np.ndarray:
+        """Each bag's label probabilities, from the model that did not see it.
+
+        Each fold starts from its own result under the settings `near`, which were tried before.
+        """
+        self._fold_logits = {near: self._fold_logits[near]} if near is not None else {}
+        inputs, starts = self._inputs(settings), None
+        if near is not None and not self.hidden and inputs.axes is not None:
+            starts = [self._layers_that_give(own, settings) for own in self._fold_logits[near]]
+        weightings = [np.where(fold, 0, self.weights) for fold in self.folds]
+        results = self._solve(settings, weightings, starts)
+        trained = [np.asarray(_apply(result.params, inputs.rows)) for result in results]
+        self._fold_logits[settings], owner = trained, self.bags.bag_of_instance
+        logits = np.zeros_like(trained[0][: len(owner)])
+        for fold, own in zip(self.folds, trained, strict=True):
+            logits[fold[owner]] = own[: len(owner)][fold[owner]]
         return inference.bag_probabilities(self.bag_model(settings), logits, self.bags)
 
     def train(self, settings: Settings) -> tuple[Scorer, FitResult]:

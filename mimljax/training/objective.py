@@ -11,7 +11,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from mimljax.bags import Batch, Block, Packed
-from mimljax.likelihood.bag_models import STATIC, BagModel, with_safety_net
+from mimljax.likelihood.bag_models import STATIC, BagModel, LabelSet, with_safety_net
+from mimljax.training import narrowing
 
 Params = Any
 Apply = Callable[[Params, Array], Array]
@@ -40,7 +41,12 @@ def counted(batch: Batch | Block) -> tuple[Array, Array, int]:
 
 def log_likelihoods(model: BagModel, logits: Array, blocks: Sequence[Block]) -> list[Array]:
     """Each block's log-likelihoods, from logits with a row for each instance."""
-    return [model.log_likelihood(padded_logits(logits, block), *counted(block)) for block in blocks]
+    return [
+        narrowing.log_likelihood(model, logits, block.rows, *counted(block))
+        if isinstance(model, LabelSet) and narrowing.pays(block)
+        else model.log_likelihood(padded_logits(logits, block), *counted(block))
+        for block in blocks
+    ]
 
 
 @jax.tree_util.register_dataclass
