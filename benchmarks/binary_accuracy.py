@@ -22,8 +22,12 @@ FILES = {
 MODELS = {
     "MIL-Boost": lambda seed: MILBoostClassifier(random_state=seed),
     "RBF noisy-OR": lambda seed: MIMLClassifier(bag_model="noisy_or", random_state=seed),
+    "RBF generalised mean": lambda seed: MIMLClassifier(
+        bag_model="generalised_mean", random_state=seed
+    ),
     "RBF label set": lambda seed: MIMLClassifier(random_state=seed),
 }
+RIVALS_ON_MUSK1 = ("RBF noisy-OR", "RBF generalised mean")
 
 
 def binary_scores(model, bags, seed):
@@ -41,7 +45,7 @@ def classic():
     print("| Data | Model | Accuracy | Balanced accuracy | AUC |\n| --- | --- | --- | --- | --- |")
     for data, file in FILES.items():
         bags = read(file)
-        for name in ("MIL-Boost", "RBF noisy-OR"):
+        for name in ("MIL-Boost", *(RIVALS_ON_MUSK1 if data == "Musk1" else ())):
             runs = [binary_scores(MODELS[name](seed), bags, seed) for seed in SEEDS]
             print(
                 f"| {data} | {name} | {summary(runs, 'accuracy', 'balanced', 'auc')} |", flush=True
@@ -52,8 +56,11 @@ def birds():
     print("| Model | Hamming loss | Label-ranking AP |\n| --- | --- | --- |")
     bags = read("miml/birds/miml_birds.arff")
     warnings.simplefilter("ignore", BagWarning)  # Five bags are left out of training, but scored.
-    for name, model in reversed(MODELS.items()):
-        runs = [scores(cross_validate(model(seed), bags, FOLDS, seed=seed)[0]) for seed in SEEDS]
+    for name in ("RBF label set", "RBF noisy-OR"):
+        runs = [
+            scores(cross_validate(MODELS[name](seed), bags, FOLDS, seed=seed, likelihoods=False)[0])
+            for seed in SEEDS
+        ]
         print(
             f"| {name} | {summary(runs, 'hamming_loss', 'label_ranking_precision')} |", flush=True
         )

@@ -34,13 +34,15 @@ def run(data, scorer, settings, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", nargs="+", choices=[*FILES, "digits"], default=[*FILES, "digits"])
-    names = parser.parse_args().data
+    parser.add_argument("--scorers", nargs="+", default=["rbf", "linear"])
+    parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
+    chosen = parser.parse_args()
     print(f"{machine()}\n\n| Data | Model | Hamming loss | Instance accuracy | Novelty AUC |")
     print("| --- | --- | --- | --- | --- |")
-    for data in names:
-        for scorer in ("rbf", "linear"):
-            for variant, settings in VARIANTS.items():
-                runs = [run(data, scorer, settings, seed) for seed in SEEDS]
+    for data in chosen.data:
+        for scorer in chosen.scorers:
+            for variant in chosen.variants:
+                runs = [run(data, scorer, VARIANTS[variant], seed) for seed in SEEDS]
                 cells = summary(runs, "hamming_loss", "instance_accuracy", "novelty_auc")
                 print(f"| {data} | {scorer}, {variant} | {cells} |", flush=True)
 
