@@ -18,6 +18,7 @@ from mimljax.likelihood.label_set import (
     posterior,
     sample_labels,
 )
+from mimljax.likelihood.one_of_k import one_of_k_log_likelihood
 from mimljax.training.boosting import boost
 from mimljax.training.driver import FitResult, fit
 from mimljax.training.screening import BagWarning
@@ -25,17 +26,25 @@ from mimljax.training.steps import make_train_step
 
 if TYPE_CHECKING:
     from mimljax import datasets, metrics, plots
+    from mimljax.estimators.bamic import BAMIC
+    from mimljax.estimators.bmcl import BMCL, SD
     from mimljax.estimators.discem import DiscEMClassifier
     from mimljax.estimators.evaluation import annotate, cross_validate
+    from mimljax.estimators.m3ic import M3IC
     from mimljax.estimators.milboost import MILBoostClassifier
     from mimljax.estimators.miml import MIMLClassifier
     from mimljax.estimators.novel_groups import group_novel
     from mimljax.io.models import load
     from mimljax.io.read import read_bags
+    from mimljax.vision.objects import ObjectDiscovery
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "BAMIC",
+    "BMCL",
+    "M3IC",
+    "SD",
     "BagWarning",
     "Bags",
     "Batch",
@@ -43,6 +52,7 @@ __all__ = [
     "FitResult",
     "MILBoostClassifier",
     "MIMLClassifier",
+    "ObjectDiscovery",
     "annotate",
     "boost",
     "bp_converged",
@@ -58,6 +68,7 @@ __all__ = [
     "milboost_weights",
     "most_likely_labels",
     "noisy_or_log_likelihood",
+    "one_of_k_log_likelihood",
     "per_class_log_likelihood",
     "plots",
     "posterior",
@@ -69,6 +80,11 @@ __all__ = [
 # These need scikit-learn, pandas or matplotlib, so they load on first use.
 _LAZY_MODULES = ("datasets", "metrics", "plots")
 _LAZY_NAMES = {
+    "BAMIC": "estimators.bamic",
+    "BMCL": "estimators.bmcl",
+    "M3IC": "estimators.m3ic",
+    "SD": "estimators.bmcl",
+    "ObjectDiscovery": "vision.objects",
     "DiscEMClassifier": "estimators.discem",
     "MILBoostClassifier": "estimators.milboost",
     "MIMLClassifier": "estimators.miml",

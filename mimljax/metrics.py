@@ -1,4 +1,4 @@
-"""Scores for bag labels, instance labels and novelty.
+"""Scores for bag labels, instance labels, novelty, clusters and boxes.
 
 Instance arguments are one array for each bag, or one flat array. Truth is a class name,
 `"novel"`, or None where it is unknown; unknown instances are not scored.
@@ -8,11 +8,26 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import label_ranking_average_precision_score, roc_auc_score
+from scipy.optimize import linear_sum_assignment
+from sklearn.metrics import (
+    label_ranking_average_precision_score,
+    normalized_mutual_info_score,
+    roc_auc_score,
+)
+from sklearn.metrics.cluster import contingency_matrix
 
 from mimljax.bags import NOVEL, checks
 
-__all__ = ["hamming_loss", "instance_accuracy", "label_ranking_precision", "novelty_auc"]
+__all__ = [
+    "clustering_accuracy",
+    "corloc",
+    "hamming_loss",
+    "instance_accuracy",
+    "label_ranking_precision",
+    "nmi",
+    "novelty_auc",
+    "purity",
+]
 
 
 def _flat(values: Any) -> np.ndarray:
@@ -94,3 +109,57 @@ def novelty_auc(truth: Any, scores: Any, *, classes: Iterable[Any] | None = None
     if novel.all() or not novel.any():
         raise ValueError("The novelty AUC needs both novel and known instances in the truth.")
     return float(roc_auc_score(novel, novelty.astype(float)))
+
+
+def _contingency(truth: Any, clusters: Any) -> np.ndarray:
+    if len(truth) != len(clusters) or not len(truth):
+        raise ValueError(
+            f"There are {len(truth)} true classes and {len(clusters)} clusters. "
+            "Give one of each for every bag, and at least one bag."
+        )
+    return contingency_matrix(truth, clusters)
+
+
+def clustering_accuracy(truth: Any, clusters: Any) -> float:
+    """The share of bags that are right under the best one-to-one naming of the clusters."""
+    counts = _contingency(truth, clusters)
+    return float(counts[linear_sum_assignment(counts, maximize=True)].sum() / counts.sum())
+
+
+def purity(truth: Any, clusters: Any) -> float:
+    """The share of bags that have their cluster's commonest class."""
+    counts = _contingency(truth, clusters)
+    return float(counts.max(0).sum() / counts.sum())
+
+
+def nmi(truth: Any, clusters: Any) -> float:
+    """Mutual information over the geometric mean of the two entropies (Strehl and Ghosh)."""
+    _contingency(truth, clusters)
+    return float(normalized_mutual_info_score(truth, clusters, average_method="geometric"))
+
+
+def clustering_scores(truth: Any, clusters: Any) -> dict[str, float]:
+    return {score.__name__: score(truth, clusters) for score in (clustering_accuracy, nmi, purity)}
+
+
+def iou(box: Any, others: Any) -> np.ndarray:
+    """Intersection over union of one box `x0, y0, x1, y1` with each of the others."""
+    box, others = np.asarray(box, float), np.asarray(others, float).reshape(-1, 4)
+    sides = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
+    shared = sides.clip(0).prod(1)
+    return shared / ((box[2:] - box[:2]).prod() + (others[:, 2:] - others[:, :2]).prod(1) - shared)
+
+
+def corloc(true_boxes: Iterable[Any], boxes: Iterable[Any]) -> float:
+    """The share of photos whose box has IoU above 0.5 with any of their true boxes.
+
+    Photos with no true box are not scored. A box of None is a miss.
+    """
+    hits = [
+        box is not None and iou(box, true).max() > 0.5
+        for true, box in zip(true_boxes, boxes, strict=True)
+        if len(true)
+    ]
+    if not hits:
+        raise ValueError("No photo has a true box, so there is nothing to score.")
+    return float(np.mean(hits))

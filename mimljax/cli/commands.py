@@ -14,7 +14,7 @@ from mimljax.cli import terminal
 from mimljax.cli.options import ReadFlags, TrainFlags
 from mimljax.cli.outputs import Writer, check_outputs, check_table_names, write_all
 from mimljax.estimators import evaluation
-from mimljax.estimators.base import BagClassifier
+from mimljax.estimators.classifier import BagClassifier
 from mimljax.estimators.evaluation import SCORE_NAMES, Predictions
 from mimljax.estimators.novel_groups import NovelGroups, group_novel
 from mimljax.io import results

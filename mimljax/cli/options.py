@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from mimljax.estimators.base import BagClassifier
+    from mimljax.estimators.classifier import BagClassifier
     from mimljax.io.common import Options
 
 

@@ -9,7 +9,8 @@ from sklearn.utils.validation import has_fit_parameter
 
 from mimljax.bags import Bags
 from mimljax.bags.folds import assign_folds
-from mimljax.estimators.base import BagClassifier, Progress, check_choice, check_number
+from mimljax.estimators.classifier import BagClassifier
+from mimljax.estimators.common import Progress, check_choice, check_number
 from mimljax.estimators.features import Scaling
 from mimljax.likelihood.bag_models import BuiltIn, LabelSet
 from mimljax.training import inference

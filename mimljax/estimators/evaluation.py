@@ -10,7 +10,8 @@ from sklearn.metrics import roc_auc_score
 from mimljax import metrics
 from mimljax.bags import NOVEL, Bags, checks
 from mimljax.bags.folds import assign_folds
-from mimljax.estimators.base import BagClassifier, Progress, ignore_progress
+from mimljax.estimators.classifier import BagClassifier
+from mimljax.estimators.common import Progress, ignore_progress
 
 SCORE_NAMES = {
     "hamming_loss": "Hamming loss",

@@ -1,15 +1,17 @@
 """What a model learns about its input columns: their names, stand-ins and scales."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from mimljax.bags import Bags
+from mimljax.bags import Bags, mapped
 from mimljax.bags.checks import column_order
 
 SCALINGS = ("standard", "rank", "shared")
 _KNOTS = 101
+_ROWS_TO_LEARN_FROM = 50_000
 _CURE = "Remove it, or ask for the column's median in its place with impute=True (--impute)."
 
 
@@ -86,11 +88,34 @@ class Scaling(NamedTuple):
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         scaled = np.empty(values.shape, np.float32)
-        for index, column in enumerate(values.T):
-            if self.knots is None:
-                scaled[:, index] = (column - self.centre[index]) * self.factor[index]
-            else:
-                scaled[:, index] = np.interp(
-                    column, self.knots[index], _mid_ranks(self.knots[index])
-                )
+        if self.knots is None:
+            for start, rows in mapped.stretches(values):
+                scaled[start : start + len(rows)] = (rows - self.centre) * self.factor
+        else:
+            for index, (column, knots) in enumerate(zip(values.T, self.knots, strict=True)):
+                scaled[:, index] = np.interp(column, knots, _mid_ranks(knots))
         return scaled
+
+
+class Projection(NamedTuple):
+    """Scaling, then the leading principal components, scaled to a mean variance of 1."""
+
+    scaling: Scaling
+    axes: np.ndarray
+
+    @classmethod
+    def learn(cls, arrays: Sequence[np.ndarray], kind: str, n_components: int | None) -> Self:
+        share = min(_ROWS_TO_LEARN_FROM / sum(map(len, arrays)), 1)
+        rng = np.random.default_rng(0)
+        sample = np.concatenate([rows[rng.random(len(rows)) < share] for rows in arrays])
+        scaling = Scaling.learn(sample, kind)
+        scaled = scaling.apply(sample)
+        variances, axes = np.linalg.eigh((scaled.T @ scaled / len(scaled)).astype(float))
+        variances, axes = variances[::-1][:n_components], axes[:, ::-1][:, :n_components]
+        return cls(scaling, (axes / (variances.mean() ** 0.5 or 1)).astype(np.float32))
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        projected = np.empty((len(values), self.axes.shape[1]), np.float32)
+        for start, rows in mapped.stretches(values):
+            projected[start : start + len(rows)] = self.scaling.apply(rows) @ self.axes
+        return projected

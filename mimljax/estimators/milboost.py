@@ -10,22 +10,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
-from mimljax.bags.layout import round_up
 from mimljax.estimators import selection
-from mimljax.estimators.base import BagClassifier, Progress, check_number
+from mimljax.estimators.classifier import BagClassifier
+from mimljax.estimators.common import Progress, check_number
 from mimljax.estimators.features import Scaling
 from mimljax.scorers import trees
 from mimljax.training import inference
 from mimljax.training.boosting import BoostResult, Rates, boost_checked
-
-_apply = jax.jit(trees.apply)
-
-
-def _forest_logits(params: trees.Params, rows: np.ndarray) -> np.ndarray:
-    """Padding with empty trees lets forests of any length share a compiled shape."""
-    spare = round_up(len(params.trees.leaves), 2**30) - len(params.trees.leaves)
-    padded = jax.tree.map(lambda part: np.pad(part, ((0, spare), (0, 0), (0, 0))), params.trees)
-    return inference.in_chunks(lambda chunk: _apply(params._replace(trees=padded), chunk), rows)
 
 
 class MILBoostClassifier(BagClassifier):
@@ -191,7 +182,7 @@ class MILBoostClassifier(BagClassifier):
         return self._gains / (self._gains.sum() or 1)
 
     def _logits(self, instances: np.ndarray) -> np.ndarray:
-        return _forest_logits(self._forest, self._scaling.apply(instances))
+        return inference.forest_logits(self._forest, self._scaling.apply(instances))
 
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
         """`predict_proba` after each round."""
@@ -200,7 +191,7 @@ class MILBoostClassifier(BagClassifier):
         logits = np.broadcast_to(bias, (len(rows), len(bias)))
         for number in range(self.n_rounds_):
             one_round = trees.Trees(*(part[number : number + 1] for part in forest))
-            logits = logits + _forest_logits(trees.Params(one_round, 0 * bias), rows)
+            logits = logits + inference.forest_logits(trees.Params(one_round, 0 * bias), rows)
             yield self._bag_probabilities(logits, bags)
 
     def staged_predict(self, X: Any) -> Iterator[Any]:

@@ -10,7 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from mimljax.bags import Bags
 from mimljax.estimators import selection
-from mimljax.estimators.base import BagClassifier, Progress, check_choice, check_number
+from mimljax.estimators.classifier import BagClassifier
+from mimljax.estimators.common import Progress, check_choice, check_number
 from mimljax.estimators.features import SCALINGS, Scaling
 from mimljax.estimators.selection import Settings
 from mimljax.estimators.trainer import Scorer, Trainer

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import silhouette_score
 
 from mimljax.bags import Bags
-from mimljax.estimators.base import check_number
+from mimljax.estimators.common import check_number
 from mimljax.estimators.features import Columns, Scaling
 from mimljax.estimators.labels import as_bags
 

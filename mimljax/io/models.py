@@ -1,7 +1,7 @@
 """Loading saved models."""
 
 from mimljax import storage
-from mimljax.estimators.base import BagClassifier
+from mimljax.estimators.classifier import BagClassifier
 from mimljax.estimators.milboost import MILBoostClassifier
 from mimljax.estimators.miml import MIMLClassifier
 

@@ -169,6 +169,20 @@ def class_odds(pooling: str, logits: Array, mask: Array, sharpness: ArrayLike) -
     return POOLINGS[pooling](scores, jnp.broadcast_to(mask[..., None, :], scores.shape), sharpness)
 
 
+def checked_per_class(
+    logits: ArrayLike, labels: ArrayLike, mask: ArrayLike | None
+) -> tuple[Array, Array, Array]:
+    logits, flags = as_float(logits, "logits", ("n", "C")), as_flags(labels, "labels")
+    expected = (*logits.shape[:-2], logits.shape[-1])
+    if flags.shape != expected:
+        raise ValueError(
+            f"labels has shape {flags.shape}, but logits of shape {logits.shape} need labels of "
+            f"shape {expected}: this bag model has no novel column."
+        )
+    real = jnp.asarray(as_mask(mask, logits.shape[:-1], f"logits of shape {logits.shape}"))
+    return logits, jnp.asarray(flags), real
+
+
 def per_class_log_likelihood(
     logits: ArrayLike,
     labels: ArrayLike,
@@ -190,13 +204,6 @@ def per_class_log_likelihood(
         raise ValueError(f"pooling must be one of {list(POOLINGS)}, not {pooling!r}.")
     if not is_traced(sharpness) and not sharpness > 0:  # type: ignore[operator]
         raise ValueError(f"sharpness must be positive, not {sharpness!r}.")
-    logits, flags = as_float(logits, "logits", ("n", "C")), as_flags(labels, "labels")
-    expected = (*logits.shape[:-2], logits.shape[-1])
-    if flags.shape != expected:
-        raise ValueError(
-            f"labels has shape {flags.shape}, but logits of shape {logits.shape} need labels of "
-            f"shape {expected}: this bag model has no novel column."
-        )
-    real = jnp.asarray(as_mask(mask, logits.shape[:-1], f"logits of shape {logits.shape}"))
-    value = class_odds(pooling, logits, real, sharpness).of(jnp.asarray(flags)).sum(-1)
+    logits, flags, real = checked_per_class(logits, labels, mask)
+    value = class_odds(pooling, logits, real, sharpness).of(flags).sum(-1)
     return jnp.where(value == -jnp.inf, -jnp.inf, value)

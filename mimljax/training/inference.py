@@ -11,8 +11,9 @@ from jax import Array
 from mimljax.bags import Bags, Block
 from mimljax.bags.batching import Source, pad_rows
 from mimljax.bags.checks import some_of
-from mimljax.bags.layout import Demand
+from mimljax.bags.layout import Demand, round_up
 from mimljax.likelihood.bag_models import BagModel, BuiltIn, LabelSet, with_safety_net
+from mimljax.scorers import trees
 from mimljax.training.screening import BagWarning, demand_of
 
 _ROWS_AT_ONCE = 4096
@@ -29,8 +30,18 @@ def in_chunks(function: Callable[[np.ndarray], Array], rows: np.ndarray) -> np.n
     )
 
 
+_apply_trees = jax.jit(trees.apply)
+
+
+def forest_logits(params: trees.Params, rows: np.ndarray) -> np.ndarray:
+    """Padding with empty trees lets forests of any length share a compiled shape."""
+    spare = round_up(len(params.trees.leaves), 2**30) - len(params.trees.leaves)
+    padded = jax.tree.map(lambda part: np.pad(part, ((0, spare), (0, 0), (0, 0))), params.trees)
+    return in_chunks(lambda chunk: _apply_trees(params._replace(trees=padded), chunk), rows)
+
+
 @functools.partial(jax.jit, static_argnums=0)
-def _answer(question: str, model: BuiltIn, logits: Array, block: Block) -> Array:
+def _answer(question: str, model: BagModel, logits: Array, block: Block) -> Array:
     method: Callable[..., Array] = getattr(model, question)
     if question in ("log_likelihood", "posterior", "converged"):
         return method(logits, block.labels, block.mask, block.max_labels)
@@ -38,7 +49,7 @@ def _answer(question: str, model: BuiltIn, logits: Array, block: Block) -> Array
 
 
 def _answers(
-    question: str, model: BuiltIn, logits: np.ndarray, bags: Bags, labels: np.ndarray | None
+    question: str, model: BagModel, logits: np.ndarray, bags: Bags, labels: np.ndarray | None
 ) -> Iterator[tuple[Block, np.ndarray]]:
     matrix = np.zeros((len(bags), 0), bool) if labels is None else labels
     demand = Demand.of(bags.sizes, None, None) if labels is None else demand_of(bags, model)
@@ -76,7 +87,7 @@ def sole_label_probabilities(model: BuiltIn, logits: np.ndarray, bags: Bags) -> 
     return weights
 
 
-def log_likelihoods(model: BuiltIn, logits: np.ndarray, bags: Bags) -> np.ndarray:
+def log_likelihoods(model: BagModel, logits: np.ndarray, bags: Bags) -> np.ndarray:
     answers = _answers("log_likelihood", model, logits, bags, bags.require_labels())
     return _for_each_bag(answers, (len(bags),))
 

@@ -2,19 +2,24 @@
 
 import abc
 import dataclasses
-import numbers
 import warnings
-from collections.abc import Callable, Collection
-from typing import IO, Any, Self
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, check_random_state
+from sklearn.utils.validation import check_is_fitted
 
-from mimljax import metrics, storage
+from mimljax import metrics
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
+from mimljax.estimators.common import (
+    Estimator,
+    Progress,
+    check_choice,
+    check_number,
+    ignore_progress,
+)
 from mimljax.estimators.features import Columns
 from mimljax.estimators.labels import LabelCoding, as_bags, names_array
 from mimljax.likelihood.bag_models import BuiltIn, LabelSet, PerClass, approximating
@@ -28,36 +33,6 @@ from mimljax.training.screening import (
     warn_of_approximation,
 )
 
-Progress = Callable[[float, str], None]
-"""Called with the share of the work that is done, roughly, and what is under way."""
-
-
-def ignore_progress(done: float, activity: str) -> None:
-    return
-
-
-def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
-    if value not in tuple(choices):
-        raise ValueError(f"{name} must be one of {some_of(choices)}, not {value!r}.")
-
-
-def check_number(
-    name: str,
-    value: Any,
-    low: float,
-    high: float = np.inf,
-    *,
-    whole: bool = False,
-    auto: bool = False,
-) -> None:
-    kind = numbers.Integral if whole else numbers.Real
-    if not (auto and value == "auto") and not (
-        isinstance(value, kind) and low <= float(value) <= high and np.isfinite(float(value))
-    ):
-        span = f"of at least {low:g}" if high == np.inf else f"from {low:g} to {high:g}"
-        other = ' or "auto"' if auto else ""
-        raise ValueError(f"{name} must be a {'whole ' * whole}number {span}{other}, not {value!r}.")
-
 
 def _has_novel_class(estimator: "BagClassifier") -> bool:
     is_fitted = estimator.__sklearn_is_fitted__()
@@ -67,7 +42,7 @@ def _has_novel_class(estimator: "BagClassifier") -> bool:
     return True
 
 
-class BagClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):  # type: ignore[misc]
+class BagClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     bag_model: str
     novel: bool
     novel_weight: Any
@@ -76,8 +51,6 @@ class BagClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):  # t
     approximate_above: int | None
     impute: bool
     unusable: str
-    random_state: Any
-    feature_names_in_: np.ndarray
 
     @abc.abstractmethod
     def _train(self, bags: Bags, weights: np.ndarray, progress: Progress) -> None:
@@ -108,20 +81,10 @@ class BagClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):  # t
         )
 
     def _adopt(self, coding: LabelCoding, columns: Columns, model: BuiltIn) -> None:
-        self._coding, self._columns, self._model = coding, columns, model
+        self._coding, self._model = coding, model
         self._novel_name = coding.novel_name(self.novel_label) if model.novel else None
         self.classes_ = names_array(coding.classes)
-        self.n_features_in_ = columns.count
-        if hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
-        if columns.names is not None:
-            self.feature_names_in_ = np.array(columns.names, object)
-
-    def _seed(self) -> int:
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return getattr(self, "_fitted", False)
+        self._adopt_columns(columns)
 
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, progress: Progress | None = None
@@ -152,10 +115,6 @@ class BagClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):  # t
         inference.warn_if_unconverged(self._model, bags, self._logits)
         self._fitted = True
         return self
-
-    def _conformed(self, X: Any) -> Bags:
-        check_is_fitted(self)
-        return self._columns.conform(as_bags(X))
 
     @property
     def predicts_one_label(self) -> bool:
@@ -263,44 +222,19 @@ class BagClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):  # t
             truth, guesses, classes=self._coding.classes, sample_weight=sample_weight
         )
 
-    def _saved_settings(self) -> dict[str, Any]:
-        settings: dict[str, Any] = self.get_params(deep=False)
-        if not isinstance(settings["random_state"], numbers.Integral):
-            settings["random_state"] = None
-        # JSON would turn a dict's keys into text.
-        return {
-            name: {"items": list(value.items())} if isinstance(value, dict) else value
-            for name, value in settings.items()
-        }
-
-    def save(self, path: storage.StrPath | IO[bytes]) -> None:
-        """Write one file, atomically, that `mimljax.load` reads. It holds no pickle."""
+    def _content(self) -> dict[str, Any]:
         check_is_fitted(self)
-        content = {
+        model = dataclasses.asdict(self._model)
+        model.pop("safety_net", None)
+        return {
             "scorer": self._scorer_state(),
-            "estimator": type(self).__name__,
-            "settings": self._saved_settings(),
             "labels": dataclasses.asdict(self._coding),
             "columns": dataclasses.asdict(self._columns),
-            "bag_model": {
-                name: value
-                for name, value in dataclasses.asdict(self._model).items()
-                if name != "safety_net"
-            },
+            "bag_model": model,
         }
-        storage.write(path, content)
 
-    @classmethod
-    def _restore(cls, content: dict[str, Any]) -> Self:
-        def setting(value: Any) -> Any:
-            if isinstance(value, dict):
-                return dict(value["items"])
-            return tuple(value) if isinstance(value, list) else value
-
-        estimator = cls(**{name: setting(value) for name, value in content["settings"].items()})
+    def _restore_content(self, content: dict[str, Any]) -> None:
         kind = PerClass if "pooling" in content["bag_model"] else LabelSet
         coding = LabelCoding(**content["labels"] | {"classes": tuple(content["labels"]["classes"])})
-        estimator._adopt(coding, Columns(**content["columns"]), kind(**content["bag_model"]))
-        estimator._restore_scorer(content["scorer"])
-        estimator._fitted = True
-        return estimator
+        self._adopt(coding, Columns(**content["columns"]), kind(**content["bag_model"]))
+        self._restore_scorer(content["scorer"])

@@ -1,0 +1,1 @@
+"""Classes without labels, on bags of features. Nothing here knows of photos."""

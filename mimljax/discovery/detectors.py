@@ -1,0 +1,71 @@
+"""The M step of bMCL: K instance scorers, trained together on bags of known classes."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from mimljax.bags import Bags
+from mimljax.likelihood.bag_models import Custom, PerClass
+from mimljax.likelihood.one_of_k import one_of_k_log_likelihood
+from mimljax.scorers import linear, trees
+from mimljax.training import inference
+from mimljax.training.boosting import Rates, boost_checked
+from mimljax.training.lbfgs import LBFGS
+from mimljax.training.objective import Objective
+from mimljax.training.screening import pack
+from mimljax.training.together import solve_each
+
+ONE_OF_K = Custom(one_of_k_log_likelihood)
+Detectors = linear.Params | trees.Params
+
+_MOST_STEPS = 100
+_TOLERANCE = 1e-3
+_BOOSTING: dict[str, Any] = {
+    "n_rounds": 100,
+    "depth": 1,
+    "feature_share": 0.25,
+    "rates": Rates(learning_rate=0.3, damping=5.0, patience=1),
+}
+
+
+def logits_of(detectors: Detectors, rows: np.ndarray) -> np.ndarray:
+    if isinstance(detectors, trees.Params):
+        return inference.forest_logits(detectors, rows)
+    return rows @ np.asarray(detectors.weights) + np.asarray(detectors.bias)
+
+
+def from_state(state: dict[str, Any]) -> Detectors:
+    if "trees" in state:
+        return trees.Params(trees.Trees(*state["trees"]), state["bias"])
+    return linear.Params(**state)
+
+
+class Learner(NamedTuple):
+    scorer: str
+    penalty: float
+    seed: int
+
+    def train(self, bags: Bags, weightings: Sequence[np.ndarray]) -> list[Detectors]:
+        """One set of detectors for each weighting of the bags."""
+        labels = bags.require_labels()
+        bias: Any = PerClass().initial_logits(labels.mean(0), bags.sizes.mean()).astype(np.float32)
+        if self.scorer == "boosted":
+            key = jax.random.key(self.seed)
+            return [
+                boost_checked(bags, ONE_OF_K, weights, [], bias, key, **_BOOSTING).params
+                for weights in weightings
+            ]
+        zeros: Any = np.zeros((bags.instances.shape[1], len(bias)), np.float32)
+        results = solve_each(
+            LBFGS(),
+            Objective(linear.apply, ONE_OF_K, self.penalty),
+            pack(bags, ONE_OF_K),
+            weightings,
+            [linear.Params(zeros, bias)] * len(weightings),
+            _MOST_STEPS,
+            _TOLERANCE,
+            together=True,
+        )
+        return [result.params for result in results]

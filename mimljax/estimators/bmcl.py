@@ -1,0 +1,176 @@
+"""`BMCL`, and `SD`, which it starts from."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import expit
+
+from mimljax.bags import Bags
+from mimljax.discovery import detectors, starts
+from mimljax.discovery.bmcl import Search
+from mimljax.discovery.partitions import by_size
+from mimljax.estimators.clusterer import BagClusterer
+from mimljax.estimators.common import check_choice, check_number
+from mimljax.likelihood.bag_models import PerClass
+from mimljax.training import inference
+
+
+class SD(BagClusterer):
+    """k-means on each bag's first instance: in a photo's bag, the most salient window.
+
+    The arguments are as in `BMCL`.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 2,
+        *,
+        n_components: int | None = 32,
+        scaling: str = "standard",
+        impute: bool = False,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.n_components = n_components
+        self.scaling = scaling
+        self.impute = impute
+        self.random_state = random_state
+
+    def _cluster(self, bags: Bags, negatives: Bags) -> np.ndarray:
+        found = starts.k_means(starts.first_instances(bags), self.n_clusters, self._seed())
+        self._centres = found.cluster_centers_[by_size(found.labels_, self.n_clusters)]
+        return self._assign(bags)
+
+    def _assign(self, bags: Bags) -> np.ndarray:
+        return cdist(starts.first_instances(bags), self._centres).argmin(1)
+
+    def _learned(self) -> dict[str, Any]:
+        return {"centres": self._centres}
+
+    def _restore_learned(self, state: dict[str, Any]) -> None:
+        self._centres = state["centres"]
+
+
+class BMCL(BagClusterer):
+    """Bottom-up multiple class learning (Zhu et al., 2012): classes and detectors.
+
+    Each bag holds instances of exactly one class, among others that belong to none.
+
+    Args:
+        n_clusters: The number of classes. 1 needs negative bags.
+        scorer: `"linear"`, or `"boosted"` for MIL-Boost with stumps.
+        penalty: The linear scorer's L2 penalty. A weak one memorises the start.
+        init: A class from 0 to `n_clusters - 1` for each bag, to start from. By default there are
+            three starts: k-means on each bag's first instance, on its mean, and on its oddest.
+        n_rounds: The most reassignments from each start.
+        cv: The folds that bags are held out in, to be reassigned.
+        n_components: The principal components to keep; None keeps all.
+        scaling: `"standard"`, `"rank"` or `"shared"`, as in `MIMLClassifier`.
+        impute: Replace missing features with their training median, in place of an error.
+        random_state: Seeds k-means and the folds.
+
+    Attributes:
+        labels_: Each bag's class. 0 is the largest, and -1 marks an empty bag.
+        start_: The name of the start that won.
+        merits_: For each start, the held-out log-likelihood of each round plus the entropy of
+            its classes. The round with the highest is kept.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 2,
+        *,
+        scorer: str = "linear",
+        penalty: float = 0.03,
+        init: Any = None,
+        n_rounds: int = 10,
+        cv: int = 3,
+        n_components: int | None = 32,
+        scaling: str = "standard",
+        impute: bool = False,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.scorer = scorer
+        self.penalty = penalty
+        self.init = init
+        self.n_rounds = n_rounds
+        self.cv = cv
+        self.n_components = n_components
+        self.scaling = scaling
+        self.impute = impute
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, *, negatives: Any = None) -> Self:
+        """Find the classes of the bags `X`. `negatives` are bags that hold none; `y` is ignored."""
+        check_choice("scorer", self.scorer, ["linear", "boosted"])
+        check_number("penalty", self.penalty, 0)
+        check_number("n_rounds", self.n_rounds, 0, whole=True)
+        check_number("cv", self.cv, 2, whole=True)
+        return self._fit(X, negatives)
+
+    def _starts(self, bags: Bags, seed: int) -> dict[str, np.ndarray]:
+        if self.init is None:
+            views = starts.views(bags).items()
+            return {
+                name: starts.k_means(view, self.n_clusters, seed).labels_ for name, view in views
+            }
+        given = np.asarray(self.init)
+        if (
+            given.shape != self._is_filled.shape
+            or not np.isin(given[self._is_filled], range(self.n_clusters)).all()
+        ):
+            raise ValueError(
+                f"init must hold a class from 0 to {self.n_clusters - 1} for each of the "
+                f"{len(self._is_filled)} bags."
+            )
+        return {"init": given[self._is_filled].astype(int)}
+
+    def _cluster(self, bags: Bags, negatives: Bags) -> np.ndarray:
+        if self.n_clusters == 1 and not len(negatives):
+            raise ValueError("One class needs bags that lack it: call fit(X, negatives=...).")
+        both = Bags.from_arrays(
+            np.concatenate([bags.instances, negatives.instances]),
+            np.concatenate([bags.sizes, negatives.sizes]),
+        )
+        learner = detectors.Learner(self.scorer, float(self.penalty), self._seed())
+        search = Search(both, len(bags), self.n_clusters, learner, self.cv)
+        climbs = {
+            name: search.climb(classes, self.n_rounds)
+            for name, classes in self._starts(bags, learner.seed).items()
+        }
+        self.merits_ = {name: [found.merit for found in rounds] for name, rounds in climbs.items()}
+        self.start_ = max(climbs, key=lambda name: max(self.merits_[name]))
+        best = max(climbs[self.start_], key=lambda found: found.merit)
+        self._detectors = best.detectors
+        return best.classes
+
+    def _posterior(self, bags: Bags) -> np.ndarray:
+        logits = detectors.logits_of(self._detectors, bags.instances)
+        return inference.sole_label_probabilities(PerClass(), logits, bags)
+
+    def _assign(self, bags: Bags) -> np.ndarray:
+        return self._posterior(bags).argmax(1)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each class in each bag, given that it holds exactly one."""
+        bags = self._conformed(X)
+        return self._posterior(Bags.from_arrays(self._projection.apply(bags.instances), bags.sizes))
+
+    def predict_instance_proba(self, X: Any) -> list[np.ndarray]:
+        """For each bag, each detector's probability for each instance. Rows need not sum to 1."""
+        bags = self._conformed(X)
+        logits = detectors.logits_of(self._detectors, self._projection.apply(bags.instances))
+        return bags.split(expit(logits.astype(float)))
+
+    def _learned(self) -> dict[str, Any]:
+        return {
+            "detectors": self._detectors._asdict(),
+            "start": self.start_,
+            "merits": self.merits_,
+        }
+
+    def _restore_learned(self, state: dict[str, Any]) -> None:
+        self._detectors = detectors.from_state(state["detectors"])
+        self.start_, self.merits_ = state["start"], state["merits"]

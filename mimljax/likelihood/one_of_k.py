@@ -1,0 +1,42 @@
+"""The bag model of bMCL (Zhu et al., 2012): a bag holds exactly one of K classes, or none.
+
+Class k has its own noisy-OR probability q_k, and the bag holds k alone with probability
+q_k prod_{t != k} (1 - q_t).
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from mimljax.likelihood import binary, logmath
+
+
+@jax.jit
+def _one_of_k(logits: Array, labels: Array, mask: Array) -> Array:
+    odds = binary.class_odds("noisy_or", logits, mask, 1.0)
+    is_own = jnp.broadcast_to(
+        jnp.eye(labels.shape[-1], dtype=bool), (*labels.shape, labels.shape[-1])
+    )
+    alone = binary.Odds(*(side[..., None, :] for side in odds)).of(is_own).sum(-1)
+    one = logmath.logsumexp(jnp.where(labels, alone, -jnp.inf), -1)
+    value = jnp.where(labels.any(-1), one, odds.log_negative.sum(-1))
+    return jnp.where(value == -jnp.inf, -jnp.inf, value)
+
+
+def one_of_k_log_likelihood(
+    logits: ArrayLike, labels: ArrayLike, mask: ArrayLike | None = None
+) -> Array:
+    """log p(the bag holds exactly one class, and `labels` allows it), summed over that class.
+
+    Args:
+        logits: `[..., n, K]` log-odds that each instance has each class.
+        labels: Boolean `[..., K]`. All true is a bag whose class is hidden, one true a bag whose
+            class is known, and none true a negative bag, which holds no class.
+        mask: Boolean `[..., n]`, true for real instances.
+
+    >>> print(f"{jnp.exp(one_of_k_log_likelihood(jnp.zeros((1, 3)), jnp.ones(3, bool))):.3f}")
+    0.375
+    """
+    result: Array = _one_of_k(*binary.checked_per_class(logits, labels, mask))
+    return result
