@@ -30,6 +30,20 @@ __all__ = [
 ]
 
 
+SCORE_NAMES = {
+    "hamming_loss": "Hamming loss",
+    "bag_accuracy": "Bags exactly right",
+    "bag_auc": "Bag AUC",
+    "label_ranking_precision": "Label-ranking AP",
+    "instance_accuracy": "Instance accuracy",
+    "novelty_auc": "Novelty AUC",
+    "clustering_accuracy": "Clustering accuracy",
+    "nmi": "NMI",
+    "purity": "Purity",
+    "corloc": "CorLoc",
+}
+
+
 def _flat(values: Any) -> np.ndarray:
     rows = list(values)
     nested = bool(rows) and isinstance(rows[0], list | tuple | np.ndarray)

@@ -23,6 +23,11 @@ _LARGEST_HEADER = 2**28
 StrPath = str | os.PathLike[str]
 
 
+def user_cache() -> Path:
+    base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
+    return Path(base or Path.home() / ".cache") / "mimljax"
+
+
 @contextlib.contextmanager
 def atomic_write(path: StrPath) -> Iterator[IO[bytes]]:
     """Write beside the target and rename, so that a failure leaves the earlier file whole."""

@@ -11,7 +11,9 @@ PACKAGE = Path(mimljax.__file__).parent
 LAYERS = [
     {"cli", "plots", "report", "__main__"},
     {"io"},
+    {"vision"},
     {"estimators", "metrics", "datasets"},
+    {"discovery"},
     {"training"},
 ]
 FOUNDATIONS = {

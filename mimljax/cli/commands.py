@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from mimljax.cli.options import ReadFlags, TrainFlags
 from mimljax.cli.outputs import Writer, check_outputs, check_table_names, write_all
 from mimljax.estimators import evaluation
 from mimljax.estimators.classifier import BagClassifier
-from mimljax.estimators.evaluation import SCORE_NAMES, Predictions
+from mimljax.estimators.evaluation import Predictions
 from mimljax.estimators.novel_groups import NovelGroups, group_novel
 from mimljax.io import results
 from mimljax.io.cells import name_key
@@ -23,6 +24,7 @@ from mimljax.io.common import DataError, Options, Reading, option
 from mimljax.io.models import load
 from mimljax.io.names import in_spelling_of
 from mimljax.io.read import read
+from mimljax.metrics import SCORE_NAMES
 
 
 def read_data(
@@ -37,7 +39,7 @@ def read_data(
 
 
 @contextlib.contextmanager
-def _about(data: Path) -> Iterator[None]:
+def about(data: Path) -> Iterator[None]:
     """The library's errors name the bag, but it does not know the file."""
     try:
         yield
@@ -91,13 +93,18 @@ def show_scores(scores: dict[str, float]) -> None:
     terminal.show({SCORE_NAMES[name]: value for name, value in scores.items()})
 
 
+def show_sizes(clusters: list[int], unit: str) -> None:
+    sizes = sorted(Counter(clusters).items())
+    terminal.show({f"Class {number}": f"{size} {unit}" for number, size in sizes if number >= 0})
+
+
 def fit(
     data: Path, output: Path, training: TrainFlags, reading: ReadFlags, report: Path | None
 ) -> None:
     with terminal.notices() as notices:
         bags = read_data(data, reading.options(), [output, report]).bags
         model = _estimator(bags, data, training)
-        with _about(data), terminal.progress_bar("Compiling") as progress:
+        with about(data), terminal.progress_bar("Compiling") as progress:
             model.fit(bags, evaluation.targets(bags), progress=progress)
         writers: dict[Path, Writer] = {output: model.save}
         if report is not None:
@@ -161,6 +168,11 @@ def predict(
     check_table_names(output, bag_output)
     with terminal.notices() as notices:
         model, options = load(model_file), reading.options()
+        if not isinstance(model, BagClassifier):
+            raise ValueError(
+                f"{model_file}: this is a {type(model).__name__}. Give a model from `mimljax fit`; "
+                "one from `mimljax discover` is for `mimljax detect`."
+            )
         count = _group_count(novel_groups, model)
         names = tuple(getattr(model, "feature_names_in_", ()))
         options = dataclasses.replace(options, features=options.features or names)
@@ -168,7 +180,7 @@ def predict(
         bags = in_spelling_of(bags, model.classes_.tolist())
         if use_labels:
             _require_labels(bags, data)
-        with _about(data), terminal.progress_bar("Predicting"):
+        with about(data), terminal.progress_bar("Predicting"):
             predictions = evaluation.annotate(
                 model, bags, use_labels=use_labels, likelihoods=bool(bag_output or report)
             )
@@ -221,7 +233,7 @@ def evaluate(
         options = dataclasses.replace(options, keep=options.keep + ((group,) if group else ()))
         bags = read_data(data, options, [report]).bags
         estimator = _estimator(bags, data, training)
-        with _about(data), terminal.progress_bar("Compiling") as progress:
+        with about(data), terminal.progress_bar("Compiling") as progress:
             groups = _group_of_each_bag(bags, group) if group else None
             predictions, models = evaluation.cross_validate(
                 estimator,

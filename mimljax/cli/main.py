@@ -1,18 +1,18 @@
 """The commands and their flags. The work is imported on use, so that --help is quick."""
 
 import contextlib
-import os
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import jax
 import typer
 
-from mimljax import __version__
+import mimljax
+from mimljax import __version__, storage
 from mimljax.cli import terminal
-from mimljax.cli.options import ReadFlags, TrainFlags, with_flags
+from mimljax.cli.options import PhotoFlags, ReadFlags, TrainFlags, with_flags
 
 app = typer.Typer(
     help="Label the instances of bags, and find the novel ones, from labels on whole bags.",
@@ -136,16 +136,97 @@ def evaluate(
     commands.evaluate(data, training, reading, folds, group, as_json, report)
 
 
+@app.command()
+@with_flags
+def cluster(
+    data: Data,
+    n_clusters: Clusters,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The table to write, with a row for each bag.")
+    ],
+    reading: ReadFlags,
+    method: Annotated[
+        Literal["bmcl", "sd", "bamic", "m3ic"], typer.Option(help="The method.")
+    ] = "bmcl",
+    distance: Annotated[
+        Literal["average", "minimal", "maximal"] | None,
+        typer.Option(help="BAMIC's Hausdorff distance."),
+    ] = None,
+    save: Annotated[
+        Path | None, typer.Option(help="Also write the model, for mimljax.load.")
+    ] = None,
+    impute: Annotated[
+        bool, typer.Option("--impute", help="Fill missing features with their median.")
+    ] = False,
+    seed: Seed = 0,
+) -> None:
+    """Cluster the bags of a data file. Its labels, if any, are used for scoring only."""
+    from mimljax.cli import clustering
+
+    if distance is not None and method != "bamic":
+        raise ValueError("--distance applies to --method bamic only. Leave it out.")
+    options = {} if distance is None else {"distance": distance}
+    model = getattr(mimljax, method.upper())(
+        n_clusters, impute=impute, random_state=seed, **options
+    )
+    clustering.run(model, data, output, save, reading)
+
+
+@app.command()
+@with_flags
+def discover(
+    folder: Photos,
+    n_clusters: Clusters,
+    output: Results,
+    flags: PhotoFlags,
+    features: Annotated[
+        Literal["dinov2", "classic"], typer.Option(help="classic needs no download.")
+    ] = "dinov2",
+    method: Annotated[
+        Literal["bmcl", "sd", "bamic", "m3ic", "unsl"],
+        typer.Option(help="Only bmcl learns detectors."),
+    ] = "bmcl",
+    scorer: Annotated[
+        Literal["linear", "boosted"], typer.Option(help="bMCL's detectors.")
+    ] = "linear",
+    negatives: Annotated[
+        Path | None, typer.Option(help="A folder of photos that show none of the classes.")
+    ] = None,
+    seed: Seed = 0,
+) -> None:
+    """Find the classes of object in a folder of photos, with a box in each photo."""
+    model = mimljax.ObjectDiscovery(
+        n_clusters, method=method, features=features, scorer=scorer, random_state=seed
+    )
+    from mimljax.cli import photos
+
+    photos.discover(model, folder, output, negatives, flags)
+
+
+@app.command()
+@with_flags
+def detect(
+    model: Annotated[
+        Path, typer.Argument(help="What `mimljax discover` wrote: its model or folder.")
+    ],
+    folder: Photos,
+    output: Results,
+    flags: PhotoFlags,
+    threshold: Annotated[
+        float, typer.Option(help="The lowest score to report. A typical object has 1.", min=0)
+    ] = 0.7,
+) -> None:
+    """Find the discovered classes in other photos: none, one or several boxes in each."""
+    from mimljax.cli import photos
+
+    photos.detect(model, folder, output, threshold, flags)
+
+
 def _cache_compilations() -> None:
     """Keep compiled programs for the next run. Without a folder to write in, just compile."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
         with contextlib.suppress(OSError, RuntimeError):
-            base = (
-                os.environ.get("XDG_CACHE_HOME")
-                or os.environ.get("LOCALAPPDATA")
-                or Path.home() / ".cache"
-            )
-            folder = Path(base) / "mimljax" / "jax"
+            folder = storage.user_cache() / "jax"
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
@@ -167,7 +248,7 @@ def _describe(error: Exception) -> str:
 def run(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="mimljax")
-    except (ValueError, OSError, FloatingPointError, MemoryError) as error:
+    except (ValueError, OSError, FloatingPointError, MemoryError, ModuleNotFoundError) as error:
         terminal.say(f"Error: {_describe(error)}")
         sys.exit(1)
 

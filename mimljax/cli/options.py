@@ -147,13 +147,29 @@ class TrainFlags:
         )
 
 
+@dataclasses.dataclass
+class PhotoFlags:
+    truth: Annotated[
+        Path | None, typer.Option(help="A table image,class,x0,y0,x1,y1, for scoring only.")
+    ] = None
+    co_saliency: Annotated[bool, typer.Option(help="Save a map of the object in each photo.")] = (
+        True
+    )
+    weights: Annotated[
+        Path | None, typer.Option(help="A folder with DINOv2's files, in place of a download.")
+    ] = None
+    cache: Annotated[
+        Path | None, typer.Option(help="Where to keep features, if not in your cache folder.")
+    ] = None
+
+
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer each field of a dataclass parameter as a flag, and gather them again."""
     parameters = inspect.signature(command).parameters
     groups = {
         name: parameter.annotation
         for name, parameter in parameters.items()
-        if parameter.annotation in (ReadFlags, TrainFlags)
+        if parameter.annotation in (ReadFlags, TrainFlags, PhotoFlags)
     }
 
     @functools.wraps(command)

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import IO
 
@@ -43,6 +43,20 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
                 f"{output}: cannot write in its folder ({error.strerror}). "
                 "Create the folder, or choose another."
             ) from None
+
+
+def check_output_folder(
+    folder: Path, outputs: Iterable[Path], inputs: Collection[Path | None]
+) -> None:
+    """Like `check_outputs`, for files in a folder that is made only once there is a result."""
+    if any(path is not None and _is_same(folder, path) for path in inputs):
+        raise ValueError(f"{folder}: this is also an input. Choose another folder for the results.")
+    existing = next(
+        path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()
+    )
+    if not existing.is_dir():
+        raise ValueError(f"{existing}: this is a file. Give a folder for the results.")
+    check_outputs(outputs if folder.exists() else [existing / f"{folder.name}.part"], inputs)
 
 
 def check_table_names(*paths: Path | None) -> None:

@@ -13,15 +13,6 @@ from mimljax.bags.folds import assign_folds
 from mimljax.estimators.classifier import BagClassifier
 from mimljax.estimators.common import Progress, ignore_progress
 
-SCORE_NAMES = {
-    "hamming_loss": "Hamming loss",
-    "bag_accuracy": "Bags exactly right",
-    "bag_auc": "Bag AUC",
-    "label_ranking_precision": "Label-ranking AP",
-    "instance_accuracy": "Instance accuracy",
-    "novelty_auc": "Novelty AUC",
-}
-
 
 class Predictions(NamedTuple):
     bags: Bags

@@ -1,23 +1,29 @@
 """Loading saved models."""
 
-from mimljax import storage
-from mimljax.estimators.classifier import BagClassifier
-from mimljax.estimators.milboost import MILBoostClassifier
-from mimljax.estimators.miml import MIMLClassifier
+import importlib
+from typing import Any
 
-_ESTIMATORS: dict[str, type[BagClassifier]] = {
-    "MILBoostClassifier": MILBoostClassifier,
-    "MIMLClassifier": MIMLClassifier,
+from mimljax import storage
+
+_MODULES = {
+    "BAMIC": "estimators.bamic",
+    "BMCL": "estimators.bmcl",
+    "M3IC": "estimators.m3ic",
+    "MILBoostClassifier": "estimators.milboost",
+    "MIMLClassifier": "estimators.miml",
+    "ObjectDiscovery": "vision.objects",
+    "SD": "estimators.bmcl",
 }
 
 
-def load(path: storage.StrPath) -> BagClassifier:
+def load(path: storage.StrPath) -> Any:
     """Read a model that `save` wrote. This runs no code from the file."""
-    content = storage.read(path)
-    if "checkpoint" in content:
+    record = storage.read(path)
+    if "checkpoint" in record:
         raise ValueError(f"{path}: this is a checkpoint. Resume it with fit(..., checkpoint=path).")
     try:
-        return _ESTIMATORS[content["estimator"]]._restore(content)
+        module = importlib.import_module(f"mimljax.{_MODULES[record['estimator']]}")
+        return getattr(module, record["estimator"])._restore(record)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise ValueError(
             f"{path}: this model is damaged, or needs a newer mimljax ({error!r}). "

@@ -19,7 +19,7 @@ Table = dict[str, np.ndarray]
 _ROWS_AT_ONCE = 2**14
 
 
-def _text(values: Iterable[Any]) -> np.ndarray:
+def text_column(values: Iterable[Any]) -> np.ndarray:
     return np.array([str(value) for value in values], object)
 
 
@@ -42,44 +42,44 @@ def instance_table(predictions: Predictions, groups: np.ndarray | None = None) -
     labels, probability = predictions.instance_labels()
     blank = np.full(len(owner), np.nan)
     table = {
-        "bag": _text(bags.ids)[owner],
+        "bag": text_column(bags.ids)[owner],
         "instance": np.arange(len(owner)) - bags.offsets[owner],
-        "label": _text(labels),
+        "label": text_column(labels),
         "probability": probability,
         "novelty": blank if predictions.novelty is None else predictions.novelty,
         **_class_columns(predictions.classes, predictions.probabilities),
     }
     if groups is not None:
-        table["novel_group"] = _text(group + 1 if group >= 0 else "" for group in groups)
+        table["novel_group"] = text_column(group + 1 if group >= 0 else "" for group in groups)
     order = slice(None) if bags.source_rows is None else np.argsort(bags.source_rows)
     return {name: column[order] for name, column in _with(table, bags.columns.items()).items()}
 
 
 def bag_table(predictions: Predictions) -> Table:
     bags = predictions.bags
-    names = _text(predictions.classes)
+    names = text_column(predictions.classes)
     table = {
-        "bag": _text(bags.ids),
+        "bag": text_column(bags.ids),
         "instances": bags.sizes,
-        "labels": _text(";".join(names[row]) for row in predictions.bag_labels),
+        "labels": text_column(";".join(names[row]) for row in predictions.bag_labels),
         **_class_columns(predictions.classes, predictions.bag_probabilities),
     }
     if predictions.log_likelihoods is not None:
-        given = _text(bags.class_names)
-        table["given_labels"] = _text(";".join(given[row]) for row in bags.require_labels())
+        given = text_column(bags.class_names)
+        table["given_labels"] = text_column(";".join(given[row]) for row in bags.require_labels())
         table["log_likelihood"] = predictions.log_likelihoods
     return table
 
 
 def everyday_table(bags: Bags) -> Table:
     """Labelled bags as the table that `read_bags` reads."""
-    owner, names = bags.bag_of_instance, _text(bags.class_names)
+    owner, names = bags.bag_of_instance, text_column(bags.class_names)
     table = {
-        "bag": _text(bags.ids)[owner],
-        "labels": _text(";".join(names[row]) for row in bags.require_labels())[owner],
+        "bag": text_column(bags.ids)[owner],
+        "labels": text_column(";".join(names[row]) for row in bags.require_labels())[owner],
     }
     if bags.truth is not None:
-        table["instance_label"] = _text("" if name is None else name for name in bags.truth)
+        table["instance_label"] = text_column("" if name is None else name for name in bags.truth)
     features = bags.feature_names or numbered(bags.instances.shape[1])
     return _with(table, zip(features, bags.instances.T, strict=True))
 
@@ -98,7 +98,7 @@ def write_table(file: IO[bytes], table: Table, path: Path) -> None:
     writer = csv.writer(text, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
     try:
         writer.writerow(map(escape, table))
-        for start in range(0, len(table["bag"]), _ROWS_AT_ONCE):
+        for start in range(0, len(next(iter(table.values()))), _ROWS_AT_ONCE):
             columns = (_cells(column[start : start + _ROWS_AT_ONCE]) for column in table.values())
             writer.writerows(zip(*columns, strict=True))
     finally:

@@ -1,19 +1,19 @@
-"""Fills the page's template. Jinja escapes every value, so users' text stays text."""
+"""The report on a classifier's predictions."""
 
 import base64
 import io
-import math
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
 from mimljax import plots
-from mimljax.estimators.evaluation import SCORE_NAMES, Predictions, class_results, scores
+from mimljax.estimators.evaluation import Predictions, class_results, scores
 from mimljax.estimators.novel_groups import NovelGroups
+from mimljax.metrics import SCORE_NAMES
+from mimljax.report.templates import fill
 
 _LISTED = 20
 _MOST_STRIPS = 2000
@@ -21,12 +21,6 @@ _MOST_BLOCKS = 50_000
 _LONGEST_STRIP = 300
 _CARRIED_SHOWN = 4
 _DPI = 144
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, float | np.floating):
-        return "" if math.isnan(value) else "impossible" if value == -math.inf else f"{value:.3f}"
-    return value
 
 
 def _joined(names: Iterable[Any]) -> str:
@@ -144,30 +138,19 @@ def render(
     caveat: str,
     notices: Sequence[str] = (),
 ) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        trim_blocks=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    environment.filters["cell"] = _cell
     bags = predictions.bags
-    return (
-        environment.get_template("page.html")
-        .render(
-            title=title,
-            summary=f"{len(bags):,} bags, {len(bags.instances):,} instances, "
-            f"{len(predictions.classes):,} classes.",
-            caveat=caveat,
-            notices=notices,
-            scores={SCORE_NAMES[name]: value for name, value in scores(predictions).items()},
-            figures={
-                name: _embedded(figure) for name, figure in _figures(predictions, histories).items()
-            },
-            classes=class_results(predictions),
-            doubtful=_doubtful_bags(predictions),
-            **_novel_sections(predictions, groups),
-            **_strips(predictions),
-        )
-        .lstrip()
+    return fill(
+        "page.html",
+        title=title,
+        summary=f"{len(bags):,} bags, {len(bags.instances):,} instances, "
+        f"{len(predictions.classes):,} classes. {caveat}",
+        notices=notices,
+        scores={SCORE_NAMES[name]: value for name, value in scores(predictions).items()},
+        figures={
+            name: _embedded(figure) for name, figure in _figures(predictions, histories).items()
+        },
+        classes=class_results(predictions),
+        doubtful=_doubtful_bags(predictions),
+        **_novel_sections(predictions, groups),
+        **_strips(predictions),
     )

@@ -1,1 +1,9 @@
-"""Photos to bags of windows, and classes back to boxes. Needs `pip install "mimljax[vision]"`."""
+"""Photos to bags of windows, and classes back to boxes."""
+
+import importlib.util
+
+if not all(map(importlib.util.find_spec, ["PIL", "skimage", "safetensors", "huggingface_hub"])):
+    raise ModuleNotFoundError(
+        'Photos need the vision extra. Install it in a clone with: pip install ".[vision]"',
+        name=__name__,
+    )

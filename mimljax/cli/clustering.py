@@ -1,0 +1,31 @@
+"""The work of `cluster`."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+
+from mimljax import metrics
+from mimljax.cli import terminal
+from mimljax.cli.commands import about, read_data, show_scores, show_sizes
+from mimljax.cli.options import ReadFlags
+from mimljax.cli.outputs import Writer, check_table_names, write_all
+from mimljax.estimators.clusterer import BagClusterer
+from mimljax.io.results import text_column, write_table
+
+
+def run(
+    model: BagClusterer, data: Path, output: Path, save: Path | None, reading: ReadFlags
+) -> None:
+    check_table_names(output)
+    with terminal.notices():
+        bags = read_data(data, reading.options(), [output, save]).bags
+        with about(data), terminal.progress_bar("Clustering"):
+            clusters = model.fit_predict(bags)
+    table = {"bag": text_column(bags.ids), "cluster": clusters}
+    writers: dict[Path, Writer] = {output: functools.partial(write_table, table=table, path=output)}
+    write_all(writers if save is None else writers | {save: model.save})
+    show_sizes(clusters.tolist(), "bags")
+    if bags.labels is not None:
+        label_sets = np.unique(bags.labels, axis=0, return_inverse=True)[1]
+        show_scores(metrics.clustering_scores(label_sets[clusters >= 0], clusters[clusters >= 0]))

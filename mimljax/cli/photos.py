@@ -1,0 +1,98 @@
+"""The work of `discover` and `detect`."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+
+from mimljax.cli import terminal
+from mimljax.cli.commands import about, show_scores, show_sizes
+from mimljax.cli.options import PhotoFlags
+from mimljax.cli.outputs import Writer, check_output_folder, write_all
+from mimljax.io.models import load
+from mimljax.io.objects import object_table, read_truth
+from mimljax.io.results import write_table
+from mimljax.metrics import SCORE_NAMES
+from mimljax.report import gallery
+from mimljax.storage import atomic_write
+from mimljax.vision.album import Album
+from mimljax.vision.findings import Findings
+from mimljax.vision.objects import ObjectDiscovery
+from mimljax.vision.photos import OWN_OUTPUT
+
+MODEL_FILE = "model.mimljax"
+_MAPS = "co-saliency"
+
+
+def _write_maps(model: ObjectDiscovery, findings: Findings, folder: Path) -> None:
+    with terminal.progress_bar("Drawing co-saliency") as progress:
+        for done, (name, picture) in enumerate(model.co_saliency(findings)):
+            progress(done / len(findings.album.photos))
+            path = folder / f"{name}.png"
+            path = path.with_name(path.name.encode()[-255:].decode(errors="ignore"))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with atomic_write(path) as file:
+                picture.save(file, "PNG", compress_level=1)
+    terminal.say(f"Wrote {folder}")
+
+
+def _run(
+    model: ObjectDiscovery,
+    find: Callable[..., Findings],
+    folder: Path,
+    output: Path,
+    flags: PhotoFlags,
+    title: str,
+    extra: dict[Path, Writer],
+) -> None:
+    table, page = (output / name for name in OWN_OUTPUT)
+    check_output_folder(output, [table, page, *extra], [folder, flags.truth])
+    model.set_params(weights=flags.weights, cache=flags.cache)
+    with terminal.notices() as notices:
+        truth = flags.truth and read_truth(flags.truth, Album(folder, None, [output]).files)
+        with terminal.progress_bar("Starting") as progress:
+            findings = find(folder, leave_out=[output], progress=progress)
+    for name, reason in findings.album.skipped.items():
+        terminal.say(f"Skipped {name}: {reason}.")
+    scores = findings.scores(truth) if truth else {}
+    named = {SCORE_NAMES[name]: value for name, value in scores.items()}
+    text = gallery.render(findings, f"{title} {folder.resolve().name}", named, notices)
+    output.mkdir(parents=True, exist_ok=True)
+    write_all(
+        {
+            table: functools.partial(write_table, table=object_table(findings), path=table),
+            page: lambda file: file.write(text.encode(errors="replace")),
+            **extra,
+        }
+    )
+    if model.method == "bmcl" and flags.co_saliency:
+        _write_maps(model, findings, output / _MAPS)
+    show_sizes([found.cluster for found in findings.objects], "objects")
+    show_scores(scores)
+
+
+def discover(
+    model: ObjectDiscovery, folder: Path, output: Path, negatives: Path | None, flags: PhotoFlags
+) -> None:
+    check_output_folder(output, [], [negatives])
+    find = functools.partial(model.discover, negatives=negatives)
+    _run(model, find, folder, output, flags, "Classes in", {output / MODEL_FILE: model.save})
+
+
+def detect(
+    model_file: Path, folder: Path, output: Path, threshold: float, flags: PhotoFlags
+) -> None:
+    model_file = model_file / MODEL_FILE if model_file.is_dir() else model_file
+    model = load(model_file)
+    if not isinstance(model, ObjectDiscovery):
+        raise ValueError(
+            f"{model_file}: this model is not for photos. Give one from `mimljax discover`."
+        )
+    if (output / MODEL_FILE).exists():
+        raise ValueError(
+            f"{output}: it holds the results of `mimljax discover`, which would be overwritten. "
+            "Choose another folder."
+        )
+    find = functools.partial(model.detect, threshold=threshold)
+    with about(model_file):
+        model._require_detectors()
+    _run(model, find, folder, output, flags, "Detections in", {})

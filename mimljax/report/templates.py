@@ -1,0 +1,24 @@
+"""Jinja escapes every value that fills a page, so users' text stays text."""
+
+import math
+from typing import Any
+
+import jinja2
+import numpy as np
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, float | np.floating):
+        return "" if math.isnan(value) else "impossible" if value == -math.inf else f"{value:.3f}"
+    return value
+
+
+def fill(template: str, **values: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        trim_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters["cell"] = _cell
+    return environment.get_template(template).render(**values).lstrip()
