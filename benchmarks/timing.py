@@ -36,3 +36,10 @@ def median_seconds(calls, rounds: int = 7, seconds_per_round: float = 0.15) -> l
                 count += 1
             record.append((time.perf_counter() - start) / count)
     return [float(np.median(record)) for record in times]
+
+
+def print_table(rows) -> None:
+    """In Markdown, each row as soon as it is known. The first is the header."""
+    for number, row in enumerate(rows):
+        rule = "\n" + "| --- " * len(row) + "|" if number == 0 else ""
+        print("\n" * (number == 0) + f"| {' | '.join(map(str, row))} |{rule}", flush=True)

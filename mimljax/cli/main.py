@@ -25,6 +25,12 @@ Data = Annotated[
     Path, typer.Argument(help="A table, ARFF, .mat, .npz, C4.5 or sparse file, or a folder.")
 ]
 Report = Annotated[Path | None, typer.Option(help="Also write a self-contained HTML report.")]
+Clusters = Annotated[int, typer.Option("-k", "--clusters", help="The number of classes.", min=1)]
+Photos = Annotated[Path, typer.Argument(help="A folder of photos, which may have subfolders.")]
+Results = Annotated[
+    Path, typer.Option("--output", "-o", help="The folder to write the results in.")
+]
+Seed = Annotated[int, typer.Option(help="The random seed.", min=0, max=2**32 - 1)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
@@ -55,7 +61,7 @@ def demo(
         Path | None,
         typer.Option(help="Also write the training bags as a table, to try the other commands on."),
     ] = None,
-    seed: Annotated[int, typer.Option(help="Draws other bags.", min=0, max=2**32 - 1)] = 0,
+    seed: Seed = 0,
 ) -> None:
     """Learn handwritten digits from bags of ten, and find the two that were never labelled."""
     from mimljax.cli import demo
