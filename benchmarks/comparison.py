@@ -56,7 +56,7 @@ def main():
         "folders",
         nargs="*",
         type=Path,
-        help=f"each with images/ and truth.csv; one named as a group of the paper ({', '.join(PAPER)}) "
+        help=f"each with images/ and truth.csv; one named as a group ({', '.join(PAPER)}) "
         "gets the paper's row. By default icoseg and sival.",
     )
     parser.add_argument("--features", nargs="+", default=["dinov2", "classic"])

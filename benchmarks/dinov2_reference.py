@@ -25,6 +25,4 @@ if __name__ == "__main__":
     for name, own, expected in zip(
         ours._fields, ours, (hidden[0], hidden[1:], attention), strict=True
     ):
-        print(
-            f"{name}: largest difference {np.abs(own - expected).max():.1e}, of {np.abs(expected).max():.1e}"
-        )
+        print(f"{name}: off by up to {np.abs(own - expected).max():.0e}, of {expected.max():.0e}")

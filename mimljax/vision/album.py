@@ -7,13 +7,14 @@ import os
 import tempfile
 import warnings
 import zipfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
+from threadpoolctl import threadpool_limits
 
 from mimljax import storage
 from mimljax.bags.checks import some_of
@@ -96,15 +97,16 @@ class Album:
             np.savez(file, allow_pickle=False, **fields)
         return Photo(name, size, record)
 
-    def _each(self, extractor: Extractor) -> Iterator[Photo | Unreadable]:
+    def _each(self, extractor: Extractor) -> Generator[Photo | Unreadable]:
         cache, pool = self._writable_cache(extractor.signature), ThreadPoolExecutor(_WORKERS)
         try:
-            yield from pool.map(lambda name: self._photo(name, extractor, cache), self.files)
+            with threadpool_limits(1, "blas"):  # Its idle threads spin, and starve the network's.
+                yield from pool.map(lambda name: self._photo(name, extractor, cache), self.files)
         finally:
             pool.shutdown(cancel_futures=True)
 
     def extract(self, extractor: Extractor, progress: Progress) -> None:
-        with warnings.catch_warnings(), contextlib.closing(self._each(extractor)) as results:  # type: ignore[type-var]
+        with warnings.catch_warnings(), contextlib.closing(self._each(extractor)) as results:
             warnings.filterwarnings("ignore", module="PIL")
             for done, (name, result) in enumerate(zip(self.files, results, strict=True), 1):
                 progress(done / len(self.files), f"Photo {done} of {len(self.files)}")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 from scipy.special import logit
-from sklearn.utils.validation import check_is_fitted
+from sklearn.exceptions import NotFittedError
 
 from mimljax.bags import Bags
 from mimljax.discovery import links
@@ -208,13 +208,16 @@ class ObjectDiscovery(Estimator):
             objects.append(Found(photo.name, k, maps.in_pixels(box, photo.size), float(score)))
         return objects
 
-    def _require_detectors(self) -> tuple[BMCL, maps.Calibration]:
-        check_is_fitted(self)
-        if not isinstance(self._clusterer, BMCL) or self._calibration is None:
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError("This ObjectDiscovery has no classes yet. Call discover first.")
+
+    def _require_detectors(self) -> None:
+        self._require_fitted()
+        if self._calibration is None:
             raise ValueError(
                 f"The method {self.method} learns no detectors. Discover with the method bmcl."
             )
-        return self._clusterer, self._calibration
 
     def _logits(self, photo: Photo) -> np.ndarray:
         patches = photo.read("patches")
@@ -271,7 +274,7 @@ class ObjectDiscovery(Estimator):
         return super()._saved_settings() | {"weights": None, "cache": None}
 
     def _content(self) -> dict[str, Any]:
-        check_is_fitted(self)
+        self._require_fitted()
         return {
             "features": self._signature,
             "clusterer": None if self._clusterer is None else self._clusterer._record(),
