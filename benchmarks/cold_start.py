@@ -8,13 +8,17 @@ import time
 
 from benchmarks.data import has_data, path
 from benchmarks.timing import machine
+from mimljax.storage import user_cache
+
+# An empty cache folder must not mean another download.
+HUB_CACHE = user_cache().parent / "huggingface"
 
 
 def seconds(arguments, folder):
     start = time.perf_counter()
     subprocess.run(
         [sys.executable, "-m", "mimljax", *arguments],
-        env=os.environ | {"XDG_CACHE_HOME": folder},
+        env={"HF_HOME": str(HUB_CACHE)} | os.environ | {"XDG_CACHE_HOME": folder},
         capture_output=True,
         check=True,
     )

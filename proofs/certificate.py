@@ -46,6 +46,16 @@ def bounded(bag: Bag) -> Sides:
     return at_most(covers / tilts, 1, twins / tilts)
 
 
+@check("Inclusion-exclusion gives the cover", "ours", labelled)
+def alternating(bag: Bag) -> Sides:
+    """The quickest solver's sum, over the sets of labels that are missed. Twin: no signs."""
+    q = within_labels(bag)
+    labels = range(1, q.shape[1])
+    misses = {S: (1 - q[:, sorted(S)].sum(1)).prod() for S in power_set(labels)}
+    signed = sum((-1) ** len(S) * miss for S, miss in misses.items())
+    return Sides(chance(q.tolist(), lambda y: set(labels) <= set(y)), signed, sum(misses.values()))
+
+
 def flushed(value: np.ndarray) -> np.ndarray:
     return np.where(np.abs(value) < TINY, 0, value)
 

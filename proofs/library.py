@@ -34,5 +34,9 @@ def noisy_or_log_likelihood(scores: ArrayLike, positive: bool) -> Array:
     return _padded(mimljax.noisy_or_log_likelihood, scores, positive)
 
 
+def one_of_k_log_likelihood(logits: ArrayLike, labels: np.ndarray) -> Array:
+    return _padded(mimljax.one_of_k_log_likelihood, logits, labels)
+
+
 def milboost_weights(scores: ArrayLike, positive: bool) -> Array:
     return _padded(mimljax.milboost_weights, scores, positive)

@@ -47,9 +47,10 @@ def count_figures(notebook):
 
 
 def test_the_notebooks_are_found():
-    assert len(NOTEBOOKS) >= 5
+    assert len(NOTEBOOKS) >= 6
 
 
+@pytest.mark.slow
 @each_notebook
 def test_notebook_runs_and_draws_its_figures(path, execute):
     assert count_figures(execute(read(path))) == count_figures(read(path))
@@ -65,6 +66,7 @@ def test_saved_notebook_is_small_clean_and_shows_figures(path):
     assert not [output for output in outputs(notebook) if output.get("name") == "stderr"]
 
 
+@pytest.mark.slow
 def test_a_failed_assertion_fails_the_run(execute):
     cells = [
         new_code_cell(f"import sys; assert sys.prefix == {sys.prefix!r}"),

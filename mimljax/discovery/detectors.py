@@ -22,11 +22,12 @@ Detectors = linear.Params | trees.Params
 
 _MOST_STEPS = 100
 _TOLERANCE = 1e-3
+# Gentle, since the classes that it learns are partly wrong.
 _BOOSTING: dict[str, Any] = {
-    "n_rounds": 100,
+    "n_rounds": 50,
     "depth": 1,
     "feature_share": 0.25,
-    "rates": Rates(learning_rate=0.3, damping=5.0, patience=1),
+    "rates": Rates(learning_rate=0.1, damping=50.0, patience=1),
 }
 
 
