@@ -1,6 +1,7 @@
 import contextlib
 import io
 import os
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +9,15 @@ import jax
 import pytest
 
 from mimljax.cli import main
+
+
+def pytest_configure(config):
+    """Workers and subprocesses share what they compile, for this run only."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        folder = tempfile.TemporaryDirectory()
+        config.add_cleanup(folder.cleanup)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
+        jax.config.update("jax_compilation_cache_dir", folder.name)
 
 
 @pytest.fixture

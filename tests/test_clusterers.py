@@ -26,7 +26,7 @@ def planted(seed, shuffled=True):
 
 @pytest.mark.parametrize(
     "model",
-    [BMCL(3), SD(3), BAMIC(3), BAMIC(3, distance="maximal"), M3IC(3, n_starts=3)],
+    [BMCL(3), SD(3), BAMIC(3), BAMIC(3, distance="maximal"), M3IC(3)],
     ids=repr,
 )
 def test_planted_classes_are_found_predicted_and_saved(model, tmp_path):

@@ -142,6 +142,25 @@ def test_a_step_ignores_padding_and_matches_on_packed_bags():
     assert START.bias[2] - padded.params.bias[2] == pytest.approx(slope, abs=1e-5)
 
 
+def test_many_classes_give_the_same_loss_and_gradient():
+    rng = np.random.default_rng(0)
+    label_sets = [set(rng.choice(40, count, replace=False)) for count in (0, 1, 2, 3, 3)]
+    instances = [rng.normal(size=(n, 3)) for n in (2, 1, 4, 3, 2)]  # The last bag is impossible.
+    bags = Bags.from_list(instances, label_sets, class_names=range(40))
+    start = linear.init(jax.random.key(0), 3, 41, scale=2)
+    objective = Objective(linear.apply, LabelSet(novel_weight=0.5, safety_net=False))
+    evaluate = jax.jit(jax.value_and_grad(objective.loss))
+    loss, gradient = evaluate(start, bags.packed(weights=[1, 1, 1, 1, 0]))
+    logits = [bag @ np.asarray(start.weights) for bag in instances[:4]]
+    values, posteriors = zip(
+        *map(reference.recursion, logits, bags.labels, [True] * 4, [0.5] * 4), strict=True
+    )
+    assert loss == pytest.approx(-np.mean(values), rel=1e-6)
+    slopes = np.exp(reference.log_weights(np.vstack(logits))) - np.vstack(posteriors)
+    np.testing.assert_allclose(gradient.bias, slopes.sum(0) / 4, atol=1e-6)
+    assert evaluate(start, bags.packed())[0] == np.inf
+
+
 def test_an_equinox_model_with_a_per_class_bag_model():
     network = eqx.nn.MLP(3, 3, 8, 1, key=jax.random.key(0))
     result = fit(

@@ -1,13 +1,11 @@
 """The link analysis of UnSL (Kim, Faloutsos and Hebert, 2008), on a graph of matched keypoints."""
 
-import warnings
-
 import numpy as np
 from scipy import sparse
-from sklearn.cluster import spectral_clustering
 from sklearn.preprocessing import normalize
 
 from mimljax.discovery.partitions import renumbered
+from mimljax.discovery.starts import spectral
 
 _DAMPING = 0.85
 _SWEEPS = 60
@@ -56,10 +54,7 @@ def cluster(affinities: np.ndarray, n_clusters: int, seed: int) -> np.ndarray:
     ties = np.where(affinities >= weakest_kept[:, None], affinities, 0)
     # Weak links everywhere keep a photo with no matches from becoming a cluster.
     ties = ties + ties.T + _WEAK_LINK * (ties.sum() / count**2 or 1)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # With few photos it says that it changes its solver.
-        found = spectral_clustering(ties, n_clusters=n_clusters, n_init=20, random_state=seed)
-    return renumbered(found, n_clusters)
+    return renumbered(spectral(ties, n_clusters, seed), n_clusters)
 
 
 def on_objects(graph: sparse.csr_array, owner: np.ndarray, clusters: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ import numpy as np
 
 def _spread_out(distances: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Draw each medoid by its squared distance from those before it, as k-means++ does."""
-    medoids = [rng.integers(len(distances))]
+    medoids = [int(rng.integers(len(distances)))]
     while len(medoids) < count:
         chances = distances[medoids].min(0).astype(float) ** 2 + 1e-30
         chances[medoids] = 0

@@ -62,7 +62,8 @@ class BMCL(BagClusterer):
         scorer: `"linear"`, or `"boosted"` for MIL-Boost with stumps.
         penalty: The linear scorer's L2 penalty. A weak one memorises the start.
         init: A class from 0 to `n_clusters - 1` for each bag, to start from. By default there are
-            three starts: k-means on each bag's first instance, on its mean, and on its oddest.
+            six starts: k-means and spectral clustering of each bag's first instance, of its mean,
+            and of its oddest instance.
         n_rounds: The most reassignments from each start.
         cv: The folds that bags are held out in, to be reassigned.
         n_components: The principal components to keep; None keeps all.
@@ -112,9 +113,8 @@ class BMCL(BagClusterer):
 
     def _starts(self, bags: Bags, seed: int) -> dict[str, np.ndarray]:
         if self.init is None:
-            views = starts.views(bags).items()
             return {
-                name: starts.k_means(view, self.n_clusters, seed).labels_ for name, view in views
+                guess.name: guess.clusters for guess in starts.guesses(bags, self.n_clusters, seed)
             }
         given = np.asarray(self.init)
         if (

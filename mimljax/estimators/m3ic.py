@@ -1,6 +1,5 @@
 """`M3IC`: maximum margin multiple instance clustering."""
 
-import itertools
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from mimljax.estimators.common import check_number
 
 
 class M3IC(BagClusterer):
-    """Maximum margin multiple instance clustering (Zhang et al., 2009).
+    """Maximum margin multiple instance clustering (Zhang et al., 2009), from `BMCL`'s starts.
 
     `n_components`, `scaling`, `impute` and `random_state` are as in `BMCL`.
 
@@ -21,7 +20,6 @@ class M3IC(BagClusterer):
         n_clusters: The number of clusters; at least 2.
         C: The weight of the mean hinge loss, against half the squared weights.
         balance: In training, each cluster holds at least this share of an even split.
-        n_starts: The best of this many runs is kept. They start from k-means, as `BMCL` does.
 
     Attributes:
         labels_: Each bag's cluster: that of its widest margin. -1 marks an empty bag.
@@ -34,7 +32,6 @@ class M3IC(BagClusterer):
         *,
         C: float = 10.0,
         balance: float = 0.5,
-        n_starts: int = 12,
         n_components: int | None = 32,
         scaling: str = "standard",
         impute: bool = False,
@@ -43,7 +40,6 @@ class M3IC(BagClusterer):
         self.n_clusters = n_clusters
         self.C = C
         self.balance = balance
-        self.n_starts = n_starts
         self.n_components = n_components
         self.scaling = scaling
         self.impute = impute
@@ -53,14 +49,11 @@ class M3IC(BagClusterer):
         check_number("M3IC's n_clusters", self.n_clusters, 2, whole=True)
         check_number("C", self.C, 1e-9)
         check_number("balance", self.balance, 0, 1)
-        check_number("n_starts", self.n_starts, 1, whole=True)
-        count, seed, views = self.n_clusters, self._seed(), list(starts.views(bags).values())
-        fewest = max(int(self.balance * len(bags) / count), 1)
-        solutions = []
-        for number, view in zip(range(self.n_starts), itertools.cycle(views)):
-            effort = {} if number < len(views) else {"restarts": 1}
-            clusters = starts.k_means(view, count, seed + number, **effort).labels_
-            solutions.append(margins.descend(bags, view, clusters, count, self.C, fewest))
+        count, fewest = self.n_clusters, max(int(self.balance * len(bags) / self.n_clusters), 1)
+        solutions = (
+            margins.descend(bags, guess.points, guess.clusters, count, self.C, fewest)
+            for guess in starts.guesses(bags, count, self._seed())
+        )
         best = min(solutions, key=lambda solution: solution.objective)
         self._weights = best.weights[:, by_size(best.clusters, count)]
         self.objective_ = best.objective

@@ -78,7 +78,7 @@ def infer(problem: Problem, slots: Slots) -> tuple[Inference, Bool[Array, " bags
     unit = jnp.where(mask, 1 / inside, 0)
     # The novel slot's row lacks its weight, but no subset holds that slot.
     q = slots.gather(unnormalised * unit[..., None], 0)
-    shortfall, given_slot, error = _sum_over_subsets(q, slots.count, mask.sum(1, dtype=q.dtype))
+    shortfall, given_slot, error = _sum_over_subsets(q, slots.used, mask.sum(1, dtype=q.dtype))
 
     odds, total = outside * unit, inside + outside
     in_range = (inside > limits.tiny / limits.eps**2) & (total < limits.eps / limits.tiny)
@@ -87,7 +87,7 @@ def infer(problem: Problem, slots: Slots) -> tuple[Inference, Bool[Array, " bags
     certified = (
         jnp.isfinite(value)
         & (error < _LARGEST_ERROR * (1 + shortfall))
-        & (problem.labels.sum(-1, dtype=jnp.int32) == slots.count)
+        & (problem.labels.sum(-1, dtype=jnp.int32) == slots.used)
     )
 
     scale = unit[..., None] * (counted / (1 + shortfall[:, None]))[:, None]

@@ -189,7 +189,8 @@ def as_bag_model(
     """Recognise our own functions, whose impossible bags and posterior are known."""
     bare, options = function or label_set.log_likelihood, {}
     if isinstance(bare, functools.partial) and not bare.args:
-        bare, options = bare.func, bare.keywords
+        options = bare.keywords
+        bare = bare.func
     method = options.get("method", "exact")
     if function is not None and (bare is not label_set.log_likelihood or method not in _THRESHOLDS):
         return approximating(Custom(function), approximate_above)

@@ -33,7 +33,7 @@ def _walk(
         return jnp.take_along_axis(left, slot, 0)[0], jnp.take_along_axis(slots.columns, slot, 0)[0]
 
     inputs = jnp.arange(len(after)), factored.log_q.swapaxes(0, 1), after
-    columns = lax.scan(step, (1 << slots.count) - 1, inputs)[1].T
+    columns = lax.scan(step, (1 << slots.used) - 1, inputs)[1].T
     solved = jnp.isfinite(factored.log_likelihood(log_cover))
     return jnp.where(problem.mask, jnp.where(solved[:, None], columns, UNSOLVED), PADDING)
 
@@ -46,9 +46,9 @@ def best(problem: Problem, max_labels: int) -> Int[Array, "bags n"]:
     factored = factor(problem, slots)
     # Measured from each instance's favourite, all but k terms of the best path are exactly 0.
     regret = factored.log_q - factored.log_q.max(0, keepdims=True)
-    end = log_space.certain(jnp.zeros_like(slots.count), regret)
+    end = log_space.certain(jnp.zeros_like(slots.used), regret)
     start, after = lax.scan(step, end, regret.swapaxes(0, 1), reverse=True)
-    score = jnp.take_along_axis(start, (1 << slots.count[None]) - 1, 0)[0]
+    score = jnp.take_along_axis(start, (1 << slots.used[None]) - 1, 0)[0]
     return _walk(problem, slots, factored, score, after, lambda _, scores: scores.argmax(0))
 
 
@@ -59,4 +59,4 @@ def sample(key: Array, problem: Problem, max_labels: int) -> Int[Array, "bags n"
 
     slots = Slots.of(problem, max_labels)
     factored = factor(problem, slots)
-    return _walk(problem, slots, factored, *log_space.after_each(factored.log_q, slots.count), draw)
+    return _walk(problem, slots, factored, *log_space.after_each(factored.log_q, slots.used), draw)

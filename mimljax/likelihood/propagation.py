@@ -104,7 +104,7 @@ def infer(problem: Problem, max_labels: int) -> tuple[Inference, Bool[Array, " b
     """The approximate answer for every bag, and which of them converged."""
     slots = Slots.of(problem, max_labels)
     factored = factor(problem, slots)
-    cover = _cover(factored.log_q, slots.count)
+    cover = _cover(factored.log_q, slots.used)
     value = factored.log_likelihood(cover.log_cover)
     converged = (cover.certified & ~jnp.isnan(value)) | (value == -jnp.inf)
     return inference(problem, slots, value, cover.posterior), converged

@@ -44,7 +44,7 @@ class Inference(NamedTuple):
 
 
 class Slots(NamedTuple):
-    count: Int[Array, " bags"]
+    used: Int[Array, " bags"]
     """How many of the slots 1..k are in use."""
     columns: Int[Array, "slots bags"]
     """Each slot's column of the logits, or -1 if it is unused."""
@@ -108,7 +108,7 @@ def factor(problem: Problem, slots: Slots) -> Factored:
     log_s = jnp.where(possible, log_s - jnp.maximum(gap - _LARGEST_GAP, 0), -jnp.inf)
 
     labels = problem.labels.sum(-1, dtype=jnp.int32)
-    log_inside = jnp.where(labels > slots.count, jnp.nan, jnp.where(mask, log_s, 0).sum(0))
+    log_inside = jnp.where(labels > slots.used, jnp.nan, jnp.where(mask, log_s, 0).sum(0))
     return Factored(
         jnp.where(mask[None], log_q, jnp.where(slots.is_novel, 0, -jnp.inf)),
         jnp.where(labels > mask.sum(0, dtype=jnp.int32), -jnp.inf, log_inside),

@@ -41,10 +41,10 @@ def _by_recursion(
 ) -> Inference:
     slots = Slots.of(problem, max_labels)
     factored = factor(problem, slots)
-    cover = tilted.cover(jnp.exp(factored.log_q), slots.count, with_posterior)
+    cover = tilted.cover(jnp.exp(factored.log_q), slots.used, with_posterior)
 
     def in_log_space(chosen: Array) -> Cover:
-        return log_space.cover(factored.log_q[..., chosen], slots.count[chosen], with_posterior)
+        return log_space.cover(factored.log_q[..., chosen], slots.used[chosen], with_posterior)
 
     if safety_net:
         settled = cover.certified | ~jnp.isfinite(factored.log_inside)

@@ -69,9 +69,9 @@ def _infer_jvp(
         slots = Slots.of(problem, method.max_labels)
         log_q = factor(problem, slots).log_q
         if method.approximate:
-            by_slot: Array | None = propagation.differentiable_beliefs(log_q, slots.count)
+            by_slot: Array | None = propagation.differentiable_beliefs(log_q, slots.used)
         else:
-            by_slot = log_space.cover(log_q, slots.count, with_posterior=True).posterior
+            by_slot = log_space.cover(log_q, slots.used, with_posterior=True).posterior
         return inference(problem, slots, lax.stop_gradient(result.value), by_slot)
 
     change = jax.jvp(by_plain_autodiff, primals, tangents)[1]

@@ -16,7 +16,7 @@ def _card(photo: Photo, objects: Sequence[Found]) -> dict[str, Any]:
     return {
         "name": photo.name,
         "size": photo.size,
-        "data": base64.b64encode(photo.read("preview")).decode(),
+        "data": base64.b64encode(photo.read("preview").tobytes()).decode(),
         "boxes": [found.box for found in objects if found.box is not None],
         "points": [
             point

@@ -31,7 +31,7 @@ def _as_bytes(leaf: Any) -> np.ndarray:
 def _from_bytes(raw: np.ndarray, like: Any) -> Any:
     numbers = raw.view(_numbers(like).dtype).reshape(_numbers(like).shape)
     if _is_key(like):
-        return jax.random.wrap_key_data(numbers, impl=jax.random.key_impl(like))
+        return jax.random.wrap_key_data(jnp.asarray(numbers), impl=jax.random.key_impl(like))
     return numbers
 
 
@@ -41,7 +41,9 @@ def _checksum(spread: Spread, settings: Any) -> list[int]:
     for _, rows in mapped.stretches(bags.instances):
         checksum = zlib.crc32(np.ascontiguousarray(rows).data, checksum)
     for leaf in jax.tree.leaves((bags.offsets, bags.labels, spread.weights, settings)):
-        checksum = zlib.crc32(leaf.encode() if isinstance(leaf, str) else _as_bytes(leaf), checksum)
+        checksum = zlib.crc32(
+            leaf.encode() if isinstance(leaf, str) else _as_bytes(leaf).data, checksum
+        )
     return [int(own[0]) for own in spread.gather(np.array([checksum], np.uint32))]
 
 

@@ -3,6 +3,7 @@
 import functools
 import warnings
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import jax
 import numpy as np
@@ -100,16 +101,17 @@ def posteriors(model: BuiltIn, logits: np.ndarray, bags: Bags) -> np.ndarray:
 
 
 def warn_if_unconverged(
-    model: BagModel, bags: Bags, logits_of: Callable[[np.ndarray], np.ndarray]
+    model: BagModel, bags: Bags, logits_of: Callable[[Any], np.ndarray]
 ) -> None:
     """Name the approximated bags on which belief propagation finds no fixed point."""
     if not isinstance(model, LabelSet):
         return
-    approximated, names = np.flatnonzero(demand_of(bags, model).approximate), []
+    approximated = np.flatnonzero(demand_of(bags, model).approximate)
+    names: list[str] = []
     for start in range(0, len(approximated), _BAGS_AT_ONCE):
         some = bags[approximated[start : start + _BAGS_AT_ONCE]]
         answers = _answers("converged", model, logits_of(some.instances), some, some.labels)
-        names += [some.ids[bag] for bag in np.flatnonzero(_for_each_bag(answers, some.shape) == 0)]
+        names += some[_for_each_bag(answers, some.shape) == 0].ids
     if names:
         warnings.warn(
             f"Belief propagation did not converge on the bags {some_of(names)}, so their results "

@@ -34,7 +34,7 @@ def unusable_bags(bags: Bags, model: BagModel) -> tuple[np.ndarray, list[str]]:
     sizes, counts = bags.sizes, bags.require_labels().sum(1)
     unusable, sentences = np.zeros(len(bags), bool), []
     for reason, found in ({"are empty": sizes == 0} | model.impossible(sizes, counts)).items():
-        named = np.flatnonzero(found & ~unusable)
+        named = np.flatnonzero(found & ~unusable).tolist()
         if len(named):
             names = some_of(bags.ids[bag] for bag in named)
             sentences.append(f"{len(named)} of {len(bags)} bags {reason}: {names}.")

@@ -14,8 +14,8 @@ from mimljax.storage import StrPath
 
 HUB_NAME = "facebook/dinov2-small"
 _FILES = ("config.json", "model.safetensors")
-_IMAGENET_MEAN = np.float32([0.485, 0.456, 0.406])
-_IMAGENET_DEVIATION = np.float32([0.229, 0.224, 0.225])
+_IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
+_IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
 _EPSILON = 1e-6
 _CURE = (
     "Give a folder that holds its config.json and model.safetensors with --weights, or use "

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -25,7 +26,7 @@ class Keypoints:
         shrink = _SIDE / max(picture.size)
         width, height = (max(round(side * shrink), 32) for side in picture.size)
         grey = ImageOps.autocontrast(picture.convert("L").resize((width, height)))
-        sift = SIFT(upsampling=1, c_dog=0.008)
+        sift: Any = SIFT(upsampling=1, c_dog=0.008)
         try:
             sift.detect_and_extract(np.asarray(grey, np.float32) / 255)
         except RuntimeError:  # It found none.

@@ -60,6 +60,9 @@ class ObjectDiscovery(Estimator):
         random_state: Seeds the clustering.
     """
 
+    _clusterer: BagClusterer | None
+    _calibration: maps.Calibration | None
+
     def __init__(
         self,
         n_clusters: int = 2,
@@ -180,7 +183,7 @@ class ObjectDiscovery(Estimator):
         clusterer = CLUSTERERS[self.method](
             self.n_clusters, scaling="shared", random_state=self.random_state
         )
-        self._clusterer: BagClusterer | None = clusterer
+        self._clusterer = clusterer
         bags = window_bags(photos, "salient")
         if not isinstance(clusterer, BMCL):
             windows = [

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 OWN_OUTPUT = ("objects.csv", "gallery.html")
 _WORKING_SIDE = 640
@@ -70,7 +70,7 @@ def read_photo(path: Path) -> tuple[Image.Image, tuple[int, int]]:
             stored.draft(None, (_WORKING_SIDE, _WORKING_SIDE))
             ImageOps.exif_transpose(stored, in_place=True)
             picture = _rgb(stored)
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise Unreadable("it is not a picture in a known format") from None
     except MemoryError:
         raise
