@@ -7,11 +7,12 @@ import numpy as np
 import optax
 
 from benchmarks.data import has_data, read
-from benchmarks.timing import compiled, machine, median_seconds
+from benchmarks.timing import compiled, machine, median_seconds, print_table
 from mimljax import Bags, make_train_step
 from mimljax.scorers import linear, mlp
 
 ADAM = optax.adam(1e-3)
+LOOP = 8
 
 
 def supervised_step(apply, state, instances, targets):
@@ -25,6 +26,11 @@ def supervised_step(apply, state, instances, targets):
     return (optax.apply_updates(params, updates), opt_state), value
 
 
+def in_a_loop(step):
+    """As `fit` runs its steps."""
+    return lambda state, *data: jax.lax.scan(lambda at, _: step(at, *data), state, length=LOOP)
+
+
 def compare(name, scorer, bags, warm_up_steps):
     """Both are timed after some training, since the cost of a bag depends on its logits."""
     rng, outputs = np.random.default_rng(0), len(bags.class_names) + 1
@@ -35,33 +41,37 @@ def compare(name, scorer, bags, warm_up_steps):
         state, _ = jitted(state, packed)
     targets = rng.integers(outputs, size=len(bags.instances))
     rival = functools.partial(supervised_step, scorer.apply)
-    calls = (
-        compiled(rival, tuple(state), bags.instances, targets)[0],
-        compiled(step, state, packed)[0],
-    )
-    supervised, ours = median_seconds(calls)
-    print(f"| {name} | {supervised * 1e3:.2f} | {ours * 1e3:.2f} | {ours / supervised:.2f} |")
+    steps = (rival, tuple(state), bags.instances, targets), (step, state, packed)
+    calls = [
+        compiled(wrap(own), *inputs)[0]
+        for wrap in (in_a_loop, lambda own: own)
+        for own, *inputs in steps
+    ]
+    supervised, ours, one_supervised, one_of_ours = median_seconds(calls, rounds=5)
+    times = (f"{seconds / LOOP * 1e3:.1f}" for seconds in (supervised, ours))
+    return name, *times, f"{ours / supervised:.2f}", f"{one_of_ours / one_supervised:.2f}"
 
 
 def with_features(bags, features):
     return Bags.from_list(bags.split(features.astype(np.float32)), bags.labels)
 
 
-def main():
+def rows():
     rng = np.random.default_rng(0)
-    print(f"{machine()}\n\n| Step | Supervised, ms | Ours, ms | Ratio |\n| --- | --- | --- | --- |")
+    yield "Step", "Supervised, ms", "Ours, ms", "Ratio", "Ratio, one call a step"
     if has_data():
         song = read("miml/hja_birdsong")
         standard = (song.instances - song.instances.mean(0)) / song.instances.std(0)
-        compare("Bird song, linear", linear, with_features(song, standard), 2000)
+        yield compare("Bird song, linear", linear, with_features(song, standard), 2000)
         wide = np.tanh(standard @ rng.normal(size=(standard.shape[1], 512)) / 6)
-        compare("Bird song, 512 features, MLP", mlp, with_features(song, wide), 100)
+        yield compare("Bird song, 512 features, MLP", mlp, with_features(song, wide), 100)
     label_sets = [set(rng.choice(1000, rng.integers(1, 6), replace=False)) for _ in range(512)]
     many = Bags.from_list(
         rng.normal(size=(512, 20, 38)).astype(np.float32), label_sets, class_names=range(1000)
     )
-    compare("512 bags of 20, C = 1,000, k <= 5, linear", linear, many, 10)
+    yield compare("512 bags of 20, C = 1,000, k <= 5, linear", linear, many, 10)
 
 
 if __name__ == "__main__":
-    main()
+    print(machine())
+    print_table(rows())

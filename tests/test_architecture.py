@@ -36,7 +36,7 @@ def imported_by(path):
 def test_imports_point_down(part):
     files = [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/*.py")]
     imports = [name for path in files for name in imported_by(path)]
-    ours = {name[1] for name in imports if name[0] == "mimljax"} - {part}
+    ours = {name[1] for name in imports if name[0] == "mimljax" and name[1:]} - {part}
     others = {name[0] for name in imports} - {"mimljax", "numpy", *sys.stdlib_module_names}
     assert not others & {"proofs", "tests", "benchmarks"}
     if part in FOUNDATIONS:

@@ -91,6 +91,7 @@ def test_padding_infinities_and_impossible_bags(function):
 
 
 @pytest.mark.parametrize("pooling", POOLINGS)
+@pytest.mark.slow
 def test_every_pooling_ignores_padding_and_has_second_derivatives(pooling, float64):
     logits = jnp.asarray(np.random.default_rng(0).normal(-1, 2, size=(3, 3, 2)))
     labels, mask = (

@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from html.parser import HTMLParser
 
 import numpy as np
@@ -148,6 +149,7 @@ def test_evaluate_by_group(folder, command, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_milboost_on_binary_labels(command, tmp_path):
     instances, y = needles()
     rows = np.column_stack(
@@ -262,6 +264,17 @@ def test_the_report(folder):
     assert_is_a_whole_and_harmless_report((folder / "fit.html").read_text("utf-8"))
 
 
+def test_a_command_works_where_no_cache_can_be_written(folder):
+    environment = os.environ | {"XDG_CACHE_HOME": str(folder / "data.csv")}
+    del environment["JAX_COMPILATION_CACHE_DIR"]
+    arguments = [folder / "model", folder / "data.csv", "-o", folder / "uncached.csv"]
+    subprocess.run(
+        [sys.executable, "-m", "mimljax", "predict", *arguments], env=environment, check=True
+    )
+    assert (folder / "uncached.csv").stat().st_size
+
+
+@pytest.mark.slow
 def test_the_report_in_a_browser(folder, tmp_path):
     browser = shutil.which("chromium") or shutil.which("google-chrome")
     if browser is None:

@@ -39,10 +39,12 @@ def assert_all_match_one_device(*arguments):
             np.testing.assert_allclose(numbers, on_one_device(solver), atol=2e-5, err_msg=solver)
 
 
+@pytest.mark.slow
 def test_four_devices_with_47_bags():
     assert_all_match_one_device([4])
 
 
+@pytest.mark.slow
 def test_two_processes_with_30_and_17_bags(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

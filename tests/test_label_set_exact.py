@@ -107,6 +107,7 @@ def test_bags_that_underflow_float64_are_still_exact():
         np.testing.assert_allclose(posteriors[bag][mask[bag]], expected, atol=1e-11)
 
 
+@pytest.mark.slow
 def test_second_derivatives_in_both_modes():
     logits = jnp.asarray(np.random.default_rng(2).normal(size=(2, 3, 3)))
     labels, mask = np.array([[True, True], [False, True]]), np.array([[1, 1, 1], [1, 0, 1]], bool)

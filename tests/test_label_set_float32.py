@@ -89,6 +89,7 @@ def test_a_table_too_large_to_store_is_computed_again(monkeypatch):
     assert_matches_reference(logits, np.ones((2, 6), bool))
 
 
+@pytest.mark.slow
 def test_sixteen_labels():
     logits = np.random.default_rng(0).normal(size=(18, 17)).astype(np.float32)
     _, posterior = reference.recursion(logits, np.ones(16, bool))

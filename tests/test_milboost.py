@@ -131,6 +131,7 @@ def test_class_weights_are_bag_weights():
 
 
 @pytest.mark.parametrize("bag_model", ["generalised_mean", "log_sum_exp"])
+@pytest.mark.slow
 def test_other_poolings(bag_model):
     assert quick(bag_model=bag_model, sharpness=10).fit(X, Y).score(TEST_X, TEST_Y) > 0.9
 

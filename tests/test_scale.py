@@ -104,6 +104,7 @@ def crowded_bags():
     return Bags.from_list(instances, [set(bag) for bag in truth], truth=truth)
 
 
+@pytest.mark.slow
 def test_only_the_bags_over_the_stated_size_are_approximated():
     bags, start = crowded_bags(), linear.init(jax.random.key(0), 25, 26, scale=0.5)
     with pytest.raises(ValueError, match=r"'20' has 25 labels.*approximate_above"):
