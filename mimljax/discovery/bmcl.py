@@ -27,9 +27,10 @@ class Round(NamedTuple):
     posterior: np.ndarray
     """Of each positive bag's class, held out."""
     merit: float
-    """The held-out log-likelihood plus the entropy of the classes.
+    """The held-out log-likelihood over the entropy of the classes.
 
-    Without the entropy, one class that takes every bag would be the easiest to predict.
+    The likelihood alone would favour one class that takes every bag. Adding the entropy in place
+    of dividing would favour cutting a large class in two.
     """
 
 
@@ -59,7 +60,7 @@ class Search:
             logits[rows] = logits_of(detectors, bags.instances[rows])
         posterior = inference.sole_label_probabilities(PerClass(), logits, bags)
         likelihood = inference.log_likelihoods(ONE_OF_K, logits, bags).sum() / self.n_positive
-        merit = float(likelihood + entropy(np.bincount(classes)))
+        merit = float(likelihood / max(entropy(np.bincount(classes)), 1e-3))
         return Round(classes, whole, posterior[: self.n_positive], merit)
 
     def climb(self, classes: np.ndarray, n_rounds: int) -> list[Round]:

@@ -74,7 +74,7 @@ class BMCL(BagClusterer):
     Attributes:
         labels_: Each bag's class. 0 is the largest, and -1 marks an empty bag.
         start_: The name of the start that won.
-        merits_: For each start, the held-out log-likelihood of each round plus the entropy of
+        merits_: For each start, the held-out log-likelihood of each round over the entropy of
             its classes. The round with the highest is kept.
     """
 
