@@ -14,6 +14,7 @@ from mimljax.bags import Bags
 from mimljax.bags.folds import assign_folds
 from mimljax.discovery.detectors import ONE_OF_K, Detectors, Learner, logits_of
 from mimljax.discovery.partitions import cheapest, renumbered
+from mimljax.discovery.starts import best_rows
 from mimljax.likelihood.bag_models import PerClass
 from mimljax.training import inference
 
@@ -27,11 +28,20 @@ class Round(NamedTuple):
     posterior: np.ndarray
     """Of each positive bag's class, held out."""
     merit: float
-    """The held-out log-likelihood over the entropy of the classes.
+    """The held-out log-likelihood, plus the classes' entropy, minus the log of their looseness.
 
-    The likelihood alone would favour one class that takes every bag. Adding the entropy in place
-    of dividing would favour cutting a large class in two.
+    Without the entropy, one class that takes every bag would be the easiest to predict. Without
+    the looseness, two classes merged would be as easy as two apart.
     """
+
+
+def _looseness(bags: Bags, classes: np.ndarray, detectors: Detectors) -> float:
+    """The share of the variance among the bags' detected instances that lies within classes."""
+    own = np.repeat(classes, bags.sizes)[:, None]
+    scores = np.take_along_axis(logits_of(detectors, bags.instances), own, 1)[:, 0]
+    found = bags.instances[best_rows(bags, scores)]
+    within = sum(found[classes == k].var(0).sum() * np.mean(classes == k) for k in set(classes))
+    return float(within / (found.var(0).sum() or 1))
 
 
 @dataclasses.dataclass
@@ -60,7 +70,8 @@ class Search:
             logits[rows] = logits_of(detectors, bags.instances[rows])
         posterior = inference.sole_label_probabilities(PerClass(), logits, bags)
         likelihood = inference.log_likelihoods(ONE_OF_K, logits, bags).sum() / self.n_positive
-        merit = float(likelihood / max(entropy(np.bincount(classes)), 1e-3))
+        looseness = _looseness(bags[: self.n_positive], classes, whole)
+        merit = float(likelihood + entropy(np.bincount(classes)) - np.log(looseness + 1e-3))
         return Round(classes, whole, posterior[: self.n_positive], merit)
 
     def climb(self, classes: np.ndarray, n_rounds: int) -> list[Round]:

@@ -74,8 +74,8 @@ class BMCL(BagClusterer):
     Attributes:
         labels_: Each bag's class. 0 is the largest, and -1 marks an empty bag.
         start_: The name of the start that won.
-        merits_: For each start, the held-out log-likelihood of each round over the entropy of
-            its classes. The round with the highest is kept.
+        merits_: For each start, each round's held-out log-likelihood, with a bonus for even and
+            compact classes. The round with the highest is kept.
     """
 
     def __init__(

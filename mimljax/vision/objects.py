@@ -146,19 +146,15 @@ class ObjectDiscovery(Estimator):
         if self.method == "unsl":
             self._announce_matching(album)
         extractor = self._extractor()
-        self._signature, self._calibration = extractor.signature, None
+        self._signature, self._clusterer, self._calibration = extractor.signature, None, None
+        share = 0.8 / len(folders)
         for number, part in enumerate([album, *lacking]):
-            part.extract(
-                extractor, _share(progress, *0.8 * np.array([number, number + 1]) / len(folders))
-            )
+            part.extract(extractor, _share(progress, number * share, (number + 1) * share))
         self._check_count(album, len(album.photos), "that can be read")
 
         progress(0.8, "Finding the classes")
         if self.method == "unsl":
-            self._clusterer, objects = (
-                None,
-                self._by_keypoints(album.photos, _share(progress, 0.8, 1)),
-            )
+            objects = self._by_keypoints(album.photos, _share(progress, 0.8, 1))
         else:
             objects = self._by_windows(
                 album.photos, [photo for part in lacking for photo in part.photos]
@@ -205,9 +201,8 @@ class ObjectDiscovery(Estimator):
         self._calibration = maps.Calibration.learn(np.array(levels), clusters, self.n_clusters)
         objects = []
         for photo, k in pairs:
-            box, (score,) = maps.regions(self._responses(photo)[..., [k]], photo.read("saliency"))[
-                0
-            ]
+            regions = maps.regions(self._responses(photo)[..., [k]], photo.read("saliency"))
+            box, (score,) = regions[0]
             objects.append(Found(photo.name, k, maps.in_pixels(box, photo.size), float(score)))
         return objects
 
