@@ -11,7 +11,7 @@ from benchmarks.cold_start import seconds
 from benchmarks.photos import PhotoSet
 from benchmarks.size import apart
 from benchmarks.timing import machine, median_seconds, print_table
-from mimljax import ObjectDiscovery
+from mimljax.vision import ObjectDiscovery
 from mimljax.vision.photos import read_photo
 from mimljax.vision.tokens import Dinov2
 

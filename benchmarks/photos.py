@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.data import path
-from mimljax import ObjectDiscovery
 from mimljax.io.objects import read_truth
+from mimljax.vision import ObjectDiscovery
 from mimljax.vision.album import Album
 
 SEEDS = range(5)

@@ -36,7 +36,6 @@ if TYPE_CHECKING:
     from mimljax.estimators.novel_groups import group_novel
     from mimljax.io.models import load
     from mimljax.io.read import read_bags
-    from mimljax.vision.objects import ObjectDiscovery
 
 __version__ = "0.1.0"
 
@@ -52,7 +51,6 @@ __all__ = [
     "FitResult",
     "MILBoostClassifier",
     "MIMLClassifier",
-    "ObjectDiscovery",
     "annotate",
     "boost",
     "bp_converged",
@@ -77,14 +75,13 @@ __all__ = [
     "scorers",
 ]
 
-# These need scikit-learn, pandas or matplotlib, so they load on first use.
-_LAZY_MODULES = ("datasets", "metrics", "plots")
+# These need scikit-learn, pandas, matplotlib or an extra, so they load on first use.
+_LAZY_MODULES = ("datasets", "metrics", "plots", "vision")
 _LAZY_NAMES = {
     "BAMIC": "estimators.bamic",
     "BMCL": "estimators.bmcl",
     "M3IC": "estimators.m3ic",
     "SD": "estimators.bmcl",
-    "ObjectDiscovery": "vision.objects",
     "DiscEMClassifier": "estimators.discem",
     "MILBoostClassifier": "estimators.milboost",
     "MIMLClassifier": "estimators.miml",

@@ -3,6 +3,7 @@
 import csv
 import re
 import shutil
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -104,11 +105,21 @@ def test_detect_finds_none_one_or_several(place, first_run):
     assert all(metrics.iou(found[key], expected[key]) > 0.5 for key in found)
 
 
+def test_a_version_1_model_still_detects(tmp_path):
+    picture, boxes = drawn.picture(np.random.default_rng(1), "red", "blue")
+    (tmp_path / "photos").mkdir()
+    picture.save(tmp_path / "photos/a.png")
+    model = mimljax.load(Path(__file__).parent / "files/version1-photos.mimljax")
+    found = model.set_params(cache=tmp_path / "cache").detect(tmp_path / "photos").objects
+    assert {own.cluster for own in found} == {0, 1}
+    assert all(metrics.iou(own.box, boxes).max() > 0.5 for own in found)
+
+
 def test_one_class_with_photos_that_lack_it(place, first_run):
     for name, kind in zip(NAMES[2:], CLASSES[2:], strict=True):
         (place.root / kind).mkdir(exist_ok=True)
         shutil.copy(place.root / "photos" / name, place.root / kind)
-    model = mimljax.ObjectDiscovery(1, features="classic", cache=place.root / "cache")
+    model = mimljax.vision.ObjectDiscovery(1, features="classic", cache=place.root / "cache")
     with pytest.raises(ValueError, match="discover first"):
         model.detect(place.root / "red")
     found = model.discover(place.root / "red", negatives=place.root / "blue").objects

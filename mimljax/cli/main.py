@@ -201,11 +201,12 @@ def discover(
     seed: Seed = 0,
 ) -> None:
     """Find the classes of object in a folder of photos, with a box in each photo."""
-    model = mimljax.ObjectDiscovery(
+    from mimljax.cli import photos
+    from mimljax.vision import ObjectDiscovery
+
+    model = ObjectDiscovery(
         n_clusters, method=method, features=features, scorer=scorer, random_state=seed
     )
-    from mimljax.cli import photos
-
     photos.discover(model, folder, output, negatives, flags)
 
 

@@ -7,3 +7,8 @@ if not all(map(importlib.util.find_spec, ["PIL", "skimage", "safetensors", "hugg
         'Photos need the vision extra. Install it in a clone with: pip install ".[vision]"',
         name=__name__,
     )
+
+from mimljax.vision.findings import Findings, Found, Truth
+from mimljax.vision.objects import ObjectDiscovery
+
+__all__ = ["Findings", "Found", "ObjectDiscovery", "Truth"]
