@@ -36,13 +36,14 @@ def main():
     parser.add_argument("--data", nargs="+", choices=[*FILES, "digits"], default=[*FILES, "digits"])
     parser.add_argument("--scorers", nargs="+", default=["rbf", "linear"])
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
+    parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
     chosen = parser.parse_args()
     print(f"{machine()}\n\n| Data | Model | Hamming loss | Instance accuracy | Novelty AUC |")
     print("| --- | --- | --- | --- | --- |")
     for data in chosen.data:
         for scorer in chosen.scorers:
             for variant in chosen.variants:
-                runs = [run(data, scorer, VARIANTS[variant], seed) for seed in SEEDS]
+                runs = [run(data, scorer, VARIANTS[variant], seed) for seed in chosen.seeds]
                 cells = summary(runs, "hamming_loss", "instance_accuracy", "novelty_auc")
                 print(f"| {data} | {scorer}, {variant} | {cells} |", flush=True)
 
