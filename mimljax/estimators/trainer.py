@@ -131,7 +131,8 @@ class Trainer:
         bias, centred = logits[self._real].mean(0), np.zeros_like(logits)
         centred[self._real] = logits[self._real] - bias
         spread = count * (inputs.variances + max(settings.penalty, 1e-8))
-        return (linear.Params(np.asarray(inputs.rows).T @ centred / spread[:, None], bias),)
+        layer: Any = np.asarray(inputs.rows).T @ centred / spread[:, None], bias
+        return (linear.Params(*layer),)
 
     def _problem(self, settings: Settings) -> tuple[Any, mlp.Params | None]:
         """The objective, and the units in which its point measures the layers."""

@@ -18,7 +18,7 @@ from mimljax.training.objective import Params
 
 def reweighted(packed: Packed, weights: Array | np.ndarray) -> Packed:
     """The same shapes with other bag weights, so that nothing compiles again."""
-    where = np.where if isinstance(weights, np.ndarray) else jnp.where
+    where: Any = np.where if isinstance(weights, np.ndarray) else jnp.where
     blocks = (
         block._replace(weights=where(block.bags >= 0, weights[block.bags], 0).astype(np.float32))
         for block in packed.blocks

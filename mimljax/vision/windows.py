@@ -19,7 +19,7 @@ def candidates(grid: int, largest: float) -> np.ndarray:
 
     def spans(length: int) -> list[tuple[int, int]]:
         count = int(np.ceil((grid - length) / max(_STRIDE * length, 1))) + 1
-        return [(at, at + length) for at in np.linspace(0, grid - length, count).round()]
+        return [(at, at + length) for at in np.linspace(0, grid - length, count).round().tolist()]
 
     lengths = np.unique(np.geomspace(grid / 10, grid, 11).round().astype(int))
     boxes = [
