@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mimljax.bags import mapped
 from mimljax.bags.layout import Demand, Shape, standard_shape
 
 AnyArray = Any
@@ -47,7 +48,7 @@ class Block(NamedTuple):
         return int(self.label_slots.shape[-2])
 
     def filled(self, instances: np.ndarray) -> Batch:
-        rows = np.asarray(instances if len(instances) else pad_rows(instances, 1))[self.rows]
+        rows = mapped.take(instances if len(instances) else pad_rows(instances, 1), self.rows)
         return Batch(rows, self.labels, self.mask, self.weights, self.label_slots)
 
 

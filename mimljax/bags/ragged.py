@@ -280,7 +280,6 @@ class Bags:
         ]
         for number in range(len(batches)) if rng is None else rng.permutation(len(batches)):
             yield source.block(*batches[number]).filled(self.instances)
-            mapped.release(self.instances)
 
     def packed(
         self,

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from mimljax.bags import Batch, mapped
+from mimljax.bags import Batch
 from mimljax.bags.batching import even_batches
 from mimljax.bags.layout import Shape, plan, round_up
 from mimljax.training.devices import Spread
@@ -110,7 +110,6 @@ class Minibatches:
             [block.filled(instances) for block in self._spread.own_blocks(hands, run.shape)]
             for hands in run.batches
         ]
-        mapped.release(instances)
         batches += batches[:1] * (run.room - len(batches))
         stacks = [
             Batch(*map(np.stack, zip(*own, strict=True))) for own in zip(*batches, strict=True)
