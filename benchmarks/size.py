@@ -19,9 +19,9 @@ from mimljax.scorers import linear
 FEATURES, CLASSES, BAG_SIZE = 32, 5, 20
 
 
-def gradient(n, k, rare):
+def gradient(n, k):
     logits = 2 * np.random.default_rng(0).normal(size=(n, k + 1)).astype(np.float32)
-    logits[:, 0] += rare * np.log(n)  # The quickest solver gives up on rare classes.
+    logits[:, 0] += np.log(n)  # Each class is expected about once.
     value = functools.partial(log_likelihood, max_labels=k)
     call, _ = compiled(jax.value_and_grad(value), logits, np.ones(k, bool), np.ones(n, bool))
     start = time.perf_counter()
@@ -82,11 +82,8 @@ def apart(case, *arguments):
 
 
 CASES = {
-    "Value and gradient, n = 100, k = 20": functools.partial(gradient, 100, 20, False),
-    "The same, with rare classes": functools.partial(gradient, 100, 20, True),
-    "Value and gradient, n = 1,000,000, k = 5, rare classes": functools.partial(
-        gradient, 10**6, 5, True
-    ),
+    "Value and gradient, n = 100, k = 20": functools.partial(gradient, 100, 20),
+    "Value and gradient, n = 1,000,000, k = 5": functools.partial(gradient, 10**6, 5),
     "A whole fit with compiling, 5,000 bags of 20 and one of 50,000": one_huge_bag,
     "One pass over 1 million instances on disk": functools.partial(streaming, 10**6),
     "One pass over 10 million instances on disk": functools.partial(streaming, 10**7),

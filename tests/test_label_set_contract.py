@@ -130,4 +130,5 @@ def test_a_user_can_shard_the_bags():
         return jax.grad(lambda z: log_likelihood(z, labels).sum())(logits)
 
     sharded = jax.shard_map(slope, mesh=mesh, in_specs=split, out_specs=split)
-    assert jax.eval_shape(sharded, logits, LABELS).shape == logits.shape
+    for bags in (np.s_[:], np.s_[:1, :1]):
+        assert jax.eval_shape(sharded, logits[bags], LABELS[bags]).shape == logits[bags].shape

@@ -1,11 +1,14 @@
 """Float32 where it is hardest, against an independent float64 recursion."""
 
+import re
+
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import mimljax
-from mimljax.likelihood import sweeps
+from mimljax.likelihood import sweeps, tiers
 from tests import reference
 
 
@@ -81,6 +84,19 @@ def test_the_alternating_sum_is_trusted_only_where_it_is_right():
     assert_matches_reference(
         logits, rng.permuted(np.arange(8) < rng.integers(1, 9, (40, 1)), axis=1)
     )
+
+
+@pytest.mark.parametrize("bags", [1, 2])
+def test_a_solver_that_is_not_needed_does_not_run(bags):
+    """With one bag, a loop's body does not depend on its turn, and may be lifted out of it."""
+
+    def retry(results, certified):
+        return tiers._retry(results, certified, lambda chosen: jnp.sin(results[chosen]), 8, 0)
+
+    program = jax.jit(retry).lower(np.zeros(bags, np.float32), np.ones(bags, bool)).compile()
+    always_run = program.as_text().split("ENTRY")[1]
+    assert "sin" not in always_run and re.search(r"while\(|conditional\(", always_run)
+    assert program(np.ones(bags, np.float32), np.zeros(bags, bool))[0] == pytest.approx(np.sin(1))
 
 
 def test_a_table_too_large_to_store_is_computed_again(monkeypatch):

@@ -21,6 +21,10 @@ def _retry(
     results: Results, certified: Array, solve: Callable[[Array], Results], at_once: int, axis: int
 ) -> Results:
     """Solve the uncertified bags again, a few at a time, so that the rest cost nothing."""
+    if len(certified) == 1:  # XLA would lift the work out of the loop, and always do it.
+        only = jnp.zeros(1, jnp.int32)
+        settled: Results = lax.cond(certified[0], lambda: results, lambda: solve(only))
+        return settled
 
     def retry_some(state: tuple[Results, Array]) -> tuple[Results, Array]:
         results, pending = state
