@@ -1,7 +1,6 @@
 """Numbering and filling the clusters."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 
 def by_size(classes: np.ndarray, n_clusters: int) -> np.ndarray:
@@ -16,10 +15,28 @@ def renumbered(classes: np.ndarray, n_clusters: int) -> np.ndarray:
 
 
 def cheapest(costs: np.ndarray, fewest: np.ndarray) -> np.ndarray:
-    """A cluster for each bag at the least total cost, with at least `fewest` bags in each."""
+    """A cluster for each bag at the least total cost, with at least `fewest` bags in each.
+
+    Each missing bag arrives by the cheapest chain of moves from a cluster that can spare one.
+    A general assignment solver would be cubic in the bags.
+    """
     clusters: np.ndarray = costs.argmin(1)
-    if (np.bincount(clusters, minlength=len(fewest)) < fewest).any():
-        seats = np.repeat(np.arange(len(fewest)), fewest)
-        taken, bags = linear_sum_assignment((costs.T - costs.min(1))[seats])
-        clusters[bags] = seats[taken]
+    count = len(fewest)
+    while (spare := np.bincount(clusters, minlength=count) - fewest).min() < 0:
+        prices, movers = np.full((count, count), np.inf), np.zeros((count, count), int)
+        for cluster in np.unique(clusters):
+            members = np.flatnonzero(clusters == cluster)
+            extra = costs[members].astype(float) - costs[members, cluster][:, None]
+            # The small toll keeps rounding from making a round trip look like a gain.
+            prices[cluster], movers[cluster] = extra.min(0) + 1e-11, members[extra.argmin(0)]
+        reach, source = np.where(spare > 0, 0, np.inf), np.full(count, -1)
+        for _ in range(count):
+            through = reach[:, None] + prices
+            source = np.where(through.min(0) < reach, through.argmin(0), source)
+            reach = np.minimum(reach, through.min(0))
+        target = np.where(spare < 0, reach, np.inf).argmin()
+        for _ in range(count):
+            if source[target] >= 0:
+                clusters[movers[source[target], target]] = target
+                target = source[target]
     return clusters
