@@ -3,39 +3,38 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from mimljax import scorers
-from mimljax.bags import Bags, Batch
-from mimljax.likelihood.binary import (
-    milboost_weights,
-    noisy_or_log_likelihood,
-    per_class_log_likelihood,
-)
-from mimljax.likelihood.label_set import (
-    bp_converged,
-    label_probabilities,
-    log_likelihood,
-    most_likely_labels,
-    posterior,
-    sample_labels,
-)
-from mimljax.likelihood.one_of_k import one_of_k_log_likelihood
-from mimljax.training.boosting import boost
-from mimljax.training.driver import FitResult, fit
-from mimljax.training.screening import BagWarning
-from mimljax.training.steps import make_train_step
-
 if TYPE_CHECKING:
-    from mimljax import datasets, metrics, plots
+    from mimljax import datasets, metrics, plots, scorers
+    from mimljax.bags import Bags, Batch
+    from mimljax.bags.screening import BagWarning
+    from mimljax.estimators.annotation import annotate
     from mimljax.estimators.bamic import BAMIC
     from mimljax.estimators.bmcl import BMCL, SD
     from mimljax.estimators.discem import DiscEMClassifier
-    from mimljax.estimators.evaluation import annotate, cross_validate
+    from mimljax.estimators.evaluation import cross_validate
     from mimljax.estimators.m3ic import M3IC
     from mimljax.estimators.milboost import MILBoostClassifier
     from mimljax.estimators.miml import MIMLClassifier
     from mimljax.estimators.novel_groups import group_novel
     from mimljax.io.models import load
     from mimljax.io.read import read_bags
+    from mimljax.likelihood.binary import (
+        milboost_weights,
+        noisy_or_log_likelihood,
+        per_class_log_likelihood,
+    )
+    from mimljax.likelihood.label_set import (
+        bp_converged,
+        label_probabilities,
+        log_likelihood,
+        most_likely_labels,
+        posterior,
+        sample_labels,
+    )
+    from mimljax.likelihood.one_of_k import one_of_k_log_likelihood
+    from mimljax.training.boosting import boost
+    from mimljax.training.fit import FitResult, fit
+    from mimljax.training.steps import make_train_step
 
 __version__ = "0.1.0"
 
@@ -75,29 +74,49 @@ __all__ = [
     "scorers",
 ]
 
-# These need scikit-learn, pandas, matplotlib or an extra, so they load on first use.
-_LAZY_MODULES = ("datasets", "metrics", "plots", "vision")
-_LAZY_NAMES = {
-    "BAMIC": "estimators.bamic",
-    "BMCL": "estimators.bmcl",
-    "M3IC": "estimators.m3ic",
-    "SD": "estimators.bmcl",
-    "DiscEMClassifier": "estimators.discem",
-    "MILBoostClassifier": "estimators.milboost",
-    "MIMLClassifier": "estimators.miml",
-    "annotate": "estimators.evaluation",
-    "cross_validate": "estimators.evaluation",
-    "group_novel": "estimators.novel_groups",
-    "load": "io.models",
-    "read_bags": "io.read",
+# Everything loads on first use, so that `mimljax inspect` need not wait for JAX.
+_NAMES_IN = {
+    "bags": ("Bags", "Batch"),
+    "bags.screening": ("BagWarning",),
+    "estimators.annotation": ("annotate",),
+    "estimators.bamic": ("BAMIC",),
+    "estimators.bmcl": ("BMCL", "SD"),
+    "estimators.discem": ("DiscEMClassifier",),
+    "estimators.evaluation": ("cross_validate",),
+    "estimators.m3ic": ("M3IC",),
+    "estimators.milboost": ("MILBoostClassifier",),
+    "estimators.miml": ("MIMLClassifier",),
+    "estimators.novel_groups": ("group_novel",),
+    "io.models": ("load",),
+    "io.read": ("read_bags",),
+    "likelihood.binary": (
+        "milboost_weights",
+        "noisy_or_log_likelihood",
+        "per_class_log_likelihood",
+    ),
+    "likelihood.label_set": (
+        "bp_converged",
+        "label_probabilities",
+        "log_likelihood",
+        "most_likely_labels",
+        "posterior",
+        "sample_labels",
+    ),
+    "likelihood.one_of_k": ("one_of_k_log_likelihood",),
+    "training.boosting": ("boost",),
+    "training.fit": ("FitResult", "fit"),
+    "training.steps": ("make_train_step",),
 }
+_MODULES = ("bags", "datasets", "metrics", "plots", "scorers", "storage", "vision")
 
 
 def __getattr__(name: str) -> Any:
-    if name in _LAZY_MODULES:
+    if name in _MODULES:
         return importlib.import_module(f"{__name__}.{name}")
-    if name in _LAZY_NAMES:
-        return getattr(importlib.import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
+    for module, names in _NAMES_IN.items():
+        if name in names:
+            globals()[name] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+            return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

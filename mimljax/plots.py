@@ -15,7 +15,8 @@ from matplotlib.patches import Patch
 from sklearn.metrics import auc, roc_curve
 
 from mimljax.bags import NOVEL, Bags
-from mimljax.estimators.evaluation import Predictions, class_results
+from mimljax.estimators.annotation import Predictions
+from mimljax.estimators.evaluation import class_results
 
 __all__ = [
     "bag_strips",

@@ -7,8 +7,18 @@ from typing import NamedTuple
 
 import jax
 import pytest
+from jaxtyping import install_import_hook
 
 from mimljax.cli import main
+
+# From here on, these modules check their annotations, shapes included, whenever they are called.
+install_import_hook(
+    [
+        *(f"mimljax.likelihood.{name}" for name in ("decoding", "exact", "propagation", "slots")),
+        "mimljax.training.tree_growing",
+    ],
+    "beartype.beartype",
+)
 
 
 def pytest_configure(config):

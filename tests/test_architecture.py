@@ -1,4 +1,6 @@
 import ast
+import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -15,10 +17,11 @@ LAYERS = [
     {"estimators", "metrics", "datasets"},
     {"discovery"},
     {"training"},
+    {"prediction"},
+    {"likelihood"},
 ]
 FOUNDATIONS = {
     "scorers": {"jax", "jaxtyping"},
-    "likelihood": {"jax", "jaxtyping"},
     "bags": set(),
     "storage": set(),
 }
@@ -50,10 +53,36 @@ def test_imports_point_down(part):
 def test_importing_is_light_and_leaves_jax_alone():
     script = (
         "import sys, jax; before = dict(jax.config.values); import mimljax\n"
+        "mimljax.fit, mimljax.log_likelihood, mimljax.scorers.linear\n"
         "assert all(jax.config.values[name] == value for name, value in before.items())\n"
         "assert not {'sklearn', 'pandas', 'matplotlib'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], cwd=PACKAGE.parent, check=True)
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["fit", "--help"], ["inspect", "bags.csv"]])
+def test_commands_without_mathematics_load_neither_jax_nor_scikit_learn(arguments, tmp_path):
+    (tmp_path / "bags.csv").write_text("bag,labels,x\na,jay,1\na,jay,2\nb,owl,3\n")
+    assert not {"jax", "sklearn"} & packages_loaded_by(arguments, tmp_path)
+
+
+def test_predict_does_not_load_scikit_learn(tmp_path):
+    (tmp_path / "bags.csv").write_text("bag,pitch,length,slope\na,1,2,3\n")
+    model = Path(__file__).parent / "files" / "version1-rbf.mimljax"
+    loaded = packages_loaded_by(["predict", model, "bags.csv", "-o", "out.csv"], tmp_path)
+    assert "jax" in loaded and "sklearn" not in loaded
+
+
+def packages_loaded_by(arguments, folder):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "mimljax", *arguments],
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": str(PACKAGE.parent)},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    return set(re.findall(r"^import time:.*\| +(\w+)", done.stderr, re.M))
 
 
 def test_every_public_name_exists_and_is_documented():

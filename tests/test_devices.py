@@ -13,11 +13,13 @@ import optax
 import pytest
 
 import mimljax
-from mimljax.likelihood.bag_models import LabelSet, PerClass
+from mimljax.likelihood.models import LabelSet, PerClass
 from mimljax.scorers import linear, mlp
-from mimljax.training import boosting, loop
-from mimljax.training.lbfgs import LBFGS
+from mimljax.training import boosting
+from mimljax.training.network import Network
 from mimljax.training.objective import Objective
+from mimljax.training.solvers import base
+from mimljax.training.solvers.lbfgs import LBFGS
 from tests import on_devices
 from tests.planted import birds
 
@@ -64,15 +66,15 @@ def optax_step():
 
 
 def lbfgs_loop():
-    state = loop.start(LBFGS(), linear.init(jax.random.key(0), 3, 4))
-    run = functools.partial(loop.run, LBFGS(), Objective(linear.apply, LabelSet()))
+    state = base.start(LBFGS(), linear.init(jax.random.key(0), 3, 4))
+    run = functools.partial(base.run, LBFGS(), Objective(Network(linear.apply), LabelSet()))
     return run, birds().packed(), state, 10, 1e-5
 
 
 def booster(model):
     data = boosting.binned(birds(), model, np.ones(48), [np.arange(48) < 9])
     rounds = functools.partial(boosting.run_rounds, boosting.Schedule(5, 2, 3), model)
-    bias = np.zeros(3 + model.novel, np.float32)
+    bias = np.zeros(3 + model.novel_columns, np.float32)
     return rounds, boosting.Rates(0.1, 5.0, 3), data, bias, jax.random.key(0)
 
 

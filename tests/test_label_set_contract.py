@@ -87,7 +87,7 @@ def test_a_bad_logit_spoils_its_own_bag_only(bad):
 
 @pytest.mark.parametrize("function", [log_likelihood, posterior, most_likely_labels])
 def test_nested_vmap_matches_batch_axes(function):
-    sharp = LOGITS * np.float32([[[[1]], [[80]], [[80]]]])  # Some bags need the log-space repair.
+    sharp = LOGITS * np.float32([[[[1]], [[80]], [[80]]]])  # Some bags would underflow unscaled.
     mapped = jax.jit(jax.vmap(jax.vmap(function)))(sharp, LABELS)
     np.testing.assert_allclose(mapped, function(sharp, LABELS), rtol=1e-5, atol=1e-6)
 

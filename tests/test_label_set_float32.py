@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import mimljax
-from mimljax.likelihood import sweeps, tiers
+from mimljax.likelihood.exact import dispatch, forward_backward
 from tests import reference
 
 
@@ -49,7 +49,7 @@ def test_rare_classes_in_a_bag_of_100_000(weight):
     logits[..., 0] = np.array([11, 17.5, 18, 17])[:, None]  # Equal rows all round the same way.
     logits[0] += rng.normal(size=logits[0].shape)
     logits[2, 50_000, 1] = 12  # One instance against the sum of all the rest.
-    logits[3, :, 1:3] -= 90  # Both labels want the same instance: only log space copes.
+    logits[3, :, 1:3] -= 90  # Both labels want the same instance: it needs the dual variables.
     logits[3, 7, 1:3] = 17
     labels = np.array([[1, 1, 0], [1, 0, 0], [1, 1, 1], [1, 1, 1]], bool)
     assert_matches_reference(logits, labels, np.float32(weight))
@@ -77,7 +77,7 @@ def test_a_rare_label_is_drawn_evenly_along_a_long_bag():
     assert drawn.argmax(1).mean() == pytest.approx(2500, abs=3.5 * 5000 / (12 * 200) ** 0.5)
 
 
-def test_the_alternating_sum_is_trusted_only_where_it_is_right():
+def test_inclusion_exclusion_is_trusted_only_where_it_is_right():
     rng = np.random.default_rng(0)
     logits = rng.uniform(0, 6, (40, 1, 1)) * rng.normal(size=(40, 30, 8))
     logits += rng.normal(size=(40, 1, 8)) + rng.choice([0, 0, 0, 70, -70], (40, 1, 1))
@@ -91,7 +91,7 @@ def test_a_solver_that_is_not_needed_does_not_run(bags):
     """With one bag, a loop's body does not depend on its turn, and may be lifted out of it."""
 
     def retry(results, certified):
-        return tiers._retry(results, certified, lambda chosen: jnp.sin(results[chosen]), 8, 0)
+        return dispatch._retry(results, certified, lambda chosen: jnp.sin(results[chosen]), 8)
 
     program = jax.jit(retry).lower(np.zeros(bags, np.float32), np.ones(bags, bool)).compile()
     always_run = program.as_text().split("ENTRY")[1]
@@ -100,7 +100,7 @@ def test_a_solver_that_is_not_needed_does_not_run(bags):
 
 
 def test_a_table_too_large_to_store_is_computed_again(monkeypatch):
-    monkeypatch.setattr(sweeps, "_MOST_STORED_ENTRIES", 0)
+    monkeypatch.setattr(forward_backward, "_MOST_STORED_ENTRIES", 0)
     logits = np.float32([[[1]], [[100]]]) * np.random.default_rng(0).normal(size=(2, 11, 7))
     assert_matches_reference(logits, np.ones((2, 6), bool))
 

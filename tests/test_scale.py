@@ -90,7 +90,7 @@ def test_a_checkpoint_serves_its_own_run_only(tmp_path):
 
 
 @pytest.mark.parametrize("options", [{}, MINIBATCHES | {"optimizer": optax.sgd(0.0)}])
-def test_bags_that_underflow_get_the_log_space_solver(options):
+def test_bags_whose_plain_probabilities_underflow_train_exactly(options):
     sharp = START._replace(weights=-60 * np.eye(3, 4, 1, np.float32))
     history = fit(linear.apply, sharp, BAGS, **options | {"max_steps": 1}).history
     assert history[0] == pytest.approx(reference_loss(sharp, BAGS), rel=1e-6)

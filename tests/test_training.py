@@ -1,5 +1,6 @@
 import functools
 
+import chex
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -10,11 +11,12 @@ from scipy.spatial.distance import cdist
 
 import mimljax
 from mimljax import Bags, BagWarning, fit, make_train_step
-from mimljax.likelihood.bag_models import LabelSet
+from mimljax.likelihood.models import LabelSet
 from mimljax.scorers import linear, rbf
-from mimljax.training.lbfgs import LBFGS
+from mimljax.training.loop import train_folds
+from mimljax.training.network import Network
 from mimljax.training.objective import Objective
-from mimljax.training.together import solve_each
+from mimljax.training.solvers.lbfgs import LBFGS
 from tests import reference
 from tests.planted import birds
 
@@ -89,15 +91,15 @@ def test_the_seed_decides_the_result():
 
 
 def test_training_together_matches_training_apart():
-    weightings = [np.arange(48) % 2, np.arange(48) % 3]
-    objective = Objective(linear.apply, LabelSet(), 0.1)
-    together = solve_each(
-        LBFGS(), objective, BAGS.packed(), weightings, [START] * 2, 200, 1e-6, together=True
+    weightings = np.array([np.arange(48) % 2, np.arange(48) % 3])
+    problem = LBFGS(), Objective(Network(linear.apply), LabelSet(), 0.1), BAGS.packed()
+    ends = train_folds(
+        *problem, weightings, [START] * 2, together=True, max_steps=200, tolerance=1e-6
     )
-    for result, weights in zip(together, weightings, strict=True):
+    for (state, history), weights in zip(ends, weightings, strict=True):
         apart = fit(linear.apply, START, BAGS, penalty=0.1, weights=weights, tolerance=1e-6)
-        assert result.converged
-        np.testing.assert_allclose(result.history[[0, 1, -1]], apart.history[[0, 1, -1]], rtol=1e-4)
+        assert state.converged
+        np.testing.assert_allclose(history[[0, 1, -1]], apart.history[[0, 1, -1]], rtol=1e-4)
 
 
 def test_new_folds_and_settings_compile_nothing(optimum, compilations):
@@ -119,11 +121,8 @@ def test_200_bag_sizes_cause_a_handful_of_traces():
     rng = np.random.default_rng(0)
     bags = Bags.from_list([np.ones((n, 3)) for n in range(1, 201)], rng.random((200, 3)) < 0.4)
     init, step = make_train_step(linear.apply, ADAM)
-    traces = []
-    counted = jax.jit(lambda *inputs: traces.append(1) or step(*inputs))
-    for batch in bags.batches(16, seed=0):
-        counted.trace(init(START), batch)
-    assert 1 <= len(traces) <= 4
+    counted = jax.jit(chex.assert_max_traces(step, 4))
+    assert len([counted.trace(init(START), batch) for batch in bags.batches(16, seed=0)]) >= 13
 
 
 def test_a_step_ignores_padding_and_matches_on_packed_bags():
@@ -148,8 +147,8 @@ def test_many_classes_give_the_same_loss_and_gradient():
     instances = [rng.normal(size=(n, 3)) for n in (2, 1, 4, 3, 2)]  # The last bag is impossible.
     bags = Bags.from_list(instances, label_sets, class_names=range(40))
     start = linear.init(jax.random.key(0), 3, 41, scale=2)
-    objective = Objective(linear.apply, LabelSet(novel_weight=0.5, safety_net=False))
-    evaluate = jax.jit(jax.value_and_grad(objective.loss))
+    objective = Objective(Network(linear.apply), LabelSet(novel_weight=0.5))
+    evaluate = jax.jit(jax.value_and_grad(lambda *inputs: objective.loss(*inputs)[0]))
     loss, gradient = evaluate(start, bags.packed(weights=[1, 1, 1, 1, 0]))
     logits = [bag @ np.asarray(start.weights) for bag in instances[:4]]
     values, posteriors = zip(

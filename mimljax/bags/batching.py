@@ -1,8 +1,8 @@
 """Padded pytrees cut from the flat array."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -58,6 +58,17 @@ class Packed(NamedTuple):
     instances: AnyArray
     """`[rows, features...]`. Spare rows repeat a real one."""
     blocks: tuple[Block, ...]
+
+    def with_block_weights(self, weights: Iterable[AnyArray]) -> Self:
+        pairs = zip(self.blocks, weights, strict=True)
+        return self._replace(blocks=tuple(block._replace(weights=own) for block, own in pairs))
+
+    def reweighted(self, weights: np.ndarray) -> Self:
+        """The same shapes with other weights. `[folds, bags]` gives each block `[bags, folds]`."""
+        return self.with_block_weights(
+            np.where(block.bags >= 0, weights[..., block.bags], 0).T.astype(np.float32)
+            for block in self.blocks
+        )
 
 
 class Source(NamedTuple):

@@ -107,6 +107,11 @@ def offsets_of(instances: np.ndarray, sizes: Any) -> np.ndarray:
     return offsets
 
 
+def dense(labels: Any) -> Any:
+    """A SciPy sparse matrix as an array; anything else as it is."""
+    return labels.toarray() if hasattr(labels, "toarray") else labels
+
+
 def is_label_sets(labels: Any) -> bool:
     """Sets, or sequences that cannot be a matrix: rectangular numbers always are one."""
     if getattr(labels, "ndim", 1) != 1 or not len(labels):
@@ -145,7 +150,7 @@ def sets_to_matrix(sets: Sequence[Iterable[Any]], classes: Sequence[Any]) -> np.
 
 
 def as_label_matrix(labels: Any) -> np.ndarray:
-    matrix = np.asarray(labels)
+    matrix = np.asarray(dense(labels))
     values = set(matrix.ravel().tolist()) if matrix.dtype == object else set(np.unique(matrix))
     if matrix.ndim != 2 or not (values <= {0, 1} or values <= {-1, 1}):
         raise ValueError(

@@ -12,6 +12,8 @@ _COST_OF_A_MESSAGE = 1000
 _WORTH_A_COMPILATION = 6e5
 _TOLERATED_WASTE = 0.25
 _FREE_LABELS = 3
+_CHEAP_LABELS = 8
+_WORTH_SHARING = 4
 
 
 class Shape(NamedTuple):
@@ -76,7 +78,18 @@ class Layout(NamedTuple):
             waiting &= ~fits
         return members
 
-    def holds(self, demand: Demand) -> bool:
+    def can_replace(self, own: Self, demand: Demand) -> bool:
+        """Whether these shapes hold the bags, and ask little more than the bags' `own` do."""
+        costs = [sum(shape.cost for shape in layout.shapes) for layout in (self, own)]
+        labels = [
+            max(
+                [shape.max_labels for shape in layout.shapes if not shape.approximate]
+                + [_CHEAP_LABELS]
+            )
+            for layout in (self, own)
+        ]
+        if labels[0] > labels[1] or costs[0] > _WORTH_SHARING * costs[1] + _WORTH_A_COMPILATION:
+            return False
         used = [len(bags) for bags in self.members(demand)]
         return bool(
             sum(used) == len(demand.sizes)
@@ -87,9 +100,13 @@ class Layout(NamedTuple):
 
 def round_up(value: int, finest_step: int = 1, steps_per_doubling: int = 2) -> int:
     """Round onto a ladder that doubles up to `finest_step`, and has closer rungs above it."""
-    octave = 1 << max(int(value) - 1, 0).bit_length()
+    octave = next_power_of_two(value)
     step = max(octave // (2 * steps_per_doubling), min(finest_step, octave))
     return max(-(-int(value) // step), 1) * step
+
+
+def next_power_of_two(value: int) -> int:
+    return 1 << max(int(value) - 1, 0).bit_length()
 
 
 def room_for_rows(instances: int) -> int:
@@ -130,7 +147,7 @@ def plan(demand: Demand) -> Layout:
     roomy = []
     for shape, bags in zip(ordered, Layout(0, tuple(ordered)).members(demand), strict=True):
         # Spare bags are free up to about the cost of launching the block at all.
-        spare = round_up(int(_WORTH_A_COMPILATION / 8 / shape.cost_per_bag), 2**30)
+        spare = next_power_of_two(int(_WORTH_A_COMPILATION / 8 / shape.cost_per_bag))
         if len(bags):
             roomy.append(shape._replace(bags=round_up(len(bags), spare, 4)))
     return Layout(room_for_rows(int(demand.sizes.sum())), tuple(roomy))
@@ -139,8 +156,8 @@ def plan(demand: Demand) -> Layout:
 def standard_shape(size: int, count: int, most_exact: int) -> Shape:
     """A shape from a fixed, coarse list. Work done only once should pad rather than compile."""
     if count > most_exact:
-        return Shape(8, round_up(max(size, 64), 2**30), round_up(max(count, 16), 2**30), True)
+        return Shape(8, next_power_of_two(max(size, 64)), next_power_of_two(max(count, 16)), True)
     if count > 8:
         return Shape(8 if count < 14 else 1, round_up(size, 16), count)
-    padded = 64 if size <= 64 else 512 if size <= 512 else round_up(size, 2**30)
-    return Shape(max(4096 // padded, 1), padded, min(5 if count <= 5 else 8, most_exact))
+    padded = 64 if size <= 64 else 512 if size <= 512 else next_power_of_two(size)
+    return Shape(max(1024 // padded, 1), padded, min(5 if count <= 5 else 8, most_exact))

@@ -115,7 +115,7 @@ class Bags:
 
     def with_labels(self, labels: Any, class_names: Iterable[Any] | None = None) -> Self:
         """The same bags with other labels, in any form that `from_list` takes."""
-        self.check_one_each(labels, "labels")
+        self.check_one_each(labels := checks.dense(labels), "labels")
         class_names = getattr(labels, "columns", None) if class_names is None else class_names
         classes = None if class_names is None else tuple(class_names)
         if not checks.is_label_sets(labels) and np.ndim(labels) == 1:
@@ -248,8 +248,10 @@ class Bags:
             return Demand.of(sizes, labels if bound_labels else None, approximate_above)
 
         own = demand(self.sizes, self.labels)
+        layout = plan(own)
         shared = None if self._drawn_from is None else plan(demand(*self._drawn_from))
-        layout = shared if shared is not None and shared.holds(own) else plan(own)
+        if shared is not None and shared.can_replace(layout, own):
+            layout = shared
         return layout, layout.members(own)
 
     def batches(

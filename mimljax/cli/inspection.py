@@ -9,13 +9,19 @@ import numpy as np
 
 from mimljax.bags import NOVEL, Bags
 from mimljax.bags.checks import some_of
+from mimljax.bags.screening import (
+    Limits,
+    refuse_large_label_sets,
+    refuse_same_labels,
+    unusable_bags,
+)
 from mimljax.cli import terminal
-from mimljax.cli.commands import read_data
+from mimljax.cli.inputs import read_data
 from mimljax.cli.options import ReadFlags
 from mimljax.estimators.features import Columns
 from mimljax.io.common import option
-from mimljax.likelihood.bag_models import LabelSet
-from mimljax.training.screening import refuse_large_label_sets, refuse_same_labels, unusable_bags
+
+_LABEL_SET = Limits(bounds_labels=True, exclusive=True)
 
 
 def _refusal(check: Callable[[], object]) -> list[str]:
@@ -33,8 +39,8 @@ def _label_problems(bags: Bags) -> list[str]:
             f"Point to them with {option('labels')} or {option('labels_file')}."
         ]
     labels = bags.labels
-    problems = unusable_bags(bags, LabelSet())[1]
-    problems += _refusal(lambda: refuse_large_label_sets(bags, LabelSet()))
+    problems = unusable_bags(bags, _LABEL_SET)[1]
+    problems += _refusal(lambda: refuse_large_label_sets(bags, _LABEL_SET))
     problems += _refusal(lambda: refuse_same_labels(labels))
     if rare := [
         name for name, count in zip(bags.class_names, labels.sum(0), strict=True) if count < 2

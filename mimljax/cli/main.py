@@ -1,17 +1,15 @@
 """The commands and their flags. The work is imported on use, so that --help is quick."""
 
-import contextlib
 import signal
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
-import jax
 import typer
 
 import mimljax
-from mimljax import __version__, storage
-from mimljax.cli import terminal
+from mimljax import __version__
+from mimljax.cli import compilation_cache, terminal
 from mimljax.cli.options import PhotoFlags, ReadFlags, TrainFlags, with_flags
 
 app = typer.Typer(
@@ -118,9 +116,9 @@ def predict(
     report: Report = None,
 ) -> None:
     """Give every instance a label and a novelty score."""
-    from mimljax.cli import commands
+    from mimljax.cli import predict
 
-    commands.predict(model, data, output, reading, bags, use_labels, novel_groups, report)
+    predict.run(model, data, output, reading, bags, use_labels, novel_groups, report)
 
 
 @app.command()
@@ -229,16 +227,6 @@ def detect(
     photos.detect(model, folder, output, threshold, flags)
 
 
-def _cache_compilations() -> None:
-    """Keep compiled programs for the next run. Without a folder to write in, just compile."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        with contextlib.suppress(OSError, RuntimeError):
-            folder = storage.user_cache() / "jax"
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            jax.config.update("jax_compilation_cache_dir", str(folder))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-
-
 def _describe(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "There is not enough memory. Use fewer instances, or a larger machine."
@@ -261,7 +249,10 @@ def run(arguments: list[str] | None = None) -> None:
 
 
 def main() -> None:
-    _cache_compilations()
+    compilation_cache.enable()
     # As an exception, a polite kill lets unfinished files be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    run()
+    try:
+        run()
+    finally:
+        compilation_cache.trim()

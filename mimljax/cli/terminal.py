@@ -10,6 +10,8 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from mimljax.cli import compilation_cache
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _SAID_IN_A_LOG = 10
 
@@ -60,14 +62,16 @@ def progress_bar(activity: str) -> Iterator[Callable[..., None]]:
 def notices() -> Iterator[list[str]]:
     """Print each distinct warning once, without Python's file and line, and collect them."""
     seen: list[str] = []
+    said: set[str] = set()
 
     def print_once(message: Warning | str, *_: Any, **__: Any) -> None:
-        if str(message) not in seen:
-            seen.append(str(message))
-            say(f"Note: {message}")
+        if (text := compilation_cache.heal(str(message))) not in said:
+            said.add(text)
+            say(f"Note: {text}")
+            if text == str(message):  # The cache has no place in a report.
+                seen.append(text)
 
     with warnings.catch_warnings():
         warnings.simplefilter("always", UserWarning)
-        warnings.filterwarnings("ignore", ".*persistent compilation cache")
         warnings.showwarning = print_once
         yield seen

@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from mimljax import prediction
 from mimljax.bags import Bags
-from mimljax.likelihood.bag_models import Custom, PerClass
+from mimljax.likelihood.models import FromFunction, PerClass
 from mimljax.likelihood.one_of_k import one_of_k_log_likelihood
 from mimljax.scorers import linear, trees
-from mimljax.training import inference
 from mimljax.training.boosting import Rates, boost_checked
-from mimljax.training.lbfgs import LBFGS
+from mimljax.training.loop import train_folds
+from mimljax.training.network import Network
 from mimljax.training.objective import Objective
-from mimljax.training.screening import pack
-from mimljax.training.together import solve_each
+from mimljax.training.solvers.lbfgs import LBFGS
 
-ONE_OF_K = Custom(one_of_k_log_likelihood)
+ONE_OF_K = FromFunction(one_of_k_log_likelihood)
 Detectors = linear.Params | trees.Params
 
 _MOST_STEPS = 100
@@ -33,7 +33,7 @@ _BOOSTING: dict[str, Any] = {
 
 def logits_of(detectors: Detectors, rows: np.ndarray) -> np.ndarray:
     if isinstance(detectors, trees.Params):
-        return inference.forest_logits(detectors, rows)
+        return prediction.forest_logits(detectors, rows)
     return rows @ np.asarray(detectors.weights) + np.asarray(detectors.bias)
 
 
@@ -59,14 +59,14 @@ class Learner(NamedTuple):
                 for weights in weightings
             ]
         zeros: Any = np.zeros((bags.instances.shape[1], len(bias)), np.float32)
-        results = solve_each(
+        ends = train_folds(
             LBFGS(),
-            Objective(linear.apply, ONE_OF_K, self.penalty),
-            pack(bags, ONE_OF_K),
-            weightings,
+            Objective(Network(linear.apply), ONE_OF_K, self.penalty),
+            ONE_OF_K.limits.pack(bags),
+            np.array(weightings),
             [linear.Params(zeros, bias)] * len(weightings),
-            _MOST_STEPS,
-            _TOLERANCE,
             together=True,
+            max_steps=_MOST_STEPS,
+            tolerance=_TOLERANCE,
         )
-        return [result.params for result in results]
+        return [state.params for state, _ in ends]

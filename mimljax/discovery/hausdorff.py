@@ -9,7 +9,7 @@ from jax import Array
 
 from mimljax.bags import Bags
 from mimljax.bags.batching import pad_rows
-from mimljax.bags.layout import round_up
+from mimljax.bags.layout import next_power_of_two
 
 DISTANCES = ("average", "minimal", "maximal")
 _TILE = 1024
@@ -30,7 +30,7 @@ def _nearest(rows: np.ndarray, bags: Bags) -> np.ndarray:
     for start in range(0, len(owner), _TILE):
         owners, others = owner[start : start + _TILE], bags.instances[start : start + _TILE]
         local = np.pad(owners - owners[0], (0, _TILE - len(owners)), constant_values=_TILE + 2)
-        found = _nearest_in_tile(tile, pad_rows(others, _TILE), local, round_up(room, 2**30))
+        found = _nearest_in_tile(tile, pad_rows(others, _TILE), local, next_power_of_two(room))
         span = nearest[owners[0] : owners[-1] + 1]
         np.minimum(span, np.asarray(found)[: len(span)], out=span)
     return np.sqrt(nearest[:, : len(rows)].T)

@@ -6,14 +6,14 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import expit
 
+from mimljax import prediction
 from mimljax.bags import Bags
 from mimljax.discovery import detectors, starts
 from mimljax.discovery.bmcl import Search
 from mimljax.discovery.partitions import by_size
 from mimljax.estimators.clusterer import BagClusterer
 from mimljax.estimators.common import check_choice, check_number
-from mimljax.likelihood.bag_models import PerClass
-from mimljax.training import inference
+from mimljax.likelihood.models import PerClass
 
 
 class SD(BagClusterer):
@@ -148,7 +148,7 @@ class BMCL(BagClusterer):
 
     def _posterior(self, bags: Bags) -> np.ndarray:
         logits = detectors.logits_of(self._detectors, bags.instances)
-        return inference.sole_label_probabilities(PerClass(), logits, bags)
+        return prediction.sole_label_probabilities(PerClass(), logits, bags)
 
     def _assign(self, bags: Bags) -> np.ndarray:
         return self._posterior(bags).argmax(1)

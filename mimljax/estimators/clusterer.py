@@ -10,10 +10,10 @@ from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from mimljax.bags import Bags
+from mimljax.bags.screening import BagWarning
 from mimljax.estimators.common import Estimator, check_choice, check_number
 from mimljax.estimators.features import SCALINGS, Columns, Projection, Scaling
 from mimljax.estimators.labels import as_bags
-from mimljax.training.screening import BagWarning
 
 NO_CLUSTER = -1
 

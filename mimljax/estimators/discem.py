@@ -7,13 +7,13 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
+from mimljax import prediction
 from mimljax.bags import Bags
 from mimljax.bags.folds import assign_folds
 from mimljax.estimators.classifier import BagClassifier
 from mimljax.estimators.common import Progress, check_choice, check_number
 from mimljax.estimators.features import Scaling
-from mimljax.likelihood.bag_models import BuiltIn, LabelSet
-from mimljax.training import inference
+from mimljax.likelihood.models import PredictiveModel
 
 # Trees give probabilities of exactly 0, which would make a bag impossible for ever.
 _SMALLEST_PROBABILITY = 1e-6
@@ -59,12 +59,12 @@ class _Scorer:
     def __init__(
         self,
         estimator: Any,
-        model: BuiltIn,
+        model: PredictiveModel,
         rows: np.ndarray,
         posterior: np.ndarray,
         weights: np.ndarray,
     ) -> None:
-        self._exclusive = isinstance(model, LabelSet)
+        self._exclusive = model.limits.exclusive
         targets = (
             [posterior] if self._exclusive else [np.column_stack([1 - p, p]) for p in posterior.T]
         )
@@ -170,7 +170,7 @@ class DiscEMClassifier(BagClassifier):
         rows, row_weights = self._scaling.apply(bags.instances), weights[bags.bag_of_instance]
         start = model.initial_logits(bags.require_labels()[used].mean(0), bags.sizes[used].mean())
         logits = np.tile(start.astype(np.float32), (len(rows), 1))
-        best = posterior = inference.posteriors(model, logits, bags)
+        best = posterior = prediction.posteriors(model, logits, bags)
         history: list[float] = []
         self.converged_ = False
         while len(history) < self.n_rounds and not self.converged_:
@@ -181,11 +181,11 @@ class DiscEMClassifier(BagClassifier):
             history.append(
                 float(
                     np.average(
-                        inference.log_likelihoods(model, logits, bags)[used], weights=weights[used]
+                        prediction.log_likelihoods(model, logits, bags)[used], weights=weights[used]
                     )
                 )
             )
-            posterior = inference.posteriors(model, logits, bags)
+            posterior = prediction.posteriors(model, logits, bags)
             if history[-1] >= max(history):
                 best = posterior
             self.converged_ = (

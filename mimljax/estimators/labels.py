@@ -56,10 +56,24 @@ def _given(bags: Bags, y: Any) -> Bags:
     return bags.with_labels(y, bags.class_names if named else None)
 
 
+def renumbering_hint(classes: tuple[Any, ...]) -> str:
+    """What to add to an error about a class name, if scikit-learn may be the cause."""
+    if classes != tuple(range(len(classes))):
+        return ""
+    return (
+        " scikit-learn's cross_val_predict renumbers the labels as 0, 1, ... in sorted order "
+        "before fit. Name a class by that number, or give y as booleans that are true for the "
+        'positive bags, as in y == "ill", with no positive_label.'
+    )
+
+
 def _positive_class(classes: tuple[Any, ...], positive_label: Any) -> int:
     if positive_label is not None:
         if positive_label not in classes:
-            raise ValueError(f"positive_label is {positive_label!r}, not one of {list(classes)}.")
+            raise ValueError(
+                f"positive_label is {positive_label!r}, not one of {list(classes)}."
+                + renumbering_hint(classes)
+            )
         return classes.index(positive_label)
     if not isinstance(classes[0], str):
         return 1
@@ -85,6 +99,7 @@ class LabelCoding:
 
     @classmethod
     def learn(cls, bags: Bags, y: Any) -> Self:
+        y = checks.dense(y)
         classes = _given(bags, y).class_names
         if y is None:
             return cls("matrix", classes)
@@ -114,7 +129,7 @@ class LabelCoding:
 
     def label_sets(self, bags: Bags, y: Any) -> list[set[Any]]:
         """Each bag's class names, whether the model knows them or not."""
-        if not _is_bare_matrix(y):
+        if not _is_bare_matrix(y := checks.dense(y)):
             return _given(bags, y).label_sets
         if np.shape(y)[1] != len(self.classes):
             raise ValueError(

@@ -8,14 +8,16 @@ import jax
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from mimljax import prediction
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
 from mimljax.estimators import selection
 from mimljax.estimators.classifier import BagClassifier
 from mimljax.estimators.common import Progress, check_number
 from mimljax.estimators.features import Scaling
+from mimljax.estimators.fitted_scorers import Forest
+from mimljax.estimators.labels import renumbering_hint
 from mimljax.scorers import trees
-from mimljax.training import inference
 from mimljax.training.boosting import BoostResult, Rates, boost_checked
 
 
@@ -109,6 +111,7 @@ class MILBoostClassifier(BagClassifier):
                 raise ValueError(
                     f"class_weight names {some_of(unknown)}, "
                     f"but the classes are {some_of(self.classes_)}."
+                    + renumbering_hint(self._coding.classes)
                 )
             negative = [name for name in self._coding.classes if name not in self._coding.modelled]
             by_class = np.array(
@@ -139,10 +142,10 @@ class MILBoostClassifier(BagClassifier):
         seed, labels = self._seed(), bags.require_labels()
         weights = self._class_weights(labels, weights)
         # Trees ignore scale, but they compare in float32, which a large offset would defeat.
-        self._scaling = Scaling.learn(bags.instances, "standard")
+        scaling = Scaling.learn(bags.instances, "standard")
         folds = selection.held_out_masks(bags, weights, seed) if self.early_stopping else []
         depths = [int(self.depth)] if self.depth != "auto" else [1, 2] if folds else [2]
-        scaled = dataclasses.replace(bags, instances=self._scaling.apply(bags.instances))
+        scaled = dataclasses.replace(bags, instances=scaling.apply(bags.instances))
         bias = self._model.initial_logits(
             np.average(labels, 0, weights), bags.sizes[weights > 0].mean()
         )
@@ -164,7 +167,8 @@ class MILBoostClassifier(BagClassifier):
                 )
             )
         result = min(results, key=lambda result: result.held_out.min(initial=np.inf))
-        self._forest, self.history_, self.held_out_history_, self._gains = result
+        params, self.history_, self.held_out_history_, self._gains = result
+        self._scorer = Forest(scaling, params)
         progress(1.0, "Trained")
 
     @property
@@ -173,7 +177,7 @@ class MILBoostClassifier(BagClassifier):
 
     @property
     def depth_(self) -> int:
-        return self._forest.trees.features.shape[-1].bit_length()
+        return self._scorer.params.trees.features.shape[-1].bit_length()
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -182,16 +186,16 @@ class MILBoostClassifier(BagClassifier):
         return self._gains / (self._gains.sum() or 1)
 
     def _logits(self, instances: np.ndarray) -> np.ndarray:
-        return inference.forest_logits(self._forest, self._scaling.apply(instances))
+        return self._scorer.logits(instances)
 
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
         """`predict_proba` after each round."""
         bags = self._conformed(X)
-        rows, (forest, bias) = self._scaling.apply(bags.instances), self._forest
+        rows, (forest, bias) = self._scorer.scaling.apply(bags.instances), self._scorer.params
         logits = np.broadcast_to(bias, (len(rows), len(bias)))
         for number in range(self.n_rounds_):
             one_round = trees.Trees(*(part[number : number + 1] for part in forest))
-            logits = logits + inference.forest_logits(trees.Params(one_round, 0 * bias), rows)
+            logits = logits + prediction.forest_logits(trees.Params(one_round, 0 * bias), rows)
             yield self._bag_probabilities(logits, bags)
 
     def staged_predict(self, X: Any) -> Iterator[Any]:
@@ -201,16 +205,12 @@ class MILBoostClassifier(BagClassifier):
         )
 
     def _scorer_state(self) -> dict[str, Any]:
-        return {
-            "scaling": self._scaling._asdict(),
-            "trees": self._forest.trees._asdict(),
-            "bias": self._forest.bias,
+        return self._scorer.state() | {
             "gains": self._gains,
             "history": self.history_,
             "held_out": self.held_out_history_,
         }
 
     def _restore_scorer(self, state: dict[str, Any]) -> None:
-        self._scaling, self._gains = Scaling(**state["scaling"]), state["gains"]
-        self._forest = trees.Params(trees.Trees(**state["trees"]), state["bias"])
+        self._scorer, self._gains = Forest.from_state(state), state["gains"]
         self.history_, self.held_out_history_ = state["history"], state["held_out"]

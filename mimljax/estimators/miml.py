@@ -12,11 +12,11 @@ from mimljax.bags import Bags
 from mimljax.estimators import selection
 from mimljax.estimators.classifier import BagClassifier
 from mimljax.estimators.common import Progress, check_choice, check_number
-from mimljax.estimators.features import SCALINGS, Scaling
+from mimljax.estimators.features import SCALINGS
+from mimljax.estimators.fitted_scorers import Layers
 from mimljax.estimators.selection import Settings
-from mimljax.estimators.trainer import Scorer, Trainer
-from mimljax.scorers import linear, rbf
-from mimljax.training.driver import SOLVERS
+from mimljax.estimators.trainer import Trainer
+from mimljax.training.solvers import SOLVERS
 
 # The search starts at this over the number of bags: a Gaussian prior of this precision.
 _FIRST_PRECISION = {"linear": 3.0, "rbf": 0.1, "mlp": 3.0}
@@ -126,13 +126,13 @@ class MIMLClassifier(BagClassifier):
             penalty=float(f"{_FIRST_PRECISION[self.scorer] / n_bags:.2g}"),
             width=1.0,
             scaling="standard",
-            novel_weight=_FIRST_NOVEL_WEIGHT if self._model.novel else 1.0,
+            novel_weight=_FIRST_NOVEL_WEIGHT if self._model.novel_columns else 1.0,
         )
         matters = {
             "penalty": True,
             "width": self.scorer == "rbf",
             "scaling": self.scorer != "linear",
-            "novel_weight": self._model.novel,
+            "novel_weight": self._model.novel_columns,
         }
         given = {name: getattr(self, name) for name in matters if getattr(self, name) != "auto"}
         given = {
@@ -178,15 +178,14 @@ class MIMLClassifier(BagClassifier):
         if folds:
             settings = selection.choose(errors, settings, free)
         progress(len(tried) / (len(tried) + 1), "Training")
-        self._scorer, result = trainer.train(settings)
-        self._model = trainer.bag_model(settings)
+        self._scorer, self.history_, self.converged_ = trainer.train(settings)
+        self._model = self._model.with_novel_weight(settings.novel_weight)
         self.settings_ = settings._asdict()
         self.trials_ = [
             trial._asdict() | {"brier": float(error.mean())} for trial, error in tried.items()
         ]
-        self.history_, self.converged_ = result.history, result.converged
         progress(1.0, "Trained")
-        if not result.converged:
+        if not self.converged_:
             warnings.warn(
                 f"Training had not converged after {self.max_steps} steps. "
                 "Raise max_steps or the penalty.",
@@ -198,11 +197,7 @@ class MIMLClassifier(BagClassifier):
         return self._scorer.logits(instances)
 
     def _scorer_state(self) -> dict[str, Any]:
-        scaling, basis, layers = self._scorer
-        return {
-            "scaling": scaling._asdict(),
-            "basis": None if basis is None else basis._asdict(),
-            "layers": [layer._asdict() for layer in layers],
+        return self._scorer.state() | {
             "settings": self.settings_,
             "trials": self.trials_,
             "history": self.history_,
@@ -210,10 +205,6 @@ class MIMLClassifier(BagClassifier):
         }
 
     def _restore_scorer(self, state: dict[str, Any]) -> None:
-        self._scorer = Scorer(
-            Scaling(**state["scaling"]),
-            None if state["basis"] is None else rbf.Basis(**state["basis"]),
-            tuple(linear.Params(**layer) for layer in state["layers"]),
-        )
+        self._scorer = Layers.from_state(state)
         self.settings_, self.trials_ = state["settings"], state["trials"]
         self.history_, self.converged_ = state["history"], state["converged"]

@@ -2,22 +2,24 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
 from jax import Array
 
-from mimljax.bags import Bags
+from mimljax import prediction
+from mimljax.bags import Bags, Packed
 from mimljax.estimators.features import Scaling
+from mimljax.estimators.fitted_scorers import Layers
 from mimljax.estimators.selection import Settings
-from mimljax.likelihood.bag_models import BuiltIn, LabelSet
+from mimljax.likelihood.models import PredictiveModel
 from mimljax.scorers import linear, mlp, rbf
-from mimljax.training import inference
-from mimljax.training.driver import SOLVERS, FitResult
-from mimljax.training.objective import Objective, Preconditioned
-from mimljax.training.screening import pack
-from mimljax.training.together import solve_each
+from mimljax.training.loop import train_folds
+from mimljax.training.network import Network
+from mimljax.training.objective import Objective
+from mimljax.training.solvers import SOLVERS
+from mimljax.training.solvers.base import State
 
 # A rough second derivative of one bag's loss along a feature of variance 1.
 _CURVATURE = 0.25
@@ -27,20 +29,17 @@ _apply = jax.jit(mlp.apply)
 _kernel_features = jax.jit(rbf.features)
 
 
-class Scorer(NamedTuple):
-    """Scaling, then kernel features if there is a basis, then one or more layers."""
+class _Preconditioned(NamedTuple):
+    """The same loss in units where its curvature is roughly 1: parameters = units x point."""
 
-    scaling: Scaling
-    basis: rbf.Basis | None
-    layers: mlp.Params
+    objective: Objective
+    units: mlp.Params
 
-    def logits(self, instances: np.ndarray) -> np.ndarray:
-        def apply(rows: np.ndarray) -> Array:
-            features = rows if self.basis is None else _kernel_features(self.basis, rows)
-            logits: Array = _apply(self.layers, features)
-            return logits
+    def at(self, state: None, step: Array) -> Self:
+        return self
 
-        return inference.in_chunks(apply, self.scaling.apply(instances))
+    def loss(self, point: mlp.Params, data: Packed) -> tuple[Array, Any]:
+        return self.objective.loss(jax.tree.map(jax.numpy.multiply, point, self.units), data)
 
 
 class _Inputs(NamedTuple):
@@ -53,11 +52,11 @@ class _Inputs(NamedTuple):
     variances: np.ndarray
     rows: Array
 
-    def scorer(self, layers: mlp.Params) -> Scorer:
+    def scorer(self, layers: mlp.Params) -> Layers:
         first, *rest = jax.device_get(layers)
         weights = first.weights if self.axes is None else self.axes @ first.weights
         restored = linear.Params(weights, first.bias - self.centre @ weights)
-        return Scorer(self.scaling, self.basis, (restored, *rest))
+        return Layers(self.scaling, self.basis, (restored, *rest))
 
 
 @dataclasses.dataclass
@@ -65,7 +64,7 @@ class Trainer:
     bags: Bags
     weights: np.ndarray
     folds: list[np.ndarray]
-    model: BuiltIn
+    model: PredictiveModel
     n_landmarks: int | None
     hidden: Sequence[int]
     solver: str
@@ -76,7 +75,7 @@ class Trainer:
     """Train the folds under `vmap`, which pays where the matrix products dominate."""
 
     def __post_init__(self) -> None:
-        self._packed = pack(self.bags, self.model)
+        self._packed = self.model.limits.pack(self.bags)
         self._real = np.flatnonzero(self.weights[self.bags.bag_of_instance] > 0)
         self._fold_logits: dict[Settings, list[np.ndarray]] = {}
         self._recent: dict[tuple[str, float], _Inputs] = {}
@@ -107,11 +106,6 @@ class Trainer:
         self._recent = {**dict(list(self._recent.items())[-1:]), key: inputs}
         return inputs
 
-    def bag_model(self, settings: Settings) -> BuiltIn:
-        if isinstance(self.model, LabelSet):
-            return dataclasses.replace(self.model, novel_weight=settings.novel_weight)
-        return self.model
-
     def _initial_layers(self, n_features: int) -> mlp.Params:
         used = self.weights > 0
         bias = self.model.initial_logits(
@@ -136,37 +130,41 @@ class Trainer:
 
     def _problem(self, settings: Settings) -> tuple[Any, mlp.Params | None]:
         """The objective, and the units in which its point measures the layers."""
-        objective = Objective(mlp.apply, self.bag_model(settings), settings.penalty)
+        model = self.model.with_novel_weight(settings.novel_weight)
+        objective = Objective(Network(mlp.apply), model, settings.penalty)
         if self.hidden or self.solver == "em":
             return objective, None
         curvature = _CURVATURE * self._inputs(settings).variances + max(settings.penalty, 1e-8)
         unit = np.full(1, _CURVATURE**-0.5, np.float32)
         units = (linear.Params(curvature[:, None].astype(np.float32) ** -0.5, unit),)  # type: ignore[arg-type]
-        return Preconditioned(objective, units), units
+        return _Preconditioned(objective, units), units
 
     def _solve(
         self,
         settings: Settings,
         weightings: list[np.ndarray],
         starts: list[mlp.Params] | None = None,
-    ) -> list[FitResult]:
+    ) -> list[tuple[State, np.ndarray]]:
         (objective, units), inputs = self._problem(settings), self._inputs(settings)
         starts = starts or [self._initial_layers(len(inputs.centre))] * len(weightings)
 
         def convert(operation: np.ufunc, tree: Any) -> Any:
             return tree if units is None else jax.tree.map(operation, tree, units)
 
-        results = solve_each(
+        ends = train_folds(
             SOLVERS[self.solver],
             objective,
             self._packed._replace(instances=inputs.rows),
-            weightings,
+            np.array(weightings),
             [convert(np.divide, layers) for layers in starts],
-            self.max_steps,
-            self.tolerance,
             together=self.together and len(weightings) > 1,
+            max_steps=self.max_steps,
+            tolerance=self.tolerance,
         )
-        return [result._replace(params=convert(np.multiply, result.params)) for result in results]
+        return [
+            (end._replace(params=convert(np.multiply, end.params)), history)
+            for end, history in ends
+        ]
 
     def held_out_probabilities(self, settings: Settings, near: Settings | None) -> np.ndarray:
         """Each bag's label probabilities, from the model that did not see it.
@@ -179,15 +177,16 @@ class Trainer:
             starts = [self._layers_that_give(own, settings) for own in self._fold_logits[near]]
         weightings = [np.where(fold, 0, self.weights) for fold in self.folds]
         results = self._solve(settings, weightings, starts)
-        trained = [np.asarray(_apply(result.params, inputs.rows)) for result in results]
+        trained = [np.asarray(_apply(end.params, inputs.rows)) for end, _ in results]
         self._fold_logits[settings], owner = trained, self.bags.bag_of_instance
         logits = np.zeros_like(trained[0][: len(owner)])
         for fold, own in zip(self.folds, trained, strict=True):
             logits[fold[owner]] = own[: len(owner)][fold[owner]]
-        return inference.bag_probabilities(self.bag_model(settings), logits, self.bags)
+        return prediction.bag_probabilities(self.model, logits, self.bags)
 
-    def train(self, settings: Settings) -> tuple[Scorer, FitResult]:
+    def train(self, settings: Settings) -> tuple[Layers, np.ndarray, bool]:
+        """The scorer from all the bags, its history, and whether it converged."""
         # Repeating the run in the folds' shape is cheaper than compiling another.
         copies = len(self.folds) if self.together and self.folds else 1
-        result = self._solve(settings, [self.weights] * copies)[0]
-        return self._inputs(settings).scorer(result.params), result
+        end, history = self._solve(settings, [self.weights] * copies)[0]
+        return self._inputs(settings).scorer(end.params), history, bool(end.converged)

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.io
-import scipy.sparse
+import scipy  # It loads `io` and `sparse` on first use.
 
 from mimljax.io.common import (
     MAX_NESTING,

@@ -1,9 +1,11 @@
 """Loading saved models."""
 
 import importlib
+from collections.abc import Callable
 from typing import Any
 
 from mimljax import storage
+from mimljax.estimators.predictor import SavedClassifier
 
 _MODULES = {
     "BAMIC": "estimators.bamic",
@@ -16,16 +18,34 @@ _MODULES = {
 }
 
 
-def load(path: storage.StrPath) -> Any:
-    """Read a model that `save` wrote. This runs no code from the file."""
+def _open(path: storage.StrPath, restore: Callable[[dict[str, Any]], Any]) -> Any:
     record = storage.read(path)
     if "checkpoint" in record:
         raise ValueError(f"{path}: this is a checkpoint. Resume it with fit(..., checkpoint=path).")
     try:
-        module = importlib.import_module(f"mimljax.{_MODULES[record['estimator']]}")
-        return getattr(module, record["estimator"])._restore(record)
+        return restore(record)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise ValueError(
             f"{path}: this model is damaged, or needs a newer mimljax ({error!r}). "
             "Upgrade mimljax, or train the model again."
         ) from None
+
+
+def _estimator(record: dict[str, Any]) -> Any:
+    module = importlib.import_module(f"mimljax.{_MODULES[record['estimator']]}")
+    return getattr(module, record["estimator"])._restore(record)
+
+
+def load(path: storage.StrPath) -> Any:
+    """Read a model that `save` wrote. This runs no code from the file."""
+    return _open(path, _estimator)
+
+
+def load_to_predict(path: storage.StrPath) -> Any:
+    """`load`, but a classifier comes as a `SavedClassifier`, which is quicker to import."""
+
+    def restore(record: dict[str, Any]) -> Any:
+        is_classifier = record["estimator"] in SavedClassifier.SCORERS
+        return SavedClassifier(record) if is_classifier else _estimator(record)
+
+    return _open(path, restore)

@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 
 from mimljax.bags import Bags
-from mimljax.estimators.evaluation import Predictions
+from mimljax.estimators.annotation import Predictions
 from mimljax.io.cells import escape
 from mimljax.io.sheets import numbered
 

@@ -3,6 +3,7 @@
 Each model gives a bag's `Odds`, with both sides in log space so that neither rounds to 0 or 1.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from mimljax.likelihood import logmath
+from mimljax.likelihood import logmath, meshes
 from mimljax.likelihood.inputs import as_flags, as_float, as_mask, is_traced
 
 
@@ -133,8 +134,8 @@ def noisy_or_log_likelihood(
     >>> print(f"{jnp.exp(noisy_or_log_likelihood(jnp.zeros(2), True)):.2f}")
     0.75
     """
-    result: Array = _noisy_or_log_likelihood(*_checked(scores, label, mask))
-    return result
+    inputs = _checked(scores, label, mask)
+    return meshes.call(_noisy_or_log_likelihood, inputs[1].ndim, *inputs)
 
 
 @jax.jit
@@ -148,8 +149,8 @@ def milboost_weights(scores: ArrayLike, label: ArrayLike, mask: ArrayLike | None
     It is -p_ij in a negative bag and p_ij (1 - p_i) / p_i in a positive one, which equals the
     gradient of `noisy_or_log_likelihood`. Padding and impossible bags get 0.
     """
-    result: Array = _milboost_weights(*_checked(scores, label, mask))
-    return result
+    inputs = _checked(scores, label, mask)
+    return meshes.call(_milboost_weights, inputs[0].ndim, *inputs)
 
 
 @jax.jit
@@ -204,6 +205,14 @@ def per_class_log_likelihood(
         raise ValueError(f"pooling must be one of {list(POOLINGS)}, not {pooling!r}.")
     if not is_traced(sharpness) and not sharpness > 0:  # type: ignore[operator]
         raise ValueError(f"sharpness must be positive, not {sharpness!r}.")
-    logits, flags, real = checked_per_class(logits, labels, mask)
-    value = class_odds(pooling, logits, real, sharpness).of(flags).sum(-1)
+    inputs = checked_per_class(logits, labels, mask)
+    total = functools.partial(_per_class_log_likelihood, pooling)
+    return meshes.call(total, inputs[0].ndim - 2, *inputs, sharpness)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _per_class_log_likelihood(
+    pooling: str, logits: Array, labels: Array, mask: Array, sharpness: ArrayLike
+) -> Array:
+    value = class_odds(pooling, logits, mask, sharpness).of(labels).sum(-1)
     return jnp.where(value == -jnp.inf, -jnp.inf, value)

@@ -2,30 +2,16 @@
 
 import math
 import numbers
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Float
 
-MAX_EXACT_LABELS = 20
+from mimljax.bags.screening import refuse_large_label_set
+
 _MAX_ASSUMED_LABELS = 8
-
-
-class Problem(NamedTuple):
-    """Bags along one leading axis, with finite logits in the padded rows."""
-
-    logits: Float[Array, "bags n columns"]
-    labels: Bool[Array, "bags classes"]
-    mask: Bool[Array, "bags n"]
-    log_novel_weight: Float[Array, " bags"]
-
-    @property
-    def novel(self) -> bool:
-        return self.logits.shape[-1] > self.labels.shape[-1]
 
 
 def is_traced(value: object) -> bool:
@@ -63,17 +49,6 @@ def as_mask(mask: ArrayLike | None, shape: tuple[int, ...], owner: str) -> Array
     return flags
 
 
-def refuse_large_label_set(count: int, size: int, holder: str = "A bag") -> None:
-    if count > MAX_EXACT_LABELS:
-        raise ValueError(
-            f"{holder} has {count} labels. Exact inference would visit 2^{count} subsets for each "
-            f"of its {size} instances ({size * 2**count / 2**28:,.1f} GiB in float32), and stops "
-            f"at {MAX_EXACT_LABELS} labels. Ask for belief propagation, which is approximate, "
-            'with method="bp" (in training, approximate_above=12 or --approximate-above 12), or '
-            "use the per-class noisy-OR bag model."
-        )
-
-
 def label_bound(labels: Array | np.ndarray, size: int, max_labels: int | None, exact: bool) -> int:
     """How many label slots the recursion needs. A bag cannot have more labels than instances."""
     useful = min(labels.shape[-1], size)
@@ -108,6 +83,13 @@ def label_bound(labels: Array | np.ndarray, size: int, max_labels: int | None, e
     return bound
 
 
+def check_novel_weight(novel_weight: ArrayLike) -> None:
+    if np.ndim(novel_weight) != 0 or not (
+        is_traced(novel_weight) or 0 < float(np.asarray(novel_weight)) < math.inf
+    ):
+        raise ValueError(f"novel_weight must be one positive number, not {novel_weight!r}.")
+
+
 def checked_inputs(
     logits: ArrayLike,
     labels: ArrayLike,
@@ -126,20 +108,6 @@ def checked_inputs(
         )
     if expected[-1] < 1:
         raise ValueError(f"logits of shape {logits.shape} have no column for a known class.")
-    if np.ndim(novel_weight) != 0 or not (
-        is_traced(novel_weight) or 0 < float(np.asarray(novel_weight)) < math.inf
-    ):
-        raise ValueError(f"novel_weight must be one positive number, not {novel_weight!r}.")
+    check_novel_weight(novel_weight)
     real = as_mask(mask, logits.shape[:-1], f"logits of shape {logits.shape}")
     return logits, flags, real, jnp.asarray(novel_weight, logits.dtype)
-
-
-def flat_problem(logits: Array, labels: Array, mask: Array, novel_weight: Array) -> Problem:
-    """Fold the batch axes into one, and clean the padding before any arithmetic sees it."""
-    bags = math.prod(labels.shape[:-1])
-    logits = jnp.where(mask[..., None], logits, 0).reshape(bags, *logits.shape[-2:])
-    mask = mask.reshape(logits.shape[:-1])
-    if logits.shape[1] == 0:  # One padded row spares every later step the empty case.
-        logits, mask = jnp.pad(logits, ((0, 0), (0, 1), (0, 0))), jnp.zeros((bags, 1), bool)
-    log_weight = jnp.broadcast_to(jnp.log(novel_weight), (bags,))
-    return Problem(logits, labels.reshape(bags, labels.shape[-1]), mask, log_weight)

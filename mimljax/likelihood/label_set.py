@@ -13,30 +13,27 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from mimljax.likelihood import decoding, logmath, propagation, transforms
-from mimljax.likelihood.inputs import (
-    Problem,
-    as_float,
-    as_mask,
-    checked_inputs,
-    flat_problem,
-    label_bound,
-)
-from mimljax.likelihood.transforms import Method
+from mimljax.likelihood import decoding, logmath, meshes, propagation, rules
+from mimljax.likelihood.inputs import as_float, as_mask, checked_inputs, label_bound
+from mimljax.likelihood.rules import Method
+from mimljax.likelihood.slots import Problem, as_problem
 
-_Solver = Callable[[Array | None, Problem, Method], Array]
+_Query = Callable[[Array | None, Problem, Method], Array]
+"""Answers with the bags along the last axis."""
 
 
-def solve_value(_: Array | None, problem: Problem, method: Method) -> Array:
-    return transforms.value(problem, method)
+def _value(_: Array | None, problem: Problem, method: Method) -> Array:
+    return rules.value(problem, method)
 
 
-def solve_posterior(_: Array | None, problem: Problem, method: Method) -> Array:
-    return cast(Array, transforms.infer(problem, method).posterior)
+def _posterior(_: Array | None, problem: Problem, method: Method) -> Array:
+    return cast(Array, rules.infer(problem, method).posterior)
 
 
 def _converged(_: Array | None, problem: Problem, method: Method) -> Array:
-    return propagation.infer(lax.stop_gradient(problem), method.max_labels)[1]
+    slots = lax.stop_gradient(problem).slots(method.max_labels)
+    converged = propagation.cover(slots.log_q, slots.used)[1]
+    return (converged & ~jnp.isnan(slots.log_inside)) | (slots.log_inside == -jnp.inf)
 
 
 def _best(_: Array | None, problem: Problem, method: Method) -> Array:
@@ -50,23 +47,28 @@ def _sample(key: Array | None, problem: Problem, method: Method) -> Array:
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _run(
-    solver: _Solver,
+def _answer(
+    query: _Query,
     method: Method,
-    key: Array | None,
     logits: Array,
     labels: Array,
     mask: Array,
     novel_weight: Array,
+    key: Array | None,
 ) -> Array:
-    result = solver(key, flat_problem(logits, labels, mask, novel_weight), method)
+    result = query(key, as_problem(logits, labels, mask, novel_weight), method).T
     if result.ndim > 1:
         result = result[:, : logits.shape[-2]]
     return result.reshape(labels.shape[:-1] + result.shape[1:])
 
 
-def check_and_run(
-    solver: _Solver,
+def check_method(method: str) -> None:
+    if method not in ("exact", "bp"):
+        raise ValueError(f'method must be "exact" or "bp", not {method!r}.')
+
+
+def _check_and_answer(
+    query: _Query,
     key: Array | None,
     logits: ArrayLike,
     labels: ArrayLike,
@@ -75,19 +77,18 @@ def check_and_run(
     novel_weight: ArrayLike,
     max_labels: int | None,
     method: str,
-    safety_net: bool = True,
 ) -> Array:
-    if method not in ("exact", "bp"):
-        raise ValueError(f'method must be "exact" or "bp", not {method!r}.')
-    if method == "bp" and solver in (_best, _sample):
+    check_method(method)
+    if method == "bp" and query in (_best, _sample):
         raise ValueError(
             'method="bp" gives no joint assignments. Use posterior(..., method="bp") for each '
             "instance's probabilities."
         )
     inputs = checked_inputs(logits, labels, mask, novel, novel_weight)
     bound = label_bound(inputs[1], inputs[0].shape[-2], max_labels, exact=method == "exact")
-    result: Array = _run(solver, Method(bound, method == "bp", safety_net), key, *inputs)
-    return result
+    kept = inputs[0].ndim - {_posterior: 0, _best: 1, _sample: 1}.get(query, 2)
+    answer = functools.partial(_answer, query, Method(bound, method == "bp"))
+    return meshes.call(answer, kept, *inputs, key)
 
 
 def log_likelihood(
@@ -122,8 +123,8 @@ def log_likelihood(
     >>> print(f"{jnp.exp(log_likelihood(logits, jnp.array([True]))):.2f}")
     0.75
     """
-    return check_and_run(
-        solve_value, None, logits, labels, mask, novel, novel_weight, max_labels, method
+    return _check_and_answer(
+        _value, None, logits, labels, mask, novel, novel_weight, max_labels, method
     )
 
 
@@ -144,8 +145,8 @@ def posterior(
     >>> print(f"{posterior(jnp.zeros((2, 2)), jnp.array([True]))[0, 1]:.3f}")
     0.667
     """
-    return check_and_run(
-        solve_posterior, None, logits, labels, mask, novel, novel_weight, max_labels, method
+    return _check_and_answer(
+        _posterior, None, logits, labels, mask, novel, novel_weight, max_labels, method
     )
 
 
@@ -159,7 +160,7 @@ def bp_converged(
     max_labels: int | None = None,
 ) -> Array:
     """For each bag, whether `method="bp"` reaches a fixed point on these arguments: `[...]`."""
-    return check_and_run(
+    return _check_and_answer(
         _converged, None, logits, labels, mask, novel, novel_weight, max_labels, "bp"
     )
 
@@ -179,7 +180,9 @@ def most_likely_labels(
     Takes the arguments of `log_likelihood`. Padded rows get -1, and the instances of a bag
     whose likelihood is not finite get -2.
     """
-    return check_and_run(_best, None, logits, labels, mask, novel, novel_weight, max_labels, method)
+    return _check_and_answer(
+        _best, None, logits, labels, mask, novel, novel_weight, max_labels, method
+    )
 
 
 def sample_labels(
@@ -194,14 +197,15 @@ def sample_labels(
     method: str = "exact",
 ) -> Array:
     """One exact draw from the joint posterior, in the form of `most_likely_labels`."""
-    return check_and_run(
+    return _check_and_answer(
         _sample, key, logits, labels, mask, novel, novel_weight, max_labels, method
     )
 
 
-@functools.partial(jax.jit, static_argnums=2)
-def _label_probabilities(logits: Array, mask: Array, novel: bool) -> Array:
+@functools.partial(jax.jit, static_argnums=0)
+def _label_probabilities(novel: bool, logits: Array, mask: Array) -> Array:
     logits = jnp.where(mask[..., None], logits, 0)
+    logits -= logmath.finite_peak(logits, -1)
     log_miss = logmath.log_share(logmath.logsumexp_of_others(logits, -1), logits)
     undefined = (logits == -jnp.inf).all(-1, keepdims=True)
     log_absent = jnp.where(mask[..., None], jnp.where(undefined, jnp.nan, log_miss), 0).sum(-2)
@@ -218,5 +222,6 @@ def label_probabilities(
     """
     logits = as_float(logits, "logits", ("n", "C+1" if novel else "C"))
     real = as_mask(mask, logits.shape[:-1], f"logits of shape {logits.shape}")
-    result: Array = _label_probabilities(logits, real, novel)
-    return result
+    return meshes.call(
+        functools.partial(_label_probabilities, novel), logits.ndim - 2, logits, real
+    )

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
-_LONGEST_UNROLLED = 32
+LONGEST_UNROLLED = 32
 # Below this, two terms of a series in e^x are exact in float64.
 _SERIES_BELOW = -18.0
 
 
-def _finite_peak(x: Array, axis: int) -> Array:
+def finite_peak(x: Array, axis: int) -> Array:
     peak = lax.stop_gradient(jnp.max(x, axis, keepdims=True, initial=-jnp.inf))
     return jnp.where(peak == -jnp.inf, 0, peak)
 
@@ -24,24 +24,20 @@ def safe_log(x: Array) -> Array:
 
 
 def logsumexp(x: Array, axis: int) -> Array:
-    peak = _finite_peak(x, axis)
+    peak = finite_peak(x, axis)
     return safe_log(jnp.exp(x - peak).sum(axis)) + peak.squeeze(axis)
-
-
-def logaddexp(x: Array, y: Array) -> Array:
-    return logsumexp(jnp.stack([x, y]), 0)
 
 
 def log_softmax(x: Array, axis: int) -> Array:
     """Log of the softmax; all -inf where every input is -inf."""
-    shifted = x - _finite_peak(x, axis)
+    shifted = x - finite_peak(x, axis)
     total = jnp.exp(shifted).sum(axis, keepdims=True)
     return shifted - jnp.log(jnp.where(total == 0, 1, total))
 
 
 def softmax(x: Array, axis: int) -> Array:
     """The softmax; all 0 where every input is -inf."""
-    weights = jnp.exp(x - _finite_peak(x, axis))
+    weights = jnp.exp(x - finite_peak(x, axis))
     total = weights.sum(axis, keepdims=True)
     return weights / jnp.where(total == 0, 1, total)
 
@@ -64,16 +60,9 @@ def log_share(log_part: Array, log_rest: Array) -> Array:
     return jnp.where(no_part, -jnp.inf, jnp.where(no_rest, 0, -jax.nn.softplus(gap)))
 
 
-def compensated_add(total: Array, lost: Array, change: Array) -> tuple[Array, Array]:
-    """One step of Kahan summation: the new total, and what its rounding lost."""
-    change = change + lost
-    new_total = total + change
-    return new_total, change - (new_total - total)
-
-
 def leading_sum(x: Array) -> Array:
     """The sum over axis 0. Written out, a short one fuses with its neighbours."""
-    return functools.reduce(jnp.add, list(x)) if len(x) <= _LONGEST_UNROLLED else x.sum(0)
+    return functools.reduce(lax.add, jnp.unstack(x)) if len(x) <= LONGEST_UNROLLED else x.sum(0)
 
 
 def log_softplus(x: Array) -> Array:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from mimljax.likelihood import binary, logmath
+from mimljax.likelihood import binary, logmath, meshes
 
 
 @jax.jit
@@ -38,5 +38,5 @@ def one_of_k_log_likelihood(
     >>> print(f"{jnp.exp(one_of_k_log_likelihood(jnp.zeros((1, 3)), jnp.ones(3, bool))):.3f}")
     0.375
     """
-    result: Array = _one_of_k(*binary.checked_per_class(logits, labels, mask))
-    return result
+    inputs = binary.checked_per_class(logits, labels, mask)
+    return meshes.call(_one_of_k, inputs[0].ndim - 2, *inputs)

@@ -1,10 +1,11 @@
 """Loopy belief propagation: an approximate cover in O(nk) a sweep, for any number of labels.
 
-Each label c is a factor, "some instance takes c". It multiplies instance i's chance of taking c by
+Each label c is a factor, "some instance takes c". Its message multiplies instance i's chance of
+taking c by
 
-    urge_ic = 1 / p(another instance takes c),
+    message_ic = 1 / p(another instance takes c),
 
-where each other instance takes c with the chance that it has without c's own urge. The beliefs
+where each other instance takes c with the chance that it has without c's own message. The beliefs
 at the fixed point approximate the posterior, and are the gradient of the Bethe free energy,
 which approximates the log cover.
 """
@@ -17,8 +18,7 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
 from mimljax.likelihood import logmath
-from mimljax.likelihood.inputs import Problem
-from mimljax.likelihood.slots import Cover, Inference, Slots, factor, inference
+from mimljax.likelihood.slots import BySlot, Cover
 
 MOST_SWEEPS = 300
 _DAMPING = 0.4
@@ -35,27 +35,27 @@ class _Graph(NamedTuple):
     log_q: Float[Array, "slots n bags"]
     is_used: Bool[Array, "k 1 bags"]
 
-    def scores(self, log_urge: Messages) -> Array:
-        return self.log_q + jnp.pad(log_urge, ((1, 0), (0, 0), (0, 0)))
+    def scores(self, log_messages: Messages) -> Array:
+        return self.log_q + jnp.pad(log_messages, ((1, 0), (0, 0), (0, 0)))
 
-    def beliefs(self, log_urge: Messages) -> Array:
-        return logmath.softmax(self.scores(log_urge), 0)
+    def beliefs(self, log_messages: Messages) -> Array:
+        return logmath.softmax(self.scores(log_messages), 0)
 
-    def log_odds(self, log_urge: Messages) -> Messages:
-        """Of each instance taking each label, without that label's urge."""
-        others = logmath.logsumexp_of_others(self.scores(log_urge), 0)[1:]
+    def log_odds(self, log_messages: Messages) -> Messages:
+        """Of each instance taking each label, without that label's message."""
+        others = logmath.logsumexp_of_others(self.scores(log_messages), 0)[1:]
         odds = self.log_q[1:] - jnp.maximum(others, -_HUGE)
         return jnp.maximum(odds, -8 * _HUGE)
 
-    def sweep(self, log_urge: Messages) -> Messages:
-        log_rates = logmath.log_softplus(self.log_odds(log_urge))
+    def sweep(self, log_messages: Messages) -> Messages:
+        log_rates = logmath.log_softplus(self.log_odds(log_messages))
         another = logmath.log_any(jnp.maximum(logmath.logsumexp_of_others(log_rates, 1), -_HUGE))
-        return jnp.where(self.is_used, _DAMPING * log_urge - (1 - _DAMPING) * another, 0)
+        return jnp.where(self.is_used, _DAMPING * log_messages - (1 - _DAMPING) * another, 0)
 
-    def bethe(self, log_urge: Messages) -> Float[Array, " bags"]:
-        """Written in beliefs, so that a huge urge never has to cancel against itself."""
-        log_beliefs = logmath.log_softmax(self.scores(log_urge), 0)
-        log_odds = self.log_odds(log_urge)
+    def bethe(self, log_messages: Messages) -> Float[Array, " bags"]:
+        """Written in beliefs, so that a huge message never has to cancel against itself."""
+        log_beliefs = logmath.log_softmax(self.scores(log_messages), 0)
+        log_odds = self.log_odds(log_messages)
         log_declines = logmath.logsumexp_of_others(log_beliefs, 0)[1:]
         factors = (
             logmath.log_any(logmath.logsumexp(logmath.log_softplus(log_odds), 1))
@@ -72,49 +72,41 @@ def _divergence(log_p: Array, log_reference: Array) -> Array:
 
 
 def _graph(log_q: Array, count: Array) -> _Graph:
-    return _Graph(log_q, jnp.arange(len(log_q) - 1)[:, None, None] < count[None, None])
+    return _Graph(
+        log_q, jnp.arange(len(log_q) - 1, dtype=count.dtype)[:, None, None] < count[None, None]
+    )
 
 
-def _cover(log_q: Float[Array, "slots n bags"], count: Int[Array, " bags"]) -> Cover:
+def cover(log_q: BySlot, count: Int[Array, " bags"]) -> tuple[Cover, Bool[Array, " bags"]]:
+    """The approximate answer for every bag, and which of them converged."""
     graph, tolerance = _graph(log_q, count), _STILL * jnp.finfo(jnp.float32).eps
 
     def sweep(state: tuple[int, Messages, Array, Array]) -> tuple[int, Messages, Array, Array]:
-        done, log_urge, beliefs, moving = state
+        done, log_messages, beliefs, moving = state
         # A bag that has settled stays put, so that its batch has no effect on it.
-        log_urge = jnp.where(moving[None, None], graph.sweep(log_urge), log_urge)
-        new = graph.beliefs(log_urge)
+        log_messages = jnp.where(moving[None, None], graph.sweep(log_messages), log_messages)
+        new = graph.beliefs(log_messages)
         shortfall = jnp.where(graph.is_used[:, 0], 1 - new[1:].sum(1), 0).max(0)
         unsettled = (jnp.abs(new - beliefs).max((0, 1)) > tolerance) | (shortfall > 1e-3)
-        return done + 1, log_urge, new, moving & unsettled
+        return done + 1, log_messages, new, moving & unsettled
 
     start = 0, jnp.zeros_like(log_q[1:]), jnp.exp(log_q), jnp.ones_like(count, bool)
-    _, log_urge, beliefs, moving = lax.while_loop(
+    _, log_messages, beliefs, moving = lax.while_loop(
         lambda state: (state[0] < MOST_SWEEPS) & state[3].any(), sweep, start
     )
 
     def lacks_a_label(amounts: Array) -> Array:
         return (graph.is_used[:, 0] & (amounts[1:].sum(1) < _LEAST_COVERAGE)).any(0)
 
-    log_cover = jnp.where(lacks_a_label(beliefs), jnp.nan, graph.bethe(log_urge))
+    log_cover = jnp.where(lacks_a_label(beliefs), jnp.nan, graph.bethe(log_messages))
     impossible = lacks_a_label((log_q > -jnp.inf).astype(log_q.dtype))
-    return Cover(jnp.where(impossible, -jnp.inf, log_cover), beliefs, ~moving | impossible)
+    converged = (~moving & ~jnp.isnan(log_cover)) | impossible
+    return Cover(jnp.where(impossible, -jnp.inf, log_cover), beliefs), converged
 
 
-def infer(problem: Problem, max_labels: int) -> tuple[Inference, Bool[Array, " bags"]]:
-    """The approximate answer for every bag, and which of them converged."""
-    slots = Slots.of(problem, max_labels)
-    factored = factor(problem, slots)
-    cover = _cover(factored.log_q, slots.used)
-    value = factored.log_likelihood(cover.log_cover)
-    converged = (cover.certified & ~jnp.isnan(value)) | (value == -jnp.inf)
-    return inference(problem, slots, value, cover.posterior), converged
-
-
-def differentiable_beliefs(
-    log_q: Float[Array, "slots n bags"], count: Int[Array, " bags"]
-) -> Float[Array, "slots n bags"]:
+def differentiable_beliefs(log_q: BySlot, count: Int[Array, " bags"]) -> BySlot:
     """Reverse mode cannot pass a loop that stops when it likes, so this makes every sweep."""
     graph = _graph(log_q, count)
-    sweep = jax.checkpoint(lambda log_urge: graph.sweep(log_urge))
+    sweep = jax.checkpoint(lambda log_messages: graph.sweep(log_messages))
     start = jnp.zeros_like(log_q[1:])
     return graph.beliefs(lax.fori_loop(0, MOST_SWEEPS, lambda _, at: sweep(at), start))

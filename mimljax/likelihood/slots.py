@@ -5,126 +5,185 @@ probability that instance i takes any slot,
 
     p(label set) = prod_i s_i  *  p(every label is taken | each instance takes some slot).
 
-The solvers compute the second factor, the *cover*. Bags lie along the last axis there, where
-the arithmetic vectorises.
+The solvers compute the second factor, the *cover*. Bags lie along the last axis of every array
+here, where the arithmetic vectorises however few the classes are.
 """
 
-from typing import NamedTuple, Self
+import math
+from typing import NamedTuple
 
+import chex
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
 from mimljax.likelihood import logmath
-from mimljax.likelihood.inputs import Problem
 
 BySlot = Float[Array, "slots n bags"]
-ByColumn = Float[Array, "bags n columns"]
-
-# Beside e^60, 1 is below rounding even in float64, and e^60 fits in float32.
-_LARGEST_GAP = 60
+ByColumn = Float[Array, "columns n bags"]
+ByBag = Float[Array, " bags"]
 
 
 class Cover(NamedTuple):
-    log_cover: Float[Array, " bags"]
+    """What a solver returns."""
+
+    log_cover: ByBag
     posterior: BySlot | None
-    certified: Bool[Array, " bags"]
-    """Whether the solver vouches for the bag."""
 
 
 class Inference(NamedTuple):
     """All but the value are None where only that was asked for."""
 
-    value: Float[Array, " bags"]
+    value: ByBag
     posterior: ByColumn | None = None
     gradient: ByColumn | None = None
-    """Of the value, by the logits: the posterior minus the prior."""
-    novel_count: Float[Array, " bags"] | None = None
-    """The expected number of novel instances: the gradient by the log of `novel_weight`."""
+    """Of the value, by the problem's logits."""
 
 
 class Slots(NamedTuple):
+    """What the solvers take."""
+
+    q: BySlot
+    """p(slot | some slot). Padded rows sit in slot 0, and unused slots hold 0."""
+    log_q: BySlot
+    """Its log, which keeps the values that underflow."""
     used: Int[Array, " bags"]
     """How many of the slots 1..k are in use."""
-    columns: Int[Array, "slots bags"]
-    """Each slot's column of the logits, or -1 if it is unused."""
-    of_column: Int[Array, "bags columns"]
-    """Each column's slot, or -1 if the bag lacks its class."""
-
-    @classmethod
-    def of(cls, problem: Problem, max_labels: int) -> Self:
-        labels, novel, k = problem.labels, int(problem.novel), max(max_labels, 1)
-        rank = jnp.cumsum(labels, -1, dtype=jnp.int32)
-        slot = jnp.pad(jnp.where(labels & (rank <= k), rank, -1), ((0, 0), (novel, 0)))
-        is_slot = slot[None] == jnp.arange(k + 1, dtype=jnp.int32)[:, None, None]
-        columns = jnp.where(is_slot, lax.broadcasted_iota(jnp.int32, is_slot.shape, 2), -1).max(2)
-        return cls(jnp.minimum(rank[:, -1], max_labels), columns, slot)
-
-    @property
-    def is_novel(self) -> Bool[Array, "slots 1 1"]:
-        return (jnp.arange(len(self.columns)) == 0)[:, None, None]
-
-    @property
-    def is_outside(self) -> Bool[Array, "bags 1 columns"]:
-        return self.of_column[:, None] < 0
-
-    def gather(self, values: ByColumn, unused: float) -> BySlot:
-        bags = jnp.arange(len(values), dtype=jnp.int32)[None]
-        chosen = values.at[bags, :, jnp.maximum(self.columns, 0)].get(**logmath.IN_BOUNDS)
-        return jnp.where(self.columns[:, None] < 0, unused, chosen.swapaxes(1, 2))
-
-    def spread(self, values: BySlot) -> ByColumn:
-        """The reverse of `gather`, with 0 for the classes that a bag lacks."""
-        bags = jnp.arange(values.shape[2], dtype=jnp.int32)[:, None]
-        chosen = values.at[jnp.maximum(self.of_column, 0), :, bags].get(**logmath.IN_BOUNDS)
-        return jnp.where(self.is_outside, 0, chosen.swapaxes(1, 2))
-
-
-class Factored(NamedTuple):
-    log_q: BySlot
-    """log p(slot | some slot). Padded rows sit in slot 0, and unused slots hold -inf."""
-    log_inside: Float[Array, " bags"]
+    log_inside: ByBag
     """sum_i log s_i; -inf with too few instances, NaN with too few slots."""
 
-    def log_likelihood(self, log_cover: Float[Array, " bags"]) -> Float[Array, " bags"]:
+    def log_likelihood(self, log_cover: ByBag) -> ByBag:
         return self.log_inside + jnp.where(jnp.isfinite(self.log_inside), log_cover, 0)
 
 
-def factor(problem: Problem, slots: Slots) -> Factored:
-    """The first factor, and the inputs to the second, for any logits at all."""
-    mask, log_weight = problem.mask.T, problem.log_novel_weight[None]
-    scores = slots.gather(problem.logits, -jnp.inf) + jnp.where(slots.is_novel, log_weight[None], 0)
-    log_q = logmath.log_softmax(scores, 0)
-    outside = logmath.logsumexp(jnp.where(slots.is_outside, problem.logits, -jnp.inf), 2).T
-    inside = scores.max(0) - log_q.max(0)
-    possible = scores.max(0) != -jnp.inf
+def slot_columns(
+    labels: Bool[Array, "classes bags"], novel: bool, max_labels: int
+) -> tuple[Int[Array, "slots bags"], Int[Array, "columns bags"]]:
+    """Each slot's column of the logits, and each column's slot; -1 where there is none."""
+    k, rank = max(max_labels, 1), jnp.cumsum(labels, 0, dtype=jnp.int32)
+    of_column = jnp.pad(jnp.where(labels & (rank <= k), rank, -1), ((int(novel), 0), (0, 0)))
+    is_slot = of_column[None] == np.arange(k + 1, dtype=np.int32)[:, None, None]
+    return jnp.where(is_slot, lax.broadcasted_iota(jnp.int32, is_slot.shape, 1), -1).max(
+        1
+    ), of_column
 
-    gap, q = jnp.where(possible, outside - inside, 0), jnp.exp(log_q)
-    odds_outside = jnp.exp(jnp.minimum(gap, _LARGEST_GAP))
-    inverse_s = odds_outside + q[0] * jnp.exp(-log_weight) + q[1:].sum(0)
-    # Near s = 1 the plain log is all rounding, and a long bag would add it up.
-    odds = odds_outside + q[0] * jnp.expm1(-log_weight)
-    log_s = -jnp.where(jnp.abs(odds) < 0.5, jnp.log1p(odds), jnp.log(inverse_s))
-    log_s = jnp.where(possible, log_s - jnp.maximum(gap - _LARGEST_GAP, 0), -jnp.inf)
 
-    labels = problem.labels.sum(-1, dtype=jnp.int32)
-    log_inside = jnp.where(labels > slots.used, jnp.nan, jnp.where(mask, log_s, 0).sum(0))
-    return Factored(
-        jnp.where(mask[None], log_q, jnp.where(slots.is_novel, 0, -jnp.inf)),
-        jnp.where(labels > mask.sum(0, dtype=jnp.int32), -jnp.inf, log_inside),
+def _lookup(values: Array, index: Int[Array, "entries bags"], missing: float) -> Array:
+    """`values[index[j, b], i, b]`, or `missing` where the index is -1."""
+    index = index[:, None]
+    if len(values) > logmath.LONGEST_UNROLLED:
+        return jnp.where(index < 0, missing, jnp.take_along_axis(values, index, 0, mode="clip"))
+    # A chain of selects vectorises over the bags, and a gather does not.
+    shape = len(index), *values.shape[1:]
+    found, index = lax.full_like(values, missing, shape=shape), jnp.broadcast_to(index, shape)
+    for position, row in enumerate(values):
+        found = lax.select(lax.eq(index, np.int32(position)), lax.broadcast(row, shape[:1]), found)
+    return found
+
+
+def _normalised(
+    own: BySlot, mask: Array, log_weight: ByBag
+) -> tuple[tuple[BySlot, BySlot], Array, Array]:
+    """q and its log; and the log of its divisor, in two parts so that an offset costs no digits."""
+    is_novel, peak = (np.arange(len(own)) == 0)[:, None, None], logmath.finite_peak(own, 0)
+    scores = own - peak + jnp.where(is_novel, log_weight[None, None], 0)
+    scores = jnp.where(mask[None], scores, np.where(is_novel, 0, -np.inf).astype(own.dtype))
+    weights = jnp.exp(scores)
+    total = logmath.leading_sum(weights)
+    divisor = jnp.where(total == 0, 1, total)
+    log_total = jnp.log(divisor)
+    q = weights * (1 / divisor)[None], scores - log_total[None]
+    return q, peak[0], jnp.where(total == 0, -jnp.inf, log_total)
+
+
+def _slots(
+    q: tuple[BySlot, BySlot], log_s: Array, count: Array, mask: Array, max_labels: int
+) -> Slots:
+    log_inside = jnp.where(count > max_labels, jnp.nan, jnp.where(mask, log_s, 0).sum(0))
+    log_inside = jnp.where(count > mask.sum(0, dtype=jnp.int32), -jnp.inf, log_inside)
+    return Slots(*q, jnp.minimum(count, max_labels), log_inside)
+
+
+def _blank(values: ByColumn, mask: Array, value: ByBag) -> ByColumn:
+    """Zeros for padding and impossible bags; NaN where the likelihood is NaN."""
+    unsolved = jnp.where(mask & jnp.isnan(value)[None], jnp.nan, 0)
+    return jnp.where((mask & jnp.isfinite(value)[None])[None], values, unsolved[None])
+
+
+class Problem(NamedTuple):
+    """A batch of bags, with finite logits in the padded rows."""
+
+    logits: ByColumn
+    labels: Bool[Array, "classes bags"]
+    mask: Bool[Array, "n bags"]
+    log_novel_weight: ByBag
+
+    @property
+    def novel(self) -> bool:
+        return len(self.logits) > len(self.labels)
+
+    def _softmax(self) -> tuple[ByColumn, Array, Array]:
+        peak = logmath.finite_peak(self.logits, 0)
+        odds = jnp.exp(self.logits - peak)
+        total = jnp.maximum(logmath.leading_sum(odds), 0.5)  # Below 1 only if all are -inf.
+        return odds, total, peak[0]
+
+    def slots(self, max_labels: int) -> Slots:
+        logits, labels, mask, log_weight = self
+        columns, of_column = slot_columns(labels, self.novel, max_labels)
+        q, own_peak, log_own = _normalised(_lookup(logits, columns, -jnp.inf), mask, log_weight)
+        odds, total, peak = self._softmax()
+        # Near s = 1 the plain log is all rounding, and a long bag would add it up.
+        outside = logmath.leading_sum(jnp.where(of_column[:, None] < 0, odds, 0))
+        excess = (int(self.novel) * odds[0] * jnp.expm1(log_weight)[None] - outside) / total
+        plain = own_peak - peak + log_own - jnp.log(total)
+        log_s = jnp.where((abs(excess) < 0.5) & (plain > -1), jnp.log1p(excess), plain)
+        return _slots(q, log_s, labels.sum(0, dtype=jnp.int32), mask, max_labels)
+
+    def inference(self, value: ByBag, by_slot: BySlot) -> Inference:
+        posterior = _lookup(by_slot, slot_columns(self.labels, self.novel, len(by_slot) - 1)[1], 0)
+        odds, total, _ = self._softmax()
+        gradient = posterior - odds / total[None]  # Theorem 1: the posterior minus the prior.
+        return Inference(value, *(_blank(part, self.mask, value) for part in (posterior, gradient)))
+
+
+def as_problem(logits: Array, labels: Array, mask: Array, novel_weight: Array) -> Problem:
+    """From arrays with any batch axes in front, as the public functions take them."""
+    chex.assert_shape(mask, logits.shape[:-1])
+    chex.assert_equal_shape_prefix([logits, labels], labels.ndim - 1)
+    bags, (n, columns) = math.prod(labels.shape[:-1]), logits.shape[-2:]
+    mask, logits = mask.reshape(bags, n).T, logits.reshape(bags, n, columns).T
+    if n == 0:  # One padded row spares every later step the empty case.
+        mask, logits = (
+            jnp.pad(mask, ((0, 1), (0, 0))),
+            jnp.pad(logits, ((0, 0), (0, 1), (0, 0))),
+        )
+    return Problem(
+        jnp.where(mask[None], logits, 0),
+        labels.reshape(bags, labels.shape[-1]).T,
+        mask,
+        jnp.broadcast_to(jnp.log(novel_weight), (bags,)),
     )
 
 
-def inference(problem: Problem, slots: Slots, value: Array, by_slot: BySlot | None) -> Inference:
-    """Zeros for padding and impossible bags; NaN where the likelihood is NaN."""
-    if by_slot is None:
-        return Inference(value)
+class Narrowed(NamedTuple):
+    """A batch of bags with only their own slots' log-probabilities, which need not sum to 1."""
 
-    def blank(values: ByColumn) -> ByColumn:
-        unsolved = jnp.where(problem.mask & jnp.isnan(value)[:, None], jnp.nan, 0)
-        solved = problem.mask & jnp.isfinite(value)[:, None]
-        return jnp.where(solved[..., None], values, unsolved[..., None])
+    logits: BySlot
+    count: Int[Array, " bags"]
+    mask: Bool[Array, "n bags"]
+    log_novel_weight: ByBag
 
-    posterior, prior = slots.spread(by_slot), logmath.softmax(problem.logits, 2)
-    novel_count = blank(by_slot[:1].T).sum((1, 2))
-    return Inference(value, blank(posterior), blank(posterior - prior), novel_count)
+    @property
+    def novel(self) -> bool:
+        """Slot 0 is always there. Without a novel class, it holds -inf."""
+        return True
+
+    def slots(self, max_labels: int) -> Slots:
+        q, peak, log_own = _normalised(self.logits, self.mask, self.log_novel_weight)
+        return _slots(q, peak + log_own, self.count, self.mask, max_labels)
+
+    def inference(self, value: ByBag, by_slot: BySlot) -> Inference:
+        posterior = _blank(by_slot, self.mask, value)
+        return Inference(value, posterior, posterior)

@@ -10,7 +10,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from mimljax import plots
-from mimljax.estimators.evaluation import Predictions, class_results, scores
+from mimljax.estimators.annotation import Predictions
+from mimljax.estimators.evaluation import class_results, scores
 from mimljax.estimators.novel_groups import NovelGroups
 from mimljax.metrics import SCORE_NAMES
 from mimljax.report.templates import fill

@@ -11,12 +11,11 @@ from jax import Array, lax
 
 from mimljax.bags import Bags, Packed
 from mimljax.bags.layout import round_up
-from mimljax.likelihood.bag_models import BagModel, Custom, as_bag_model
+from mimljax.bags.screening import usable_weights
+from mimljax.likelihood.models import BagModel, as_bag_model
 from mimljax.scorers import trees
-from mimljax.training.objective import log_likelihoods, padded_logits, weighted_mean
-from mimljax.training.passes import check_loss
-from mimljax.training.screening import pack, training_weights
-from mimljax.training.together import reweighted, stack_weightings
+from mimljax.training.loop import check_loss
+from mimljax.training.objective import weighted_mean, weighted_only
 from mimljax.training.tree_growing import grow
 
 _STEP_SIZES = (0.25, 1.0, 2.0, 4.0, 8.0)
@@ -50,11 +49,10 @@ class BoostResult(NamedTuple):
 
 class _Data(NamedTuple):
     packed: Packed
-    """Its instances are bins, `[features, rows]`."""
+    """Its instances are bins, `[features, rows]`, and its weights have a column for each model to
+    train. The first is the result; the others hold bags out."""
     edges: Array
     varies: Array
-    weights: Array
-    """A row for each model to train. The first is the result; the others hold bags out."""
 
 
 class _Progress(NamedTuple):
@@ -66,25 +64,14 @@ class _Progress(NamedTuple):
     held_out: Array
 
 
-def _held_out_error(model: BagModel, logits: Array, packed: Packed) -> Array:
-    """The Brier score of the labels. The likelihood would stop at the first confident miss."""
-    if isinstance(model, Custom):
-        return -weighted_mean(log_likelihoods(model, logits, packed.blocks), packed.blocks)
-    misses = [
-        model.bag_probabilities(padded_logits(logits, block), block.mask)
-        - block.labels.astype(logits.dtype)
-        for block in packed.blocks
-    ]
-    return weighted_mean([(miss**2).mean(-1) for miss in misses], packed.blocks)
-
-
 def _round(
     schedule: Schedule, model: BagModel, rates: Rates, packed: Packed, logits: Array
 ) -> tuple[Array, Any, Array]:
     """One tree for each output: the new logits, the trees, and the new loss."""
+    blocks = [weighted_only(block) for block in packed.blocks]
 
     def log_likelihood(logits: Array) -> Array:
-        return weighted_mean(log_likelihoods(model, logits, packed.blocks), packed.blocks)
+        return weighted_mean(model.log_likelihoods(logits, blocks), blocks)
 
     before, weights = jax.value_and_grad(log_likelihood)(logits)
     grown = jax.vmap(grow, (None, 1, None, None))(
@@ -106,21 +93,24 @@ def _round(
 def run_rounds(
     schedule: Schedule, model: BagModel, rates: Rates, data: _Data, bias: Array, key: Array
 ) -> _Progress:
-    bins, has_folds = data.packed.instances, len(data.weights) > 1
+    bins, all_weights = data.packed.instances, [block.weights.T for block in data.packed.blocks]
+    has_folds = len(all_weights[0]) > 1
 
     def one_round(state: _Progress) -> _Progress:
         luck = jax.random.uniform(jax.random.fold_in(key, state.done), data.varies.shape)
         offered = lax.top_k(jnp.where(data.varies, luck, -1), schedule.features)[1]
         packed = data.packed._replace(instances=bins[offered])
 
-        def train(weights: Array, logits: Array) -> tuple[Array, Any, Array]:
-            return _round(schedule, model, rates, reweighted(packed, weights), logits)
+        def train(weights: list[Array], logits: Array) -> tuple[Array, Any, Array]:
+            return _round(schedule, model, rates, packed.with_block_weights(weights), logits)
 
-        def test(weights: Array, logits: Array) -> Array:
-            return _held_out_error(model, logits, reweighted(packed, data.weights[0] - weights))
+        def test(weights: list[Array], logits: Array) -> Array:
+            blocks = [weighted_only(block) for block in packed.with_block_weights(weights).blocks]
+            return weighted_mean(model.held_out_errors(logits, blocks), blocks)
 
-        logits, grown, losses = jax.vmap(train)(data.weights, state.logits)
-        error = jax.vmap(test)(data.weights[1:], logits[1:]).mean() if has_folds else jnp.inf
+        logits, grown, losses = jax.vmap(train)(all_weights, state.logits)
+        held_out = [own[:1] - own[1:] for own in all_weights]
+        error = jax.vmap(test)(held_out, logits[1:]).mean() if has_folds else jnp.inf
         features = offered[grown.features[0]]
         new = trees.Trees(features, data.edges[features, grown.cuts[0]], grown.leaves[0])
         records = jax.tree.map(
@@ -135,7 +125,7 @@ def run_rounds(
         return (state.done < schedule.rounds) & ((since_best < rates.patience) | (not has_folds))
 
     forest = trees.init(schedule.rounds, bias, depth=schedule.depth).trees
-    logits = jnp.broadcast_to(bias, (len(data.weights), bins.shape[1], len(bias)))
+    logits = jnp.broadcast_to(bias, (len(all_weights[0]), bins.shape[1], len(bias)))
     unknown = jnp.full(schedule.rounds, jnp.inf, jnp.float32)
     start = _Progress(jnp.zeros((), jnp.int32), logits, forest, forest.thresholds, unknown, unknown)
     return lax.while_loop(unfinished, one_round, start)
@@ -144,10 +134,10 @@ def run_rounds(
 def binned(
     bags: Bags, model: BagModel, weights: np.ndarray, held_out: Sequence[np.ndarray]
 ) -> _Data:
-    packed, used = pack(bags, model), bags.instances[weights[bags.bag_of_instance] > 0]
-    edges = trees.bin_edges(used)
-    weightings = [weights, *(np.where(fold, 0, weights) for fold in held_out)]
-    parts: Any = edges, used.max(0) > used.min(0), stack_weightings(packed, weightings)
+    used = bags.instances[weights[bags.bag_of_instance] > 0]
+    weightings = np.array([weights, *(np.where(fold, 0, weights) for fold in held_out)])
+    packed, edges = model.limits.pack(bags).reweighted(weightings), trees.bin_edges(used)
+    parts: Any = edges, used.max(0) > used.min(0)
     return _Data(packed._replace(instances=trees.to_bins(packed.instances, edges)), *parts)
 
 
@@ -221,7 +211,7 @@ def boost(
     return boost_checked(
         bags,
         model,
-        training_weights(bags, model, weights, unusable),
+        usable_weights(bags, model.limits, weights, unusable),
         folds,
         np.atleast_1d(bias),
         jax.random.key(0) if key is None else key,

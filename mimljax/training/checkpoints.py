@@ -11,8 +11,10 @@ import numpy as np
 
 from mimljax import storage
 from mimljax.bags import mapped
-from mimljax.training.devices import Spread
-from mimljax.training.passes import Snapshot
+from mimljax.training.data import Epoch
+from mimljax.training.loop import Snapshot
+from mimljax.training.sharding import ShardedBags
+from mimljax.training.solvers.base import STEPS_TO_CONVERGE
 
 
 def _is_key(leaf: Any) -> bool:
@@ -35,33 +37,60 @@ def _from_bytes(raw: np.ndarray, like: Any) -> Any:
     return numbers
 
 
-def _checksum(spread: Spread, settings: Any) -> list[int]:
-    """One for each process, of its bags and of the settings."""
-    bags, checksum = spread.bags, 0
+def _encode(tree: Any) -> list[np.ndarray] | None:
+    return None if tree is None else [_as_bytes(leaf) for leaf in jax.tree.leaves(tree)]
+
+
+def _decode(raw: list[np.ndarray] | None, like: Any) -> Any:
+    leaves, structure = jax.tree.flatten(like)
+    return None if raw is None else structure.unflatten(map(_from_bytes, raw, leaves))
+
+
+def _checksum(checksum: int, sharded: ShardedBags, settings: Any = None) -> int:
+    bags = sharded.bags
     for _, rows in mapped.stretches(bags.instances):
         checksum = zlib.crc32(np.ascontiguousarray(rows).data, checksum)
-    for leaf in jax.tree.leaves((bags.offsets, bags.labels, spread.weights, settings)):
+    for leaf in jax.tree.leaves((bags.offsets, bags.labels, sharded.weights, settings)):
         checksum = zlib.crc32(
             leaf.encode() if isinstance(leaf, str) else _as_bytes(leaf).data, checksum
         )
-    return [int(own[0]) for own in spread.gather(np.array([checksum], np.uint32))]
+    return checksum
+
+
+def _migrate(saved: dict[str, Any], tests_gradient: bool) -> dict[str, Any]:
+    """From the first layout, which had no validation, and one more counter in its state."""
+    *state, settled_steps, _ = saved["state"]
+    if tests_gradient:  # It did not look at the gradient, so its verdict needs another step.
+        settled_steps = _as_bytes(np.minimum(settled_steps.view(np.int32), STEPS_TO_CONVERGE - 1))
+    new = {"gradient": None, "validation_history": np.zeros(0), "best": None}
+    return saved | new | {"state": [*state, settled_steps]}
 
 
 class Checkpoints:
     """Only the first process writes. All of them read."""
 
     def __init__(
-        self, path: storage.StrPath, seconds: float, spread: Spread, settings: Any
+        self,
+        path: storage.StrPath,
+        seconds: float,
+        fresh: Snapshot,
+        settings: Any,
+        training: ShardedBags,
+        validation: ShardedBags | None,
     ) -> None:
         if not seconds >= 0:
             raise ValueError(f"checkpoint_every must be at least 0 seconds, not {seconds!r}.")
-        self._path, self._seconds, self._spread = path, seconds, spread
-        self._checksum, self._written = _checksum(spread, settings), time.monotonic()
+        self._path, self._seconds, self._fresh, self._sharded = path, seconds, fresh, training
+        # Saved checksums fix this order. The 0 stands where the first layout had its counter.
+        checksum = _checksum(0, training, (fresh.state, np.int32(0), settings))
+        checksum = checksum if validation is None else _checksum(checksum, validation)
+        self._checksums = [int(own[0]) for own in training.all_gather(np.uint32([checksum]))]
+        self._written = time.monotonic()
 
-    def resume(self, fresh: Snapshot) -> Snapshot:
-        """The saved snapshot if there is one, and otherwise `fresh`."""
-        snapshot = self._read(fresh) if os.path.exists(self._path) else fresh
-        if not self._spread.agrees(f"{len(snapshot.history)} {snapshot.runs_done}"):
+    def resume(self, *, tests_gradient: bool) -> Snapshot:
+        """The saved snapshot if there is one, and otherwise the fresh one."""
+        snapshot = self._read(tests_gradient) if os.path.exists(self._path) else self._fresh
+        if not self._sharded.agrees(f"{len(snapshot.history)} {snapshot.epoch.runs_done}"):
             raise ValueError(
                 f"{self._path}: the processes do not see the same checkpoint. Keep it on a file "
                 "system that they share."
@@ -69,7 +98,7 @@ class Checkpoints:
         self.write(snapshot)  # A path that cannot be written fails now, not after hours.
         return snapshot
 
-    def _read(self, fresh: Snapshot) -> Snapshot:
+    def _read(self, tests_gradient: bool) -> Snapshot:
         try:
             saved = storage.read(self._path)["checkpoint"]
         except (KeyError, ValueError):
@@ -77,20 +106,38 @@ class Checkpoints:
                 f"{self._path}: this file is not a checkpoint that this mimljax can read, and "
                 "training would overwrite it. Choose another name."
             ) from None
-        leaves, structure = jax.tree.flatten(fresh.state)
-        sizes = [[len(raw) for raw in state] for state in (saved["state"], map(_as_bytes, leaves))]
-        if saved.pop("checksum") != self._checksum or sizes[0] != sizes[1]:
+        saved, like = (
+            saved if "best" in saved else _migrate(saved, tests_gradient),
+            self._fresh.state,
+        )
+        sizes = [_as_bytes(leaf).size for leaf in jax.tree.leaves(like)]
+        if saved["checksum"] != self._checksums or [raw.size for raw in saved["state"]] != sizes:
             raise ValueError(
                 f"{self._path}: this checkpoint is from a run with other bags, starting "
                 "parameters or settings. Repeat that call to resume it, or choose another name."
             )
-        state = jax.tree.unflatten(structure, map(_from_bytes, saved["state"], leaves))
-        return Snapshot(**saved | {"state": state})
+        return Snapshot(
+            _decode(saved["state"], like),
+            saved["history"],
+            Epoch(
+                saved["runs_done"], saved["loss_so_far"], _decode(saved["gradient"], like.params)
+            ),
+            saved["validation_history"],
+            _decode(saved["best"], (like.params, like.network_state)),
+        )
 
     def write(self, snapshot: Snapshot) -> None:
-        if self._spread.is_first_process:
-            state = [_as_bytes(leaf) for leaf in jax.tree.leaves(snapshot.state)]
-            saved = snapshot._asdict() | {"state": state, "checksum": self._checksum}
+        if self._sharded.is_first_process:
+            saved = {
+                "checksum": self._checksums,
+                "state": _encode(snapshot.state),
+                "history": snapshot.history,
+                "runs_done": snapshot.epoch.runs_done,
+                "loss_so_far": snapshot.epoch.loss,
+                "gradient": _encode(snapshot.epoch.gradient),
+                "validation_history": snapshot.validation_history,
+                "best": _encode(snapshot.best),
+            }
             storage.write(self._path, {"checkpoint": saved})
         self._written = time.monotonic()
 

@@ -1,94 +1,133 @@
-"""The compiled loop that runs any solver, and its test of convergence."""
+"""The one host loop. Between compiled calls, Ctrl-C, validation and checkpoints get their turn."""
 
-import functools
-from typing import Any, NamedTuple, Protocol
+import dataclasses
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
 
 import jax
-import jax.numpy as jnp
-from jax import Array, lax
+import numpy as np
 
-from mimljax.training.objective import Params
-
-STEPS_PER_CALL = 32
-_QUIET_STEPS_TO_CONVERGE = 5
-
-
-class Solver(Protocol):
-    """Hashable, so that equal solvers share their compiled loop."""
-
-    def init(self, params: Params) -> Any: ...
-
-    def step(self, objective: Any, data: Any, state: "State") -> "Move": ...
+from mimljax.bags import Packed
+from mimljax.training.data import Epoch, Feed, FullBatch
+from mimljax.training.network import Params
+from mimljax.training.objective import Objective
+from mimljax.training.solvers import base
+from mimljax.training.solvers.base import Solver, State
 
 
-class Move(NamedTuple):
-    params: Params
-    loss: Array | float
-    memory: Any
-    searching: Array | bool = False
-    """A line search is under way, so an unchanged loss is no sign of convergence."""
-    unsolved: Array | bool = False
-    """The step was rejected because its loss was NaN."""
+class Snapshot(NamedTuple):
+    """All that training needs to go on."""
+
+    state: State
+    history: np.ndarray
+    """`[steps]` losses, or `[steps, folds]`."""
+    epoch: Epoch
+    validation_history: np.ndarray
+    best: tuple[Params, Any] | None
+    """The parameters and the network's state at the lowest validation loss."""
+
+    @classmethod
+    def at(cls, state: State) -> Self:
+        return cls(state, np.zeros((0, *state.loss.shape)), Epoch(), np.zeros(0), None)
 
 
-class State(NamedTuple):
-    params: Params
-    loss: Array
-    memory: Any
-    """The solver's own."""
-    steps: Array
-    quiet: Array
-    """How many steps in a row changed the loss by less than the tolerance."""
-    unsolved: Array
-    """How many steps were rejected because their loss was NaN."""
+class Validation(NamedTuple):
+    feed: Feed
+    patience: int | None
 
-    @property
-    def converged(self) -> Array:
-        return self.quiet >= _QUIET_STEPS_TO_CONVERGE
+    def record(self, objective: Objective, snapshot: Snapshot) -> Snapshot:
+        state, earlier = snapshot.state, snapshot.validation_history
+        network = dataclasses.replace(objective.network, state=state.network_state, training=False)
+        evaluating = dataclasses.replace(objective, network=network, penalty=0.0)
+        loss = self.feed.loss(evaluating, state.params)
+        if not np.isfinite(loss):
+            raise FloatingPointError(
+                f"The validation loss is {loss} after step {len(earlier) + 1}. Check that the "
+                "scorer's logits are finite with training=False, or lower the learning rate."
+            )
+        is_best = loss < earlier.min(initial=np.inf)
+        best = (state.params, state.network_state) if is_best else snapshot.best
+        return snapshot._replace(validation_history=np.append(earlier, loss), best=best)
 
-    @property
-    def failed(self) -> Array:
-        return (self.steps > 0) & ~(abs(self.loss) < float("inf"))
-
-    def after(self, move: Move, tolerance: float) -> "State":
-        loss = jnp.asarray(move.loss).astype(self.loss.dtype)
-        is_quiet = jnp.abs(loss - self.loss) < tolerance * jnp.maximum(1, jnp.abs(loss))
-        quiet = jnp.where(move.searching, self.quiet, jnp.where(is_quiet, self.quiet + 1, 0))
-        unsolved = self.unsolved + jnp.asarray(move.unsolved, jnp.int32)
-        return State(move.params, loss, move.memory, self.steps + 1, quiet, unsolved)
-
-    def status(self) -> "State":
-        """The small fields, on the host."""
-        status: State = jax.device_get(self._replace(params=None, memory=None))
-        return status
+    def has_run_out(self, losses: np.ndarray) -> bool:
+        if self.patience is None or not len(losses):
+            return False
+        return bool(len(losses) - 1 - losses.argmin() >= self.patience)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def start(solver: Solver, params: Params) -> State:
-    dtypes = [leaf.dtype for leaf in jax.tree.leaves(params)]
-    loss = jnp.full((), jnp.inf, jnp.float64 if jnp.float64 in dtypes else jnp.float32)
-    zero = jnp.zeros((), jnp.int32)
-    state = State(params, loss, solver.init(params), zero, zero, zero)
-    # A weakly typed leaf would come back strong, and compile the loop a second time.
-    strong: State = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)
-    return strong
+def check_loss(loss: float, step: int) -> None:
+    if not np.isfinite(loss):
+        cure = (
+            "Check that the scorer's logits are finite and that the bag model allows every bag."
+            if step == 1
+            else "Lower the learning rate, or standardise the features."
+        )
+        raise FloatingPointError(f"The loss is {loss} at step {step}. {cure}")
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def run(
-    solver: Solver, objective: Any, data: Any, state: State, limit: int, tolerance: float
-) -> tuple[State, Array]:
-    """Step until convergence, step `limit` or `STEPS_PER_CALL`. Also returns each step's loss."""
-    first = state.steps
-    stop = jnp.minimum(first + STEPS_PER_CALL, limit)
+def train(
+    solver: Solver,
+    objective: Any,
+    feed: Feed,
+    snapshot: Snapshot,
+    *,
+    max_steps: int,
+    tolerance: float,
+    validation: Validation | None = None,
+    watch: Callable[[Snapshot], None] = lambda snapshot: None,
+) -> Snapshot:
+    """Advance until convergence, `max_steps` or the end of patience, showing `watch` each turn."""
+    while len(snapshot.history) < max_steps and not np.all(_status(snapshot.state).converged):
+        if validation is not None and validation.has_run_out(snapshot.validation_history):
+            break
+        limit = int(max_steps) if validation is None else len(snapshot.history) + 1
+        state, epoch, losses = feed.advance(
+            solver, objective, snapshot.state, snapshot.epoch, limit, float(tolerance)
+        )
+        if np.any((status := _status(state)).failed):
+            check_loss(float(np.max(status.loss)), int(np.min(status.steps)))
+        history = np.concatenate([snapshot.history, losses])
+        snapshot = snapshot._replace(state=state, epoch=epoch, history=history)
+        if validation is not None and len(losses):
+            snapshot = validation.record(objective, snapshot)
+        watch(snapshot)
+    return snapshot
 
-    def unfinished(carry: tuple[State, Array]) -> Array:
-        return (carry[0].steps < stop) & ~carry[0].converged & ~carry[0].failed
 
-    def step(carry: tuple[State, Array]) -> tuple[State, Array]:
-        state, losses = carry
-        new = state.after(solver.step(objective, data, state), tolerance)
-        return new, losses.at[state.steps - first].set(new.loss)
+def _status(state: State) -> State:
+    """The small fields, on the host."""
+    small = state._replace(params=None, solver_state=None, network_state=None)
+    status: State = jax.device_get(small)
+    return status
 
-    losses = jnp.full(STEPS_PER_CALL, jnp.nan, state.loss.dtype)
-    return lax.while_loop(unfinished, step, (state, losses))
+
+def train_folds(
+    solver: Solver,
+    objective: Any,
+    packed: Packed,
+    weights: np.ndarray,
+    starts: Sequence[Params],
+    *,
+    together: bool,
+    max_steps: int,
+    tolerance: float,
+) -> list[tuple[State, np.ndarray]]:
+    """The last state and the history for each row of `[folds, bags]` weights, from its own start.
+
+    Folds train `together` under `vmap`, or in turn. Either way they share one compiled loop.
+    """
+
+    def run(weights: np.ndarray, state: State) -> tuple[State, np.ndarray]:
+        feed, start = FullBatch(jax.device_put(packed.reweighted(weights))), jax.device_put(state)
+        end = train(
+            solver, objective, feed, Snapshot.at(start), max_steps=max_steps, tolerance=tolerance
+        )
+        return jax.device_get(end.state._replace(solver_state=None)), end.history.T
+
+    states = [jax.device_get(base.start(solver, params)) for params in starts]
+    if not together:
+        return list(map(run, weights, states))
+    stacked = run(weights, jax.tree.map(lambda *leaves: np.stack(leaves), *states))
+    ends = [jax.tree.map(operator.itemgetter(fold), stacked) for fold in range(len(states))]
+    return [(state, history[: state.steps]) for state, history in ends]

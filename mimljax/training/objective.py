@@ -1,137 +1,122 @@
-"""The loss that every solver minimises: mean negative log-likelihood plus an L2 penalty."""
+"""The loss that every solver minimises: mean negative log-likelihood plus an L2 penalty.
+
+Data goes one way: bags to `Packed` rows, rows to logits, logits to each block's log-likelihoods,
+and those to their weighted mean.
+"""
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
+import chex
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import Array, lax
+from jax import Array
+from jax.sharding import Mesh, PartitionSpec
 from jax.typing import ArrayLike
 
 from mimljax.bags import Batch, Block, Packed
-from mimljax.likelihood.bag_models import STATIC, BagModel, LabelSet, with_safety_net
-from mimljax.training import narrowing
-
-Params = Any
-Apply = Callable[[Params, Array], Array]
+from mimljax.likelihood import meshes
+from mimljax.likelihood.models import STATIC, BagModel
+from mimljax.training.network import Network, Params
 
 
-def padded_logits(logits: Array, block: Block) -> Array:
-    return logits.at[block.rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+def weighted_mean(values: Sequence[Array], blocks: Sequence[Block]) -> Array:
+    """The mean over bags. A bag of weight 0 counts for nothing, even if it is impossible."""
+    weights = [jnp.asarray(block.weights, values[0].dtype) for block in blocks]
+    for pair in zip(values, weights, strict=True):
+        chex.assert_equal_shape(pair)
+    value, weight = jnp.concatenate(values), jnp.concatenate(weights)
+    total = weight.sum()
+    return (jnp.where(weight > 0, value, 0) * weight).sum() / jnp.where(total > 0, total, 1)
 
 
-def weighted_mean(
-    values: Sequence[Array], batches: Sequence[Batch | Block], axis: str | None = None
-) -> Array:
-    """The mean over bags, on all the devices along `axis`. A bag of weight 0 counts for nothing."""
-    value = jnp.concatenate([part.ravel() for part in values])
-    weights = jnp.concatenate([jnp.ravel(batch.weights) for batch in batches]).astype(value.dtype)
-    sums = (jnp.where(weights > 0, value, 0) * weights).sum(), weights.sum()
-    weighted, total = sums if axis is None else lax.psum(sums, axis)
-    return weighted / jnp.where(total > 0, total, 1)
+def weighted_only(block: Block) -> Block:
+    """Bags of weight 0 are emptied, so that none of them needs a slow solver."""
+    counts = jnp.asarray(block.weights)[:, None] > 0
+    return block._replace(labels=block.labels & counts, mask=block.mask & counts)
 
 
-def counted(batch: Batch | Block) -> tuple[Array, Array, int]:
-    """The labels, the mask and the bound. Bags of weight 0 are emptied, so that none is hard."""
-    counts = jnp.asarray(batch.weights)[..., None] > 0
-    return batch.labels & counts, batch.mask & counts, batch.max_labels
+def _real_rows(rows: Array, blocks: Sequence[Block]) -> Array:
+    real = jnp.zeros_like(rows, bool, rows.shape[:1])
+    for block in blocks:
+        real = real.at[block.rows].max(block.mask)
+    return real
 
 
-def log_likelihoods(model: BagModel, logits: Array, blocks: Sequence[Block]) -> list[Array]:
-    """Each block's log-likelihoods, from logits with a row for each instance."""
-    return [
-        narrowing.log_likelihood(model, logits, block.rows, *counted(block))
-        if isinstance(model, LabelSet) and narrowing.pays(block)
-        else model.log_likelihood(padded_logits(logits, block), *counted(block))
-        for block in blocks
-    ]
+def _fill_padding(rows: Array, real: Array, evenly: bool) -> Array:
+    """Copies of real rows: NaN would reach the gradient, and zeros may be as bad for the scorer.
+
+    Copying them all `evenly` keeps the statistics of a batch nearly right without its mask.
+    """
+    source = jnp.argmax(real)[None]
+    if evenly:
+        turn = jnp.cumsum(~real, dtype=jnp.int32) % jnp.maximum(real.sum(dtype=jnp.int32), 1)
+        source = jnp.argsort(~real)[turn]
+    copies = jnp.where(real.any(), rows[source], jnp.ones_like(rows[:1]))
+    return jnp.where(real.reshape(-1, *[1] * (rows.ndim - 1)), rows, copies)
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Objective:
-    apply: Apply = dataclasses.field(metadata=STATIC)
+    network: Network
     model: BagModel
     penalty: ArrayLike = 0.0
-    axis: str | None = dataclasses.field(default=None, metadata=STATIC)
-    """The mesh axis that the bags are spread along."""
+    mesh: Mesh | None = dataclasses.field(default=None, metadata=STATIC)
+    """Its devices each hold a share of the rows, and the blocks that point into that share."""
+    scale: ArrayLike = 1.0
+    """Multiplies the likelihood's term, so that a bag counts the same in any minibatch."""
 
-    def with_safety_net(self, wanted: bool) -> Self:
-        return dataclasses.replace(self, model=with_safety_net(self.model, wanted))
+    def at(self, state: Any, step: Array | int) -> Self:
+        return dataclasses.replace(self, network=self.network.at(state, step))
+
+    def on_each_device(self, function: Callable[..., Any], *data: Any) -> Any:
+        """`function(model, *data)`, with the results joined along their first axis."""
+        if self.mesh is None:
+            return function(self.model, *data)
+        split = PartitionSpec(self.mesh.axis_names)
+        specs = {"in_specs": (PartitionSpec(), *[split] * len(data)), "out_specs": split}
+        return jax.shard_map(function, mesh=self.mesh, **specs)(self.model, *data)
 
     def penalty_term(self, params: Params) -> Array:
         """Half the penalty times the squared weights. Vectors count as biases, and go free."""
         squares = [jnp.sum(leaf**2) for leaf in jax.tree.leaves(params) if jnp.ndim(leaf) > 1]
-        total = jnp.asarray(sum(squares, 0.0))
-        return jnp.asarray(self.penalty, total.dtype) / 2 * total
+        dtype = jnp.float64 if any(part.dtype == jnp.float64 for part in squares) else jnp.float32
+        total = sum((part.astype(dtype) for part in squares), jnp.zeros((), dtype))
+        return jnp.asarray(self.penalty, dtype) / 2 * total
 
-    def _batch_logits(self, params: Params, batch: Batch) -> Array:
-        mask = jnp.ravel(batch.mask)
-        rows = jnp.reshape(batch.instances, (len(mask), *batch.instances.shape[batch.mask.ndim :]))
-        # NaN in a padded row would reach the gradient, and zeros may be as bad for the scorer.
-        real = jnp.where(mask.any(), rows[jnp.argmax(mask)], jnp.ones_like(rows[0]))
-        rows = jnp.where(mask.reshape(-1, *[1] * real.ndim), rows, real[None])
-        return self.apply(params, rows).reshape(*batch.mask.shape, -1)
+    def _rows(self, data: Batch | Packed) -> tuple[Array, Array, Sequence[Block]]:
+        """What the scorer is given: its rows, and which are real. And the blocks."""
+        has_state = self.network.state is not None
+        if isinstance(data, Batch):
+            devices, n = 1 if self.mesh is None else self.mesh.size, data.mask.shape[-1]
+            rows = jnp.arange(data.mask.size, dtype=jnp.int32) % (data.mask.size // devices)
+            labels, mask = (jnp.reshape(a, (-1, a.shape[-1])) for a in (data.labels, data.mask))
+            slots = jnp.zeros((len(mask), data.max_labels, 0), bool)
+            block = Block(rows.reshape(-1, n), labels, mask, jnp.ravel(data.weights), slots, None)
+            blocks = [weighted_only(block)]
+            x = jnp.reshape(data.instances, (mask.size, *data.instances.shape[data.mask.ndim :]))
+            real = blocks[0].mask.ravel()
+        else:
+            x, blocks = data.instances, [weighted_only(block) for block in data.blocks]
+            if not has_state:
+                return x, jnp.ones(len(x), bool), blocks
+            real = self.on_each_device(lambda _, *own: _real_rows(*own), x, blocks)
+        return meshes.call(lambda *own: _fill_padding(*own, has_state), 1, x, real), real, blocks
 
-    def log_likelihood(self, params: Params, data: Batch | Packed) -> Array:
-        """The weighted mean over bags."""
-        if isinstance(data, Packed):
-            logits = self.apply(params, data.instances)
-            values = log_likelihoods(self.model, logits, data.blocks)
-            return weighted_mean(values, data.blocks, self.axis)
-        logits = self._batch_logits(params, data)
-        return weighted_mean([self.model.log_likelihood(logits, *counted(data))], [data], self.axis)
-
-    def loss(self, params: Params, data: Batch | Packed) -> Array:
-        return self.penalty_term(params) - self.log_likelihood(params, data)
-
-
-class Preconditioned(NamedTuple):
-    """The same loss in units where its curvature is roughly 1: parameters = units x point."""
-
-    objective: Objective
-    units: Params
-
-    def with_safety_net(self, wanted: bool) -> Self:
-        return self._replace(objective=self.objective.with_safety_net(wanted))
-
-    def params(self, point: Params) -> Params:
-        return jax.tree.map(jnp.multiply, point, self.units)
-
-    def loss(self, point: Params, data: Batch | Packed) -> Array:
-        return self.objective.loss(self.params(point), data)
-
-
-def split_trainable(params: Params) -> tuple[Params, Callable[[Params], Params] | None]:
-    """The floating-point arrays of a model, and a function to put the rest back if there is any.
-
-    A model that holds functions or flags, as Equinox's do, holds its Python floats as settings.
-    """
-
-    def is_float_array(leaf: Any) -> bool:
-        return isinstance(leaf, Array | np.ndarray | np.generic) and bool(
-            jnp.issubdtype(leaf.dtype, jnp.floating)
+    def _mean_log_likelihood(self, logits: Array, blocks: Sequence[Block]) -> Array:
+        values = self.on_each_device(
+            lambda model, *own: model.log_likelihoods(*own), logits, blocks
         )
+        return weighted_mean(values, blocks)
 
-    leaves, structure = jax.tree.flatten(params)
-    if all(is_float_array(leaf) or isinstance(leaf, float) for leaf in leaves):
-        return params, None
-    fixed = [None if is_float_array(leaf) else leaf for leaf in leaves]
-
-    def rebuild(trained: Params) -> Params:
-        arrays = iter(jax.tree.leaves(trained))
-        return jax.tree.unflatten(
-            structure, [next(arrays) if leaf is None else leaf for leaf in fixed]
-        )
-
-    return jax.tree.map(lambda leaf: leaf if is_float_array(leaf) else None, params), rebuild
-
-
-def on_trainable(objective: Objective, rebuild: Callable[[Params], Params] | None) -> Objective:
-    if rebuild is None:
-        return objective
-    return dataclasses.replace(
-        objective, apply=lambda arrays, x: objective.apply(rebuild(arrays), x)
-    )
+    def loss(self, params: Params, data: Batch | Packed) -> tuple[Array, Any]:
+        """The loss, and the network's new state."""
+        x, real, blocks = self._rows(data)
+        logits, state = self.network(params, x, real)
+        if isinstance(data, Batch):
+            logits = logits.reshape(len(logits), -1)
+        mean = meshes.call(self._mean_log_likelihood, 0, logits, blocks)
+        penalty = self.penalty_term(params).astype(mean.dtype)
+        return penalty - jnp.asarray(self.scale, mean.dtype) * mean, state

@@ -1,20 +1,30 @@
 """One optax step, for training loops of your own."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import optax
 from jax import Array
 
 from mimljax.bags import Batch, Packed
-from mimljax.likelihood.bag_models import as_bag_model
-from mimljax.training.objective import Apply, Objective, Params, on_trainable, split_trainable
+from mimljax.likelihood.models import as_bag_model
+from mimljax.training.network import Apply, Network, Params, Skeleton, partition
+from mimljax.training.objective import Objective
+from mimljax.training.solvers.first_order import FirstOrder
 
 
 class TrainState(NamedTuple):
     params: Params
     opt_state: optax.OptState
+
+
+class StatefulTrainState(NamedTuple):
+    params: Params
+    opt_state: optax.OptState
+    state: Any
+    """The network's own, such as batch statistics."""
+    key: Array
 
 
 class StepInfo(NamedTuple):
@@ -23,16 +33,25 @@ class StepInfo(NamedTuple):
     gradient_norm: Array
 
 
-def descend(
-    loss: Callable[[Params], Array], optimizer: optax.GradientTransformation, state: TrainState
-) -> tuple[TrainState, StepInfo]:
-    value, gradient = jax.value_and_grad(loss)(state.params)
-    # Line searches need the loss itself, and other optimizers ignore it.
-    updates, opt_state = optax.with_extra_args_support(optimizer).update(
-        gradient, state.opt_state, state.params, value=value, grad=gradient, value_fn=loss
-    )
-    params = optax.apply_updates(state.params, updates)
-    return TrainState(params, opt_state), StepInfo(value, optax.tree.norm(gradient))
+def _hiding_settings(plain: Any) -> Any:
+    """A subclass whose `params` may hold functions and flags, which `jax.jit` does not see."""
+
+    def flatten(state: Any) -> tuple[Any, Skeleton]:
+        # JAX also builds trees of placeholders, which would not be told from settings again.
+        *arrays, skeleton = vars(state).get("parts") or partition(state.params)
+        return (*arrays, *state[1:]), skeleton
+
+    def unflatten(skeleton: Skeleton, children: Any) -> Any:
+        state = hiding(skeleton.fill(*children[:2]), *children[2:])
+        state.parts = *children[:2], skeleton
+        return state
+
+    hiding = type(f"_{plain.__name__}", (plain,), {"__module__": __name__})
+    jax.tree_util.register_pytree_node(hiding, flatten, unflatten)
+    return hiding
+
+
+_TrainState, _StatefulTrainState = map(_hiding_settings, (TrainState, StatefulTrainState))
 
 
 def make_train_step(
@@ -42,25 +61,40 @@ def make_train_step(
     bag_model: Callable[..., Array] | None = None,
     penalty: float = 0.0,
     approximate_above: int | None = None,
-) -> tuple[
-    Callable[[Params], TrainState],
-    Callable[[TrainState, Batch | Packed], tuple[TrainState, StepInfo]],
-]:
-    """Make the pure functions `state = init(params)` and `state, info = step(state, batch)`.
+) -> tuple[Callable[..., Any], Callable[[Any, Batch | Packed], tuple[Any, StepInfo]]]:
+    """Make the pure functions `init` and `step`, for a loop of your own.
 
     The arguments are those of `fit`. A batch comes from `Bags.batches` or `Bags.packed`; give
     those the same `approximate_above`, so that they keep the approximated bags apart.
-    Wrap `step` in `jax.jit`.
+
+    Returns:
+        `init(params, state=None, *, key=None)`, which gives a tuple with the fields `params` and
+        `opt_state`, and for a network with state also `state` and `key`; and `step(that, batch)`,
+        which gives the next one and a `StepInfo`. Wrap `step` in `jax.jit`.
     """
-    objective = Objective(apply, as_bag_model(bag_model, approximate_above), penalty)
+    model, solver = as_bag_model(bag_model, approximate_above), FirstOrder(optimizer)
 
-    def init(params: Params) -> TrainState:
-        return TrainState(params, optimizer.init(split_trainable(params)[0]))
+    def init(params: Params, state: Any = None, *, key: Array | None = None) -> Any:
+        trained, _, skeleton = partition(params)
+        has_settings = any(leaf is not None for leaf in skeleton.leaves)
+        if state is None:
+            if key is not None:
+                raise ValueError("Only a network with state is given keys. Pass state={} too.")
+            return (_TrainState if has_settings else TrainState)(params, solver.init(trained))
+        kind = _StatefulTrainState if has_settings else StatefulTrainState
+        return kind(params, solver.init(trained), state, jax.random.key(0) if key is None else key)
 
-    def step(state: TrainState, batch: Batch | Packed) -> tuple[TrainState, StepInfo]:
-        arrays, rebuild = split_trainable(state.params)
-        loss = on_trainable(objective, rebuild).loss
-        state, info = descend(lambda p: loss(p, batch), optimizer, state._replace(params=arrays))
-        return state if rebuild is None else state._replace(params=rebuild(state.params)), info
+    def step(before: Any, batch: Batch | Packed) -> tuple[Any, StepInfo]:
+        trained, frozen, skeleton = partition(before.params)
+        has_state = hasattr(before, "key")
+        key, next_key = jax.random.split(before.key) if has_state else (None, None)
+        network = Network(apply, skeleton, frozen, before.state if has_state else None, key)
+        (loss, state), gradient, updates, opt_state = solver.descend(
+            Objective(network, model, penalty), batch, trained, before.opt_state
+        )
+        params = network.whole(optax.apply_updates(trained, updates))
+        after = before._replace(params=params, opt_state=opt_state)
+        after = after._replace(state=state, key=next_key) if has_state else after
+        return after, StepInfo(loss, optax.tree.norm(gradient))
 
     return init, step

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from mimljax.training.loop import Move, State
-from mimljax.training.objective import Objective, Params, Preconditioned
+from mimljax.training.network import Params
+from mimljax.training.solvers.base import Info, State
 
 SUFFICIENT_DECREASE = 1e-4
 _CURVATURE = optax.scale_by_lbfgs(memory_size=10)
@@ -34,12 +34,13 @@ class LBFGS:
         slope = optax.tree.vdot(direction, direction)
         return _Search(direction, slope, jnp.ones_like(slope), _CURVATURE.init(params))
 
-    def step(self, objective: Objective | Preconditioned, data: Any, state: State) -> Move:
-        search: _Search = state.memory
+    def step(self, objective: Any, data: Any, state: State) -> tuple[State, Info]:
+        search: _Search = state.solver_state
         point = optax.tree.add_scale(state.params, search.step_size, search.direction)
-        loss, gradient = jax.value_and_grad(objective.loss)(point, data)
+        (loss, _), gradient = jax.value_and_grad(objective.loss, has_aux=True)(point, data)
+        loss = loss.astype(state.loss.dtype)
         loss = jnp.where(jnp.isfinite(optax.tree.norm(gradient)), loss, jnp.nan)
-        promised = search.step_size * search.slope
+        promised = (search.step_size * search.slope).astype(loss.dtype)
         is_first = state.steps == 0
         accepted = is_first | (loss <= state.loss + SUFFICIENT_DECREASE * promised)
 
@@ -47,7 +48,7 @@ class LBFGS:
         direction = optax.tree.scale(-1.0, scaled)
         slope = optax.tree.vdot(gradient, direction)
         turned = _Search(direction, slope, jnp.ones_like(search.step_size), curvature)
-        # Where the loss curves downwards there is nothing to learn: go on, and further.
+        # L-BFGS needs positive curvature. Without it, keep the direction and double the step.
         old_slope = optax.tree.vdot(gradient, search.direction)
         onwards = _Search(
             search.direction,
@@ -62,10 +63,8 @@ class LBFGS:
         shrink = jnp.clip(jnp.nan_to_num(parabola), 0.1, 0.5).astype(search.step_size.dtype)
         back = search._replace(step_size=shrink * search.step_size)
         below_rounding = -promised < jnp.finfo(loss.dtype).eps * jnp.abs(state.loss)
-        return Move(
+        state = state._replace(
             params=optax.tree.where(accepted, point, state.params),
-            loss=jnp.where(accepted, loss, state.loss),
-            memory=optax.tree.where(accepted, forward, back),
-            searching=~accepted & ~below_rounding,
-            unsolved=jnp.isnan(loss),
+            solver_state=optax.tree.where(accepted, forward, back),
         )
+        return state, Info(jnp.where(accepted, loss, state.loss), ~accepted & ~below_rounding)

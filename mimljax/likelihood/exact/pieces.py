@@ -1,10 +1,11 @@
 """A long bag as many short ones side by side, so that the work is parallel over instances.
 
-Each piece has its own tilted table: the chance that it leaves exactly the labels R untaken.
+Each piece has its own scaled table: the chance that it leaves exactly the labels R untaken.
 Two pieces together leave the intersection. Every term is positive, so nothing cancels.
 """
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
@@ -23,24 +24,18 @@ def how_many(n: int, k: int) -> int:
     return min(_MOST_PIECES, 1 << (n // _SHORTEST_PIECE).bit_length() - 1)
 
 
-def split(q: Float[Array, "k n bags"], pieces: int) -> Float[Array, "k length lanes"]:
-    """Deal the instances out in turn. Those added to even the pieces out take no label."""
-    padded = jnp.pad(q, ((0, 0), (0, -q.shape[1] % pieces), (0, 0)))
-    return padded.reshape(len(q), padded.shape[1] // pieces, pieces * q.shape[2])
-
-
-def others_cover(leaves: Tables, untouched: Tables, tilt: Float[Array, "k bags"]) -> Tables:
-    """For each piece, the tilted chance that the other pieces take all of R."""
-    subsets, positions = jnp.arange(len(leaves)), jnp.arange(leaves.shape[1])
+def others_cover(leaves: Tables, untouched: Tables, scales: Float[Array, "k bags"]) -> Tables:
+    """For each piece, the scaled chance that the other pieces take all of R."""
+    subsets, positions = (np.arange(size, dtype=np.int32) for size in leaves.shape[:2])
     first, second = subsets[:, None], subsets[None]
-    # A label that both sides took has been divided by its tilt twice.
-    left = ((first | second)[None] >> jnp.arange(len(tilt))[:, None, None]) & 1 == 1
-    twice = jnp.where(left[..., None], 1, tilt[:, None, None]).prod(0)
+    # A label that both sides took has been divided by its scale twice.
+    left = ((first | second)[None] >> np.arange(len(scales))[:, None, None]) & 1 == 1
+    twice = jnp.where(left[..., None], 1, scales[:, None, None]).prod(0)
     meets = ((first & second)[None] == subsets[:, None, None]).astype(leaves.dtype)
 
     def merge_with_neighbours(level: Array, merged: Array) -> Array:
         """`merged` holds each piece's group of 2^level pieces, and that group without it."""
-        neighbours = merged[0][:, positions ^ (1 << level)]
+        neighbours = merged[0][:, positions ^ (1 << level.astype(jnp.int32))]
         pairs = merged[:, :, None] * (neighbours[None] * twice[:, :, None])[None]
         return jnp.einsum("rst,gstpb->grpb", meets, pairs, precision="highest")
 

@@ -1,8 +1,7 @@
-"""Bags spread over the devices of a mesh. Each process holds only its own."""
+"""Bags shared among the devices of a mesh. Each process holds only its own."""
 
-import functools
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -13,46 +12,32 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from mimljax.bags import Bags, Block, Packed
 from mimljax.bags.batching import Source, pad_rows
 from mimljax.bags.layout import Demand, Shape, plan, room_for_rows, round_up
-from mimljax.likelihood.bag_models import BagModel
-from mimljax.training.screening import demand_of, pack
+from mimljax.bags.screening import Limits
 
 _AXIS = "bags"
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def _on_each_device(
-    mesh: Mesh, function: Callable[..., Any], solver: Any, objective: Any, data: Any, *rest: Any
-) -> Any:
-    whole, split = PartitionSpec(), PartitionSpec(_AXIS)
-    specs = whole, split, *[whole] * len(rest)
-    each = jax.shard_map(
-        functools.partial(function, solver), mesh=mesh, in_specs=specs, out_specs=whole
-    )
-    return each(objective, data, *rest)
-
-
-def _gather(rows: np.ndarray) -> list[np.ndarray]:
+def _all_gather(rows: np.ndarray) -> list[np.ndarray]:
     """Every process's rows, however many each has."""
     lengths = multihost_utils.process_allgather(np.array(len(rows)))
     padded = multihost_utils.process_allgather(pad_rows(rows, lengths.max()))
     return [part[:length] for part, length in zip(padded, lengths, strict=True)]
 
 
-class Spread:
+class ShardedBags:
     """Which device takes which bag. Every process works out the same answer.
 
     Bags are numbered through all the processes in order. Without a mesh there is one device.
     """
 
-    def __init__(self, mesh: Mesh | None, bags: Bags, model: BagModel, weights: np.ndarray) -> None:
+    def __init__(self, mesh: Mesh | None, bags: Bags, limits: Limits, weights: np.ndarray) -> None:
         if mesh is not None and not isinstance(mesh, Mesh):
             raise TypeError(
                 f"mesh is a {type(mesh).__name__}. Give a jax.sharding.Mesh, such as "
                 'jax.make_mesh((jax.device_count(),), ("bags",)).'
             )
-        self._mesh = None if mesh is None else Mesh(mesh.devices.ravel(), (_AXIS,))
-        self.axis = None if mesh is None else _AXIS
-        self.bags, self._model = bags, model
+        self.mesh = None if mesh is None else Mesh(mesh.devices.ravel(), (_AXIS,))
+        self.bags, self._limits = bags, limits
         self._source = Source(bags.offsets, bags.require_labels(), weights)
         own = jax.process_index()
         owners = np.array([own] if mesh is None else [d.process_index for d in mesh.devices.flat])
@@ -67,81 +52,78 @@ class Spread:
                 "The processes' bags differ in their classes or features. Give every process the "
                 "same class_names, in the same order, and the same feature columns."
             )
-        demand = demand_of(bags, model)
-        sizes, counts = self.gather(demand.sizes), self.gather(demand.counts)
+        demand = limits.demand(bags)
+        sizes, counts = self.all_gather(demand.sizes), self.all_gather(demand.counts)
         self._starts = np.cumsum([0, *map(len, sizes)])
         self.demand = Demand(np.concatenate(sizes), np.concatenate(counts), demand.most_exact)
-        self.weights = np.concatenate(self.gather(weights.astype(np.float32)))
+        self.weights = np.concatenate(self.all_gather(weights.astype(np.float32)))
 
     @property
     def is_first_process(self) -> bool:
         return self._rank == 0
 
-    def gather(self, rows: np.ndarray) -> list[np.ndarray]:
-        return [rows] if len(self._devices) == 1 else _gather(rows)
+    def all_gather(self, rows: np.ndarray) -> list[np.ndarray]:
+        return [rows] if len(self._devices) == 1 else _all_gather(rows)
 
     def agrees(self, text: str) -> bool:
         """Whether every process has the same text."""
-        sums = self.gather(np.array([zlib.crc32(text.encode(errors="replace"))], np.uint32))
+        sums = self.all_gather(np.array([zlib.crc32(text.encode(errors="replace"))], np.uint32))
         return len(np.unique(sums)) == 1
 
-    def deal(self, bags: np.ndarray) -> list[np.ndarray]:
+    def shard(self, bags: np.ndarray) -> list[np.ndarray]:
         """Some of these bags for each device, from those that its process holds."""
-        hands = [bags] * self._device_count
+        shards = [bags] * self._device_count
         for rank, devices in enumerate(self._devices):
             held = bags[(self._starts[rank] <= bags) & (bags < self._starts[rank + 1])]
             for turn, device in enumerate(devices):
-                hands[device] = held[turn :: len(devices)]
-        return hands
+                shards[device] = held[turn :: len(devices)]
+        return shards
 
-    def own_blocks(self, hands: Sequence[np.ndarray], shape: Shape) -> list[Block]:
+    def local_blocks(self, shards: Sequence[np.ndarray], shape: Shape) -> list[Block]:
         """A block for each device of this process, whose rows point into `bags.instances`."""
         start = self._starts[self._rank]
-        return [self._source.block(hands[d] - start, shape) for d in self._devices[self._rank]]
+        return [self._source.block(shards[d] - start, shape) for d in self._devices[self._rank]]
 
-    def put(self, parts: Sequence[Any]) -> Any:
-        """One pytree on the mesh, from a pytree for each device of this process."""
-        if self._mesh is None:
+    def put(self, parts: Sequence[Any], axis: int = 0) -> Any:
+        """One pytree on the mesh, joined along `axis` from one for each device of this process."""
+        if self.mesh is None:
             return jax.device_put(parts[0])
-        sharding = NamedSharding(self._mesh, PartitionSpec(_AXIS))
-        devices = self._mesh.devices[self._devices[self._rank]]
+        sharding = NamedSharding(self.mesh, PartitionSpec(*[None] * axis, _AXIS))
+        devices = self.mesh.devices[self._devices[self._rank]]
 
-        def assemble(*arrays: np.ndarray) -> jax.Array:
-            shape = (self._device_count * len(arrays[0]), *arrays[0].shape[1:])
+        def join(*arrays: np.ndarray) -> jax.Array:
+            shape = list(arrays[0].shape)
+            shape[axis] *= self._device_count
             shards = [jax.device_put(*pair) for pair in zip(arrays, devices, strict=True)]
-            return jax.make_array_from_single_device_arrays(shape, sharding, shards)
+            return jax.make_array_from_single_device_arrays(tuple(shape), sharding, shards)
 
-        return jax.tree.map(assemble, *parts)
+        return jax.tree.map(join, *parts)
 
     def replicate(self, tree: Any) -> Any:
-        if self._mesh is None:
+        if self.mesh is None:
             return jax.device_put(tree)
-        return jax.device_put(tree, NamedSharding(self._mesh, PartitionSpec()))
+        return jax.device_put(tree, NamedSharding(self.mesh, PartitionSpec()))
 
-    def bind(self, function: Callable[..., Any], solver: Any) -> Callable[..., Any]:
-        """From `function(solver, objective, data, ...)`, with each device on its own data."""
-        if self._mesh is None:
-            return functools.partial(function, solver)
-        return functools.partial(_on_each_device, self._mesh, function, solver)
-
-    def packed(self) -> Packed:
-        """All the bags, on their devices, in shapes that every device shares."""
-        if self._mesh is None:
-            return self.put([pack(self.bags, self._model, self._source.weights)])
+    def packed(self, *, spare_rows: bool) -> Packed:
+        """All the bags, on their devices. `spare_rows` let similar data share a compiled shape."""
+        if self.mesh is None:
+            packed = self._limits.pack(self.bags, self._source.weights)
+            return self.put(
+                [packed if spare_rows else packed._replace(instances=self.bags.instances)]
+            )
         layout, sizes = plan(self.demand), self.demand.sizes
         blocks, loads = [], np.zeros(self._device_count, int)
         for shape, members in zip(layout.shapes, layout.members(self.demand), strict=True):
-            hands = self.deal(members[np.argsort(sizes[members], kind="stable")])
-            room = round_up(max(map(len, hands)), 1, 4)
-            blocks.append(self.own_blocks(hands, shape._replace(bags=room)))
-            loads += [sizes[hand].sum() for hand in hands]
+            shards = self.shard(members[np.argsort(sizes[members], kind="stable")])
+            room = round_up(max(map(len, shards)), 1, 4)
+            blocks.append(self.local_blocks(shards, shape._replace(bags=room)))
+            loads += [sizes[shard].sum() for shard in shards]
         rows = room_for_rows(loads.max())
-        return self.put([self._alone(own, rows) for own in zip(*blocks, strict=True)])
+        return self.put([self._with_own_rows(own, rows) for own in zip(*blocks, strict=True)])
 
-    def _alone(self, blocks: Sequence[Block], room: int) -> Packed:
+    def _with_own_rows(self, blocks: Sequence[Block], room: int) -> Packed:
         """The blocks with only the instances that they point to."""
-        used = np.concatenate([block.rows[block.mask] for block in blocks])
-        used.sort()
+        used = np.sort(np.concatenate([block.rows[block.mask] for block in blocks]))
         instances = pad_rows(self.bags.instances[used if len(used) else [0]], room)
         moved = (
             block._replace(rows=np.searchsorted(used, block.rows) * block.mask) for block in blocks

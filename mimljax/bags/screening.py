@@ -1,0 +1,124 @@
+"""Which bags a bag model can be trained on, and how."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mimljax.bags.batching import Packed
+from mimljax.bags.checks import some_of
+from mimljax.bags.layout import Demand
+from mimljax.bags.ragged import Bags
+
+MAX_EXACT_LABELS = 20
+_COMMON = 0.1
+
+
+class BagWarning(UserWarning):
+    """Some bags were left out, or treated differently from the rest."""
+
+
+class Limits(NamedTuple):
+    """What a bag model asks of a bag's labels."""
+
+    bounds_labels: bool = False
+    """The cost grows with their number, so each batch needs a bound on it."""
+    exclusive: bool = False
+    """Each instance has one class, so there cannot be more labels than instances."""
+    needs_label: bool = False
+    approximate_above: int | None = None
+    """Bags with more labels than this are approximated."""
+
+    def demand(self, bags: Bags) -> Demand:
+        labels = bags.require_labels() if self.bounds_labels else None
+        return Demand.of(bags.sizes, labels, self.approximate_above)
+
+    def pack(self, bags: Bags, weights: np.ndarray | None = None) -> Packed:
+        return bags.packed(
+            weights=weights,
+            bound_labels=self.bounds_labels,
+            approximate_above=self.approximate_above,
+        )
+
+
+def unusable_bags(bags: Bags, limits: Limits) -> tuple[np.ndarray, list[str]]:
+    """The bags that no logits could explain, and a sentence for each reason."""
+    sizes, counts = bags.sizes, bags.require_labels().sum(1)
+    reasons = {
+        "are empty": sizes == 0,
+        "have more labels than instances": (counts > sizes) & limits.exclusive,
+        "have no labels, which needs the novel class": (counts == 0) & limits.needs_label,
+    }
+    unusable, sentences = np.zeros(len(bags), bool), []
+    for reason, found in reasons.items():
+        named = np.flatnonzero(found & ~unusable).tolist()
+        if len(named):
+            names = some_of(bags.ids[bag] for bag in named)
+            sentences.append(f"{len(named)} of {len(bags)} bags {reason}: {names}.")
+        unusable |= found
+    if np.mean(unusable & (counts > sizes) & (sizes > 0)) >= _COMMON:
+        sentences.append(
+            'The per-class noisy-OR bag model (bag_model="noisy_or", or --bag-model noisy_or) '
+            "lets an instance carry several labels."
+        )
+    return unusable, sentences
+
+
+def refuse_large_label_set(count: int, size: int, holder: str = "A bag") -> None:
+    if count > MAX_EXACT_LABELS:
+        raise ValueError(
+            f"{holder} has {count} labels. Exact inference would visit 2^{count} subsets for each "
+            f"of its {size} instances ({size * 2**count / 2**28:,.1f} GiB in float32), and stops "
+            f"at {MAX_EXACT_LABELS} labels. Ask for belief propagation, which is approximate, "
+            'with method="bp" (in training, approximate_above=12 or --approximate-above 12), or '
+            "use the per-class noisy-OR bag model."
+        )
+
+
+def refuse_large_label_sets(bags: Bags, limits: Limits) -> None:
+    demand = limits.demand(bags)
+    if len(counts := np.where(demand.approximate, 0, demand.counts)):
+        bag = int(counts.argmax())
+        refuse_large_label_set(int(counts[bag]), int(demand.sizes[bag]), f"Bag {bags.ids[bag]!r}")
+
+
+def warn_of_approximation(bags: Bags, limits: Limits) -> None:
+    demand = limits.demand(bags)
+    if approximated := np.count_nonzero(demand.approximate):
+        which = f", those with more than {demand.most_exact} labels" * (demand.most_exact >= 0)
+        warnings.warn(
+            f"Belief propagation approximates {approximated} of {len(bags)} bags{which}.",
+            BagWarning,
+            stacklevel=4,
+        )
+
+
+def refuse_same_labels(labels: np.ndarray) -> None:
+    if (labels == labels[0]).all():
+        raise ValueError(
+            "Every bag has the same labels, so nothing tells the classes apart. "
+            "Add bags with other labels, or with none."
+        )
+
+
+def usable_weights(
+    bags: Bags, limits: Limits, weights: Any, unusable: str, *, validating: bool = False
+) -> np.ndarray:
+    """The bags' weights, with 0 for those that are left out."""
+    verb, noun = ("validate", "validation") if validating else ("train", "training")
+    if unusable not in ("warn", "error"):
+        raise ValueError(f'unusable must be "warn" or "error", not {unusable!r}.')
+    if not len(bags):
+        raise ValueError(f"There are no bags to {verb} on.")
+    refuse_large_label_sets(bags, limits)
+    left_out, sentences = unusable_bags(bags, limits)
+    kept = np.where(left_out, 0, bags.checked_weights(weights))
+    if not kept.any():
+        raise ValueError(" ".join([f"No bag is left to {verb} on.", *sentences]))
+    if sentences and unusable == "error":
+        cure = 'Mend them, or leave them out with unusable="warn" (no --strict).'
+        raise ValueError(" ".join(["In validation:"] * validating + [*sentences, cure]))
+    if sentences:
+        warnings.warn(" ".join([f"Left out of {noun}:", *sentences]), BagWarning, stacklevel=3)
+    warn_of_approximation(bags, limits)
+    return kept

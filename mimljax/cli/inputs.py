@@ -1,0 +1,40 @@
+"""The data file of a command: reading it, and naming it in errors."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from mimljax.bags import Bags
+from mimljax.cli import terminal
+from mimljax.cli.outputs import check_outputs
+from mimljax.io.common import DataError, Options, Reading, option
+from mimljax.io.read import read
+
+
+def read_data(
+    data: Path, options: Options, outputs: Sequence[Path | None] = (), model: Path | None = None
+) -> Reading:
+    """Outputs are checked before reading, and again once all the input files are known."""
+    check_outputs(outputs, [data, options.labels_file, model])
+    with terminal.progress_bar(f"Reading {terminal.printable(data.name)}") as progress:
+        reading = read(data, dataclasses.replace(options, progress=progress))
+    check_outputs(outputs, reading.files)
+    return reading
+
+
+@contextlib.contextmanager
+def about(data: Path) -> Iterator[None]:
+    """The library's errors name the bag, but it does not know the file."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{data}: {error}") from error
+
+
+def require_labels(bags: Bags, data: Path) -> None:
+    if bags.labels is None:
+        raise DataError(
+            f"{data}: it has no labels. Add a column 'labels' with each bag's classes joined by "
+            f"';', or point to them with {option('labels')} or {option('labels_file')}."
+        )

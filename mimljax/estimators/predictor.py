@@ -1,0 +1,144 @@
+"""What a fitted classifier answers. It needs no scikit-learn, which takes seconds to import."""
+
+import abc
+import warnings
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mimljax import prediction
+from mimljax.bags import Bags
+from mimljax.bags.checks import some_of
+from mimljax.bags.screening import BagWarning, refuse_large_label_sets, warn_of_approximation
+from mimljax.estimators.features import Columns
+from mimljax.estimators.fitted_scorers import Forest, Layers
+from mimljax.estimators.labels import LabelCoding, as_bags, names_array
+from mimljax.likelihood.models import LabelSet, PerClass, PredictiveModel
+
+
+def restore_parts(content: dict[str, Any]) -> tuple[LabelCoding, Columns, PredictiveModel]:
+    """All that a classifier's model file holds beside its scorer."""
+    kind = PerClass if "pooling" in content["bag_model"] else LabelSet
+    coding = LabelCoding(**content["labels"] | {"classes": tuple(content["labels"]["classes"])})
+    return coding, Columns(**content["columns"]), kind(**content["bag_model"])
+
+
+class Predictor(abc.ABC):
+    """A subclass supplies logits, and the bag model does the rest."""
+
+    novel_label: Any
+
+    @abc.abstractmethod
+    def _logits(self, instances: np.ndarray) -> np.ndarray: ...
+
+    def _adopt(self, coding: LabelCoding, columns: Columns, model: PredictiveModel) -> None:
+        self._coding, self._columns, self._model = coding, columns, model
+        self._novel_name = coding.novel_name(self.novel_label) if model.novel_columns else None
+        self.classes_ = names_array(coding.classes)
+
+    def _conformed(self, X: Any) -> Bags:
+        return self._columns.conform(as_bags(X))
+
+    @property
+    def predicts_one_label(self) -> bool:
+        """Whether the model was given, and so predicts, exactly one label for each bag."""
+        return self._coding.form == "single"
+
+    @property
+    def gives_instances_one_label(self) -> bool:
+        """False under a per-class bag model, unless the labels are binary."""
+        return self._model.limits.exclusive or self._coding.positive is not None
+
+    def _bag_probabilities(self, logits: np.ndarray, bags: Bags) -> np.ndarray:
+        if self.predicts_one_label and self._coding.positive is None:
+            return prediction.sole_label_probabilities(self._model, logits, bags)
+        return self._coding.widen(prediction.bag_probabilities(self._model, logits, bags))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each of `classes_` in each bag."""
+        bags = self._conformed(X)
+        return self._bag_probabilities(self._logits(bags.instances), bags)
+
+    def predict(self, X: Any) -> Any:
+        """Each bag's labels, in the form that `fit` was given."""
+        probabilities = self.predict_proba(X)
+        return self._coding.decode(probabilities)
+
+    def _labelled(self, bags: Bags, y: Any) -> Bags:
+        known = set(self._coding.classes)
+        if unknown := set().union(*self._coding.label_sets(bags, y)) - known:
+            warnings.warn(
+                f"The model has no class {some_of(sorted(unknown, key=str))}; "
+                "those labels are ignored.",
+                BagWarning,
+                stacklevel=4,
+            )
+        labelled = self._coding.encode(bags, y)
+        refuse_large_label_sets(labelled, self._model.limits)
+        warn_of_approximation(labelled, self._model.limits)
+        prediction.warn_if_unconverged(self._model, labelled, self._logits)
+        return labelled
+
+    def _instance_probabilities(self, bags: Bags, y: Any) -> np.ndarray:
+        logits = self._logits(bags.instances)
+        probabilities = self._model.instance_probabilities(logits.astype(np.float64))
+        if y is not None:
+            posteriors = prediction.posteriors(self._model, logits, self._labelled(bags, y))
+            unexplained = (posteriors.sum(1) == 0) & self._model.limits.exclusive
+            if unexplained.any():
+                names = some_of(
+                    bags.ids[bag] for bag in np.unique(bags.bag_of_instance[unexplained])
+                )
+                warnings.warn(
+                    f"No assignment gives the bags {names} their labels, so their instances are "
+                    "predicted from the features alone.",
+                    BagWarning,
+                    stacklevel=3,
+                )
+            probabilities = np.where(unexplained[:, None], probabilities, posteriors)
+        return self._coding.widen(probabilities)
+
+    def predict_instance_proba(self, X: Any, y: Any = None) -> list[np.ndarray]:
+        """For each bag, its instances' probabilities; given the bags' labels `y`, the posterior.
+
+        The columns are the novel class, if the model has one, and then `classes_`.
+        """
+        bags = self._conformed(X)
+        return bags.split(self._instance_probabilities(bags, y))
+
+    def predict_instances(self, X: Any, y: Any = None) -> list[np.ndarray]:
+        """For each bag, each instance's most probable class.
+
+        Where an instance may have several labels, or none, this is a 0/1 matrix instead.
+        """
+        bags = self._conformed(X)
+        probabilities = self._instance_probabilities(bags, y)
+        if not self.gives_instances_one_label:
+            return bags.split((probabilities > 0.5).astype(int))
+        novel = (self._novel_name,) if self._model.novel_columns else ()
+        return bags.split(names_array(novel + self._coding.classes)[probabilities.argmax(1)])
+
+    def log_likelihood(self, X: Any, y: Any = None) -> np.ndarray:
+        """log p(labels | instances) of each bag. The lowest are the labels to check first."""
+        bags = self._conformed(X)
+        model = self._model.with_novel_weight(1.0)
+        return prediction.log_likelihoods(
+            model, self._logits(bags.instances), self._labelled(bags, y)
+        )
+
+
+class SavedClassifier(Predictor):
+    """A classifier's model file, opened only to predict."""
+
+    SCORERS: ClassVar[dict[str, Any]] = {"MIMLClassifier": Layers, "MILBoostClassifier": Forest}
+
+    def __init__(self, record: dict[str, Any]) -> None:
+        self.novel_label = record["settings"]["novel_label"]
+        self._adopt(*restore_parts(record))
+        self._scorer = self.SCORERS[record["estimator"]].from_state(record["scorer"])
+        self.history_ = record["scorer"]["history"]
+        self.feature_names = tuple(self._columns.names or ())
+        self.has_novel_class = bool(self._model.novel_columns)
+
+    def _logits(self, instances: np.ndarray) -> np.ndarray:
+        return self._scorer.logits(instances)

@@ -1,0 +1,23 @@
+"""Arrays that are sharded over a mesh's explicit axes, as `jax.make_mesh` gives by default."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax import Array
+from jax.sharding import NamedSharding, PartitionSpec
+
+
+def call(function: Callable[..., Array], kept: int, *arrays: Any) -> Array:
+    """`function(*arrays)`, with the sharding of each step inside left to the compiler.
+
+    Under explicit axes, every gather and reshape would have to state its own. The first `kept`
+    axes of the result are sharded as those of the first array are.
+    """
+    shardings = [jax.typeof(array).sharding for array in jax.tree.leaves(arrays)]
+    mesh = next((own.mesh for own in shardings if own.mesh.explicit_axes), None)
+    if mesh is None:
+        return function(*arrays)
+    result = NamedSharding(mesh, PartitionSpec(*shardings[0].spec[:kept]))
+    automatic = jax.sharding.auto_axes(function, axes=mesh.explicit_axes, out_sharding=result)
+    return automatic(*arrays)

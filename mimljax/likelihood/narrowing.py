@@ -1,0 +1,42 @@
+"""The label-set likelihood from flat logits, padding only the columns that a bag's labels name.
+
+The other classes enter through one softmax of the flat array, which is all that supervised
+training does with them.
+"""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from mimljax.bags import Block
+from mimljax.likelihood import logmath, rules
+from mimljax.likelihood.inputs import as_float
+from mimljax.likelihood.slots import Narrowed, slot_columns
+
+# The softmax rounds once for each instance, which a long bag would add up.
+_LONGEST_BAG = 256
+
+
+def suits(logits: Array, block: Block) -> bool:
+    return bool(block.rows.shape[1] <= _LONGEST_BAG and logits.size < 2**31)
+
+
+def log_probabilities(logits: Array) -> Array:
+    return logmath.log_softmax(as_float(logits, "logits", ("rows", "columns")), 1)
+
+
+@functools.partial(jax.jit, static_argnums=3)
+def log_likelihood(
+    log_p: Array, block: Block, novel_weight: ArrayLike, method: rules.Method
+) -> Array:
+    (bags, classes), width = block.labels.shape, log_p.shape[1]
+    columns = slot_columns(block.labels.T, width > classes, method.max_labels)[0][:, None]
+    # One index is much quicker to gather by, and to scatter by, than two.
+    index = block.rows.T[None].astype(jnp.int32) * width + jnp.maximum(columns, 0)
+    own = jnp.where(columns < 0, -jnp.inf, log_p.ravel().at[index].get(**logmath.IN_BOUNDS))
+    log_weight = jnp.full(bags, jnp.log(jnp.asarray(novel_weight, log_p.dtype)))
+    count = block.labels.sum(1, dtype=jnp.int32)
+    return rules.value(Narrowed(own, count, block.mask.T, log_weight), method)

@@ -1,0 +1,248 @@
+"""`fit`: checks its arguments, and sets up the host loop."""
+
+import dataclasses
+import numbers
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+import optax
+from jax import Array
+from jax.sharding import Mesh
+
+from mimljax import prediction
+from mimljax.bags import Bags
+from mimljax.bags.checks import some_of
+from mimljax.bags.screening import usable_weights
+from mimljax.likelihood.models import as_bag_model
+from mimljax.storage import StrPath
+from mimljax.training import loop
+from mimljax.training.checkpoints import Checkpoints
+from mimljax.training.data import Feed, FullBatch, Minibatches
+from mimljax.training.network import Apply, Network, Params, partition
+from mimljax.training.objective import Objective
+from mimljax.training.sharding import ShardedBags
+from mimljax.training.solvers import SOLVERS, base
+from mimljax.training.solvers.first_order import FirstOrder
+
+
+class _Fields(NamedTuple):
+    params: Params
+    history: np.ndarray
+    converged: bool
+
+
+@jax.tree_util.register_pytree_node_class
+class FitResult(_Fields):
+    """What `fit` returns. It unpacks as `params, history, converged`.
+
+    Attributes:
+        params: The trained parameters; with `validation`, those of its lowest loss.
+        history: The loss at each step: the mean negative log-likelihood of a bag, plus the penalty.
+        converged: Whether the tolerance was met. Running out of patience does not count.
+        state: The network's state that goes with `params`, or None.
+        validation_history: After each step, the mean negative log-likelihood of a validation bag;
+            or None.
+    """
+
+    state: Any = None
+    validation_history: np.ndarray | None = None
+
+    def _with(self, state: Any, validation_history: np.ndarray | None) -> Self:
+        self.state, self.validation_history = state, validation_history
+        return self
+
+    def _replace(self, **changes: Any) -> Self:
+        extras = [
+            changes.pop(name, getattr(self, name)) for name in ("state", "validation_history")
+        ]
+        return super()._replace(**changes)._with(*extras)
+
+    def tree_flatten(self) -> tuple[tuple[Any, ...], None]:
+        return (*self, self.state, self.validation_history), None
+
+    @classmethod
+    def tree_unflatten(cls, _: None, children: tuple[Any, ...]) -> Self:
+        return cls(*children[:3])._with(*children[3:])
+
+
+def _choose_solver(
+    name: str, optimizer: optax.GradientTransformation | None, batch_size: int | None, state: Any
+) -> base.Solver:
+    if name not in SOLVERS:
+        raise ValueError(f"solver must be one of {list(SOLVERS)}, not {name!r}.")
+    if optimizer is None:
+        if batch_size is not None:
+            raise ValueError("Minibatches need an optimizer, such as optimizer=optax.adam(1e-2).")
+        if state is not None:
+            raise ValueError(
+                "A network with state needs an optimizer, such as optimizer=optax.adam(1e-2): "
+                "a line search cannot follow a loss that changes with every key."
+            )
+        return SOLVERS[name]
+    if name == "em":
+        raise ValueError('solver="em" takes its own steps. Leave out the optimizer.')
+    if batch_size is not None and batch_size < 1:
+        raise ValueError(f"batch_size must be at least 1, not {batch_size}.")
+    return FirstOrder(optimizer)
+
+
+def _check_bags(name: str, bags: Any) -> None:
+    if not isinstance(bags, Bags):
+        raise TypeError(
+            f"{name} is a {type(bags).__name__}. Use Bags.from_list(instances, labels)."
+        )
+    if bags.labels is None:
+        raise ValueError(f"{name}: these bags have no labels. Give a label set for each bag.")
+    bags.check_finite()
+
+
+def _like_training(validation: Bags, bags: Bags) -> Bags:
+    """The validation bags, with their classes in the order of the training bags'."""
+    _check_bags("validation", validation)
+    shapes = [own.instances.shape[1:] for own in (validation, bags)]
+    names = [own.feature_names for own in (validation, bags)]
+    if shapes[0] != shapes[1] or (None not in names and names[0] != names[1]):
+        raise ValueError(
+            f"The validation bags have the features {names[0] or shapes[0]}, and the training "
+            f"bags {names[1] or shapes[1]}. Give both the same, in the same order."
+        )
+    if validation.class_names == bags.class_names:
+        return validation
+    if unknown := [name for name in validation.class_names if name not in bags.class_names]:
+        raise ValueError(
+            f"The validation bags have the classes {some_of(unknown)}, which the training bags "
+            "lack. Give both the same class_names."
+        )
+    return validation.with_labels(validation.label_sets, bags.class_names)
+
+
+def fit(
+    apply: Apply,
+    params: Params,
+    bags: Bags,
+    *,
+    state: Any = None,
+    validation: Bags | None = None,
+    patience: int | None = None,
+    optimizer: optax.GradientTransformation | None = None,
+    bag_model: Callable[..., Array] | None = None,
+    key: Array | None = None,
+    solver: str = "lbfgs",
+    batch_size: int | None = None,
+    penalty: float = 0.0,
+    weights: Any = None,
+    max_steps: int = 500,
+    tolerance: float = 1e-5,
+    approximate_above: int | None = None,
+    mesh: Mesh | None = None,
+    checkpoint: StrPath | None = None,
+    checkpoint_every: float = 60.0,
+    unusable: str = "warn",
+    progress: Callable[[int, float], None] | None = None,
+) -> FitResult:
+    """Train a scorer by maximising the likelihood of the bags' labels.
+
+    Args:
+        apply: `apply(params, x)` maps `[rows, features...]` to `[rows, outputs]` logits. With
+            `state`, it is `logits, state = apply(params, state, x, *, key, mask, training)`,
+            called once a step on all of that step's rows: `key` is fresh each time, `mask` marks
+            the real rows, and `training` is false for validation.
+        params: Where to start. Leaves that are not floating point are left as they are.
+        bags: Labelled bags.
+        state: What the network carries from step to step and is never trained, such as batch
+            statistics; `{}` for a network that only needs a key. It needs an `optimizer`.
+        validation: Labelled bags to score after each step. The result is the best step's.
+        patience: Stop after this many steps without a lower validation loss.
+        optimizer: Any optax transformation, in place of `solver`.
+        bag_model: `(logits, labels, mask)` to each bag's log-likelihood; by default
+            `log_likelihood`. If it takes `max_labels`, it is given each batch's bound.
+        key: Shuffles the minibatches, and seeds the network's keys; by
+            default `jax.random.key(0)`.
+        solver: `"lbfgs"`, or `"em"` for the generalised EM of Pham et al.
+        batch_size: Bags in a minibatch. By default every step sees them all. Minibatches
+            are read as they are needed, so the bags may be memory-mapped.
+        penalty: Adds `penalty / 2` times the squares of all parameters but vectors and scalars.
+        weights: A weight for each bag. A weight of 0 holds a bag out without compiling again.
+        max_steps: The most steps; with minibatches, the most passes over the bags.
+        tolerance: Converged means that five steps in a row each changed the loss by less than
+            `tolerance * max(1, |loss|)`. With an `optimizer`, whose updates may be small for
+            other reasons, the gradient's squared norm must be below that too.
+        approximate_above: Use belief propagation for just the bags with more labels than this.
+            A warning says how many those are.
+        mesh: Share the bags among these devices. With several processes, each passes its own
+            bags and otherwise the same arguments, and all get the same result.
+        checkpoint: A file to keep the run's state in. The same call resumes from it.
+        checkpoint_every: The seconds between checkpoints.
+        unusable: For empty and impossible bags, `"warn"` leaves them out and `"error"` raises.
+        progress: Called now and then with the steps so far and the loss.
+
+    Returns:
+        A `FitResult`.
+    """
+    _check_bags("bags", bags)
+    if not penalty >= 0:
+        raise ValueError(f"penalty must be at least 0, not {penalty}.")
+    if max_steps < 1:
+        raise ValueError(f"max_steps must be at least 1, not {max_steps}.")
+    if patience is not None and validation is None:
+        raise ValueError("patience needs bags to watch. Pass them as validation.")
+    if patience is not None and not (isinstance(patience, numbers.Integral) and patience >= 1):
+        raise ValueError(f"patience must be a whole number of at least 1, not {patience!r}.")
+    chosen = _choose_solver(solver, optimizer, batch_size, state)
+    model, key = (
+        as_bag_model(bag_model, approximate_above),
+        jax.random.key(0) if key is None else key,
+    )
+    trained, frozen, skeleton = partition(params)
+    if not jax.tree.leaves(trained):
+        raise ValueError("params holds no floating-point array to train.")
+
+    limits, held_out = model.limits, None
+    sharded = ShardedBags(mesh, bags, limits, usable_weights(bags, limits, weights, unusable))
+    if validation is not None:
+        validation = _like_training(validation, bags)
+        usable = usable_weights(validation, limits, None, unusable, validating=True)
+        held_out = ShardedBags(mesh, validation, limits, usable)
+
+    def feed(own: ShardedBags) -> Feed:
+        if batch_size is None:
+            return FullBatch(own.packed(spare_rows=state is None))
+        return Minibatches(own, batch_size, key)
+
+    snapshot, saved = loop.Snapshot.at(base.start(chosen, trained, state)), None
+    if checkpoint is not None:
+        settings = model, float(penalty), key, repr((solver, batch_size, approximate_above))
+        saved = Checkpoints(checkpoint, checkpoint_every, snapshot, settings, sharded, held_out)
+        snapshot = saved.resume(tests_gradient=optimizer is not None)
+
+    def watch(snapshot: loop.Snapshot) -> None:
+        if saved is not None:
+            saved.write_if_due(snapshot)
+        if progress is not None and not snapshot.epoch.runs_done:
+            progress(len(snapshot.history), float(snapshot.history[-1]))
+
+    network = Network(apply, skeleton, frozen, key=None if state is None else key)
+    snapshot = loop.train(
+        chosen,
+        Objective(network, model, float(penalty), sharded.mesh),
+        feed(sharded),
+        snapshot._replace(state=sharded.replicate(snapshot.state)),
+        max_steps=max_steps,
+        tolerance=tolerance,
+        validation=None if held_out is None else loop.Validation(feed(held_out), patience),
+        watch=watch,
+    )
+    if saved is not None:
+        saved.write(snapshot)
+    end = snapshot.state
+    trained, state = jax.device_put(
+        jax.device_get(snapshot.best or (end.params, end.network_state))
+    )
+    final = dataclasses.replace(network, state=state, training=False)
+    prediction.warn_if_unconverged(
+        model, bags, lambda x: np.asarray(final(trained, x, np.ones(len(x), bool))[0])
+    )
+    result = FitResult(network.whole(trained), snapshot.history, bool(end.converged))
+    return result._with(state, None if validation is None else snapshot.validation_history)

@@ -1,0 +1,106 @@
+"""What solvers share: their state, the test of convergence, and the compiled loop."""
+
+import functools
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+
+from mimljax.bags import Packed
+from mimljax.training.network import Params
+
+STEPS_PER_CALL = 32
+STEPS_TO_CONVERGE = 5
+
+
+class State(NamedTuple):
+    """Folds that train together add a leading axis to every array."""
+
+    params: Params
+    loss: Array
+    solver_state: Any
+    steps: Array
+    settled_steps: Array
+    """How many steps in a row have met the tolerance."""
+    network_state: Any = None
+
+    @property
+    def converged(self) -> Array:
+        return self.settled_steps >= STEPS_TO_CONVERGE
+
+    @property
+    def failed(self) -> Array:
+        return (self.steps > 0) & ~(abs(self.loss) < float("inf"))
+
+
+class Info(NamedTuple):
+    loss: Array | float
+    searching: Array | bool = False
+    """A line search rejected the step, so an unchanged loss says nothing either way."""
+    gradient: Params = None
+    """From a solver whose steps may be small while the gradient is not, as in a warm-up."""
+
+
+class Solver(Protocol):
+    """Hashable, so that equal solvers share their compiled loop."""
+
+    def init(self, params: Params) -> Any: ...
+
+    def step(self, objective: Any, data: Any, state: State) -> tuple[State, Info]: ...
+
+
+def record(state: State, info: Info, tolerance: Array | float) -> State:
+    """Count a step that has been taken, and whether it met the tolerance."""
+    loss = jnp.asarray(info.loss).astype(state.loss.dtype)
+    allowed = jnp.asarray(tolerance, loss.dtype) * jnp.maximum(1, jnp.abs(loss))
+    slopes = (jnp.square(leaf.astype(loss.dtype)).sum() for leaf in jax.tree.leaves(info.gradient))
+    is_settled = (jnp.abs(loss - state.loss) < allowed) & (sum(slopes, 0.0) < allowed)
+    count = state.settled_steps
+    count = jnp.where(info.searching, count, jnp.where(is_settled, count + 1, 0))
+    return state._replace(loss=loss, steps=state.steps + 1, settled_steps=count)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def start(solver: Solver, params: Params, network_state: Any = None) -> State:
+    dtypes = [leaf.dtype for leaf in jax.tree.leaves(params)]
+    loss = jnp.full((), jnp.inf, jnp.float64 if jnp.float64 in dtypes else jnp.float32)
+    zero = jnp.zeros((), jnp.int32)
+    state = State(params, loss, solver.init(params), zero, zero, network_state)
+    # A weakly typed leaf would come back strong, and compile the loop a second time.
+    strong: State = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)
+    return strong
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def run(
+    solver: Solver, objective: Any, data: Packed, state: State, limit: int, tolerance: float
+) -> tuple[State, Array]:
+    """Step until convergence, step `limit` or `STEPS_PER_CALL`. Also returns each step's loss.
+
+    With weights of shape `[bags, folds]` in the blocks, the folds step together under `vmap`.
+    """
+
+    def is_running(state: State) -> Array:
+        return (state.steps < limit) & ~state.converged & ~state.failed
+
+    def step(weights: list[Array], state: State) -> State:
+        current = objective.at(state.network_state, state.steps)
+        return record(*solver.step(current, data.with_block_weights(weights), state), tolerance)
+
+    def step_if_running(weights: list[Array], state: State) -> State:
+        return optax.tree.where(is_running(state), step(weights, state), state)
+
+    def turn(carry: tuple[Array, State, Array]) -> tuple[Array, State, Array]:
+        done, state, losses = carry
+        advance = jax.vmap(step_if_running, (1, 0)) if state.loss.ndim else step
+        state = advance([block.weights for block in data.blocks], state)
+        return done + 1, state, lax.dynamic_update_index_in_dim(losses, state.loss, done, 0)
+
+    losses = jnp.zeros((STEPS_PER_CALL, *state.loss.shape), state.loss.dtype)
+    return lax.while_loop(
+        lambda carry: (carry[0] < STEPS_PER_CALL) & is_running(carry[1]).any(),
+        turn,
+        (jnp.zeros((), jnp.int32), state, losses),
+    )[1:]
