@@ -9,12 +9,15 @@ import optax
 
 import mimljax
 from mimljax.scorers import linear
+from tests.networks import flax_network
 from tests.planted import birds
 
 SOLVERS = {
     "lbfgs": {"max_steps": 8},
     "minibatches": {"optimizer": optax.sgd(0.1), "batch_size": 10, "max_steps": 2},
     "em": {"solver": "em", "max_steps": 3},
+    "state": {"optimizer": optax.sgd(0.1), "max_steps": 3},
+    "state in minibatches": {"optimizer": optax.sgd(0.1), "batch_size": 10, "max_steps": 2},
 }
 
 
@@ -22,8 +25,12 @@ def train(solver, part=slice(None), **options):
     bags, weights = birds(47), 1 + np.arange(47) % 3
     start = linear.init(jax.random.key(0), 3, 4)
     options |= SOLVERS[solver] | {"penalty": 0.1, "weights": weights[part]}
-    result = mimljax.fit(linear.apply, start, bags[part], **options)
-    return [*result.history, *result.params.weights.ravel().tolist()]
+    apply = linear.apply
+    if "state" in solver:
+        apply, start, state = flax_network(0.0)
+        options |= {"state": state, "validation": birds(47, seed=1)[part]}
+    result = mimljax.fit(apply, start, bags[part], **options)
+    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(result)]).tolist()
 
 
 def main(devices, port=None, process=None, checkpoints=None):
@@ -45,7 +52,7 @@ def main(devices, port=None, process=None, checkpoints=None):
         part = slice(0, 30) if process == "0" else slice(30, None)
         results = {
             solver: train(solver, part, mesh=mesh, checkpoint=f"{checkpoints}/{solver}")
-            for solver in ("lbfgs", "minibatches")
+            for solver in ("lbfgs", "minibatches", "state")
         }
     print(json.dumps(results))
 

@@ -5,9 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax.numpy as jnp
+import numpy as np
 import pytest
+from jaxtyping import TypeCheckError
 
 import mimljax
+from mimljax.likelihood.exact import subsets
 
 PACKAGE = Path(mimljax.__file__).parent
 LAYERS = [
@@ -37,7 +41,7 @@ def imported_by(path):
 
 @pytest.mark.parametrize("part", sorted({path.stem for path in PACKAGE.glob("[!_]*")} - {"py"}))
 def test_imports_point_down(part):
-    files = [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/*.py")]
+    files = [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]
     imports = [name for path in files for name in imported_by(path)]
     ours = {name[1] for name in imports if name[0] == "mimljax" and name[1:]} - {part}
     others = {name[0] for name in imports} - {"mimljax", "numpy", *sys.stdlib_module_names}
@@ -83,6 +87,11 @@ def packages_loaded_by(arguments, folder):
         check=True,
     )
     return set(re.findall(r"^import time:.*\| +(\w+)", done.stderr, re.M))
+
+
+def test_shape_annotations_are_checked_in_tests():
+    with pytest.raises(TypeCheckError):
+        subsets.take(jnp.zeros(4), np.arange(2))
 
 
 def test_every_public_name_exists_and_is_documented():

@@ -47,6 +47,12 @@ def test_four_devices_with_47_bags():
 
 
 @pytest.mark.slow
+def test_arrays_sharded_over_explicit_axes():
+    script = [sys.executable, "-m", "tests.on_explicit_axes"]
+    subprocess.run(script, cwd=Path(__file__).parents[1], check=True, timeout=400)
+
+
+@pytest.mark.slow
 def test_two_processes_with_30_and_17_bags(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

@@ -110,3 +110,26 @@ def test_sixteen_labels():
     logits = np.random.default_rng(0).normal(size=(18, 17)).astype(np.float32)
     _, posterior = reference.recursion(logits, np.ones(16, bool))
     np.testing.assert_allclose(mimljax.posterior(logits, np.ones(16, bool)), posterior, atol=1e-5)
+
+
+@pytest.mark.parametrize("offset", [1e5, -1e5, 3e6])
+def test_a_common_offset_costs_no_digits(offset):
+    rng = np.random.default_rng(0)
+    logits = (2 * rng.normal(size=(40, 7, 9)) + offset).astype(np.float32)
+    labels = rng.permuted(np.arange(8) < rng.integers(0, 8, (40, 1)), axis=1)
+    assert_matches_reference(logits, labels, np.float32(0.7))
+    chances = np.exp([reference.log_weights(bag) for bag in logits])[..., 1:]
+    np.testing.assert_allclose(mimljax.label_probabilities(logits), 1 - (1 - chances).prod(1), 1e-5)
+
+
+@pytest.mark.parametrize("scale", [1e3, 1e5, 1e12, 1e30])
+def test_logits_of_any_size_have_a_finite_likelihood(scale):
+    rng = np.random.default_rng(0)
+    logits = (scale * rng.normal(size=(40, 7, 9))).astype(np.float32)
+    labels = rng.permuted(np.arange(8) < rng.integers(1, 8, (40, 1)), axis=1)
+    values, posteriors = infer(logits, labels)
+    with np.errstate(over="ignore"):  # In its posterior, which is not used.
+        expected = [reference.recursion(*bag)[0] for bag in zip(logits, labels, strict=True)]
+    np.testing.assert_allclose(values, expected, rtol=2e-5, atol=2e-5)
+    np.testing.assert_allclose(posteriors.sum(-1), 1, atol=1e-5)
+    assert (np.where(labels, posteriors[..., 1:].sum(1), 1) > 1 - 1e-3).all()

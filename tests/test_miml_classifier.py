@@ -3,10 +3,12 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_matrix
 from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score
 
 import mimljax
 from mimljax import Bags, BagWarning, MIMLClassifier, metrics
@@ -104,6 +106,35 @@ def test_scikit_learn_tools_work_on_ragged_bags(model):
     assert search.best_params_ == {"penalty": 0.01}
     with pytest.raises(NotFittedError):
         quick().predict(X)
+
+
+@pytest.mark.parametrize("classes", [1, 2, 3])
+def test_roc_auc_scores_a_label_matrix_of_any_width(classes):
+    y, folds = TRAIN.labels[:, :classes].astype(int), list(KFold(2).split(X))
+    rough = quick(penalty=30.0)  # A perfect score would hide swapped columns.
+    expected = [
+        roc_auc_score(y[test], clone(rough).fit(TRAIN[train], y[train]).predict_proba(TRAIN[test]))
+        for train, test in folds
+    ]
+    scores = cross_val_score(rough, X, y, cv=folds, scoring="roc_auc", error_score="raise")
+    np.testing.assert_allclose(scores, expected)
+    assert 0.6 < np.mean(scores) < 1
+
+
+def test_a_sparse_label_matrix_is_read_as_the_dense_one(model):
+    y = csr_matrix(TRAIN.labels.astype(int))
+    np.testing.assert_array_equal(quick().fit(X, y).predict_proba(X), model.predict_proba(X))
+    assert cross_val_score(quick(), X, y, cv=3, error_score="raise").min() > 0.95
+
+
+def test_cross_val_predict_renumbers_labels_and_the_error_says_what_to_do():
+    bags, ill = needles()
+    y, noisy_or = np.where(ill, "ill", "well"), quick(bag_model="noisy_or")
+    with pytest.raises(ValueError, match=r"cross_val_predict renumbers.*booleans"):
+        named = clone(noisy_or).set_params(positive_label="ill")
+        cross_val_predict(named, bags, y, cv=3, method="predict_proba")
+    chances = cross_val_predict(noisy_or, bags, y == "ill", cv=3, method="predict_proba")
+    assert roc_auc_score(ill, chances[:, 1]) > 0.95
 
 
 def test_ten_folds_compile_no_more_than_one(compilations):

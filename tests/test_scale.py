@@ -119,6 +119,14 @@ def test_only_the_bags_over_the_stated_size_are_approximated():
     assert every.converged and np.mean((found == bags[~weights].truth)[seen]) > 0.7
 
 
+def test_a_bag_that_was_sliced_out_leaves_no_trace():
+    bags, start = crowded_bags(), linear.init(jax.random.key(0), 25, 26)
+    bags.packed(approximate_above=3)
+    history = fit(linear.apply, start, bags[:20], max_steps=1).history
+    assert history[0] == pytest.approx(reference_loss(start, bags[:20]), rel=1e-6)
+    assert {batch.max_labels for batch in bags[:20].batches(8)} == {3}
+
+
 @pytest.mark.parametrize("threshold", [0, 2, 5, 9])
 def test_exact_and_approximated_bags_never_share_a_batch(threshold):
     rng = np.random.default_rng(threshold)

@@ -207,6 +207,11 @@ def test_a_loss_that_is_not_finite_is_an_error():
     [
         ({"batch_size": 4}, "need an optimizer"),
         ({"solver": "newton"}, "solver must be"),
+        ({"bag_model": functools.partial(mimljax.log_likelihood, novl=False)}, "'novl'"),
+        ({"bag_model": functools.partial(mimljax.per_class_log_likelihood, pool="x")}, "'pool'"),
+        ({"bag_model": functools.partial(mimljax.log_likelihood, novel_weight=-1)}, "positive"),
+        ({"bag_model": functools.partial(mimljax.log_likelihood, novel=False)}, "need 3 columns"),
+        ({"bag_model": "noisy_or"}, "Give a function"),
         ({"weights": [1, 2]}, "2 weights for 48 bags"),
         ({"weights": -np.ones(48)}, "at least 0"),
         (
@@ -222,6 +227,13 @@ def test_a_loss_that_is_not_finite_is_an_error():
 def test_bad_options(options, message):
     with pytest.raises(ValueError, match=message):
         fit(linear.apply, START, BAGS, **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"solver": "em"}, {"optimizer": ADAM, "batch_size": 8}])
+@pytest.mark.parametrize("rows", [np.s_[1:], np.s_[:1], np.s_[None]])
+def test_a_scorer_must_give_one_row_for_each_instance(options, rows):
+    with pytest.raises(ValueError, match="one row of logits for each row"):
+        fit(lambda params, x: linear.apply(params, x)[rows], START, BAGS, **options)
 
 
 def test_nystrom_features_reproduce_the_kernel_despite_repeated_landmarks(float64):

@@ -17,7 +17,7 @@ def numbers(k: int) -> Array | np.ndarray:
     return arange(2**k, dtype=np.int32)
 
 
-def take(table: Table, subsets: Array | np.ndarray) -> Table:
+def take(table: Table, subsets: Array | np.ndarray) -> Float[Array, "taken bags"]:
     """`table[subsets]`, without the index arithmetic that would slow tracing and compiling."""
     return lax.gather(
         table, subsets[:, None], _WHOLE_ROWS, (1, table.shape[1]), mode="promise_in_bounds"
