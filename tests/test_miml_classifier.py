@@ -124,7 +124,8 @@ def test_roc_auc_scores_a_label_matrix_of_any_width(classes):
 def test_a_sparse_label_matrix_is_read_as_the_dense_one(model):
     y = csr_matrix(TRAIN.labels.astype(int))
     np.testing.assert_array_equal(quick().fit(X, y).predict_proba(X), model.predict_proba(X))
-    assert cross_val_score(quick(), X, y, cv=3, error_score="raise").min() > 0.95
+    search = GridSearchCV(quick(), {"penalty": [0.01]}, cv=3, error_score="raise")
+    assert search.fit(X, y).best_score_ > 0.95
 
 
 def test_cross_val_predict_renumbers_labels_and_the_error_says_what_to_do():

@@ -86,6 +86,16 @@ def test_jit_takes_an_equinox_model_as_it_is(compilations):
     assert last.loss < first.loss / 5 and state.params.activation is model.activation
 
 
+def test_an_equinox_state_that_is_set_outside_vmap():
+    index = eqx.nn.StateIndex(jnp.int32(0))
+
+    def apply(params, state, x, **_):
+        return linear.apply(params, x), state.set(index, state.get(index) + 1)
+
+    result = fit(apply, START, BAGS, state=eqx.nn.State(index), optimizer=ADAM, max_steps=3)
+    assert result.state.get(index) == 3
+
+
 def counting(params, state, x, *, key, mask, training):
     """Notes a draw from each key, and counts its calls and its real rows."""
     noted = state["draws"].at[state["calls"]].set(jax.random.uniform(key))
@@ -108,13 +118,7 @@ def test_each_step_makes_one_call_with_a_fresh_key(batch_size, calls):
 
 def with_noisy_labels(bags):
     flipped = np.random.default_rng(0).random(bags.labels.shape) < 0.4
-    return Bags.from_arrays(
-        bags.instances,
-        bags.sizes,
-        bags.labels & ~flipped,
-        class_names=bags.class_names,
-        feature_names=bags.feature_names,
-    )
+    return bags.with_labels(bags.labels & ~flipped, bags.class_names)
 
 
 @pytest.mark.parametrize("batch_size", [None, 10])

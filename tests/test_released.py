@@ -27,7 +27,9 @@ def test_a_checkpoint_of_version_1_resumes(name, tmp_path):
     assert 0 < len(done) < len(result.history)
     np.testing.assert_array_equal(result.history[: len(done)], done)
     np.testing.assert_allclose(result.history, expected["history"], rtol=1e-5)
-    np.testing.assert_allclose(result.params["weights"], expected["weights"], atol=2e-3)
+    # L-BFGS gets to where the loss is flat to rounding: within sqrt(2 eps / penalty) of the best.
+    within = 5e-3 if name == "lbfgs" else 1e-4
+    np.testing.assert_allclose(result.params["weights"].ravel(), expected["weights"], atol=within)
 
 
 def test_every_released_name_and_argument_is_still_there():

@@ -10,7 +10,8 @@ from mimljax.bags import NOVEL, Bags
 from mimljax.cli import terminal
 from mimljax.cli.commands import show_scores
 from mimljax.cli.outputs import Writer, check_outputs, check_table_names, write_all
-from mimljax.estimators.evaluation import annotate, scores
+from mimljax.estimators.annotation import annotate
+from mimljax.estimators.evaluation import scores
 from mimljax.estimators.miml import MIMLClassifier
 from mimljax.io.results import everyday_table, write_table
 
@@ -38,11 +39,12 @@ def run(output: Path, table: Path | None, seed: int) -> None:
     )
     with terminal.notices(), terminal.progress_bar("Compiling") as progress:
         model = MIMLClassifier("rbf", random_state=seed).fit(train, progress=progress)
+        predictions, shown = annotate(model, test, likelihoods=False), test[_varied_bags(test)]
+        inferred = model.predict_instances(shown)
     print(f"On {len(test)} bags of images that training never saw:")
-    show_scores(scores(annotate(model, test, likelihoods=False)))
+    show_scores(scores(predictions))
 
-    shown = test[_varied_bags(test)]
-    figure = plots.image_bags(shown, model.predict_instances(shown), (8, 8))
+    figure = plots.image_bags(shown, inferred, (8, 8))
     figure.suptitle("Held-out bags: true label sets, and each image's inferred label", size=11)
     writers: dict[Path, Writer] = {
         output: lambda file: figure.savefig(file, format=output.suffix[1:].lower(), dpi=110)

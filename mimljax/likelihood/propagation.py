@@ -29,6 +29,7 @@ _HUGE = 1e9
 _LEAST_COVERAGE = 0.9
 
 Messages = Float[Array, "k n bags"]
+_Sweeping = tuple[Array, Messages, Array, Array]
 
 
 class _Graph(NamedTuple):
@@ -81,7 +82,7 @@ def cover(log_q: BySlot, count: Int[Array, " bags"]) -> tuple[Cover, Bool[Array,
     """The approximate answer for every bag, and which of them converged."""
     graph, tolerance = _graph(log_q, count), _STILL * jnp.finfo(jnp.float32).eps
 
-    def sweep(state: tuple[int, Messages, Array, Array]) -> tuple[int, Messages, Array, Array]:
+    def sweep(state: _Sweeping) -> _Sweeping:
         done, log_messages, beliefs, moving = state
         # A bag that has settled stays put, so that its batch has no effect on it.
         log_messages = jnp.where(moving[None, None], graph.sweep(log_messages), log_messages)
@@ -90,7 +91,7 @@ def cover(log_q: BySlot, count: Int[Array, " bags"]) -> tuple[Cover, Bool[Array,
         unsettled = (jnp.abs(new - beliefs).max((0, 1)) > tolerance) | (shortfall > 1e-3)
         return done + 1, log_messages, new, moving & unsettled
 
-    start = 0, jnp.zeros_like(log_q[1:]), jnp.exp(log_q), jnp.ones_like(count, bool)
+    start = jnp.int32(0), jnp.zeros_like(log_q[1:]), jnp.exp(log_q), jnp.ones_like(count, bool)
     _, log_messages, beliefs, moving = lax.while_loop(
         lambda state: (state[0] < MOST_SWEEPS) & state[3].any(), sweep, start
     )

@@ -142,7 +142,9 @@ class Problem(NamedTuple):
         return _slots(q, log_s, labels.sum(0, dtype=jnp.int32), mask, max_labels)
 
     def inference(self, value: ByBag, by_slot: BySlot) -> Inference:
-        posterior = _lookup(by_slot, slot_columns(self.labels, self.novel, len(by_slot) - 1)[1], 0)
+        posterior = _lookup(
+            by_slot, slot_columns(self.labels, self.novel, len(by_slot) - 1)[1], 0.0
+        )
         odds, total, _ = self._softmax()
         gradient = posterior - odds / total[None]  # Theorem 1: the posterior minus the prior.
         return Inference(value, *(_blank(part, self.mask, value) for part in (posterior, gradient)))

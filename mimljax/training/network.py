@@ -85,14 +85,16 @@ class Network:
             logits, state = self.apply(self.whole(params), x), None
         else:
             options = {"key": self.key, "mask": mask, "training": self.training}
-            result = self.apply(self.whole(params), self.state, x, **options)
+            given = jax.tree.map(lambda leaf: leaf, self.state)  # Equinox uses its state up.
+            result = self.apply(self.whole(params), given, x, **options)
             if not isinstance(result, tuple) or len(result) != 2:
                 raise ValueError("With state, apply must return a pair: (logits, state).")
             logits, state = result
-            if self.training and _describe(state) != _describe(self.state):
+            before, after = _describe(self.state), _describe(state)
+            if self.training and jax.tree.flatten(before) != jax.tree.flatten(after):
                 raise ValueError(
-                    f"apply was given the state {_describe(self.state)} and returned "
-                    f"{_describe(state)}. Return the same structure, shapes and types."
+                    f"apply was given the state {before} and returned {after}. Return the same "
+                    "structure, shapes and types."
                 )
         if not _is_array(logits):
             raise ValueError(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import ArrayLike
 from jaxtyping import Float, Int, UInt8
 
 from mimljax.scorers.trees import N_BINS
@@ -21,7 +22,10 @@ class Grown(NamedTuple):
 
 
 def grow(
-    bins: UInt8[Array, "features rows"], weights: Float[Array, " rows"], depth: int, damping: float
+    bins: UInt8[Array, "features rows"],
+    weights: Float[Array, " rows"],
+    depth: int,
+    damping: ArrayLike,
 ) -> Grown:
     """Fit sign(w) by least squares, with each instance counting |w|, one level at a time.
 

@@ -82,13 +82,13 @@ def _joint(before: Table, after: Table, row: Row) -> Float[Array, "slots bags"]:
     return row[1 : k + 2] * staying + jnp.pad(first, ((1, 0), (0, 0)))
 
 
-def _certain(subset: Int[Array, " bags"], log_q: BySlot) -> Message:
+def _certain(subset: Int[Array, " pieces"], log_q: BySlot) -> Message:
     numbers = subsets.numbers(len(log_q) - 1)
     table = (numbers[:, None] == subset[None]).astype(log_q.dtype)
     return _message(table, log_q)
 
 
-def _message(table: Table, log_q: BySlot) -> Message:
+def _message(table: Float[Array, "subsets pieces"], log_q: BySlot) -> Message:
     return table, jnp.zeros_like(table) if log_q.shape[1] > _LONGEST_UNCOMPENSATED else None
 
 

@@ -36,7 +36,7 @@ class Scaled(NamedTuple):
     """Whether any assignment takes every label."""
 
 
-def _candidates(scores: ByLabel) -> ByLabel:
+def _candidates(scores: ByLabel) -> Float[Array, "k candidates bags"]:
     """Each label's best k instances. The best assignment needs no others."""
     k, _, bags = scores.shape
     chosen = lax.top_k(scores.swapaxes(1, 2), k)[1].swapaxes(1, 2).reshape(k * k, bags)
