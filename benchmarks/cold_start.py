@@ -1,41 +1,83 @@
 """What a user waits for: whole commands, with an empty and then a filled compilation cache."""
 
+import argparse
+import compileall
 import os
+import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 from benchmarks.data import has_data, path
-from benchmarks.timing import machine
+from benchmarks.timing import machine, print_table
 from mimljax.storage import user_cache
 
 # An empty cache folder must not mean another download.
 HUB_CACHE = user_cache().parent / "huggingface"
+ROOT = Path(__file__).parents[1]
+FIXED = ["--penalty", "0.001", "--novel-weight", "0.9"]
 
 
-def seconds(arguments, folder):
+def seconds(arguments, folder, checkout=None):
     start = time.perf_counter()
     subprocess.run(
         [sys.executable, "-m", "mimljax", *arguments],
         env={"HF_HOME": str(HUB_CACHE)} | os.environ | {"XDG_CACHE_HOME": folder},
+        cwd=checkout,
         capture_output=True,
         check=True,
     )
     return time.perf_counter() - start
 
 
-def main():
-    commands = {"`mimljax demo`": lambda folder: ["demo", "-o", f"{folder}/demo.png"]}
+def commands(folder):
+    """In order: `predict` reads the model that the `fit` before it wrote."""
     if has_data():
-        song = str(path("miml/hja_birdsong"))
-        commands["`mimljax fit` on bird song"] = lambda folder: ["fit", song, "-o", f"{folder}/m"]
-    print(f"{machine()}\n\n| Command | Cold, s | Warm, s |\n| --- | --- | --- |")
-    for name, arguments in commands.items():
-        with tempfile.TemporaryDirectory() as folder:
-            cold, warm = (seconds(arguments(folder), folder) for _ in range(2))
-        print(f"| {name} | {cold:.1f} | {warm:.1f} |", flush=True)
+        song, model = path("miml/hja_birdsong").resolve(), folder / "model"
+        fit = ["fit", song, "-o", model]
+        yield "`inspect`", ["inspect", song]
+        yield "`fit`, linear, fixed settings", [*fit, "--model", "linear", *FIXED]
+        yield "`fit`, kernel, all but the scaling fixed", [*fit, "--width", "1", *FIXED]
+        yield "`fit`", fit
+        table = folder / "table.csv"
+        yield "`predict --use-labels`", ["predict", model, song, "--use-labels", "-o", table]
+    yield "`demo`", ["demo", "-o", folder / "demo.png"]
+
+
+def unpack(revision, folder):
+    archive = folder.with_suffix(".zip")
+    subprocess.run(["git", "archive", "-o", archive, revision, "mimljax"], cwd=ROOT, check=True)
+    shutil.unpack_archive(archive, folder)
+    return folder
+
+
+def rows(scratch, revision, repeats):
+    """The checkouts take turns, so that a slow spell of the machine hits both."""
+    checkouts = [ROOT, *([unpack(revision, scratch / "earlier")] if revision else [])]
+    for checkout in checkouts:
+        compileall.compile_dir(checkout / "mimljax", quiet=1)
+    yield "Command", "Warm, s", "Cold, s", *([f"Cold at {revision}, s", "Ratio"] * bool(revision))
+    outputs = [Path(tempfile.mkdtemp(dir=scratch)) for _ in checkouts]
+    for cases in zip(*map(commands, outputs), strict=True):
+        times = [[] for _ in checkouts]
+        for _ in range(repeats):
+            caches = [tempfile.mkdtemp(dir=scratch) for _ in checkouts]
+            for own, case, cache, checkout in zip(times, cases, caches, checkouts, strict=True):
+                own.append(seconds(case[1], cache, checkout))
+        name, arguments = cases[0]
+        warm, cold = seconds(arguments, caches[0], ROOT), list(map(statistics.median, times))
+        ratio = [f"{cold[0] / cold[1]:.2f}"] if revision else []
+        yield name, *(f"{each:.1f}" for each in (warm, *cold)), *ratio
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--against", metavar="REVISION", help="a git revision to compare with")
+    parser.add_argument("--repeats", type=int, default=3, help="cold runs to take the median of")
+    options = parser.parse_args()
+    print(machine())
+    with tempfile.TemporaryDirectory() as scratch:
+        print_table(rows(Path(scratch), options.against, options.repeats))
