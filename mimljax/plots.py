@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, Rectangle
 from sklearn.metrics import auc, roc_curve
 
 from mimljax.bags import NOVEL, Bags
@@ -222,25 +222,22 @@ def roc(predictions: Predictions) -> Figure:
 def image_bags(bags: Bags, labels: Sequence[Iterable[Any]], image_shape: tuple[int, int]) -> Figure:
     """Bags whose instances are small grey images, each above its label. Novel ones are framed."""
     columns = int(bags.sizes.max())
-    figure = Figure(figsize=(1.7 + 0.62 * columns, 0.8 * len(bags) + 0.3), layout="constrained")
-    grid = figure.subplots(
-        len(bags), columns, squeeze=False, subplot_kw={"xticks": [], "yticks": []}
-    )
-    for row, images, names, given in zip(grid, bags, labels, bags.label_sets, strict=True):
-        row[0].set_ylabel(
-            "{" + ", ".join(sorted(map(_shown, given))) + "}",
-            rotation=0,
-            ha="right",
-            va="center",
-            size=11,
-        )
-        for axes in row[len(images) :]:
-            axes.set_visible(False)
-        for axes, image, name in zip(row, images, names, strict=False):
-            is_novel = name == NOVEL
-            axes.imshow(image.reshape(image_shape), cmap="gray_r")
-            axes.set_xlabel(_shown(name), labelpad=1, color=NOVEL_COLOUR if is_novel else "black")
-            axes.spines[:].set(
-                color=NOVEL_COLOUR if is_novel else "#cccccc", linewidth=2.2 if is_novel else 0.8
-            )
+    figure = Figure(figsize=(1.2 + 0.62 * columns, 0.8 * len(bags) + 0.3), layout="constrained")
+    axes = figure.subplots()  # One for each image would take seconds to lay out.
+    side = 0.8 / max(image_shape)
+    height, width, pitch = side * image_shape[0], side * image_shape[1], 1.3
+    for row, (images, names) in enumerate(zip(bags, labels, strict=True)):
+        for left, (image, name) in enumerate(zip(images, names, strict=False)):
+            top, is_novel = row * pitch, name == NOVEL
+            extent = left, left + width, top + height, top
+            axes.imshow(image.reshape(image_shape), cmap="gray_r", extent=extent)
+            frame = {"ec": NOVEL_COLOUR, "lw": 2.2} if is_novel else {"ec": "#cccccc", "lw": 0.8}
+            axes.add_patch(Rectangle((left, top), width, height, fill=False, **frame))
+            colour = NOVEL_COLOUR if is_novel else "black"
+            below = left + width / 2, top + height + 0.08
+            axes.text(*below, _shown(name), color=colour, ha="center", va="top", in_layout=False)
+    sets = ["{" + ", ".join(sorted(map(_shown, given))) + "}" for given in bags.label_sets]
+    axes.set_yticks(np.arange(len(bags)) * pitch + height / 2, sets, size=11)
+    axes.set(xlim=(-0.1, columns), ylim=(len(bags) * pitch - 0.1, -0.1), xticks=[], frame_on=False)
+    axes.tick_params(length=0)
     return figure

@@ -17,6 +17,7 @@ from mimljax.bags.batching import Source, pad_rows
 from mimljax.bags.checks import some_of
 from mimljax.bags.layout import Demand, next_power_of_two
 from mimljax.bags.screening import BagWarning
+from mimljax.compiling import host_jit
 from mimljax.likelihood.models import BagModel, PredictiveModel
 from mimljax.scorers import trees
 
@@ -38,7 +39,7 @@ def in_chunks(function: Callable[[np.ndarray], Array], rows: np.ndarray) -> np.n
     )
 
 
-_apply_trees = jax.jit(trees.apply)
+_apply_trees = host_jit(trees.apply)
 
 
 def forest_logits(params: trees.Params, rows: np.ndarray) -> np.ndarray:
@@ -48,7 +49,7 @@ def forest_logits(params: trees.Params, rows: np.ndarray) -> np.ndarray:
     return in_chunks(lambda chunk: _apply_trees(params._replace(trees=padded), chunk), rows)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(host_jit, static_argnums=0)
 def _ask(question: _Question, model: BagModel, logits: Array, block: Block) -> Array:
     return question(model, logits, block)
 

@@ -26,6 +26,7 @@ LAYERS = [
 ]
 FOUNDATIONS = {
     "scorers": {"jax", "jaxtyping"},
+    "compiling": {"jax"},
     "bags": set(),
     "storage": set(),
 }

@@ -1,5 +1,6 @@
 """The commands and their flags. The work is imported on use, so that --help is quick."""
 
+import gc
 import signal
 import sys
 from pathlib import Path
@@ -250,9 +251,12 @@ def run(arguments: list[str] | None = None) -> None:
 
 def main() -> None:
     compilation_cache.enable()
+    # JAX and scikit-learn make a million lasting objects, and sweeping them often takes seconds.
+    gc.set_threshold(200_000)
     # As an exception, a polite kill lets unfinished files be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         run()
     finally:
         compilation_cache.trim()
+        gc.freeze()  # Spares them the sweeps at exit.

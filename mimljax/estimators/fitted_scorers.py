@@ -2,16 +2,16 @@
 
 from typing import Any, NamedTuple, Self
 
-import jax
 import numpy as np
 from jax import Array
 
 from mimljax import prediction
+from mimljax.compiling import host_jit
 from mimljax.estimators.features import Scaling
 from mimljax.scorers import linear, mlp, rbf, trees
 
 
-@jax.jit
+@host_jit
 def _logits(basis: rbf.Basis | None, layers: mlp.Params, rows: Array) -> Array:
     return mlp.apply(layers, rows if basis is None else rbf.features(basis, rows))
 

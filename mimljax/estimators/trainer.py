@@ -1,6 +1,7 @@
 """Trains `MIMLClassifier`'s scorers under any settings, all in one compiled shape."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -10,6 +11,7 @@ from jax import Array
 
 from mimljax import prediction
 from mimljax.bags import Bags, Packed
+from mimljax.compiling import host_jit
 from mimljax.estimators.features import Scaling
 from mimljax.estimators.fitted_scorers import Layers
 from mimljax.estimators.selection import Settings
@@ -25,21 +27,32 @@ from mimljax.training.solvers.base import State
 _CURVATURE = 0.25
 _WIDEST_ROTATED = 2048
 
-_apply = jax.jit(mlp.apply)
-_kernel_features = jax.jit(rbf.features)
+_apply = host_jit(mlp.apply)
+_basis_on = host_jit(rbf.basis_on)
+_kernel_features = host_jit(rbf.features)
 
 
 class _Preconditioned(NamedTuple):
-    """The same loss in units where its curvature is roughly 1: parameters = units x point."""
+    """One layer's loss in units where its curvature is roughly 1.
+
+    The point is one matrix, with the bias as its last row: L-BFGS compiles kernels for each array.
+    """
 
     objective: Objective
-    units: mlp.Params
+    units: np.ndarray
+
+    def point(self, layers: mlp.Params) -> np.ndarray:
+        return np.divide(np.vstack(layers[0]), self.units, dtype=np.float32)
+
+    def layers(self, point: Any) -> mlp.Params:
+        matrix = point * self.units
+        return (linear.Params(matrix[:-1], matrix[-1]),)
 
     def at(self, state: None, step: Array) -> Self:
         return self
 
-    def loss(self, point: mlp.Params, data: Packed) -> tuple[Array, Any]:
-        return self.objective.loss(jax.tree.map(jax.numpy.multiply, point, self.units), data)
+    def loss(self, point: Array, data: Packed) -> tuple[Array, Any]:
+        return self.objective.loss(self.layers(point), data)
 
 
 class _Inputs(NamedTuple):
@@ -87,7 +100,7 @@ class Trainer:
             # Repeats fill the basis up to a shape that other folds share, and change nothing.
             drawn = np.random.default_rng(self.seed).permutation(self._real)
             landmarks = rows[np.resize(drawn, min(self.n_landmarks, len(rows)))]
-            basis = jax.device_get(rbf.basis_on(landmarks, settings.width))
+            basis = jax.device_get(_basis_on(landmarks, settings.width))
             rows = np.array(_kernel_features(basis, rows))
         centre = rows[self._real].mean(0)
         rows -= centre
@@ -128,43 +141,31 @@ class Trainer:
         layer: Any = np.asarray(inputs.rows).T @ centred / spread[:, None], bias
         return (linear.Params(*layer),)
 
-    def _problem(self, settings: Settings) -> tuple[Any, mlp.Params | None]:
-        """The objective, and the units in which its point measures the layers."""
-        model = self.model.with_novel_weight(settings.novel_weight)
-        objective = Objective(Network(mlp.apply), model, settings.penalty)
-        if self.hidden or self.solver == "em":
-            return objective, None
-        curvature = _CURVATURE * self._inputs(settings).variances + max(settings.penalty, 1e-8)
-        unit = np.full(1, _CURVATURE**-0.5, np.float32)
-        units = (linear.Params(curvature[:, None].astype(np.float32) ** -0.5, unit),)  # type: ignore[arg-type]
-        return _Preconditioned(objective, units), units
-
     def _solve(
         self,
         settings: Settings,
         weightings: list[np.ndarray],
         starts: list[mlp.Params] | None = None,
     ) -> list[tuple[State, np.ndarray]]:
-        (objective, units), inputs = self._problem(settings), self._inputs(settings)
+        inputs, model = self._inputs(settings), self.model.with_novel_weight(settings.novel_weight)
+        objective = Objective(Network(mlp.apply), model, settings.penalty)
         starts = starts or [self._initial_layers(len(inputs.centre))] * len(weightings)
-
-        def convert(operation: np.ufunc, tree: Any) -> Any:
-            return tree if units is None else jax.tree.map(operation, tree, units)
-
-        ends = train_folds(
+        train = functools.partial(
+            train_folds,
             SOLVERS[self.solver],
-            objective,
-            self._packed._replace(instances=inputs.rows),
-            np.array(weightings),
-            [convert(np.divide, layers) for layers in starts],
+            packed=self._packed._replace(instances=inputs.rows),
+            weights=np.array(weightings),
             together=self.together and len(weightings) > 1,
             max_steps=self.max_steps,
             tolerance=self.tolerance,
         )
-        return [
-            (end._replace(params=convert(np.multiply, end.params)), history)
-            for end, history in ends
-        ]
+        if self.hidden or self.solver == "em":
+            return train(objective, starts=starts)
+        curvature = _CURVATURE * inputs.variances + max(settings.penalty, 1e-8)
+        units = np.append(curvature, _CURVATURE)[:, None].astype(np.float32) ** -0.5
+        scaled = _Preconditioned(objective, units)
+        ends = train(scaled, starts=list(map(scaled.point, starts)))
+        return [(end._replace(params=scaled.layers(end.params)), history) for end, history in ends]
 
     def held_out_probabilities(self, settings: Settings, near: Settings | None) -> np.ndarray:
         """Each bag's label probabilities, from the model that did not see it.

@@ -13,6 +13,7 @@ from jax import Array, lax
 from mimljax.bags import Batch, Packed
 from mimljax.bags.batching import even_batches
 from mimljax.bags.layout import Shape, plan, round_up
+from mimljax.compiling import host_jit
 from mimljax.training.network import Params
 from mimljax.training.objective import Objective
 from mimljax.training.sharding import ShardedBags
@@ -48,7 +49,7 @@ class Feed(Protocol):
     def loss(self, objective: Objective, params: Params) -> float: ...
 
 
-@jax.jit
+@host_jit
 def _loss(objective: Objective, params: Params, data: Packed) -> Array:
     return objective.loss(params, data)[0]
 
@@ -82,7 +83,7 @@ class _Run(NamedTuple):
     """In each, every device's bags."""
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(host_jit, static_argnums=0)
 def train_on_run(
     solver: Solver,
     objective: Objective,
@@ -110,14 +111,14 @@ def train_on_run(
     return result
 
 
-@jax.jit
+@host_jit
 def _end_epoch(
     state: State, loss: float, gradient: Params, share: float, tolerance: float
 ) -> State:
     return base.record(state, Info(loss, gradient=optax.tree.scale(share, gradient)), tolerance)
 
 
-@jax.jit
+@host_jit
 def _losses(objective: Objective, params: Params, batches: Batch) -> Array:
     return lax.map(lambda batch: objective.loss(params, batch)[0], batches)
 

@@ -9,6 +9,7 @@ import optax
 from jax import Array, lax
 
 from mimljax.bags import Packed
+from mimljax.compiling import host_jit
 from mimljax.training.network import Params
 
 STEPS_PER_CALL = 32
@@ -62,7 +63,7 @@ def record(state: State, info: Info, tolerance: Array | float) -> State:
     return state._replace(loss=loss, steps=state.steps + 1, settled_steps=count)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(host_jit, static_argnums=0)
 def start(solver: Solver, params: Params, network_state: Any = None) -> State:
     dtypes = [leaf.dtype for leaf in jax.tree.leaves(params)]
     loss = jnp.full((), jnp.inf, jnp.float64 if jnp.float64 in dtypes else jnp.float32)
@@ -73,7 +74,7 @@ def start(solver: Solver, params: Params, network_state: Any = None) -> State:
     return strong
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(host_jit, static_argnums=0)
 def run(
     solver: Solver, objective: Any, data: Packed, state: State, limit: int, tolerance: float
 ) -> tuple[State, Array]:
