@@ -1,19 +1,29 @@
 """`jax.jit` for the programs that the library runs from the host, where a user waits for XLA."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
 
-# For the CPU backend of JAX 0.10; later versions have no older code generator to choose. That one
-# compiles our many small kernels in 0.6 of the time, and reduces a short axis faster than YNNPACK.
-_OPTIONS = {
-    "xla_cpu_use_fusion_emitters": False,
-    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
-}
+
+def _compiler_options() -> dict[str, Any]:
+    """Those that shorten the compiling of many small kernels, and do not slow them."""
+    if jax.default_backend() != "cpu":
+        return {}
+    options: dict[str, Any] = {"xla_backend_optimization_level": 2}
+    if jax.__version_info__ < (0, 11):  # Later versions have dropped the older code generator.
+        options["xla_cpu_use_fusion_emitters"] = False
+        # YNNPACK is slow to reduce a short axis.
+        options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+    return options
 
 
-def host_jit(function: Callable[..., Any], **options: Any) -> Any:
+def host_jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """The result cannot be called under another `jit`: JAX takes options at the top level only."""
-    tuned = _OPTIONS if jax.__version_info__ < (0, 11) else None
-    return jax.jit(function, compiler_options=tuned, **options)
+
+    @functools.cache  # Asking for the backend starts it, which an import must not do.
+    def jitted() -> Any:
+        return jax.jit(function, compiler_options=_compiler_options(), **options)
+
+    return functools.wraps(function)(lambda *arguments: jitted()(*arguments))

@@ -73,7 +73,9 @@ def optax_step():
 
 def lbfgs_loop():
     state = base.start(LBFGS(), linear.init(jax.random.key(0), 3, 4))
-    run = functools.partial(base.run, LBFGS(), Objective(Network(linear.apply), LabelSet()))
+    run = functools.partial(
+        base.run.__wrapped__, LBFGS(), Objective(Network(linear.apply), LabelSet())
+    )
     return run, birds().packed(), state, 10, 1e-5
 
 

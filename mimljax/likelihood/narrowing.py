@@ -4,9 +4,6 @@ The other classes enter through one softmax of the flat array, which is all that
 training does with them.
 """
 
-import functools
-
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -28,7 +25,6 @@ def log_probabilities(logits: Array) -> Array:
     return logmath.log_softmax(as_float(logits, "logits", ("rows", "columns")), 1)
 
 
-@functools.partial(jax.jit, static_argnums=3)
 def log_likelihood(
     log_p: Array, block: Block, novel_weight: ArrayLike, method: rules.Method
 ) -> Array:

@@ -44,6 +44,8 @@ def _fold_vmap(solve: Callable[[AnyProblem], Inference]) -> Callable[[AnyProblem
     return folded
 
 
+# Compiled here, below the rules, so that a gradient does not also trace the value's own solver.
+@functools.partial(jax.jit, static_argnums=(1, 2))
 def _solve(problem: AnyProblem, method: Method, with_posterior: bool) -> Inference:
     def solve(problem: AnyProblem) -> Inference:
         slots = problem.slots(method.max_labels)
@@ -69,7 +71,7 @@ def _value_tangent(result: Any, problem: AnyProblem, tangent: AnyProblem) -> Arr
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def infer(problem: AnyProblem, method: Method) -> Inference:
-    return _solve(problem, method, with_posterior=True)
+    return _solve(problem, method, True)
 
 
 @infer.defjvp
@@ -93,7 +95,7 @@ def _infer_jvp(
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def value(problem: AnyProblem, method: Method) -> Array:
     """`infer(...).value`, which makes no backward pass unless it is differentiated."""
-    return _solve(problem, method, with_posterior=False).value
+    return _solve(problem, method, False).value
 
 
 @value.defjvp
