@@ -1,11 +1,13 @@
 """The work of `demo`."""
 
 import functools
+import importlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
-from mimljax import datasets, plots
+from mimljax import datasets
 from mimljax.bags import NOVEL, Bags
 from mimljax.cli import terminal
 from mimljax.cli.commands import show_scores
@@ -38,13 +40,15 @@ def run(output: Path, table: Path | None, seed: int) -> None:
         "digits 2 to 9 it holds, but not where; 0 and 1 are never labelled."
     )
     with terminal.notices(), terminal.progress_bar("Compiling") as progress:
-        model = MIMLClassifier("rbf", random_state=seed).fit(train, progress=progress)
+        with ThreadPoolExecutor(1) as background:  # matplotlib loads while XLA works.
+            plots = background.submit(importlib.import_module, "mimljax.plots")
+            model = MIMLClassifier("rbf", random_state=seed).fit(train, progress=progress)
         predictions, shown = annotate(model, test, likelihoods=False), test[_varied_bags(test)]
         inferred = model.predict_instances(shown)
     print(f"On {len(test)} bags of images that training never saw:")
     show_scores(scores(predictions))
 
-    figure = plots.image_bags(shown, inferred, (8, 8))
+    figure = plots.result().image_bags(shown, inferred, (8, 8))
     figure.suptitle("Held-out bags: true label sets, and each image's inferred label", size=11)
     writers: dict[Path, Writer] = {
         output: lambda file: figure.savefig(file, format=output.suffix[1:].lower(), dpi=110)

@@ -26,6 +26,8 @@ from mimljax.training.solvers.base import State
 # A rough second derivative of one bag's loss along a feature of variance 1.
 _CURVATURE = 0.25
 _WIDEST_ROTATED = 2048
+# Trials are only ranked, so they stop at this multiple of the tolerance, a quarter sooner.
+_TRIAL_TOLERANCE = 3
 
 _apply = host_jit(mlp.apply)
 _basis_on = host_jit(rbf.basis_on)
@@ -145,6 +147,7 @@ class Trainer:
         self,
         settings: Settings,
         weightings: list[np.ndarray],
+        tolerance: float,
         starts: list[mlp.Params] | None = None,
     ) -> list[tuple[State, np.ndarray]]:
         inputs, model = self._inputs(settings), self.model.with_novel_weight(settings.novel_weight)
@@ -157,7 +160,7 @@ class Trainer:
             weights=np.array(weightings),
             together=self.together and len(weightings) > 1,
             max_steps=self.max_steps,
-            tolerance=self.tolerance,
+            tolerance=tolerance,
         )
         if self.hidden or self.solver == "em":
             return train(objective, starts=starts)
@@ -177,7 +180,7 @@ class Trainer:
         if near is not None and not self.hidden and inputs.axes is not None:
             starts = [self._layers_that_give(own, settings) for own in self._fold_logits[near]]
         weightings = [np.where(fold, 0, self.weights) for fold in self.folds]
-        results = self._solve(settings, weightings, starts)
+        results = self._solve(settings, weightings, _TRIAL_TOLERANCE * self.tolerance, starts)
         trained = [np.asarray(_apply(end.params, inputs.rows)) for end, _ in results]
         self._fold_logits[settings], owner = trained, self.bags.bag_of_instance
         logits = np.zeros_like(trained[0][: len(owner)])
@@ -189,5 +192,5 @@ class Trainer:
         """The scorer from all the bags, its history, and whether it converged."""
         # Repeating the run in the folds' shape is cheaper than compiling another.
         copies = len(self.folds) if self.together and self.folds else 1
-        end, history = self._solve(settings, [self.weights] * copies)[0]
+        end, history = self._solve(settings, [self.weights] * copies, self.tolerance)[0]
         return self._inputs(settings).scorer(end.params), history, bool(end.converged)
