@@ -72,6 +72,12 @@ def _for_each_bag(answers: _Answers, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def bag_probabilities(model: PredictiveModel, logits: np.ndarray, bags: Bags) -> np.ndarray:
+    if model.limits.exclusive:  # A union of instance labels: 1 - prod(1 - p) needs no compiling.
+        chances = model.instance_probabilities(logits.astype(float))[:, model.novel_columns :]
+        log_miss = np.zeros((len(bags), chances.shape[1]))
+        with np.errstate(divide="ignore"):
+            np.add.at(log_miss, bags.bag_of_instance, np.log1p(-chances))
+        return 0 - np.expm1(log_miss)
     answers = _answers(type(model).bag_probabilities, model, logits, bags, labelled=False)
     return _for_each_bag(answers, (len(bags), logits.shape[1] - model.novel_columns))
 

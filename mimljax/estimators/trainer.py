@@ -32,6 +32,8 @@ _TRIAL_TOLERANCE = 3
 _apply = host_jit(mlp.apply)
 _basis_on = host_jit(rbf.basis_on)
 _kernel_features = host_jit(rbf.features)
+# After a product of NumPy's, its threads would spin on the cores that training needs.
+_correlate = host_jit(functools.partial(jax.numpy.einsum, "rf,rc->fc", precision="highest"))
 
 
 class _Preconditioned(NamedTuple):
@@ -140,7 +142,7 @@ class Trainer:
         bias, centred = logits[self._real].mean(0), np.zeros_like(logits)
         centred[self._real] = logits[self._real] - bias
         spread = count * (inputs.variances + max(settings.penalty, 1e-8))
-        layer: Any = np.asarray(inputs.rows).T @ centred / spread[:, None], bias
+        layer: Any = np.asarray(_correlate(inputs.rows, centred)) / spread[:, None], bias
         return (linear.Params(*layer),)
 
     def _solve(
