@@ -231,8 +231,8 @@ def image_bags(bags: Bags, labels: Sequence[Iterable[Any]], image_shape: tuple[i
             top, is_novel = row * pitch, name == NOVEL
             extent = left, left + width, top + height, top
             axes.imshow(image.reshape(image_shape), cmap="gray_r", extent=extent)
-            frame = {"ec": NOVEL_COLOUR, "lw": 2.2} if is_novel else {"ec": "#cccccc", "lw": 0.8}
-            axes.add_patch(Rectangle((left, top), width, height, fill=False, **frame))
+            edge, line = (NOVEL_COLOUR, 2.2) if is_novel else ("#cccccc", 0.8)
+            axes.add_patch(Rectangle((left, top), width, height, fill=False, ec=edge, lw=line))
             colour = NOVEL_COLOUR if is_novel else "black"
             below = left + width / 2, top + height + 0.08
             axes.text(*below, _shown(name), color=colour, ha="center", va="top", in_layout=False)

@@ -15,7 +15,7 @@ from mimljax.cli import main
 install_import_hook(
     [
         *(f"mimljax.likelihood.{name}" for name in ("decoding", "exact", "propagation", "slots")),
-        "mimljax.training.tree_growing",
+        "mimljax.scorers.tree_growing",
     ],
     "beartype.beartype",
 )

@@ -15,7 +15,8 @@ LOGITS = rng.normal(size=(4, 6, 4)).astype(np.float32)
 LABELS, MASK = rng.random((4, 3)) < 0.6, np.arange(6) < rng.integers(3, 7, (4, 1))
 FUNCTIONS = {
     "log_likelihood": mimljax.log_likelihood,
-    "gradient": jax.grad(lambda *inputs: mimljax.log_likelihood(*inputs).sum()),
+    # Without jit or a mesh that is set, JAX cannot differentiate even a sum of such arrays.
+    "gradient": jax.jit(jax.grad(lambda *inputs: mimljax.log_likelihood(*inputs).sum())),
     "vmap": jax.vmap(mimljax.log_likelihood),
     "posterior": mimljax.posterior,
     "best": mimljax.most_likely_labels,

@@ -27,6 +27,7 @@ LAYERS = [
 FOUNDATIONS = {
     "scorers": {"jax", "jaxtyping"},
     "compiling": {"jax"},
+    "pytrees": {"jax"},
     "bags": set(),
     "storage": set(),
 }

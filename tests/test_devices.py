@@ -76,7 +76,7 @@ def lbfgs_loop():
     run = functools.partial(
         base.run.__wrapped__, LBFGS(), Objective(Network(linear.apply), LabelSet())
     )
-    return run, birds().packed(), state, 10, 1e-5
+    return run, birds().packed(), state, base.Stop(10, 1e-5)
 
 
 def booster(model):

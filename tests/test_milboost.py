@@ -7,7 +7,7 @@ from sklearn.model_selection import cross_val_score
 import mimljax
 from mimljax import Bags, MILBoostClassifier, metrics
 from mimljax.scorers import trees
-from mimljax.training.tree_growing import grow
+from mimljax.scorers.tree_growing import grow
 from tests.planted import birds, needles
 
 X, Y = needles()

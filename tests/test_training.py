@@ -16,6 +16,7 @@ from mimljax.scorers import linear, rbf
 from mimljax.training.loop import train_folds
 from mimljax.training.network import Network
 from mimljax.training.objective import Objective
+from mimljax.training.solvers.base import Stop
 from mimljax.training.solvers.lbfgs import LBFGS
 from tests import reference
 from tests.planted import birds
@@ -93,9 +94,7 @@ def test_the_seed_decides_the_result():
 def test_training_together_matches_training_apart():
     weightings = np.array([np.arange(48) % 2, np.arange(48) % 3])
     problem = LBFGS(), Objective(Network(linear.apply), LabelSet(), 0.1), BAGS.packed()
-    ends = train_folds(
-        *problem, weightings, [START] * 2, together=True, max_steps=200, tolerance=1e-6
-    )
+    ends = train_folds(*problem, weightings, [START] * 2, Stop(200, 1e-6), together=True)
     for (state, history), weights in zip(ends, weightings, strict=True):
         apart = fit(linear.apply, START, BAGS, penalty=0.1, weights=weights, tolerance=1e-6)
         assert state.converged

@@ -41,6 +41,36 @@ class Limits(NamedTuple):
         )
 
 
+def check_trainable(name: str, bags: Any) -> None:
+    if not isinstance(bags, Bags):
+        raise TypeError(
+            f"{name} is a {type(bags).__name__}. Use Bags.from_list(instances, labels)."
+        )
+    if bags.labels is None:
+        raise ValueError(f"{name}: these bags have no labels. Give a label set for each bag.")
+    bags.check_finite()
+
+
+def like_training(validation: Bags, bags: Bags) -> Bags:
+    """The validation bags, with their classes in the order of the training bags'."""
+    check_trainable("validation", validation)
+    shapes = [own.instances.shape[1:] for own in (validation, bags)]
+    names = [own.feature_names for own in (validation, bags)]
+    if shapes[0] != shapes[1] or (None not in names and names[0] != names[1]):
+        raise ValueError(
+            f"The validation bags have the features {names[0] or shapes[0]}, and the training "
+            f"bags {names[1] or shapes[1]}. Give both the same, in the same order."
+        )
+    if validation.class_names == bags.class_names:
+        return validation
+    if unknown := [name for name in validation.class_names if name not in bags.class_names]:
+        raise ValueError(
+            f"The validation bags have the classes {some_of(unknown)}, which the training bags "
+            "lack. Give both the same class_names."
+        )
+    return validation.with_labels(validation.label_sets, bags.class_names)
+
+
 def unusable_bags(bags: Bags, limits: Limits) -> tuple[np.ndarray, list[str]]:
     """The bags that no logits could explain, and a sentence for each reason."""
     sizes, counts = bags.sizes, bags.require_labels().sum(1)

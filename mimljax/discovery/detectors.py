@@ -15,6 +15,7 @@ from mimljax.training.boosting import Rates, boost_checked
 from mimljax.training.loop import train_folds
 from mimljax.training.network import Network
 from mimljax.training.objective import Objective
+from mimljax.training.solvers.base import Stop
 from mimljax.training.solvers.lbfgs import LBFGS
 
 ONE_OF_K = FromFunction(one_of_k_log_likelihood)
@@ -65,8 +66,7 @@ class Learner(NamedTuple):
             ONE_OF_K.limits.pack(bags),
             np.array(weightings),
             [linear.Params(zeros, bias)] * len(weightings),
+            Stop(_MOST_STEPS, _TOLERANCE),
             together=True,
-            max_steps=_MOST_STEPS,
-            tolerance=_TOLERANCE,
         )
         return [state.params for state, _ in ends]

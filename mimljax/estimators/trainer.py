@@ -21,7 +21,7 @@ from mimljax.training.loop import train_folds
 from mimljax.training.network import Network
 from mimljax.training.objective import Objective
 from mimljax.training.solvers import SOLVERS
-from mimljax.training.solvers.base import State
+from mimljax.training.solvers.base import State, Stop
 
 # A rough second derivative of one bag's loss along a feature of variance 1.
 _CURVATURE = 0.25
@@ -161,8 +161,7 @@ class Trainer:
             packed=self._packed._replace(instances=inputs.rows),
             weights=np.array(weightings),
             together=self.together and len(weightings) > 1,
-            max_steps=self.max_steps,
-            tolerance=tolerance,
+            stop=Stop(int(self.max_steps), float(tolerance)),
         )
         if self.hidden or self.solver == "em":
             return train(objective, starts=starts)

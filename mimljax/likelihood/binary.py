@@ -13,7 +13,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from mimljax.likelihood import logmath, meshes
-from mimljax.likelihood.inputs import as_flags, as_float, as_mask, is_traced
+from mimljax.likelihood.inputs import as_flags, as_float, as_mask, checked_inputs, is_traced
 
 
 class Odds(NamedTuple):
@@ -158,9 +158,8 @@ def _milboost_weights(scores: Array, label: Array, mask: Array) -> Array:
     odds = noisy_or(scores, mask)
     active = mask & (odds.of(label) != -jnp.inf)[..., None]
     log_odds_against = jnp.where(label & active.any(-1), odds.log_negative - odds.log_positive, 0)
-    size = jnp.exp(
-        jax.nn.log_sigmoid(jnp.where(mask, scores, -jnp.inf)) + log_odds_against[..., None]
-    )
+    log_p = jax.nn.log_sigmoid(jnp.where(mask, scores, -jnp.inf))
+    size = jnp.exp(log_p + log_odds_against[..., None])
     return jnp.where(active, jnp.where(label[..., None], size, -size), 0)
 
 
@@ -168,20 +167,6 @@ def class_odds(pooling: str, logits: Array, mask: Array, sharpness: ArrayLike) -
     """`[..., C]` odds from `[..., n, C]` logits."""
     scores = jnp.swapaxes(logits, -1, -2)
     return POOLINGS[pooling](scores, jnp.broadcast_to(mask[..., None, :], scores.shape), sharpness)
-
-
-def checked_per_class(
-    logits: ArrayLike, labels: ArrayLike, mask: ArrayLike | None
-) -> tuple[Array, Array, Array]:
-    logits, flags = as_float(logits, "logits", ("n", "C")), as_flags(labels, "labels")
-    expected = (*logits.shape[:-2], logits.shape[-1])
-    if flags.shape != expected:
-        raise ValueError(
-            f"labels has shape {flags.shape}, but logits of shape {logits.shape} need labels of "
-            f"shape {expected}: this bag model has no novel column."
-        )
-    real = jnp.asarray(as_mask(mask, logits.shape[:-1], f"logits of shape {logits.shape}"))
-    return logits, jnp.asarray(flags), real
 
 
 def per_class_log_likelihood(
@@ -205,7 +190,7 @@ def per_class_log_likelihood(
         raise ValueError(f"pooling must be one of {list(POOLINGS)}, not {pooling!r}.")
     if not is_traced(sharpness) and not sharpness > 0:  # type: ignore[operator]
         raise ValueError(f"sharpness must be positive, not {sharpness!r}.")
-    inputs = checked_per_class(logits, labels, mask)
+    inputs = checked_inputs(logits, labels, mask)
     total = functools.partial(_per_class_log_likelihood, pooling)
     return meshes.call(total, inputs[0].ndim - 2, *inputs, sharpness)
 

@@ -9,6 +9,7 @@ from jax import Array, lax
 from jaxtyping import Int
 
 from mimljax.likelihood.exact import scaled_recursion, subsets
+from mimljax.likelihood.rules import Method
 from mimljax.likelihood.slots import Problem, Slots, slot_columns
 
 PADDING = -1
@@ -37,9 +38,8 @@ def _walk(
 
     def step(needed: Array, inputs: tuple[Any, Array]) -> tuple[Array, Array]:
         left = needed[None] & ~_bits(slots)
-        slot = choose(inputs[0], left != needed[None], jnp.take_along_axis(inputs[1], left, 0))[
-            None
-        ]
+        rest = jnp.take_along_axis(inputs[1], left, 0)
+        slot = choose(inputs[0], left != needed[None], rest)[None]
         return jnp.take_along_axis(left, slot, 0)[0], jnp.take_along_axis(of_slot, slot, 0)[0]
 
     columns = lax.scan(step, (1 << slots.used) - 1, (rows, after))[1]
@@ -47,8 +47,8 @@ def _walk(
     return jnp.where(problem.mask, jnp.where(solved[None], columns, UNSOLVED), PADDING)
 
 
-def best(problem: Problem, max_labels: int) -> Int[Array, "n bags"]:
-    slots = problem.slots(max_labels)
+def best(problem: Problem, method: Method) -> Int[Array, "n bags"]:
+    slots = lax.stop_gradient(problem).slots(method.max_labels)
     numbers = jnp.asarray(subsets.numbers(len(slots.log_q) - 1))
 
     def step(table: Array, regret: Array) -> tuple[Array, Array]:
@@ -62,7 +62,7 @@ def best(problem: Problem, max_labels: int) -> Int[Array, "n bags"]:
     return _walk(problem, slots, score, rows, after, lambda row, _, rest: (row + rest).argmax(0))
 
 
-def sample(key: Array, problem: Problem, max_labels: int) -> Int[Array, "n bags"]:
+def sample(problem: Problem, method: Method, key: Array) -> Int[Array, "n bags"]:
     def draw(inputs: tuple[Array, Array], is_needed: Array, rest: Array) -> Array:
         position, row = inputs
         weights = jnp.where(is_needed, row[-len(rest) :], row[1 : 1 + len(rest)]) * rest
@@ -70,6 +70,6 @@ def sample(key: Array, problem: Problem, max_labels: int) -> Int[Array, "n bags"
         # The default mode cannot draw the small chances that add up along a long bag.
         return jax.random.categorical(jax.random.fold_in(key, position), scores, 0, mode="high")
 
-    slots = problem.slots(max_labels)
+    slots = lax.stop_gradient(problem).slots(method.max_labels)
     log_cover, rows, after = scaled_recursion.after_each(slots.log_q, slots.used)
     return _walk(problem, slots, log_cover, (jnp.arange(len(rows)), rows), after, draw)

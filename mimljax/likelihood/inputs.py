@@ -91,23 +91,17 @@ def check_novel_weight(novel_weight: ArrayLike) -> None:
 
 
 def checked_inputs(
-    logits: ArrayLike,
-    labels: ArrayLike,
-    mask: ArrayLike | None,
-    novel: bool,
-    novel_weight: ArrayLike,
-) -> tuple[Array, Array | np.ndarray, Array | np.ndarray, Array]:
+    logits: ArrayLike, labels: ArrayLike, mask: ArrayLike | None, novel: bool = False
+) -> tuple[Array, Array | np.ndarray, Array | np.ndarray]:
     logits = as_float(logits, "logits", ("n", "C+1" if novel else "C"))
     flags = as_flags(labels, "labels")
     expected = (*logits.shape[:-2], logits.shape[-1] - novel)
     if flags.shape != expected:
-        rule = "column 0 of logits is the novel class" if novel else "there is no novel column"
+        rule = "column 0 is the novel class" if novel else "there is no novel column"
         raise ValueError(
             f"labels has shape {flags.shape}, but logits of shape {logits.shape} need labels of "
-            f"shape {expected}: with novel={novel}, {rule}."
+            f"shape {expected}: {rule} (novel={novel})."
         )
     if expected[-1] < 1:
         raise ValueError(f"logits of shape {logits.shape} have no column for a known class.")
-    check_novel_weight(novel_weight)
-    real = as_mask(mask, logits.shape[:-1], f"logits of shape {logits.shape}")
-    return logits, flags, real, jnp.asarray(novel_weight, logits.dtype)
+    return logits, flags, as_mask(mask, logits.shape[:-1], f"logits of shape {logits.shape}")

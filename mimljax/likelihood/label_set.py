@@ -13,50 +13,36 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from mimljax.likelihood import decoding, logmath, meshes, propagation, rules
-from mimljax.likelihood.inputs import as_float, as_mask, checked_inputs, label_bound
+from mimljax.likelihood import logmath, meshes, propagation, rules
+from mimljax.likelihood.decoding import best, sample
+from mimljax.likelihood.inputs import (
+    as_float,
+    as_mask,
+    check_novel_weight,
+    checked_inputs,
+    label_bound,
+)
 from mimljax.likelihood.rules import Method
 from mimljax.likelihood.slots import Problem, as_problem
 
-_Query = Callable[[Array | None, Problem, Method], Array]
-"""Answers with the bags along the last axis."""
+_Query = Callable[..., Array]
+"""From a problem and a method, and a key if it draws. The bags lie along the answer's last axis."""
 
 
-def _value(_: Array | None, problem: Problem, method: Method) -> Array:
-    return rules.value(problem, method)
-
-
-def _posterior(_: Array | None, problem: Problem, method: Method) -> Array:
+def _posterior(problem: Problem, method: Method) -> Array:
     return cast(Array, rules.infer(problem, method).posterior)
 
 
-def _converged(_: Array | None, problem: Problem, method: Method) -> Array:
+def _converged(problem: Problem, method: Method) -> Array:
     slots = lax.stop_gradient(problem).slots(method.max_labels)
     converged = propagation.cover(slots.log_q, slots.used)[1]
     return (converged & ~jnp.isnan(slots.log_inside)) | (slots.log_inside == -jnp.inf)
 
 
-def _best(_: Array | None, problem: Problem, method: Method) -> Array:
-    return decoding.best(lax.stop_gradient(problem), method.max_labels)
-
-
-def _sample(key: Array | None, problem: Problem, method: Method) -> Array:
-    if key is None:
-        raise TypeError("sample_labels needs a random key, such as jax.random.key(0).")
-    return decoding.sample(key, lax.stop_gradient(problem), method.max_labels)
-
-
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _answer(
-    query: _Query,
-    method: Method,
-    logits: Array,
-    labels: Array,
-    mask: Array,
-    novel_weight: Array,
-    key: Array | None,
-) -> Array:
-    result = query(key, as_problem(logits, labels, mask, novel_weight), method).T
+def _answer(query: _Query, method: Method, inputs: tuple[Array, ...], *key: Array) -> Array:
+    logits, labels, *_ = inputs
+    result = query(as_problem(*inputs), method, *key).T
     if result.ndim > 1:
         result = result[:, : logits.shape[-2]]
     return result.reshape(labels.shape[:-1] + result.shape[1:])
@@ -67,9 +53,8 @@ def check_method(method: str) -> None:
         raise ValueError(f'method must be "exact" or "bp", not {method!r}.')
 
 
-def _check_and_answer(
+def _ask(
     query: _Query,
-    key: Array | None,
     logits: ArrayLike,
     labels: ArrayLike,
     mask: ArrayLike | None,
@@ -77,18 +62,21 @@ def _check_and_answer(
     novel_weight: ArrayLike,
     max_labels: int | None,
     method: str,
+    *key: Array,
 ) -> Array:
     check_method(method)
-    if method == "bp" and query in (_best, _sample):
+    check_novel_weight(novel_weight)
+    if method == "bp" and query in (best, sample):
         raise ValueError(
             'method="bp" gives no joint assignments. Use posterior(..., method="bp") for each '
             "instance's probabilities."
         )
-    inputs = checked_inputs(logits, labels, mask, novel, novel_weight)
-    bound = label_bound(inputs[1], inputs[0].shape[-2], max_labels, exact=method == "exact")
-    kept = inputs[0].ndim - {_posterior: 0, _best: 1, _sample: 1}.get(query, 2)
+    logits, labels, mask = checked_inputs(logits, labels, mask, novel)
+    bound = label_bound(labels, logits.shape[-2], max_labels, exact=method == "exact")
+    kept = logits.ndim - (0 if query is _posterior else 1 if query in (best, sample) else 2)
     answer = functools.partial(_answer, query, Method(bound, method == "bp"))
-    return meshes.call(answer, kept, *inputs, key)
+    inputs = logits, labels, mask, jnp.asarray(novel_weight, logits.dtype)
+    return meshes.call(answer, kept, inputs, *key)
 
 
 def log_likelihood(
@@ -123,9 +111,7 @@ def log_likelihood(
     >>> print(f"{jnp.exp(log_likelihood(logits, jnp.array([True]))):.2f}")
     0.75
     """
-    return _check_and_answer(
-        _value, None, logits, labels, mask, novel, novel_weight, max_labels, method
-    )
+    return _ask(rules.value, logits, labels, mask, novel, novel_weight, max_labels, method)
 
 
 def posterior(
@@ -145,9 +131,7 @@ def posterior(
     >>> print(f"{posterior(jnp.zeros((2, 2)), jnp.array([True]))[0, 1]:.3f}")
     0.667
     """
-    return _check_and_answer(
-        _posterior, None, logits, labels, mask, novel, novel_weight, max_labels, method
-    )
+    return _ask(_posterior, logits, labels, mask, novel, novel_weight, max_labels, method)
 
 
 def bp_converged(
@@ -160,9 +144,7 @@ def bp_converged(
     max_labels: int | None = None,
 ) -> Array:
     """For each bag, whether `method="bp"` reaches a fixed point on these arguments: `[...]`."""
-    return _check_and_answer(
-        _converged, None, logits, labels, mask, novel, novel_weight, max_labels, "bp"
-    )
+    return _ask(_converged, logits, labels, mask, novel, novel_weight, max_labels, "bp")
 
 
 def most_likely_labels(
@@ -180,9 +162,7 @@ def most_likely_labels(
     Takes the arguments of `log_likelihood`. Padded rows get -1, and the instances of a bag
     whose likelihood is not finite get -2.
     """
-    return _check_and_answer(
-        _best, None, logits, labels, mask, novel, novel_weight, max_labels, method
-    )
+    return _ask(best, logits, labels, mask, novel, novel_weight, max_labels, method)
 
 
 def sample_labels(
@@ -197,9 +177,9 @@ def sample_labels(
     method: str = "exact",
 ) -> Array:
     """One exact draw from the joint posterior, in the form of `most_likely_labels`."""
-    return _check_and_answer(
-        _sample, key, logits, labels, mask, novel, novel_weight, max_labels, method
-    )
+    if key is None:
+        raise TypeError("sample_labels needs a random key, such as jax.random.key(0).")
+    return _ask(sample, logits, labels, mask, novel, novel_weight, max_labels, method, key)
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -25,6 +25,7 @@ from mimljax.likelihood.inputs import check_novel_weight
 from mimljax.likelihood.rules import Method
 
 STATIC = {"static": True}
+_Function = Callable[..., Array]
 
 
 def padded(logits: Array, block: Block) -> Array:
@@ -116,13 +117,12 @@ class LabelSet(PredictiveModel):
     def _is_exact(self, block: Block) -> bool:
         return self.approximate_above is None or block.max_labels <= self.approximate_above
 
-    def _ask(self, function: Callable[..., Array], logits: Array, block: Block) -> Array:
-        options = {"novel": self.novel, "novel_weight": self.novel_weight}
+    def _ask(self, function: _Function, logits: Array, block: Block, **options: Any) -> Array:
+        options |= {"novel": self.novel, "novel_weight": self.novel_weight}
         return function(logits, block.labels, block.mask, max_labels=block.max_labels, **options)
 
-    def _solve(self, function: Callable[..., Array], logits: Array, block: Block) -> Array:
-        method = "exact" if self._is_exact(block) else "bp"
-        return self._ask(functools.partial(function, method=method), logits, block)
+    def _solve(self, function: _Function, logits: Array, block: Block) -> Array:
+        return self._ask(function, logits, block, method="exact" if self._is_exact(block) else "bp")
 
     def log_likelihoods(self, logits: Array, blocks: Sequence[Block]) -> list[Array]:
         classes = blocks[0].labels.shape[-1]
@@ -233,7 +233,7 @@ class PerClass(PredictiveModel):
 class FromFunction(BagModel):
     """A function of `(logits, labels, mask)`. If it takes `max_labels`, it is given the bound."""
 
-    function: Callable[..., Array] = dataclasses.field(metadata=STATIC)
+    function: _Function = dataclasses.field(metadata=STATIC)
 
     @property
     def limits(self) -> Limits:
@@ -254,9 +254,7 @@ class FromFunction(BagModel):
         return [of(block) for block in blocks]
 
 
-def as_bag_model(
-    function: Callable[..., Array] | None, approximate_above: int | None = None
-) -> BagModel:
+def as_bag_model(function: _Function | None, approximate_above: int | None = None) -> BagModel:
     """The one place where a user's function becomes a bag model.
 
     `log_likelihood`, with any options, becomes `LabelSet`, which knows its impossible bags.

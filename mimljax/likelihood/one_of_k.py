@@ -10,14 +10,13 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from mimljax.likelihood import binary, logmath, meshes
+from mimljax.likelihood.inputs import checked_inputs
 
 
 @jax.jit
 def _one_of_k(logits: Array, labels: Array, mask: Array) -> Array:
     odds = binary.class_odds("noisy_or", logits, mask, 1.0)
-    is_own = jnp.broadcast_to(
-        jnp.eye(labels.shape[-1], dtype=bool), (*labels.shape, labels.shape[-1])
-    )
+    is_own = jnp.expand_dims(jnp.eye(labels.shape[-1], dtype=bool), range(labels.ndim - 1))
     alone = binary.Odds(*(side[..., None, :] for side in odds)).of(is_own).sum(-1)
     one = logmath.logsumexp(jnp.where(labels, alone, -jnp.inf), -1)
     value = jnp.where(labels.any(-1), one, odds.log_negative.sum(-1))
@@ -38,5 +37,5 @@ def one_of_k_log_likelihood(
     >>> print(f"{jnp.exp(one_of_k_log_likelihood(jnp.zeros((1, 3)), jnp.ones(3, bool))):.3f}")
     0.375
     """
-    inputs = binary.checked_per_class(logits, labels, mask)
+    inputs = checked_inputs(logits, labels, mask)
     return meshes.call(_one_of_k, inputs[0].ndim - 2, *inputs)

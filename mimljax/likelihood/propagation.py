@@ -73,9 +73,8 @@ def _divergence(log_p: Array, log_reference: Array) -> Array:
 
 
 def _graph(log_q: Array, count: Array) -> _Graph:
-    return _Graph(
-        log_q, jnp.arange(len(log_q) - 1, dtype=count.dtype)[:, None, None] < count[None, None]
-    )
+    slots = jnp.arange(len(log_q) - 1, dtype=count.dtype)
+    return _Graph(log_q, slots[:, None, None] < count[None, None])
 
 
 def cover(log_q: BySlot, count: Int[Array, " bags"]) -> tuple[Cover, Bool[Array, " bags"]]:

@@ -31,7 +31,7 @@ def _fold_vmap(solve: Callable[[AnyProblem], Inference]) -> Callable[[AnyProblem
     def rule(size: int, mapped: list[AnyProblem], problem: AnyProblem) -> tuple[Inference, Any]:
         bags = problem.mask.shape[-1]
 
-        def join(part: Array, is_mapped: bool) -> Array:
+        def join(part: Array, is_mapped: Any) -> Array:
             copies = jnp.moveaxis(part if is_mapped else jax.lax.broadcast(part, (size,)), 0, -2)
             return copies.reshape(*copies.shape[:-2], size * bags)
 
@@ -54,11 +54,9 @@ def _solve(problem: AnyProblem, method: Method, with_posterior: bool) -> Inferen
         else:
             cover = dispatch.cover(slots, with_posterior)
         value = slots.log_likelihood(cover.log_cover)
-        return (
-            Inference(value)
-            if cover.posterior is None
-            else problem.inference(value, cover.posterior)
-        )
+        if cover.posterior is None:
+            return Inference(value)
+        return problem.inference(value, cover.posterior)
 
     return _fold_vmap(solve)(problem)
 
@@ -83,7 +81,7 @@ def _infer_jvp(
     def by_plain_autodiff(problem: AnyProblem) -> Inference:
         slots = problem.slots(method.max_labels)
         if method.approximate:
-            by_slot: Array | None = propagation.differentiable_beliefs(slots.log_q, slots.used)
+            by_slot: Any = propagation.differentiable_beliefs(slots.log_q, slots.used)
         else:
             by_slot = scaled_recursion.cover(slots.log_q, slots.used, True).posterior
         return problem.inference(jax.lax.stop_gradient(result.value), by_slot)

@@ -64,9 +64,8 @@ def slot_columns(
     k, rank = max(max_labels, 1), jnp.cumsum(labels, 0, dtype=jnp.int32)
     of_column = jnp.pad(jnp.where(labels & (rank <= k), rank, -1), ((int(novel), 0), (0, 0)))
     is_slot = of_column[None] == np.arange(k + 1, dtype=np.int32)[:, None, None]
-    return jnp.where(is_slot, lax.broadcasted_iota(jnp.int32, is_slot.shape, 1), -1).max(
-        1
-    ), of_column
+    columns = lax.broadcasted_iota(jnp.int32, is_slot.shape, 1)
+    return jnp.where(is_slot, columns, -1).max(1), of_column
 
 
 def _lookup(values: Array, index: Int[Array, "entries bags"], missing: float) -> Array:
@@ -157,23 +156,16 @@ def as_problem(logits: Array, labels: Array, mask: Array, novel_weight: Array) -
     bags, (n, columns) = math.prod(labels.shape[:-1]), logits.shape[-2:]
     mask, logits = mask.reshape(bags, n).T, logits.reshape(bags, n, columns).T
     if n == 0:  # One padded row spares every later step the empty case.
-        mask, logits = (
-            jnp.pad(mask, ((0, 1), (0, 0))),
-            jnp.pad(logits, ((0, 0), (0, 1), (0, 0))),
-        )
-    return Problem(
-        jnp.where(mask[None], logits, 0),
-        labels.reshape(bags, labels.shape[-1]).T,
-        mask,
-        jnp.broadcast_to(jnp.log(novel_weight), (bags,)),
-    )
+        mask, logits = jnp.pad(mask, ((0, 1), (0, 0))), jnp.pad(logits, ((0, 0), (0, 1), (0, 0)))
+    logits, labels = jnp.where(mask[None], logits, 0), labels.reshape(bags, labels.shape[-1]).T
+    return Problem(logits, labels, mask, jnp.broadcast_to(jnp.log(novel_weight), (bags,)))
 
 
 class Narrowed(NamedTuple):
     """A batch of bags with only their own slots' log-probabilities, which need not sum to 1."""
 
     logits: BySlot
-    count: Int[Array, " bags"]
+    n_labels: Int[Array, " bags"]
     mask: Bool[Array, "n bags"]
     log_novel_weight: ByBag
 
@@ -184,7 +176,7 @@ class Narrowed(NamedTuple):
 
     def slots(self, max_labels: int) -> Slots:
         q, peak, log_own = _normalised(self.logits, self.mask, self.log_novel_weight)
-        return _slots(q, peak + log_own, self.count, self.mask, max_labels)
+        return _slots(q, peak + log_own, self.n_labels, self.mask, max_labels)
 
     def inference(self, value: ByBag, by_slot: BySlot) -> Inference:
         posterior = _blank(by_slot, self.mask, value)

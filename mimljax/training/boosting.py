@@ -14,9 +14,9 @@ from mimljax.bags.layout import round_up
 from mimljax.bags.screening import usable_weights
 from mimljax.likelihood.models import BagModel, as_bag_model
 from mimljax.scorers import trees
+from mimljax.scorers.tree_growing import grow
 from mimljax.training.loop import check_loss
 from mimljax.training.objective import weighted_mean, weighted_only
-from mimljax.training.tree_growing import grow
 
 _STEP_SIZES = (0.25, 1.0, 2.0, 4.0, 8.0)
 # The main model has more bags than those that hold some out, and so can take more rounds.
@@ -82,11 +82,8 @@ def _round(
     best = jnp.nanargmax(reached)
     size = jnp.where(reached[best] > before, rates.learning_rate * sizes[best], 0)
     logits = logits + size * direction
-    return (
-        logits,
-        grown._replace(leaves=size * grown.leaves, gains=size * grown.gains),
-        -log_likelihood(logits),
-    )
+    grown = grown._replace(leaves=size * grown.leaves, gains=size * grown.gains)
+    return logits, grown, -log_likelihood(logits)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -159,19 +156,14 @@ def boost_checked(
     varies = data.varies
     offered = min(round_up(max(int(np.ceil(feature_share * varies.sum())), 8), 8, 4), len(varies))
     start: Any = np.asarray(bias, np.float32)
-    end = jax.device_get(
-        run_rounds(Schedule(n_rounds, depth, offered), model, rates, data, start, key)
-    )
+    schedule = Schedule(n_rounds, depth, offered)
+    end = jax.device_get(run_rounds(schedule, model, rates, data, start, key))
     check_loss(float(end.history[0]), 1)
     kept = int(np.flatnonzero(end.held_out <= _AS_GOOD_AS_THE_BEST * end.held_out.min())[-1]) + 1
     forest = trees.Trees(*(part[:kept] for part in end.forest))
     gains = np.bincount(forest.features.ravel(), end.gains[:kept].ravel(), len(varies))
-    return BoostResult(
-        trees.Params(forest, start),
-        end.history[:kept],
-        end.held_out[: end.done if len(held_out) else 0],
-        gains,
-    )
+    errors = end.held_out[: end.done if len(held_out) else 0]
+    return BoostResult(trees.Params(forest, start), end.history[:kept], errors, gains)
 
 
 def boost(

@@ -6,44 +6,15 @@ import zlib
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from mimljax import storage
 from mimljax.bags import mapped
+from mimljax.pytrees import as_bytes, decode, encode
 from mimljax.training.data import Epoch
 from mimljax.training.loop import Snapshot
 from mimljax.training.sharding import ShardedBags
 from mimljax.training.solvers.base import STEPS_TO_CONVERGE
-
-
-def _is_key(leaf: Any) -> bool:
-    return bool(jnp.issubdtype(jnp.result_type(leaf), jax.dtypes.prng_key))
-
-
-def _numbers(leaf: Any) -> np.ndarray:
-    return np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
-
-
-def _as_bytes(leaf: Any) -> np.ndarray:
-    """The .npy format knows neither random keys nor bfloat16."""
-    return _numbers(leaf).ravel().view(np.uint8)
-
-
-def _from_bytes(raw: np.ndarray, like: Any) -> Any:
-    numbers = raw.view(_numbers(like).dtype).reshape(_numbers(like).shape)
-    if _is_key(like):
-        return jax.random.wrap_key_data(jnp.asarray(numbers), impl=jax.random.key_impl(like))
-    return numbers
-
-
-def _encode(tree: Any) -> list[np.ndarray] | None:
-    return None if tree is None else [_as_bytes(leaf) for leaf in jax.tree.leaves(tree)]
-
-
-def _decode(raw: list[np.ndarray] | None, like: Any) -> Any:
-    leaves, structure = jax.tree.flatten(like)
-    return None if raw is None else structure.unflatten(map(_from_bytes, raw, leaves))
 
 
 def _checksum(checksum: int, sharded: ShardedBags, settings: Any = None) -> int:
@@ -51,9 +22,8 @@ def _checksum(checksum: int, sharded: ShardedBags, settings: Any = None) -> int:
     for _, rows in mapped.stretches(bags.instances):
         checksum = zlib.crc32(np.ascontiguousarray(rows).data, checksum)
     for leaf in jax.tree.leaves((bags.offsets, bags.labels, sharded.weights, settings)):
-        checksum = zlib.crc32(
-            leaf.encode() if isinstance(leaf, str) else _as_bytes(leaf).data, checksum
-        )
+        raw = leaf.encode() if isinstance(leaf, str) else as_bytes(leaf).data
+        checksum = zlib.crc32(raw, checksum)
     return checksum
 
 
@@ -61,7 +31,7 @@ def _migrate(saved: dict[str, Any], tests_gradient: bool) -> dict[str, Any]:
     """From the first layout, which had no validation, and one more counter in its state."""
     *state, settled_steps, _ = saved["state"]
     if tests_gradient:  # It did not look at the gradient, so its verdict needs another step.
-        settled_steps = _as_bytes(np.minimum(settled_steps.view(np.int32), STEPS_TO_CONVERGE - 1))
+        settled_steps = as_bytes(np.minimum(settled_steps.view(np.int32), STEPS_TO_CONVERGE - 1))
     new = {"gradient": None, "validation_history": np.zeros(0), "best": None}
     return saved | new | {"state": [*state, settled_steps]}
 
@@ -84,7 +54,7 @@ class Checkpoints:
         # Saved checksums fix this order. The 0 stands where the first layout had its counter.
         checksum = _checksum(0, training, (fresh.state, np.int32(0), settings))
         checksum = checksum if validation is None else _checksum(checksum, validation)
-        self._checksums = [int(own[0]) for own in training.all_gather(np.uint32([checksum]))]
+        self._checksums = np.ravel(training.all_gather(np.array([checksum], np.uint32))).tolist()
         self._written = time.monotonic()
 
     def resume(self, *, tests_gradient: bool) -> Snapshot:
@@ -106,37 +76,30 @@ class Checkpoints:
                 f"{self._path}: this file is not a checkpoint that this mimljax can read, and "
                 "training would overwrite it. Choose another name."
             ) from None
-        saved, like = (
-            saved if "best" in saved else _migrate(saved, tests_gradient),
-            self._fresh.state,
-        )
-        sizes = [_as_bytes(leaf).size for leaf in jax.tree.leaves(like)]
+        saved = saved if "best" in saved else _migrate(saved, tests_gradient)
+        like = self._fresh.state
+        sizes = [as_bytes(leaf).size for leaf in jax.tree.leaves(like)]
         if saved["checksum"] != self._checksums or [raw.size for raw in saved["state"]] != sizes:
             raise ValueError(
                 f"{self._path}: this checkpoint is from a run with other bags, starting "
                 "parameters or settings. Repeat that call to resume it, or choose another name."
             )
-        return Snapshot(
-            _decode(saved["state"], like),
-            saved["history"],
-            Epoch(
-                saved["runs_done"], saved["loss_so_far"], _decode(saved["gradient"], like.params)
-            ),
-            saved["validation_history"],
-            _decode(saved["best"], (like.params, like.network_state)),
-        )
+        state, gradient = decode(saved["state"], like), decode(saved["gradient"], like.params)
+        epoch = Epoch(saved["runs_done"], saved["loss_so_far"], gradient)
+        best = decode(saved["best"], (like.params, like.network_state))
+        return Snapshot(state, epoch, saved["history"], saved["validation_history"], best)
 
     def write(self, snapshot: Snapshot) -> None:
         if self._sharded.is_first_process:
             saved = {
                 "checksum": self._checksums,
-                "state": _encode(snapshot.state),
+                "state": encode(snapshot.state),
                 "history": snapshot.history,
                 "runs_done": snapshot.epoch.runs_done,
                 "loss_so_far": snapshot.epoch.loss,
-                "gradient": _encode(snapshot.epoch.gradient),
+                "gradient": encode(snapshot.epoch.gradient),
                 "validation_history": snapshot.validation_history,
-                "best": _encode(snapshot.best),
+                "best": encode(snapshot.best),
             }
             storage.write(self._path, {"checkpoint": saved})
         self._written = time.monotonic()

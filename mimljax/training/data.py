@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ from mimljax.training.network import Params
 from mimljax.training.objective import Objective
 from mimljax.training.sharding import ShardedBags
 from mimljax.training.solvers import base
-from mimljax.training.solvers.base import Info, Solver, State
+from mimljax.training.solvers.base import Info, Solver, State, Stop
 
 _LONGEST_RUN = 32
 _BYTES_IN_A_RUN = 2**23
@@ -34,19 +34,8 @@ class Epoch(NamedTuple):
     gradient: Params = None
 
 
-class Feed(Protocol):
-    def advance(
-        self,
-        solver: Solver,
-        objective: Any,
-        state: State,
-        epoch: Epoch,
-        limit: int,
-        tolerance: float,
-    ) -> tuple[State, Epoch, np.ndarray]:
-        """One call of a compiled loop. Also returns the losses of the steps that it finished."""
-
-    def loss(self, objective: Objective, params: Params) -> float: ...
+_Advanced = tuple[State, Epoch, np.ndarray]
+"""After one call of a compiled loop, with the losses of the steps that it finished."""
 
 
 @host_jit
@@ -58,15 +47,9 @@ class FullBatch(NamedTuple):
     packed: Packed
 
     def advance(
-        self,
-        solver: Solver,
-        objective: Any,
-        state: State,
-        epoch: Epoch,
-        limit: int,
-        tolerance: float,
-    ) -> tuple[State, Epoch, np.ndarray]:
-        after, losses = base.run(solver, objective, self.packed, state, limit, tolerance)
+        self, solver: Solver, objective: Any, state: State, epoch: Epoch, stop: Stop
+    ) -> _Advanced:
+        after, losses = base.run(solver, objective, self.packed, state, stop)
         taken = np.asarray(after.steps).max() - np.asarray(state.steps).max()
         return after, epoch, np.asarray(losses)[:taken]
 
@@ -93,29 +76,26 @@ def train_on_run(
     position: int,
     state: State,
     total_gradient: Params,
-) -> tuple[State, Params, Array]:
-    """One step for each of the first `count` batches. Returns their losses last."""
+) -> Any:
+    """One step for each of the first `count` batches: the state, gradient total and losses."""
 
     def step(turn: Array, carry: tuple[State, Params, Array]) -> tuple[State, Params, Array]:
         state, total, losses = carry
-        current = objective.at(state.network_state, state.steps)
+        current = objective.at(state.network_state, state.steps)  # The epoch, then the batch.
         current = current.at(state.network_state, position * _LONGEST_RUN + turn)
         batch = jax.tree.map(lambda part: part[turn], batches)
         state, info = solver.step(dataclasses.replace(current, scale=scales[turn]), batch, state)
         losses = losses.at[turn].set(jnp.asarray(info.loss, losses.dtype))
         return state, optax.tree.add(total, info.gradient), losses
 
-    result: tuple[State, Params, Array] = lax.fori_loop(
-        0, count, step, (state, total_gradient, jnp.zeros_like(scales))
-    )
-    return result
+    return lax.fori_loop(0, count, step, (state, total_gradient, jnp.zeros_like(scales)))
 
 
 @host_jit
-def _end_epoch(
-    state: State, loss: float, gradient: Params, share: float, tolerance: float
-) -> State:
-    return base.record(state, Info(loss, gradient=optax.tree.scale(share, gradient)), tolerance)
+def _end_epoch(state: State, loss: float, gradient: Params, share: float, stop: Stop) -> State:
+    return base.record(
+        state, Info(loss, gradient=optax.tree.scale(share, gradient)), stop.tolerance
+    )
 
 
 @host_jit
@@ -168,14 +148,8 @@ class Minibatches:
         return sharded.put(stacks, axis=1), scales / self._mean_weight
 
     def advance(
-        self,
-        solver: Solver,
-        objective: Any,
-        state: State,
-        epoch: Epoch,
-        limit: int,
-        tolerance: float,
-    ) -> tuple[State, Epoch, np.ndarray]:
+        self, solver: Solver, objective: Any, state: State, epoch: Epoch, stop: Stop
+    ) -> _Advanced:
         runs, gradient = self._runs(int(state.steps)), epoch.gradient
         if gradient is None:
             zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), state.params)
@@ -187,10 +161,13 @@ class Minibatches:
         loss = epoch.loss + float(np.asarray(losses, float).sum()) * share
         if epoch.runs_done + 1 < len(runs) and np.isfinite(loss):
             return state, Epoch(epoch.runs_done + 1, loss, gradient), np.zeros(0)
-        return _end_epoch(state, loss, gradient, share, tolerance), Epoch(), np.array([loss])
+        return _end_epoch(state, loss, gradient, share, stop), Epoch(), np.array([loss])
 
     def loss(self, objective: Objective, params: Params) -> float:
         total = 0.0
         for batches, scales in map(self._read, self._runs(0)):
             total += float(np.asarray(_losses(objective, params, batches), float) @ scales)
         return total / self._batch_count
+
+
+Feed = FullBatch | Minibatches

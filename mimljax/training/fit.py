@@ -13,14 +13,14 @@ from jax.sharding import Mesh
 
 from mimljax import prediction
 from mimljax.bags import Bags
-from mimljax.bags.checks import some_of
-from mimljax.bags.screening import usable_weights
+from mimljax.bags.screening import check_trainable, like_training, usable_weights
 from mimljax.likelihood.models import as_bag_model
+from mimljax.pytrees import partition
 from mimljax.storage import StrPath
 from mimljax.training import loop
 from mimljax.training.checkpoints import Checkpoints
 from mimljax.training.data import Feed, FullBatch, Minibatches
-from mimljax.training.network import Apply, Network, Params, partition
+from mimljax.training.network import Apply, Network, Params
 from mimljax.training.objective import Objective
 from mimljax.training.sharding import ShardedBags
 from mimljax.training.solvers import SOLVERS, base
@@ -54,10 +54,9 @@ class FitResult(_Fields):
         return self
 
     def _replace(self, **changes: Any) -> Self:
-        extras = [
-            changes.pop(name, getattr(self, name)) for name in ("state", "validation_history")
-        ]
-        return super()._replace(**changes)._with(*extras)
+        state = changes.pop("state", self.state)
+        losses = changes.pop("validation_history", self.validation_history)
+        return super()._replace(**changes)._with(state, losses)
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], None]:
         return (*self, self.state, self.validation_history), None
@@ -86,36 +85,6 @@ def _choose_solver(
     if batch_size is not None and batch_size < 1:
         raise ValueError(f"batch_size must be at least 1, not {batch_size}.")
     return FirstOrder(optimizer)
-
-
-def _check_bags(name: str, bags: Any) -> None:
-    if not isinstance(bags, Bags):
-        raise TypeError(
-            f"{name} is a {type(bags).__name__}. Use Bags.from_list(instances, labels)."
-        )
-    if bags.labels is None:
-        raise ValueError(f"{name}: these bags have no labels. Give a label set for each bag.")
-    bags.check_finite()
-
-
-def _like_training(validation: Bags, bags: Bags) -> Bags:
-    """The validation bags, with their classes in the order of the training bags'."""
-    _check_bags("validation", validation)
-    shapes = [own.instances.shape[1:] for own in (validation, bags)]
-    names = [own.feature_names for own in (validation, bags)]
-    if shapes[0] != shapes[1] or (None not in names and names[0] != names[1]):
-        raise ValueError(
-            f"The validation bags have the features {names[0] or shapes[0]}, and the training "
-            f"bags {names[1] or shapes[1]}. Give both the same, in the same order."
-        )
-    if validation.class_names == bags.class_names:
-        return validation
-    if unknown := [name for name in validation.class_names if name not in bags.class_names]:
-        raise ValueError(
-            f"The validation bags have the classes {some_of(unknown)}, which the training bags "
-            "lack. Give both the same class_names."
-        )
-    return validation.with_labels(validation.label_sets, bags.class_names)
 
 
 def fit(
@@ -158,8 +127,7 @@ def fit(
         optimizer: Any optax transformation, in place of `solver`.
         bag_model: `(logits, labels, mask)` to each bag's log-likelihood; by default
             `log_likelihood`. If it takes `max_labels`, it is given each batch's bound.
-        key: Shuffles the minibatches, and seeds the network's keys; by
-            default `jax.random.key(0)`.
+        key: Shuffles the minibatches, and seeds the network's keys; by default `jax.random.key(0)`.
         solver: `"lbfgs"`, or `"em"` for the generalised EM of Pham et al.
         batch_size: Bags in a minibatch. By default every step sees them all. Minibatches
             are read as they are needed, so the bags may be memory-mapped.
@@ -181,7 +149,7 @@ def fit(
     Returns:
         A `FitResult`.
     """
-    _check_bags("bags", bags)
+    check_trainable("bags", bags)
     if not penalty >= 0:
         raise ValueError(f"penalty must be at least 0, not {penalty}.")
     if max_steps < 1:
@@ -191,10 +159,8 @@ def fit(
     if patience is not None and not (isinstance(patience, numbers.Integral) and patience >= 1):
         raise ValueError(f"patience must be a whole number of at least 1, not {patience!r}.")
     chosen = _choose_solver(solver, optimizer, batch_size, state)
-    model, key = (
-        as_bag_model(bag_model, approximate_above),
-        jax.random.key(0) if key is None else key,
-    )
+    model = as_bag_model(bag_model, approximate_above)
+    key = jax.random.key(0) if key is None else key
     trained, frozen, skeleton = partition(params)
     if not jax.tree.leaves(trained):
         raise ValueError("params holds no floating-point array to train.")
@@ -202,7 +168,7 @@ def fit(
     limits, held_out = model.limits, None
     sharded = ShardedBags(mesh, bags, limits, usable_weights(bags, limits, weights, unusable))
     if validation is not None:
-        validation = _like_training(validation, bags)
+        validation = like_training(validation, bags)
         usable = usable_weights(validation, limits, None, unusable, validating=True)
         held_out = ShardedBags(mesh, validation, limits, usable)
 
@@ -229,17 +195,15 @@ def fit(
         Objective(network, model, float(penalty), sharded.mesh),
         feed(sharded),
         snapshot._replace(state=sharded.replicate(snapshot.state)),
-        max_steps=max_steps,
-        tolerance=tolerance,
+        base.Stop(int(max_steps), float(tolerance)),
         validation=None if held_out is None else loop.Validation(feed(held_out), patience),
         watch=watch,
     )
     if saved is not None:
         saved.write(snapshot)
     end = snapshot.state
-    trained, state = jax.device_put(
-        jax.device_get(snapshot.best or (end.params, end.network_state))
-    )
+    best = snapshot.best or (end.params, end.network_state)
+    trained, state = jax.device_put(jax.device_get(best))  # Off the mesh.
     final = dataclasses.replace(network, state=state, training=False)
     prediction.warn_if_unconverged(
         model, bags, lambda x: np.asarray(final(trained, x, np.ones(len(x), bool))[0])

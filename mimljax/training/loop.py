@@ -13,23 +13,23 @@ from mimljax.training.data import Epoch, Feed, FullBatch
 from mimljax.training.network import Params
 from mimljax.training.objective import Objective
 from mimljax.training.solvers import base
-from mimljax.training.solvers.base import Solver, State
+from mimljax.training.solvers.base import Solver, State, Stop
 
 
 class Snapshot(NamedTuple):
     """All that training needs to go on."""
 
     state: State
+    epoch: Epoch
     history: np.ndarray
     """`[steps]` losses, or `[steps, folds]`."""
-    epoch: Epoch
     validation_history: np.ndarray
     best: tuple[Params, Any] | None
     """The parameters and the network's state at the lowest validation loss."""
 
     @classmethod
     def at(cls, state: State) -> Self:
-        return cls(state, np.zeros((0, *state.loss.shape)), Epoch(), np.zeros(0), None)
+        return cls(state, Epoch(), np.zeros((0, *state.loss.shape)), np.zeros(0), None)
 
 
 class Validation(NamedTuple):
@@ -71,21 +71,19 @@ def train(
     objective: Any,
     feed: Feed,
     snapshot: Snapshot,
+    stop: Stop,
     *,
-    max_steps: int,
-    tolerance: float,
     validation: Validation | None = None,
     watch: Callable[[Snapshot], None] = lambda snapshot: None,
 ) -> Snapshot:
-    """Advance until convergence, `max_steps` or the end of patience, showing `watch` each turn."""
-    while len(snapshot.history) < max_steps and not np.all(_status(snapshot.state).converged):
+    """Advance until `stop` or the end of patience, showing `watch` each turn."""
+    status = snapshot.state.status()
+    while len(snapshot.history) < stop.max_steps and not np.all(status.converged):
         if validation is not None and validation.has_run_out(snapshot.validation_history):
             break
-        limit = int(max_steps) if validation is None else len(snapshot.history) + 1
-        state, epoch, losses = feed.advance(
-            solver, objective, snapshot.state, snapshot.epoch, limit, float(tolerance)
-        )
-        if np.any((status := _status(state)).failed):
+        until = stop if validation is None else stop._replace(max_steps=len(snapshot.history) + 1)
+        state, epoch, losses = feed.advance(solver, objective, *snapshot[:2], until)
+        if np.any((status := state.status()).failed):
             check_loss(float(np.max(status.loss)), int(np.min(status.steps)))
         history = np.concatenate([snapshot.history, losses])
         snapshot = snapshot._replace(state=state, epoch=epoch, history=history)
@@ -95,23 +93,15 @@ def train(
     return snapshot
 
 
-def _status(state: State) -> State:
-    """The small fields, on the host."""
-    small = state._replace(params=None, solver_state=None, network_state=None)
-    status: State = jax.device_get(small)
-    return status
-
-
 def train_folds(
     solver: Solver,
     objective: Any,
     packed: Packed,
     weights: np.ndarray,
     starts: Sequence[Params],
+    stop: Stop,
     *,
     together: bool,
-    max_steps: int,
-    tolerance: float,
 ) -> list[tuple[State, np.ndarray]]:
     """The last state and the history for each row of `[folds, bags]` weights, from its own start.
 
@@ -120,9 +110,7 @@ def train_folds(
 
     def run(weights: np.ndarray, state: State) -> tuple[State, np.ndarray]:
         feed, start = FullBatch(jax.device_put(packed.reweighted(weights))), jax.device_put(state)
-        end = train(
-            solver, objective, feed, Snapshot.at(start), max_steps=max_steps, tolerance=tolerance
-        )
+        end = train(solver, objective, feed, Snapshot.at(start), stop)
         return jax.device_get(end.state._replace(solver_state=None)), end.history.T
 
     states = [jax.device_get(base.start(solver, params)) for params in starts]

@@ -1,60 +1,18 @@
-"""A user's scorer, split into what is trained and what is only carried along."""
+"""A user's scorer, with what it carries beside the parameters that are trained."""
 
 import dataclasses
 from collections.abc import Callable
 from typing import Any, Self
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from mimljax.likelihood.models import STATIC
+from mimljax.pytrees import Skeleton, describe, is_array
 
 Params = Any
 Apply = Callable[..., Any]
 """`logits = apply(params, x)`, or the form with state that `fit` describes."""
-
-
-def _is_array(leaf: Any) -> bool:
-    return isinstance(leaf, Array | np.ndarray | np.generic)
-
-
-def _is_float_array(leaf: Any) -> bool:
-    return _is_array(leaf) and bool(jnp.issubdtype(leaf.dtype, jnp.floating))
-
-
-@jax.tree_util.register_static
-@dataclasses.dataclass(frozen=True)
-class Skeleton:
-    """A model's structure, with the leaves that are not arrays, such as functions and flags."""
-
-    structure: Any
-    leaves: tuple[Any, ...] = dataclasses.field(hash=False)
-
-    def fill(self, *parts: Params) -> Params:
-        """The whole model, from trees that have None for the leaves that they lack."""
-        columns = zip(self.leaves, *map(self.structure.flatten_up_to, parts), strict=True)
-        return self.structure.unflatten(
-            next((leaf for leaf in column if leaf is not None), None) for column in columns
-        )
-
-
-def partition(params: Params) -> tuple[Params, Params, Skeleton]:
-    """A model's floating-point arrays, its other arrays, and the rest.
-
-    A model that holds functions or flags, as Equinox's do, holds its Python floats as settings.
-    """
-    leaves, structure = jax.tree.flatten(params)
-    all_train = all(_is_float_array(leaf) or isinstance(leaf, float) for leaf in leaves)
-    trained = [leaf if all_train or _is_float_array(leaf) else None for leaf in leaves]
-    frozen = [leaf if _is_array(leaf) and not _is_float_array(leaf) else None for leaf in leaves]
-    rest = tuple(None if all_train or _is_array(leaf) else leaf for leaf in leaves)
-    return structure.unflatten(trained), structure.unflatten(frozen), Skeleton(structure, rest)
-
-
-def _describe(tree: Any) -> Any:
-    return jax.tree.map(lambda leaf: f"{jnp.result_type(leaf)}{list(jnp.shape(leaf))}", tree)
 
 
 @jax.tree_util.register_dataclass
@@ -90,13 +48,13 @@ class Network:
             if not isinstance(result, tuple) or len(result) != 2:
                 raise ValueError("With state, apply must return a pair: (logits, state).")
             logits, state = result
-            before, after = _describe(self.state), _describe(state)
+            before, after = describe(self.state), describe(state)
             if self.training and jax.tree.flatten(before) != jax.tree.flatten(after):
                 raise ValueError(
                     f"apply was given the state {before} and returned {after}. Return the same "
                     "structure, shapes and types."
                 )
-        if not _is_array(logits):
+        if not is_array(logits):
             raise ValueError(
                 f"apply returned a {type(logits).__name__} in place of an array of logits. If the "
                 "network has state, pass it as state=, and see the docstring of fit."

@@ -5,6 +5,7 @@ and those to their weighted mean.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -76,7 +77,7 @@ class Objective:
         if self.mesh is None:
             return function(self.model, *data)
         split = PartitionSpec(self.mesh.axis_names)
-        specs = {"in_specs": (PartitionSpec(), *[split] * len(data)), "out_specs": split}
+        specs: Any = {"in_specs": (PartitionSpec(), *[split] * len(data)), "out_specs": split}
         return jax.shard_map(function, mesh=self.mesh, **specs)(self.model, *data)
 
     def penalty_term(self, params: Params) -> Array:
@@ -103,7 +104,8 @@ class Objective:
             if not has_state:
                 return x, jnp.ones(len(x), bool), blocks
             real = self.on_each_device(lambda _, *own: _real_rows(*own), x, blocks)
-        return meshes.call(lambda *own: _fill_padding(*own, has_state), 1, x, real), real, blocks
+        fill = functools.partial(_fill_padding, evenly=has_state)
+        return meshes.call(fill, 1, x, real), real, blocks
 
     def _mean_log_likelihood(self, logits: Array, blocks: Sequence[Block]) -> Array:
         values = self.on_each_device(

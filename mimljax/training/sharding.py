@@ -108,9 +108,8 @@ class ShardedBags:
         """All the bags, on their devices. `spare_rows` let similar data share a compiled shape."""
         if self.mesh is None:
             packed = self._limits.pack(self.bags, self._source.weights)
-            return self.put(
-                [packed if spare_rows else packed._replace(instances=self.bags.instances)]
-            )
+            rows = packed.instances if spare_rows else self.bags.instances
+            return self.put([packed._replace(instances=rows)])
         layout, sizes = plan(self.demand), self.demand.sizes
         blocks, loads = [], np.zeros(self._device_count, int)
         for shape, members in zip(layout.shapes, layout.members(self.demand), strict=True):
@@ -118,8 +117,8 @@ class ShardedBags:
             room = round_up(max(map(len, shards)), 1, 4)
             blocks.append(self.local_blocks(shards, shape._replace(bags=room)))
             loads += [sizes[shard].sum() for shard in shards]
-        rows = room_for_rows(loads.max())
-        return self.put([self._with_own_rows(own, rows) for own in zip(*blocks, strict=True)])
+        room = room_for_rows(loads.max())
+        return self.put([self._with_own_rows(own, room) for own in zip(*blocks, strict=True)])
 
     def _with_own_rows(self, blocks: Sequence[Block], room: int) -> Packed:
         """The blocks with only the instances that they point to."""

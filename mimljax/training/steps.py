@@ -9,7 +9,8 @@ from jax import Array
 
 from mimljax.bags import Batch, Packed
 from mimljax.likelihood.models import as_bag_model
-from mimljax.training.network import Apply, Network, Params, Skeleton, partition
+from mimljax.pytrees import hiding_settings, partition
+from mimljax.training.network import Apply, Network, Params
 from mimljax.training.objective import Objective
 from mimljax.training.solvers.first_order import FirstOrder
 
@@ -33,25 +34,7 @@ class StepInfo(NamedTuple):
     gradient_norm: Array
 
 
-def _hiding_settings(plain: Any) -> Any:
-    """A subclass whose `params` may hold functions and flags, which `jax.jit` does not see."""
-
-    def flatten(state: Any) -> tuple[Any, Skeleton]:
-        # JAX also builds trees of placeholders, which would not be told from settings again.
-        *arrays, skeleton = vars(state).get("parts") or partition(state.params)
-        return (*arrays, *state[1:]), skeleton
-
-    def unflatten(skeleton: Skeleton, children: Any) -> Any:
-        state = hiding(skeleton.fill(*children[:2]), *children[2:])
-        state.parts = *children[:2], skeleton
-        return state
-
-    hiding = type(f"_{plain.__name__}", (plain,), {"__module__": __name__})
-    jax.tree_util.register_pytree_node(hiding, flatten, unflatten)
-    return hiding
-
-
-_TrainState, _StatefulTrainState = map(_hiding_settings, (TrainState, StatefulTrainState))
+_TrainState, _StatefulTrainState = map(hiding_settings, (TrainState, StatefulTrainState))
 
 
 def make_train_step(

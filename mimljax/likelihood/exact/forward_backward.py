@@ -36,7 +36,7 @@ def scan_rows(
         return (state, row, position), output
 
     first = rows.shape[1] - 1 if reverse else 0
-    carry = start, rows[:, first], np.int32(first)
+    carry: Any = start, rows[:, first], np.int32(first)
     (end, _, _), outputs = lax.scan(turn, carry, others, rows.shape[1], reverse)
     return end, outputs
 

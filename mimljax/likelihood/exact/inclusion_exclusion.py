@@ -51,7 +51,7 @@ def cover(q: BySlot, used: Int[Array, " bags"]) -> tuple[Cover, Bool[Array, " ba
         more = terms(subsets)
         return (sums[0] + more[0], sums[1] + more[1]), None
 
-    subsets = numbers(k).reshape(-1, at_once)
+    subsets: Any = numbers(k).reshape(-1, at_once)
     if len(subsets) == 1:
         by_instance, by_bag = terms(subsets[0])
     else:

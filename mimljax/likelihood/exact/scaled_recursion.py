@@ -51,9 +51,8 @@ def _step(message: Message, row: Row, backwards: bool) -> Message:
         holds = ((numbers >> c) & 1).astype(table.dtype)[:, None]
         q, first = row[2 + c : 3 + c], row[2 + k + c : 3 + k + c]
         leave += holds * q
-        arrive += (
-            (holds if backwards else 1 - holds) * first * subsets.take(table, numbers ^ 1 << c)
-        )
+        source = subsets.take(table, numbers ^ 1 << c)
+        arrive += (holds if backwards else 1 - holds) * first * source
     kept, change = row[:1] * table, arrive - leave * table
     if lost is None:
         return kept + change, None
@@ -138,8 +137,5 @@ def after_each(
     scaled = scale(log_q[1:], used)
     rows, end = _rows(log_q, scaled), _certain(jnp.zeros_like(used), log_q)
     (start, _), after = passes.all_messages(_backward, end, rows, reverse=True)
-    return (
-        _log_cover(jnp.take_along_axis(start, (1 << used[None]) - 1, 0)[0], scaled),
-        rows.swapaxes(0, 1),
-        after,
-    )
+    result = jnp.take_along_axis(start, (1 << used[None]) - 1, 0)[0]
+    return _log_cover(result, scaled), rows.swapaxes(0, 1), after

@@ -27,6 +27,10 @@ class State(NamedTuple):
     """How many steps in a row have met the tolerance."""
     network_state: Any = None
 
+    def status(self) -> Any:
+        """The small fields, on the host."""
+        return jax.device_get(self._replace(params=None, solver_state=None, network_state=None))
+
     @property
     def converged(self) -> Array:
         return self.settled_steps >= STEPS_TO_CONVERGE
@@ -42,6 +46,11 @@ class Info(NamedTuple):
     """A line search rejected the step, so an unchanged loss says nothing either way."""
     gradient: Params = None
     """From a solver whose steps may be small while the gradient is not, as in a warm-up."""
+
+
+class Stop(NamedTuple):
+    max_steps: int
+    tolerance: float
 
 
 class Solver(Protocol):
@@ -76,19 +85,20 @@ def start(solver: Solver, params: Params, network_state: Any = None) -> State:
 
 @functools.partial(host_jit, static_argnums=0)
 def run(
-    solver: Solver, objective: Any, data: Packed, state: State, limit: int, tolerance: float
+    solver: Solver, objective: Any, data: Packed, state: State, stop: Stop
 ) -> tuple[State, Array]:
-    """Step until convergence, step `limit` or `STEPS_PER_CALL`. Also returns each step's loss.
+    """Step until `stop`, or for `STEPS_PER_CALL`. Also returns each step's loss.
 
     With weights of shape `[bags, folds]` in the blocks, the folds step together under `vmap`.
     """
 
     def is_running(state: State) -> Array:
-        return (state.steps < limit) & ~state.converged & ~state.failed
+        return (state.steps < stop.max_steps) & ~state.converged & ~state.failed
 
     def step(weights: list[Array], state: State) -> State:
         current = objective.at(state.network_state, state.steps)
-        return record(*solver.step(current, data.with_block_weights(weights), state), tolerance)
+        state, info = solver.step(current, data.with_block_weights(weights), state)
+        return record(state, info, stop.tolerance)
 
     def step_if_running(weights: list[Array], state: State) -> State:
         return optax.tree.where(is_running(state), step(weights, state), state)

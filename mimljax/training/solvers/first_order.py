@@ -32,10 +32,10 @@ class FirstOrder:
         """The loss with the network's new state; the gradient; the updates; the new `opt_state`."""
         result, gradient = jax.value_and_grad(objective.loss, has_aux=True)(params, data)
         # Line searches need the loss itself, and other optimizers ignore it.
-        extra = {"value": result[0], "grad": gradient}
-        updates, opt_state = optax.with_extra_args_support(self.optimizer).update(
-            gradient, opt_state, params, value_fn=lambda at: objective.loss(at, data)[0], **extra
-        )
+        extra = {"value": result[0], "value_fn": lambda at: objective.loss(at, data)[0]}
+        update = optax.with_extra_args_support(self.optimizer).update
+        with jax.numpy_dtype_promotion("standard"):  # optax's Adam is not written for strict.
+            updates, opt_state = update(gradient, opt_state, params, grad=gradient, **extra)
         return result, gradient, updates, opt_state
 
     def step(self, objective: Objective, data: Batch | Packed, state: State) -> tuple[State, Info]:
