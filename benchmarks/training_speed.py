@@ -1,6 +1,7 @@
 """A training step on bag labels against a fully supervised softmax step on the same instances."""
 
 import functools
+import time
 
 import jax
 import numpy as np
@@ -31,6 +32,14 @@ def in_a_loop(step):
     return lambda state, *data: jax.lax.scan(lambda at, _: step(at, *data), state, length=LOOP)
 
 
+def first_seconds(step, *inputs):
+    """The first call: tracing, compiling and running."""
+    jax.clear_caches()
+    inputs, start = jax.device_put(inputs), time.perf_counter()
+    jax.block_until_ready(jax.jit(step)(*inputs))
+    return time.perf_counter() - start
+
+
 def compare(name, scorer, bags, warm_up_steps):
     """Both are timed after some training, since the cost of a bag depends on its logits."""
     rng, outputs = np.random.default_rng(0), len(bags.class_names) + 1
@@ -49,7 +58,10 @@ def compare(name, scorer, bags, warm_up_steps):
     ]
     supervised, ours, one_supervised, one_of_ours = median_seconds(calls, rounds=5)
     times = (f"{seconds / LOOP * 1e3:.1f}" for seconds in (supervised, ours))
-    return name, *times, f"{ours / supervised:.2f}", f"{one_of_ours / one_supervised:.2f}"
+    firsts = np.median([[first_seconds(*own) for own in steps] for _ in range(3)], 0)
+    ratios = ours / supervised, one_of_ours / one_supervised
+    first = f"{firsts[0]:.1f} / {firsts[1]:.1f}", f"{firsts[1] / firsts[0]:.1f}"
+    return name, *times, *(f"{ratio:.2f}" for ratio in ratios), *first
 
 
 def with_features(bags, features):
@@ -58,7 +70,8 @@ def with_features(bags, features):
 
 def rows():
     rng = np.random.default_rng(0)
-    yield "Step", "Supervised, ms", "Ours, ms", "Ratio", "Ratio, one call a step"
+    first = "First step, s: supervised / ours", "Ratio"
+    yield "Step", "Supervised, ms", "Ours, ms", "Ratio", "Ratio, one call a step", *first
     if has_data():
         song = read("miml/hja_birdsong")
         standard = (song.instances - song.instances.mean(0)) / song.instances.std(0)

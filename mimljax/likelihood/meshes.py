@@ -1,14 +1,15 @@
 """Arrays that are sharded over a mesh's explicit axes, as `jax.make_mesh` gives by default."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
-from jax import Array
 from jax.sharding import NamedSharding, PartitionSpec
 
+Result = TypeVar("Result")
 
-def call(function: Callable[..., Array], kept: int, *arrays: Any) -> Array:
+
+def call(function: Callable[..., Result], kept: int, *arrays: Any) -> Result:
     """`function(*arrays)`, with the sharding of each step inside left to the compiler.
 
     Under explicit axes, every gather and reshape would have to state its own. The first `kept`

@@ -1,5 +1,6 @@
 """`fit`: checks its arguments, and sets up the host loop."""
 
+import contextlib
 import dataclasses
 import numbers
 from collections.abc import Callable
@@ -190,15 +191,13 @@ def fit(
             progress(len(snapshot.history), float(snapshot.history[-1]))
 
     network = Network(apply, skeleton, frozen, key=None if state is None else key)
-    snapshot = loop.train(
-        chosen,
-        Objective(network, model, float(penalty), sharded.mesh),
-        feed(sharded),
-        snapshot._replace(state=sharded.replicate(snapshot.state)),
-        base.Stop(int(max_steps), float(tolerance)),
-        validation=None if held_out is None else loop.Validation(feed(held_out), patience),
-        watch=watch,
-    )
+    objective = Objective(network, model, float(penalty), sharded.mesh)
+    stop = base.Stop(int(max_steps), float(tolerance))
+    # The loop has a flat mesh of its own, which a mesh that the user has set would clash with.
+    with contextlib.nullcontext() if mesh is None else jax.set_mesh(None):
+        watched = None if held_out is None else loop.Validation(feed(held_out), patience)
+        snapshot = snapshot._replace(state=sharded.replicate(snapshot.state))
+        snapshot = loop.train(chosen, objective, feed(sharded), snapshot, stop, watched, watch)
     if saved is not None:
         saved.write(snapshot)
     end = snapshot.state
@@ -208,5 +207,5 @@ def fit(
     prediction.warn_if_unconverged(
         model, bags, lambda x: np.asarray(final(trained, x, np.ones(len(x), bool))[0])
     )
-    result = FitResult(network.whole(trained), snapshot.history, bool(end.converged))
+    result = FitResult(network.whole(trained), snapshot.history, bool(end.status().converged))
     return result._with(state, None if validation is None else snapshot.validation_history)

@@ -72,7 +72,6 @@ def train(
     feed: Feed,
     snapshot: Snapshot,
     stop: Stop,
-    *,
     validation: Validation | None = None,
     watch: Callable[[Snapshot], None] = lambda snapshot: None,
 ) -> Snapshot:

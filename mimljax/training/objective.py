@@ -5,7 +5,6 @@ and those to their weighted mean.
 """
 
 import dataclasses
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -17,7 +16,6 @@ from jax.sharding import Mesh, PartitionSpec
 from jax.typing import ArrayLike
 
 from mimljax.bags import Batch, Block, Packed
-from mimljax.likelihood import meshes
 from mimljax.likelihood.models import STATIC, BagModel
 from mimljax.training.network import Network, Params
 
@@ -104,14 +102,7 @@ class Objective:
             if not has_state:
                 return x, jnp.ones(len(x), bool), blocks
             real = self.on_each_device(lambda _, *own: _real_rows(*own), x, blocks)
-        fill = functools.partial(_fill_padding, evenly=has_state)
-        return meshes.call(fill, 1, x, real), real, blocks
-
-    def _mean_log_likelihood(self, logits: Array, blocks: Sequence[Block]) -> Array:
-        values = self.on_each_device(
-            lambda model, *own: model.log_likelihoods(*own), logits, blocks
-        )
-        return weighted_mean(values, blocks)
+        return _fill_padding(x, real, has_state), real, blocks
 
     def loss(self, params: Params, data: Batch | Packed) -> tuple[Array, Any]:
         """The loss, and the network's new state."""
@@ -119,6 +110,7 @@ class Objective:
         logits, state = self.network(params, x, real)
         if isinstance(data, Batch):
             logits = logits.reshape(len(logits), -1)
-        mean = meshes.call(self._mean_log_likelihood, 0, logits, blocks)
+        values = self.on_each_device(lambda own, *rest: own.log_likelihoods(*rest), logits, blocks)
+        mean = weighted_mean(values, blocks)
         penalty = self.penalty_term(params).astype(mean.dtype)
         return penalty - jnp.asarray(self.scale, mean.dtype) * mean, state

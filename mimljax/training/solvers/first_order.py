@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import optax
 
 from mimljax.bags import Batch, Packed
+from mimljax.likelihood import meshes
 from mimljax.training.network import Params
 from mimljax.training.objective import Objective
 from mimljax.training.solvers.base import Info, State
@@ -30,7 +31,8 @@ class FirstOrder:
         self, objective: Objective, data: Batch | Packed, params: Params, opt_state: optax.OptState
     ) -> tuple[tuple[jax.Array, object], Params, Params, optax.OptState]:
         """The loss with the network's new state; the gradient; the updates; the new `opt_state`."""
-        result, gradient = jax.value_and_grad(objective.loss, has_aux=True)(params, data)
+        differentiate = jax.value_and_grad(Objective.loss, 1, has_aux=True)
+        result, gradient = meshes.call(differentiate, 0, objective, params, data)
         # Line searches need the loss itself, and other optimizers ignore it.
         extra = {"value": result[0], "value_fn": lambda at: objective.loss(at, data)[0]}
         update = optax.with_extra_args_support(self.optimizer).update
