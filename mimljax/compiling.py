@@ -14,8 +14,8 @@ def _compiler_options() -> dict[str, Any]:
     options: dict[str, Any] = {"xla_backend_optimization_level": 2}
     if jax.__version_info__ < (0, 11):  # Later versions have dropped the older code generator.
         options["xla_cpu_use_fusion_emitters"] = False
-        # YNNPACK is slow to reduce a short axis.
-        options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+        # YNNPACK is slow to reduce a short axis, and to multiply along a long one.
+        options["xla_cpu_experimental_ynn_fusion_type"] = ""
     return options
 
 
