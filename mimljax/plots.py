@@ -3,12 +3,14 @@
 Most take the `Predictions` that `mimljax.annotate` and `mimljax.cross_validate` return.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
@@ -223,21 +225,27 @@ def image_bags(bags: Bags, labels: Sequence[Iterable[Any]], image_shape: tuple[i
     """Bags whose instances are small grey images, each above its label. Novel ones are framed."""
     columns = int(bags.sizes.max())
     figure = Figure(figsize=(1.2 + 0.62 * columns, 0.8 * len(bags) + 0.3), layout="constrained")
-    axes = figure.subplots()  # One for each image would take seconds to lay out.
-    side = 0.8 / max(image_shape)
-    height, width, pitch = side * image_shape[0], side * image_shape[1], 1.3
+    # One axes and one image: a pair for each instance would take seconds to draw.
+    axes, (height, width) = figure.subplots(), image_shape[:2]
+    across, down = (math.ceil(share * max(image_shape)) for share in (1.25, 1.6))
+    canvas = np.ones((len(bags) * down, columns * across, 4))
     for row, (images, names) in enumerate(zip(bags, labels, strict=True)):
-        for left, (image, name) in enumerate(zip(images, names, strict=False)):
-            top, is_novel = row * pitch, name == NOVEL
-            extent = left, left + width, top + height, top
-            axes.imshow(image.reshape(image_shape), cmap="gray_r", extent=extent)
+        for column, (image, name) in enumerate(zip(images, names, strict=False)):
+            top, left, is_novel = row * down, column * across, name == NOVEL
+            shades = ScalarMappable(cmap="gray_r").to_rgba(
+                np.ma.masked_invalid(image.reshape(image_shape))
+            )
+            canvas[top : top + height, left : left + width] = shades
             edge, line = (NOVEL_COLOUR, 2.2) if is_novel else ("#cccccc", 0.8)
-            axes.add_patch(Rectangle((left, top), width, height, fill=False, ec=edge, lw=line))
+            frame = Rectangle((left, top), width, height, fill=False, ec=edge, lw=line)
+            axes.add_artist(frame)
             colour = NOVEL_COLOUR if is_novel else "black"
-            below = left + width / 2, top + height + 0.08
+            below = left + width / 2, top + height + across / 12
             axes.text(*below, _shown(name), color=colour, ha="center", va="top", in_layout=False)
+    bottom, right = canvas.shape[:2]
+    axes.imshow(canvas, interpolation="nearest", extent=(0, right, bottom, 0))
     sets = ["{" + ", ".join(sorted(map(_shown, given))) + "}" for given in bags.label_sets]
-    axes.set_yticks(np.arange(len(bags)) * pitch + height / 2, sets, size=11)
-    axes.set(xlim=(-0.1, columns), ylim=(len(bags) * pitch - 0.1, -0.1), xticks=[], frame_on=False)
+    axes.set_yticks(np.arange(len(bags)) * down + height / 2, sets, size=11)
+    axes.set(xlim=(-across / 10, right), ylim=(bottom, -across / 10), xticks=[], frame_on=False)
     axes.tick_params(length=0)
     return figure
