@@ -70,15 +70,9 @@ def slot_columns(
 
 def _lookup(values: Array, index: Int[Array, "entries bags"], missing: float) -> Array:
     """`values[index[j, b], i, b]`, or `missing` where the index is -1."""
-    index = index[:, None]
-    if len(values) > logmath.LONGEST_UNROLLED:
-        return jnp.where(index < 0, missing, jnp.take_along_axis(values, index, 0, mode="clip"))
-    # A chain of selects vectorises over the bags, and a gather does not.
-    shape = len(index), *values.shape[1:]
-    found, index = lax.full_like(values, missing, shape=shape), jnp.broadcast_to(index, shape)
-    for position, row in enumerate(values):
-        found = lax.select(lax.eq(index, np.int32(position)), lax.broadcast(row, shape[:1]), found)
-    return found
+    bags = np.arange(values.shape[2], dtype=np.int32)[None]
+    found = values.T.at[bags, :, jnp.maximum(index, 0)].get(**logmath.IN_BOUNDS)
+    return jnp.where(index[:, None] < 0, missing, found.swapaxes(1, 2))
 
 
 def _normalised(
