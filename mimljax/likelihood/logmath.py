@@ -8,14 +8,16 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
-LONGEST_UNROLLED = 32
+_LONGEST_UNROLLED = 32
 # Below this, two terms of a series in e^x are exact in float64.
 _SERIES_BELOW = -18.0
 
 
 def finite_peak(x: Array, axis: int) -> Array:
-    peak = lax.stop_gradient(jnp.max(x, axis, keepdims=True, initial=-jnp.inf))
-    return jnp.where(peak == -jnp.inf, 0, peak)
+    # XLA gives a plain maximum to YNNPACK, which is slow on a short leading axis.
+    larger = (lambda a, b: lax.select((a > b) | (a != a), a, b)) if axis == 0 else lax.max
+    peak = lax.reduce(lax.stop_gradient(x), x.dtype.type(-jnp.inf), larger, [axis % x.ndim])
+    return jnp.expand_dims(jnp.where(peak == -jnp.inf, 0, peak), axis)
 
 
 def safe_log(x: Array) -> Array:
@@ -62,7 +64,7 @@ def log_share(log_part: Array, log_rest: Array) -> Array:
 
 def leading_sum(x: Array) -> Array:
     """The sum over axis 0. Written out, a short one fuses with its neighbours."""
-    return functools.reduce(lax.add, jnp.unstack(x)) if len(x) <= LONGEST_UNROLLED else x.sum(0)
+    return functools.reduce(lax.add, jnp.unstack(x)) if len(x) <= _LONGEST_UNROLLED else x.sum(0)
 
 
 def log_softplus(x: Array) -> Array:
