@@ -83,6 +83,7 @@ def apart(case, *arguments):
 
 CASES = {
     "Value and gradient, n = 100, k = 20": functools.partial(gradient, 100, 20),
+    "Value and gradient, n = 30, k = 20, by the recursion": functools.partial(gradient, 30, 20),
     "Value and gradient, n = 1,000,000, k = 5": functools.partial(gradient, 10**6, 5),
     "A whole fit with compiling, 5,000 bags of 20 and one of 50,000": one_huge_bag,
     "One pass over 1 million instances on disk": functools.partial(streaming, 10**6),
