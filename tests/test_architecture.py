@@ -7,11 +7,15 @@ from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from jaxtyping import TypeCheckError
 
 import mimljax
+from mimljax import storage
+from mimljax.io.results import everyday_table
 from mimljax.likelihood.exact import subsets
+from tests.planted import birds
 
 PACKAGE = Path(mimljax.__file__).parent
 LAYERS = [
@@ -77,6 +81,17 @@ def test_predict_does_not_load_scikit_learn(tmp_path):
     model = Path(__file__).parent / "files" / "version1-rbf.mimljax"
     loaded = packages_loaded_by(["predict", model, "bags.csv", "-o", "out.csv"], tmp_path)
     assert "jax" in loaded and "sklearn" not in loaded
+
+
+def test_fit_writes_the_estimators_own_file_without_loading_scikit_learn(tmp_path):
+    table = tmp_path / "bags.csv"
+    pd.DataFrame(everyday_table(birds())).to_csv(table, index=False)
+    arguments = ["fit", table, "-o", "command", "--model", "linear", "--seed", "3"]
+    loaded = packages_loaded_by(arguments, tmp_path)
+    assert "jax" in loaded and "sklearn" not in loaded
+    estimator = mimljax.MIMLClassifier("linear", random_state=3).fit(mimljax.read_bags(table))
+    estimator.save(tmp_path / "estimator")
+    np.testing.assert_equal(*(storage.read(tmp_path / name) for name in ("command", "estimator")))
 
 
 def packages_loaded_by(arguments, folder):

@@ -7,10 +7,10 @@ import numpy as np
 
 from mimljax import metrics
 from mimljax.cli import terminal
-from mimljax.cli.commands import show_scores, show_sizes
 from mimljax.cli.inputs import about, read_data
 from mimljax.cli.options import ReadFlags
 from mimljax.cli.outputs import Writer, check_table_names, write_all
+from mimljax.cli.summaries import show_scores, show_sizes
 from mimljax.estimators.clusterer import BagClusterer
 from mimljax.io.results import text_column, write_table
 

@@ -10,8 +10,8 @@ import numpy as np
 from mimljax import datasets
 from mimljax.bags import NOVEL, Bags
 from mimljax.cli import terminal
-from mimljax.cli.commands import show_scores
 from mimljax.cli.outputs import Writer, check_outputs, check_table_names, write_all
+from mimljax.cli.summaries import show_scores
 from mimljax.estimators.annotation import annotate
 from mimljax.estimators.evaluation import scores
 from mimljax.estimators.miml import MIMLClassifier

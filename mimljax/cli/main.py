@@ -87,9 +87,9 @@ def fit(
     report: Report = None,
 ) -> None:
     """Train a model on labelled bags."""
-    from mimljax.cli import commands
+    from mimljax.cli import fit
 
-    commands.fit(data, output, training, reading, report)
+    fit.run(data, output, training, reading, report)
 
 
 @app.command()
@@ -136,9 +136,9 @@ def evaluate(
     report: Report = None,
 ) -> None:
     """Cross-validate, splitting by bag."""
-    from mimljax.cli import commands
+    from mimljax.cli import evaluate
 
-    commands.evaluate(data, training, reading, folds, group, as_json, report)
+    evaluate.run(data, training, reading, folds, group, as_json, report)
 
 
 @app.command()

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from mimljax.estimators.classifier import BagClassifier
+    from mimljax.bags import Bags
     from mimljax.io.common import Options
 
 
@@ -112,39 +112,35 @@ class TrainFlags:
         int, typer.Option(help="The random seed.", min=0, max=2**32 - 1, rich_help_panel="Training")
     ] = 0
 
-    def estimator(self, is_binary: bool) -> "BagClassifier":
-        from mimljax import MILBoostClassifier, MIMLClassifier
+    def settings(self, bags: "Bags") -> dict[str, Any]:
+        """The classifier's arguments, for these labelled bags."""
+        from mimljax.estimators.labels import targets
 
-        estimator = (
-            MILBoostClassifier()
-            if self.model == Model.milboost
-            else MIMLClassifier(self.model.value)
-        )
+        boosts = self.model == Model.milboost
         optional = {
-            "novel_weight": self.novel_weight,
-            "penalty": self.penalty,
-            "width": self.width,
-            "n_rounds": self.rounds,
+            "scorer": (None if boosts else self.model.value, True),
+            "novel_weight": (self.novel_weight, True),
+            "penalty": (self.penalty, not boosts),
+            "width": (self.width, self.model == Model.rbf),
+            "n_rounds": (self.rounds, boosts),
         }
-        given = {name: value for name, value in optional.items() if value is not None}
-        for name in given:
-            if name not in estimator.get_params() or (name == "width" and self.model != Model.rbf):
+        for name, (value, applies) in optional.items():
+            if value is not None and not applies:
                 raise ValueError(
                     f"--{name.removeprefix('n_')} does not apply to --model {self.model}. "
                     "Leave it out."
                 )
-        return estimator.set_params(
-            bag_model=(self.bag_model or ("noisy_or" if is_binary else "label_set")).replace(
-                "-", "_"
-            ),
-            novel=self.novel,
-            positive_label=self.positive_label,
-            approximate_above=self.approximate_above,
-            impute=self.impute,
-            unusable="error" if self.strict else "warn",
-            random_state=self.seed,
-            **given,
-        )
+        is_binary = len(bags.class_names) == (1 if targets(bags) is None else 2)
+        bag_model = self.bag_model or ("noisy_or" if is_binary else "label_set")
+        return {name: value for name, (value, _) in optional.items() if value is not None} | {
+            "bag_model": bag_model.replace("-", "_"),
+            "novel": self.novel,
+            "positive_label": self.positive_label,
+            "approximate_above": self.approximate_above,
+            "impute": self.impute,
+            "unusable": "error" if self.strict else "warn",
+            "random_state": self.seed,
+        }
 
 
 @dataclasses.dataclass

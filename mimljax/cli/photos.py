@@ -5,10 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from mimljax.cli import terminal
-from mimljax.cli.commands import show_scores, show_sizes
 from mimljax.cli.inputs import about
 from mimljax.cli.options import PhotoFlags
 from mimljax.cli.outputs import Writer, check_output_folder, write_all
+from mimljax.cli.summaries import show_scores, show_sizes
 from mimljax.io.models import load
 from mimljax.io.objects import object_table, read_truth
 from mimljax.io.results import write_table

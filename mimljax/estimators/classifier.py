@@ -1,8 +1,7 @@
-"""What the classifiers share as scikit-learn estimators: checks, `fit`, `score` and their files."""
+"""What the classifiers share as scikit-learn estimators: `score`, its conventions, and loading."""
 
 import abc
-import dataclasses
-from typing import Any, Self, cast
+from typing import Any
 
 import numpy as np
 from scipy.special import logit
@@ -10,21 +9,13 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from mimljax import metrics, prediction
-from mimljax.bags import Bags
-from mimljax.bags.screening import refuse_same_labels, usable_weights
-from mimljax.estimators.common import (
-    Estimator,
-    Progress,
-    check_choice,
-    check_number,
-    ignore_progress,
-)
+from mimljax import metrics
+from mimljax.estimators.base import Estimator
 from mimljax.estimators.features import Columns
-from mimljax.estimators.labels import LabelCoding, as_bags
-from mimljax.estimators.predictor import Predictor, restore_parts
-from mimljax.likelihood.binary import POOLINGS
-from mimljax.likelihood.models import LabelSet, PerClass, PredictiveModel
+from mimljax.estimators.labels import LabelCoding
+from mimljax.estimators.learner import Learner
+from mimljax.estimators.predictor import restore_parts
+from mimljax.likelihood.models import PredictiveModel
 
 
 def _may_have_several_labels(estimator: "BagClassifier") -> bool:
@@ -39,73 +30,13 @@ def _has_novel_class(estimator: "BagClassifier") -> bool:
     return True
 
 
-class BagClassifier(ClassifierMixin, Estimator, Predictor):  # type: ignore[misc]
-    bag_model: str
-    novel: bool
-    novel_weight: Any
-    positive_label: Any
-    approximate_above: int | None
-    impute: bool
-    unusable: str
-
-    @abc.abstractmethod
-    def _train(self, bags: Bags, weights: np.ndarray, progress: Progress) -> None:
-        """Learn the scorer from bags whose labels and columns are in the model's order."""
-
-    @abc.abstractmethod
-    def _scorer_state(self) -> dict[str, Any]:
-        """What `_train` learned, as JSON values and arrays."""
-
+class BagClassifier(ClassifierMixin, Estimator, Learner):  # type: ignore[misc]
     @abc.abstractmethod
     def _restore_scorer(self, state: dict[str, Any]) -> None: ...
-
-    def _bag_model_name(self, is_binary: bool) -> str:
-        check_choice("bag_model", self.bag_model, ["label_set", *POOLINGS])
-        return self.bag_model
-
-    def _untuned_bag_model(self, is_binary: bool) -> PredictiveModel:
-        if (name := self._bag_model_name(is_binary)) != "label_set":
-            sharpness: Any = getattr(self, "sharpness", PerClass.sharpness)
-            check_number("sharpness", sharpness, 1e-6)
-            return PerClass(name, float(sharpness))
-        check_number("novel_weight", self.novel_weight, 1e-6, auto=True)
-        return LabelSet(
-            bool(self.novel), 1.0 if self.novel_weight == "auto" else float(self.novel_weight)
-        )
 
     def _adopt(self, coding: LabelCoding, columns: Columns, model: PredictiveModel) -> None:
         super()._adopt(coding, columns, model)
         self._adopt_columns(columns)
-
-    def fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, *, progress: Progress | None = None
-    ) -> Self:
-        """Learn from bags and their labels.
-
-        Args:
-            X: A list of `(instances, features)` arrays, or `Bags`.
-            y: A set for each bag, a 0/1 or -1/+1 matrix (which may be sparse), or one label for
-                each bag. By default the labels that `X` holds, which count as a 0/1 matrix.
-            sample_weight: A weight for each bag.
-            progress: Called with the share of the work done and what is under way.
-        """
-        self._fitted = False
-        bags = as_bags(X)
-        if not len(bags):
-            raise ValueError("There are no bags to train on.")
-        coding = LabelCoding.learn(bags, y)
-        model = self._untuned_bag_model(coding.is_binary).approximating(self.approximate_above)
-        if not model.limits.exclusive:
-            coding = coding.for_per_class_model(self.positive_label)
-        columns = Columns.learn(bags, self.impute)
-        bags = dataclasses.replace(coding.encode(columns.conform(bags), y), truth=None)
-        weights = usable_weights(bags, model.limits, sample_weight, self.unusable)
-        refuse_same_labels(bags.require_labels()[weights > 0])
-        self._adopt(coding, columns, model)
-        self._train(bags, weights, progress or ignore_progress)
-        prediction.warn_if_unconverged(self._model, bags, self._logits)
-        self._fitted = True
-        return self
 
     @available_if(_has_novel_class)  # type: ignore[untyped-decorator]
     def novelty_scores(self, X: Any) -> list[np.ndarray]:
@@ -135,12 +66,7 @@ class BagClassifier(ClassifierMixin, Estimator, Predictor):  # type: ignore[misc
 
     def _content(self) -> dict[str, Any]:
         check_is_fitted(self)
-        return {
-            "scorer": self._scorer_state(),
-            "labels": dataclasses.asdict(self._coding),
-            "columns": dataclasses.asdict(self._columns),
-            "bag_model": dataclasses.asdict(cast(Any, self._model)),
-        }
+        return self._learned()
 
     def _restore_content(self, content: dict[str, Any]) -> None:
         self._adopt(*restore_parts(content))

@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from mimljax.bags import Bags
 from mimljax.bags.screening import BagWarning
-from mimljax.estimators.common import Estimator, check_choice, check_number
+from mimljax.estimators.base import Estimator
+from mimljax.estimators.common import check_choice, check_number
 from mimljax.estimators.features import SCALINGS, Columns, Projection, Scaling
 from mimljax.estimators.labels import as_bags
 

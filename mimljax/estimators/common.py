@@ -1,19 +1,12 @@
-"""What every estimator shares: checks on its settings, its columns, and its model file."""
+"""Checks on an estimator's settings, and its reports of progress."""
 
-import abc
 import numbers
 from collections.abc import Callable, Collection
-from typing import IO, Any, Self
+from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted, check_random_state
 
-from mimljax import storage
-from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
-from mimljax.estimators.features import Columns
-from mimljax.estimators.labels import as_bags
 
 Progress = Callable[[float, str], None]
 """Called with the share of the work that is done, roughly, and what is under way."""
@@ -44,64 +37,3 @@ def check_number(
         span = f"of at least {low:g}" if high == np.inf else f"from {low:g} to {high:g}"
         other = ' or "auto"' if auto else ""
         raise ValueError(f"{name} must be a {'whole ' * whole}number {span}{other}, not {value!r}.")
-
-
-class Estimator(BaseEstimator, metaclass=abc.ABCMeta):  # type: ignore[misc]
-    random_state: Any
-    feature_names_in_: np.ndarray
-
-    @abc.abstractmethod
-    def _content(self) -> dict[str, Any]:
-        """All that was learned, as JSON values and arrays."""
-
-    @abc.abstractmethod
-    def _restore_content(self, content: dict[str, Any]) -> None: ...
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return getattr(self, "_fitted", False)
-
-    def _seed(self) -> int:
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
-
-    def _adopt_columns(self, columns: Columns) -> None:
-        self._columns, self.n_features_in_ = columns, columns.count
-        if hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
-        if columns.names is not None:
-            self.feature_names_in_ = np.array(columns.names, object)
-
-    def _conformed(self, X: Any) -> Bags:
-        check_is_fitted(self)
-        return self._columns.conform(as_bags(X))
-
-    def _saved_settings(self) -> dict[str, Any]:
-        settings: dict[str, Any] = self.get_params(deep=False)
-        if not isinstance(settings["random_state"], numbers.Integral):
-            settings["random_state"] = None
-        # JSON would turn a dict's keys into text.
-        return {
-            name: {"items": list(value.items())} if isinstance(value, dict) else value
-            for name, value in settings.items()
-        }
-
-    def _record(self) -> dict[str, Any]:
-        return self._content() | {
-            "estimator": type(self).__name__,
-            "settings": self._saved_settings(),
-        }
-
-    def save(self, path: storage.StrPath | IO[bytes]) -> None:
-        """Write one file, atomically, that `mimljax.load` reads. It holds no pickle."""
-        storage.write(path, self._record())
-
-    @classmethod
-    def _restore(cls, record: dict[str, Any]) -> Self:
-        def setting(value: Any) -> Any:
-            if isinstance(value, dict):
-                return dict(value["items"])
-            return tuple(value) if isinstance(value, list) else value
-
-        estimator = cls(**{name: setting(value) for name, value in record["settings"].items()})
-        estimator._restore_content(record)
-        estimator._fitted = True
-        return estimator

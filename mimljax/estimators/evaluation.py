@@ -13,14 +13,7 @@ from mimljax.bags.folds import assign_folds
 from mimljax.estimators.annotation import Predictions, annotate
 from mimljax.estimators.classifier import BagClassifier
 from mimljax.estimators.common import Progress, ignore_progress
-
-
-def targets(bags: Bags) -> Any:
-    """The `y` for labelled bags: one name each where all have exactly one, so one is predicted."""
-    labels = bags.require_labels()
-    return (
-        np.array(bags.class_names, object)[labels.argmax(1)] if (labels.sum(1) == 1).all() else None
-    )
+from mimljax.estimators.labels import targets
 
 
 def cross_validate(

@@ -27,6 +27,14 @@ def as_bags(X: Any) -> Bags:
     return Bags.from_list(X)
 
 
+def targets(bags: Bags) -> Any:
+    """The `y` for labelled bags: one name each where all have exactly one, so one is predicted."""
+    labels = bags.require_labels()
+    return (
+        np.array(bags.class_names, object)[labels.argmax(1)] if (labels.sum(1) == 1).all() else None
+    )
+
+
 def _is_bare_matrix(y: Any) -> bool:
     return (
         y is not None

@@ -1,30 +1,13 @@
 """`MIMLClassifier`: a linear, kernel or neural scorer, trained on the exact likelihood."""
 
-import warnings
-from collections.abc import Sequence
 from typing import Any
 
-import jax
-import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-
-from mimljax.bags import Bags
-from mimljax.estimators import selection
 from mimljax.estimators.classifier import BagClassifier
-from mimljax.estimators.common import Progress, check_choice, check_number
-from mimljax.estimators.features import SCALINGS
 from mimljax.estimators.fitted_scorers import Layers
-from mimljax.estimators.selection import Settings
-from mimljax.estimators.trainer import Trainer
-from mimljax.training.solvers import SOLVERS
-
-# The search starts at this over the number of bags: a Gaussian prior of this precision.
-_FIRST_PRECISION = {"linear": 3.0, "rbf": 0.1, "mlp": 3.0}
-_FIRST_NOVEL_WEIGHT = 0.9
-_TYPICAL_TRIALS = {"penalty": 3, "width": 3, "scaling": 1, "novel_weight": 3}
+from mimljax.estimators.miml_learner import MIMLLearner
 
 
-class MIMLClassifier(BagClassifier):
+class MIMLClassifier(BagClassifier, MIMLLearner):
     """Learns the classes of instances, and which are novel, from the label sets of their bags.
 
     Settings left at `"auto"` are chosen on held-out training bags, from bag labels alone.
@@ -62,147 +45,6 @@ class MIMLClassifier(BagClassifier):
         history_: The loss at each step of the final run.
         converged_: Whether that run converged.
     """
-
-    def __init__(
-        self,
-        scorer: str = "rbf",
-        *,
-        novel: bool = True,
-        bag_model: str = "label_set",
-        penalty: float | str = "auto",
-        width: float | str = "auto",
-        novel_weight: float | str = "auto",
-        scaling: str = "auto",
-        n_landmarks: int = 512,
-        hidden: Sequence[int] = (64,),
-        solver: str = "lbfgs",
-        max_steps: int = 1000,
-        tolerance: float = 1e-4,
-        novel_label: Any = None,
-        positive_label: Any = None,
-        approximate_above: int | None = None,
-        impute: bool = False,
-        unusable: str = "warn",
-        random_state: Any = 0,
-    ) -> None:
-        self.scorer = scorer
-        self.novel = novel
-        self.bag_model = bag_model
-        self.penalty = penalty
-        self.width = width
-        self.novel_weight = novel_weight
-        self.scaling = scaling
-        self.n_landmarks = n_landmarks
-        self.hidden = hidden
-        self.solver = solver
-        self.max_steps = max_steps
-        self.tolerance = tolerance
-        self.novel_label = novel_label
-        self.positive_label = positive_label
-        self.approximate_above = approximate_above
-        self.impute = impute
-        self.unusable = unusable
-        self.random_state = random_state
-
-    def _check_settings(self) -> None:
-        check_choice("scorer", self.scorer, _FIRST_PRECISION)
-        check_choice("scaling", self.scaling, ["auto", *SCALINGS])
-        check_choice("solver", self.solver, SOLVERS)
-        check_number("penalty", self.penalty, 0, auto=True)
-        check_number("width", self.width, 1e-9, auto=True)
-        check_number("n_landmarks", self.n_landmarks, 1, whole=True)
-        check_number("max_steps", self.max_steps, 1, whole=True)
-        check_number("tolerance", self.tolerance, 0)
-        if np.ndim(self.hidden) != 1 or not len(self.hidden):
-            raise ValueError(
-                f"hidden must list the layers' widths, as in (64,), not {self.hidden!r}."
-            )
-        for width in self.hidden:
-            check_number("Each of hidden", width, 1, whole=True)
-
-    def _starting_point(self, n_bags: int) -> tuple[Settings, list[str]]:
-        """Where the search starts, and the settings that it may change."""
-        first = Settings(
-            penalty=float(f"{_FIRST_PRECISION[self.scorer] / n_bags:.2g}"),
-            width=1.0,
-            scaling="standard",
-            novel_weight=_FIRST_NOVEL_WEIGHT if self._model.novel_columns else 1.0,
-        )
-        matters = {
-            "penalty": True,
-            "width": self.scorer == "rbf",
-            "scaling": self.scorer != "linear",
-            "novel_weight": self._model.novel_columns,
-        }
-        given = {name: getattr(self, name) for name in matters if getattr(self, name) != "auto"}
-        given = {
-            name: value if name == "scaling" else float(value) for name, value in given.items()
-        }
-        return first._replace(**given), [
-            name for name in matters if matters[name] and name not in given
-        ]
-
-    def _train(self, bags: Bags, weights: np.ndarray, progress: Progress) -> None:
-        self._check_settings()
-        seed = self._seed()
-        settings, free = self._starting_point(int(np.count_nonzero(weights)))
-        folds = selection.held_out_masks(bags, weights, seed) if free else []
-        trainer = Trainer(
-            bags,
-            weights,
-            folds,
-            self._model,
-            n_landmarks=self.n_landmarks if self.scorer == "rbf" else None,
-            hidden=tuple(self.hidden) if self.scorer == "mlp" else (),
-            solver=self.solver,
-            max_steps=self.max_steps,
-            tolerance=self.tolerance,
-            seed=seed,
-            together=self.scorer == "rbf" or jax.default_backend() != "cpu",
-        )
-        expected = 2 + sum(_TYPICAL_TRIALS[name] for name in free)
-        tried: dict[Settings, np.ndarray] = {}
-
-        def errors(candidate: Settings) -> np.ndarray:
-            if candidate not in tried:
-                progress(
-                    len(tried) / max(expected, len(tried) + 2),
-                    f"Trying settings ({len(tried) + 1})",
-                )
-                best = min(tried, key=lambda trial: tried[trial].mean(), default=None)
-                misses = trainer.held_out_probabilities(candidate, best) - bags.require_labels()
-                used = weights > 0
-                tried[candidate] = (misses**2).mean(1)[used] * weights[used] / weights[used].mean()
-            return tried[candidate]
-
-        if folds:
-            settings = selection.choose(errors, settings, free)
-        progress(len(tried) / (len(tried) + 1), "Training")
-        self._scorer, self.history_, self.converged_ = trainer.train(settings)
-        self._model = self._model.with_novel_weight(settings.novel_weight)
-        self.settings_ = settings._asdict()
-        self.trials_ = [
-            trial._asdict() | {"brier": float(error.mean())} for trial, error in tried.items()
-        ]
-        progress(1.0, "Trained")
-        if not self.converged_:
-            warnings.warn(
-                f"Training had not converged after {self.max_steps} steps. "
-                "Raise max_steps or the penalty.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
-
-    def _logits(self, instances: np.ndarray) -> np.ndarray:
-        return self._scorer.logits(instances)
-
-    def _scorer_state(self) -> dict[str, Any]:
-        return self._scorer.state() | {
-            "settings": self.settings_,
-            "trials": self.trials_,
-            "history": self.history_,
-            "converged": self.converged_,
-        }
 
     def _restore_scorer(self, state: dict[str, Any]) -> None:
         self._scorer = Layers.from_state(state)

@@ -13,10 +13,10 @@ from sklearn.exceptions import NotFittedError
 from mimljax.bags import Bags
 from mimljax.discovery import links
 from mimljax.estimators.bamic import BAMIC
+from mimljax.estimators.base import Estimator
 from mimljax.estimators.bmcl import BMCL, SD
 from mimljax.estimators.clusterer import BagClusterer
 from mimljax.estimators.common import (
-    Estimator,
     Progress,
     check_choice,
     check_number,

@@ -1,78 +1,20 @@
-"""The work of `fit` and `evaluate`."""
+"""The work of `evaluate`."""
 
 import dataclasses
 import json
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
 
+from mimljax import MILBoostClassifier, MIMLClassifier
 from mimljax.bags import Bags
 from mimljax.cli import terminal
 from mimljax.cli.inputs import about, read_data, require_labels
-from mimljax.cli.options import ReadFlags, TrainFlags
-from mimljax.cli.outputs import Writer, write_all
+from mimljax.cli.options import Model, ReadFlags, TrainFlags
+from mimljax.cli.outputs import write_all
+from mimljax.cli.summaries import show_scores
 from mimljax.estimators import evaluation
-from mimljax.estimators.annotation import annotate
-from mimljax.estimators.classifier import BagClassifier
 from mimljax.io.cells import name_key
-from mimljax.metrics import SCORE_NAMES
-
-
-def _estimator(bags: Bags, data: Path, training: TrainFlags) -> BagClassifier:
-    require_labels(bags, data)
-    return training.estimator(
-        is_binary=len(bags.class_names) == (1 if evaluation.targets(bags) is None else 2)
-    )
-
-
-def show_scores(scores: dict[str, float]) -> None:
-    terminal.show({SCORE_NAMES[name]: value for name, value in scores.items()})
-
-
-def show_sizes(clusters: list[int], unit: str) -> None:
-    sizes = sorted(Counter(clusters).items())
-    terminal.show({f"Class {number}": f"{size} {unit}" for number, size in sizes if number >= 0})
-
-
-def fit(
-    data: Path, output: Path, training: TrainFlags, reading: ReadFlags, report: Path | None
-) -> None:
-    with terminal.notices() as notices:
-        bags = read_data(data, reading.options(), [output, report]).bags
-        model = _estimator(bags, data, training)
-        with about(data), terminal.progress_bar("Compiling") as progress:
-            model.fit(bags, evaluation.targets(bags), progress=progress)
-        writers: dict[Path, Writer] = {output: model.save}
-        if report is not None:
-            from mimljax.cli import reports
-
-            caveat = (
-                "These are the bags that the model was trained on, so the scores flatter it; "
-                "`mimljax evaluate` gives fair ones."
-            )
-            title = f"Training on {data.name}"
-            writers[report] = reports.writer(annotate(model, bags), [model], title, caveat, notices)
-        write_all(writers)
-    summary = {
-        "bags": len(bags),
-        "instances": len(bags.instances),
-        "classes": len(model.classes_),
-        "bag model": model.bag_model,
-    }
-    settings = getattr(model, "settings_", None) or {"rounds": len(model.history_)}
-    summary |= {
-        name.replace("_", " "): f"{value:.3g}" if isinstance(value, float) else value
-        for name, value in settings.items()
-    }
-    terminal.show(
-        summary
-        | (
-            {"converged": "yes" if model.converged_ else "no"}
-            if hasattr(model, "converged_")
-            else {}
-        )
-    )
 
 
 def _group_of_each_bag(bags: Bags, column: str) -> np.ndarray:
@@ -92,7 +34,7 @@ def _group_of_each_bag(bags: Bags, column: str) -> np.ndarray:
     return np.array(groups)
 
 
-def evaluate(
+def run(
     data: Path,
     training: TrainFlags,
     reading: ReadFlags,
@@ -105,7 +47,9 @@ def evaluate(
         options = reading.options()
         options = dataclasses.replace(options, keep=options.keep + ((group,) if group else ()))
         bags = read_data(data, options, [report]).bags
-        estimator = _estimator(bags, data, training)
+        require_labels(bags, data)
+        kind = MILBoostClassifier if training.model == Model.milboost else MIMLClassifier
+        estimator = kind(**training.settings(bags))
         with about(data), terminal.progress_bar("Compiling") as progress:
             groups = _group_of_each_bag(bags, group) if group else None
             predictions, models = evaluation.cross_validate(
