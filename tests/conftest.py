@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import io
 import os
 import tempfile
@@ -21,8 +22,29 @@ install_import_hook(
 )
 
 
+def pytest_addoption(parser):
+    parser.addoption("--optimised", action="store_true", help="compile with XLA's own defaults")
+
+
+def compile_quickly():
+    """Most programs here run once, and take far longer to optimise than to run.
+
+    `host_jit` overrides these flags, so the programs behind `fit` are those that users get.
+    """
+    flags = ["--xla_backend_optimization_level=0"]
+    if jax.__version_info__ < (0, 11):
+        flags.append("--xla_cpu_use_fusion_emitters=false")
+    os.environ.setdefault("XLA_FLAGS", " ".join(flags))
+
+
 def pytest_configure(config):
-    """Workers and subprocesses share what they compile, for this run only."""
+    if not config.getoption("optimised"):
+        compile_quickly()
+    gc.set_threshold(200_000)  # As in the commands: JAX's lasting objects are slow to sweep.
+    if config.getoption("numprocesses", None):
+        # Idle BLAS threads of one worker would spin on the other's core.
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+    # Workers and subprocesses share what they compile, for this run only.
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         folder = tempfile.TemporaryDirectory()
         config.add_cleanup(folder.cleanup)

@@ -9,6 +9,8 @@ from jax.test_util import check_grads
 
 from mimljax import milboost_weights, noisy_or_log_likelihood, per_class_log_likelihood
 
+pytestmark = pytest.mark.numerical
+
 POOLINGS = {
     "noisy_or": lambda p: 1 - mpmath.fprod(1 - x for x in p),
     "generalised_mean": lambda p: mpmath.root(mpmath.fsum(x**5 for x in p) / len(p), 5),

@@ -10,6 +10,8 @@ import pytest
 import mimljax
 from mimljax import log_likelihood, most_likely_labels, posterior
 
+pytestmark = pytest.mark.numerical
+
 sample = functools.partial(mimljax.sample_labels, jax.random.key(0))
 FUNCTIONS = pytest.mark.parametrize(
     "function", [log_likelihood, posterior, most_likely_labels, sample]

@@ -14,7 +14,7 @@ from scipy.stats import chisquare
 import mimljax
 from tests import reference
 
-pytestmark = pytest.mark.usefixtures("float64")
+pytestmark = [pytest.mark.numerical, pytest.mark.usefixtures("float64")]
 MODELS = pytest.mark.parametrize(("novel", "weight"), [(True, 1.0), (True, 0.4), (False, 1.0)])
 
 

@@ -11,6 +11,8 @@ import mimljax
 from mimljax.likelihood.exact import dispatch, forward_backward
 from tests import reference
 
+pytestmark = pytest.mark.numerical
+
 
 @jax.jit
 def infer(logits, labels, weight=1.0):

@@ -9,6 +9,8 @@ from proofs import pham_surrogate, zhu_theorem1, zhu_theorem2
 from proofs.__main__ import MODULES, checks_in, main
 from proofs.harness import Check, Sides
 
+pytestmark = pytest.mark.numerical
+
 CHECKS = [check for module in MODULES for check in checks_in(module)]
 
 

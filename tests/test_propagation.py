@@ -9,6 +9,8 @@ import pytest
 import mimljax
 from tests import reference
 
+pytestmark = pytest.mark.numerical
+
 value = functools.partial(mimljax.log_likelihood, method="bp")
 posterior = functools.partial(mimljax.posterior, method="bp")
 
