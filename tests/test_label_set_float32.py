@@ -107,6 +107,14 @@ def test_a_table_too_large_to_store_is_computed_again(monkeypatch):
     assert_matches_reference(logits, np.ones((2, 6), bool))
 
 
+@pytest.mark.parametrize("k", [9, pytest.param(17, marks=pytest.mark.slow)])
+def test_tables_long_enough_to_be_summed_in_parts(k):
+    logits = 5 * np.random.default_rng(k).normal(size=(2, k + 2, k + 1)).astype(np.float32)
+    labels = np.arange(k) < np.array([[k], [k - 2]])
+    expected = [reference.recursion(*bag)[1] for bag in zip(logits, labels, strict=True)]
+    np.testing.assert_allclose(mimljax.posterior(logits, labels), expected, atol=1e-5)
+
+
 @pytest.mark.slow
 def test_sixteen_labels():
     logits = np.random.default_rng(0).normal(size=(18, 17)).astype(np.float32)

@@ -67,17 +67,20 @@ _backward = functools.partial(_step, backwards=True)
 
 def _joint(before: Table, after: Table, row: Row) -> Float[Array, "slots bags"]:
     """The scaled chance that this instance takes each slot and the bag is covered."""
-    k, bags = len(row) // 2 - 1, before.shape[1]
+    k = len(row) // 2 - 1
     bits = np.append(0, 1 << np.arange(k)).astype(np.int32)
     lacks = (subsets.numbers(k)[None] & bits[:, None] == 0).astype(before.dtype)
     staying = jnp.dot(lacks, before * after, precision="highest")
-    taking = [
-        (before.reshape(-1, 2, bags << c)[:, 1] * after.reshape(-1, 2, bags << c)[:, 0])
-        .reshape(-1, bags)
-        .sum(0, keepdims=True)
-        for c in range(k)
-    ]
-    first = row[k + 2 :] * jnp.concatenate(taking)
+
+    def taking(c: int) -> Array:
+        half = subsets.numbers(k - 1)
+        without_c = half + (half >> c << c)
+        # XLA's own sum is slow on a long table, so its eighths are added up first.
+        parts = without_c.reshape(8 if k > 8 else 1, -1)
+        terms = (subsets.take(before, R + (1 << c)) * subsets.take(after, R) for R in parts)
+        return functools.reduce(jnp.add, terms)
+
+    first = row[k + 2 :] * jnp.stack([taking(c) for c in range(k)]).sum(1)
     return row[1 : k + 2] * staying + jnp.pad(first, ((1, 0), (0, 0)))
 
 
