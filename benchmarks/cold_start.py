@@ -62,13 +62,13 @@ def rows(scratch, revision, repeats):
     yield "Command", "Warm, s", "Cold, s", *([f"Cold at {revision}, s", "Ratio"] * bool(revision))
     outputs = [Path(tempfile.mkdtemp(dir=scratch)) for _ in checkouts]
     for cases in zip(*map(commands, outputs), strict=True):
-        times = [[] for _ in checkouts]
+        (name, arguments), times, again = cases[0], [[] for _ in checkouts], []
         for _ in range(repeats):
             caches = [tempfile.mkdtemp(dir=scratch) for _ in checkouts]
             for own, case, cache, checkout in zip(times, cases, caches, checkouts, strict=True):
                 own.append(seconds(case[1], cache, checkout))
-        name, arguments = cases[0]
-        warm, cold = seconds(arguments, caches[0], ROOT), list(map(statistics.median, times))
+            again.append(seconds(arguments, caches[0], ROOT))
+        warm, *cold = map(statistics.median, [again, *times])
         ratio = [f"{cold[0] / cold[1]:.2f}"] if revision else []
         yield name, *(f"{each:.1f}" for each in (warm, *cold)), *ratio
 
@@ -76,7 +76,7 @@ def rows(scratch, revision, repeats):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--against", metavar="REVISION", help="a git revision to compare with")
-    parser.add_argument("--repeats", type=int, default=3, help="cold runs to take the median of")
+    parser.add_argument("--repeats", type=int, default=3, help="runs to take the median of")
     options = parser.parse_args()
     print(machine())
     with tempfile.TemporaryDirectory() as scratch:
