@@ -10,6 +10,8 @@ from mimljax.scorers import trees
 from mimljax.scorers.tree_growing import grow
 from tests.planted import birds, needles
 
+pytestmark = pytest.mark.numerical
+
 X, Y = needles()
 TEST_X, TEST_Y = needles(seed=1)
 

@@ -21,6 +21,8 @@ from mimljax.training.solvers.lbfgs import LBFGS
 from tests import reference
 from tests.planted import birds
 
+pytestmark = pytest.mark.numerical
+
 BAGS = birds()
 START = linear.init(jax.random.key(0), 3, 4)
 ADAM = optax.adam(0.1)
