@@ -12,6 +12,9 @@ from sklearn.preprocessing import PolynomialFeatures
 from mimljax import DiscEMClassifier, MIMLClassifier, metrics
 from tests.planted import birds, needles
 
+# scikit-learn 1.10 renames the penalty, and the oldest that we support lacks the new name.
+pytestmark = pytest.mark.filterwarnings("ignore:'C' was deprecated:FutureWarning")
+
 X, Y = needles()
 
 
