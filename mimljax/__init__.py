@@ -18,20 +18,18 @@ if TYPE_CHECKING:
     from mimljax.estimators.novel_groups import group_novel
     from mimljax.io.models import load
     from mimljax.io.read import read_bags
-    from mimljax.likelihood.binary import (
-        milboost_weights,
-        noisy_or_log_likelihood,
-        per_class_log_likelihood,
-    )
+    from mimljax.likelihood.binary import milboost_weights, noisy_or_log_likelihood
+    from mimljax.likelihood.contexts import Contexts
     from mimljax.likelihood.label_set import (
         bp_converged,
-        label_probabilities,
         log_likelihood,
         most_likely_labels,
         posterior,
         sample_labels,
     )
     from mimljax.likelihood.one_of_k import one_of_k_log_likelihood
+    from mimljax.likelihood.per_class import per_class_log_likelihood
+    from mimljax.likelihood.unlabelled import instance_probabilities, label_probabilities
     from mimljax.training.boosting import boost
     from mimljax.training.fit import FitResult, fit
     from mimljax.training.steps import make_train_step
@@ -46,6 +44,7 @@ __all__ = [
     "BagWarning",
     "Bags",
     "Batch",
+    "Contexts",
     "DiscEMClassifier",
     "FitResult",
     "MILBoostClassifier",
@@ -57,6 +56,7 @@ __all__ = [
     "datasets",
     "fit",
     "group_novel",
+    "instance_probabilities",
     "label_probabilities",
     "load",
     "log_likelihood",
@@ -89,20 +89,18 @@ _NAMES_IN = {
     "estimators.novel_groups": ("group_novel",),
     "io.models": ("load",),
     "io.read": ("read_bags",),
-    "likelihood.binary": (
-        "milboost_weights",
-        "noisy_or_log_likelihood",
-        "per_class_log_likelihood",
-    ),
+    "likelihood.binary": ("milboost_weights", "noisy_or_log_likelihood"),
+    "likelihood.contexts": ("Contexts",),
     "likelihood.label_set": (
         "bp_converged",
-        "label_probabilities",
         "log_likelihood",
         "most_likely_labels",
         "posterior",
         "sample_labels",
     ),
     "likelihood.one_of_k": ("one_of_k_log_likelihood",),
+    "likelihood.per_class": ("per_class_log_likelihood",),
+    "likelihood.unlabelled": ("instance_probabilities", "label_probabilities"),
     "training.boosting": ("boost",),
     "training.fit": ("FitResult", "fit"),
     "training.steps": ("make_train_step",),

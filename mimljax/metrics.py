@@ -16,7 +16,7 @@ from sklearn.metrics import (
 )
 from sklearn.metrics.cluster import contingency_matrix
 
-from mimljax.bags import NOVEL, checks
+from mimljax.bags import NOVEL, labels
 
 __all__ = [
     "clustering_accuracy",
@@ -24,6 +24,7 @@ __all__ = [
     "hamming_loss",
     "instance_accuracy",
     "label_ranking_precision",
+    "macro_f1",
     "nmi",
     "novelty_auc",
     "purity",
@@ -36,6 +37,7 @@ SCORE_NAMES = {
     "bag_auc": "Bag AUC",
     "label_ranking_precision": "Label-ranking AP",
     "instance_accuracy": "Instance accuracy",
+    "macro_f1": "Instance macro F1",
     "novelty_auc": "Novelty AUC",
     "clustering_accuracy": "Clustering accuracy",
     "nmi": "NMI",
@@ -69,39 +71,65 @@ def _is_novel(names: np.ndarray, classes: Iterable[Any] | None) -> np.ndarray:
     return np.array([name not in known for name in names], bool)
 
 
+def _decisions(
+    truth: Any, predicted: Any, classes: Collection[Any]
+) -> tuple[np.ndarray, np.ndarray]:
+    """`[bags, classes]`: which decisions are wrong, and which could be checked."""
+    if labels.is_label_sets(truth) != labels.is_label_sets(predicted):
+        raise ValueError(
+            "Give the truth and the predictions in one form: both sets or both matrices."
+        )
+    if labels.is_label_sets(truth):
+        unchecked = np.array([labels.is_missing(row) for row in truth], bool)
+        truth = [() if labels.is_missing(row) else row for row in truth]
+        names = list(set(classes).union(*truth, *predicted)) or [None]
+        true, guess = (labels.sets_to_matrix(list(sets), names) for sets in (truth, predicted))
+        unknown = np.broadcast_to(unchecked[:, None], true.shape)
+    else:
+        (true, unknown), (guess, undecided) = map(labels.as_flags, (truth, predicted))
+        if undecided.any():
+            raise ValueError("The predictions hold NaN. Only the truth may be unknown.")
+    if true.shape != guess.shape:
+        raise ValueError(
+            f"The truth has shape {true.shape}, but the predictions have {guess.shape}."
+        )
+    if unknown.size and unknown.all():
+        raise ValueError("Every true label is unknown, so there is nothing to score.")
+    return (true != guess) & ~unknown, ~unknown
+
+
 def hamming_loss(
     truth: Any, predicted: Any, *, classes: Collection[Any] = (), sample_weight: Any = None
 ) -> float:
     """The share of (bag, class) decisions that are wrong, for matrices or for sets.
 
-    For sets, the classes are those in either argument or in `classes`.
+    For sets, the classes are those in either argument or in `classes`. Unknown labels, which are
+    NaN in a matrix and None in place of a set, are not scored.
 
     >>> hamming_loss([{"jay"}, {"wren"}], [{"jay"}, {"jay", "wren"}])
     0.25
     """
-    if checks.is_label_sets(truth) != checks.is_label_sets(predicted):
-        raise ValueError(
-            "Give the truth and the predictions in one form: both sets or both matrices."
-        )
-    if checks.is_label_sets(truth):
-        names = list(set(classes).union(*truth, *predicted))
-        true, guess = (checks.sets_to_matrix(list(sets), names) for sets in (truth, predicted))
-    else:
-        true, guess = checks.as_label_matrix(truth), checks.as_label_matrix(predicted)
-    if true.shape != guess.shape:
-        raise ValueError(
-            f"The truth has shape {true.shape}, but the predictions have {guess.shape}."
-        )
-    return float(np.average((true != guess).sum(1), weights=sample_weight)) / max(true.shape[1], 1)
+    wrong, checked = (
+        float(np.average(flags.sum(1), weights=sample_weight))
+        for flags in _decisions(truth, predicted, classes)
+    )
+    return wrong / (checked or 1)
+
+
+def bag_accuracy(truth: Any, predicted: Any, *, sample_weight: Any = None) -> float:
+    """The share of bags with no wrong decision, among those that were checked for any class."""
+    wrong, checked = _decisions(truth, predicted, ())
+    weights = checked.any(1) * np.asarray(1 if sample_weight is None else sample_weight)
+    return float(np.average(~wrong.any(1), weights=weights))
 
 
 def label_ranking_precision(truth: Any, probabilities: Any) -> float:
-    """Label-ranking average precision, over the bags that have a label."""
-    matrix = checks.as_label_matrix(truth)
+    """Label-ranking average precision, over the bags that have a label. NaN is not ranked."""
+    (matrix, unknown), scores = labels.as_flags(truth), np.asarray(probabilities, float)
     labelled = matrix.any(1)  # scikit-learn would give the others a perfect score.
-    return float(
-        label_ranking_average_precision_score(matrix[labelled], np.asarray(probabilities)[labelled])
-    )
+    if unknown.any():  # Absent and in last place, a class changes no other's precision.
+        scores = np.where(unknown, scores.min() - 1, scores)
+    return float(label_ranking_average_precision_score(matrix[labelled], scores[labelled]))
 
 
 def instance_accuracy(truth: Any, predicted: Any, *, classes: Iterable[Any] | None = None) -> float:
@@ -114,6 +142,23 @@ def instance_accuracy(truth: Any, predicted: Any, *, classes: Iterable[Any] | No
     return float(
         np.mean((names == guesses) | (_is_novel(names, known) & _is_novel(guesses, known)))
     )
+
+
+def macro_f1(truth: Any, predicted: Any, *, classes: Iterable[Any] | None = None) -> float:
+    """The mean F1 of the known classes on instances, so calling everything novel scores 0.
+
+    A class that is neither true nor predicted is left out. `classes` is as in `instance_accuracy`.
+
+    >>> macro_f1(["jay", "wren", "novel"], ["jay", "novel", "novel"])
+    0.5
+    """
+    names, guesses = _known(truth, predicted)
+    both = np.concatenate([names, guesses])
+    scored = dict.fromkeys(both[~_is_novel(both, classes)])
+    if not scored:
+        raise ValueError("Every instance is novel and called novel, so no class has an F1.")
+    hits = names[names == guesses]
+    return float(np.mean([2 * (hits == name).sum() / (both == name).sum() for name in scored]))
 
 
 def novelty_auc(truth: Any, scores: Any, *, classes: Iterable[Any] | None = None) -> float:

@@ -192,9 +192,10 @@ def roc_curves(predictions: Predictions) -> dict[str, tuple[np.ndarray, np.ndarr
     if predictions.novelty is not None:
         questions["Novel instances"] = novel[scored], predictions.novelty[scored]
     if predictions.bags.labels is not None:
+        checked = predictions.checked_labels()
         questions["Bag labels"] = (
-            predictions.given_labels().ravel(),
-            predictions.bag_probabilities.ravel(),
+            predictions.given_labels()[checked],
+            predictions.bag_probabilities[checked],
         )
     return {name: pair for name, pair in questions.items() if pair[0].any() and not pair[0].all()}
 

@@ -15,9 +15,11 @@ from jax import Array
 from mimljax.bags import Bags, Block
 from mimljax.bags.batching import Source, pad_rows
 from mimljax.bags.checks import some_of
+from mimljax.bags.known import known_columns
 from mimljax.bags.layout import Demand, next_power_of_two
 from mimljax.bags.screening import BagWarning
 from mimljax.compiling import host_jit
+from mimljax.likelihood import on_host, unlabelled
 from mimljax.likelihood.models import BagModel, PredictiveModel
 from mimljax.scorers import trees
 
@@ -60,7 +62,11 @@ def _answers(
     labels = bags.require_labels() if labelled else np.zeros((len(bags), 0), bool)
     demand = model.limits.demand(bags) if labelled else Demand.of(bags.sizes, None, None)
     rows = logits if len(logits) else np.zeros((1, logits.shape[1]), logits.dtype)
-    for block in Source(bags.offsets, labels, np.ones(len(bags))).standard_blocks(demand):
+    source = Source(bags.offsets, labels, np.ones(len(bags)))
+    if labelled:
+        unknown = bags.unknown if bags.unknown.any() else None
+        source = source._replace(unknown=unknown, known=known_columns(bags))
+    for block in source.standard_blocks(demand):
         yield block, np.asarray(_ask(question, model, rows[block.rows], block))
 
 
@@ -71,13 +77,34 @@ def _for_each_bag(answers: _Answers, shape: tuple[int, ...]) -> np.ndarray:
     return result
 
 
+def _for_each_instance(answers: _Answers, shape: tuple[int, ...]) -> np.ndarray:
+    result = np.zeros(shape)
+    for block, values in answers:
+        result[block.rows[block.mask]] = values[block.mask]
+    return result
+
+
+def _in_contexts(model: PredictiveModel, logits: Array, block: Block) -> Array:
+    options: dict[str, Any] = {"novel": bool(model.novel_columns), "contexts": model.contexts}
+    return unlabelled.instance_probabilities(logits, block.mask, **options)
+
+
+def instance_probabilities(model: PredictiveModel, logits: np.ndarray, bags: Bags) -> np.ndarray:
+    alone = model.instance_probabilities(logits.astype(float))
+    if model.contexts is None:
+        return alone
+    if on_host.is_in_range(logits):
+        return on_host.instance_probabilities(alone, bags.offsets, model.contexts)
+    answers = _answers(_in_contexts, model, logits, bags, labelled=False)
+    return _for_each_instance(answers, logits.shape)
+
+
 def bag_probabilities(model: PredictiveModel, logits: np.ndarray, bags: Bags) -> np.ndarray:
-    if model.limits.exclusive:  # A union of instance labels: 1 - prod(1 - p) needs no compiling.
-        chances = model.instance_probabilities(logits.astype(float))[:, model.novel_columns :]
-        log_miss = np.zeros((len(bags), chances.shape[1]))
-        with np.errstate(divide="ignore"):
-            np.add.at(log_miss, bags.bag_of_instance, np.log1p(-chances))
-        return 0 - np.expm1(log_miss)
+    if model.limits.exclusive and (model.contexts is None or on_host.is_in_range(logits)):
+        alone = model.instance_probabilities(logits.astype(float))
+        if model.contexts is None:
+            return on_host.any_instance(alone[:, model.novel_columns :], bags.offsets)
+        return on_host.label_probabilities(alone, bags.offsets, model.contexts)
     answers = _answers(type(model).bag_probabilities, model, logits, bags, labelled=False)
     return _for_each_bag(answers, (len(bags), logits.shape[1] - model.novel_columns))
 
@@ -102,10 +129,8 @@ def log_likelihoods(model: BagModel, logits: np.ndarray, bags: Bags) -> np.ndarr
 
 
 def posteriors(model: BagModel, logits: np.ndarray, bags: Bags) -> np.ndarray:
-    result = np.zeros(logits.shape)
-    for block, values in _answers(type(model).posterior, model, logits, bags, labelled=True):
-        result[block.rows[block.mask]] = values[block.mask]
-    return result
+    answers = _answers(type(model).posterior, model, logits, bags, labelled=True)
+    return _for_each_instance(answers, logits.shape)
 
 
 def warn_if_unconverged(

@@ -8,7 +8,7 @@ from proofs.harness import Check
 
 MODULES = (
     "zhu_theorem1", "zhu_theorem2", "pham_surrogate", "pham_proposition1", "symbolic", "saturated",
-    "one_class", "one_of_k", "recursion", "certificate", "louis", "errata",
+    "one_class", "one_of_k", "recursion", "certificate", "louis", "imperfect", "errata",
 )  # fmt: skip
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from mimljax.bags import mapped
+from mimljax.bags.known import NOT_KNOWN
 from mimljax.bags.layout import Demand, Shape, standard_shape
 
 AnyArray = Any
@@ -32,6 +33,39 @@ class Batch(NamedTuple):
         return int(self.label_slots.shape[-2])
 
 
+class ImperfectBatch(NamedTuple):
+    """A `Batch` of bags that have unknown labels or known instances. Either field may be None."""
+
+    instances: AnyArray
+    labels: AnyArray
+    mask: AnyArray
+    weights: AnyArray
+    label_slots: AnyArray
+    unknown: AnyArray
+    """Boolean `[bags, C]`"""
+    known: AnyArray
+    """`[bags, n]`: 0 for novel, 1 + the class's position, or -1 where the label is not known"""
+
+    @property
+    def max_labels(self) -> int:
+        return int(self.label_slots.shape[-2])
+
+    @property
+    def allowed(self) -> AnyArray:
+        """`known` as `log_likelihood` takes it, with the novel class: `[bags, n, C+1]`."""
+        return allowed_labels(self.known, self.labels.shape[-1])
+
+
+AnyBatch = Batch | ImperfectBatch
+
+
+def allowed_labels(known: AnyArray, classes: int) -> AnyArray:
+    if known is None:
+        return None
+    columns = np.arange(classes + 1, dtype=np.int32).reshape(*[1] * known.ndim, -1)
+    return (known[..., None] == columns) | (known[..., None] == NOT_KNOWN)
+
+
 class Block(NamedTuple):
     """A `Batch` that points into a flat array of instances instead of copying them."""
 
@@ -42,14 +76,19 @@ class Block(NamedTuple):
     label_slots: AnyArray
     bags: AnyArray
     """Each bag's position among all the bags, or -1 for a spare."""
+    unknown: AnyArray = None
+    known: AnyArray = None
 
     @property
     def max_labels(self) -> int:
         return int(self.label_slots.shape[-2])
 
-    def filled(self, instances: np.ndarray) -> Batch:
+    def filled(self, instances: np.ndarray) -> AnyBatch:
         rows = mapped.take(instances if len(instances) else pad_rows(instances, 1), self.rows)
-        return Batch(rows, self.labels, self.mask, self.weights, self.label_slots)
+        batch = Batch(rows, self.labels, self.mask, self.weights, self.label_slots)
+        if self.unknown is None and self.known is None:
+            return batch
+        return ImperfectBatch(*batch, self.unknown, self.known)
 
 
 class Packed(NamedTuple):
@@ -77,18 +116,23 @@ class Source(NamedTuple):
     offsets: np.ndarray
     labels: np.ndarray
     weights: np.ndarray
+    unknown: np.ndarray | None = None
+    known: np.ndarray | None = None
 
     def block(self, chosen: np.ndarray, shape: Shape) -> Block:
         spare = (0, shape.bags - len(chosen))
         starts = np.pad(self.offsets[chosen], spare)
         mask = np.arange(shape.size) < (np.pad(self.offsets[chosen + 1], spare) - starts)[:, None]
+        rows = np.where(mask, starts[:, None] + np.arange(shape.size), 0)
         return Block(
-            rows=np.where(mask, starts[:, None] + np.arange(shape.size), 0),
+            rows=rows,
             labels=np.pad(self.labels[chosen], (spare, (0, 0))),
             mask=mask,
             weights=np.pad(self.weights[chosen], spare).astype(np.float32),
             label_slots=np.zeros((shape.bags, shape.max_labels, 0), bool),
             bags=np.pad(chosen, spare, constant_values=-1).astype(np.int32),
+            unknown=None if self.unknown is None else np.pad(self.unknown[chosen], (spare, (0, 0))),
+            known=None if self.known is None else np.where(mask, self.known[rows], NOT_KNOWN),
         )
 
     def standard_blocks(self, demand: Demand) -> Iterator[Block]:

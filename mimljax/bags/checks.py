@@ -1,7 +1,7 @@
 """Checks on bags that users build, with messages that name the bag."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -105,58 +105,3 @@ def offsets_of(instances: np.ndarray, sizes: Any) -> np.ndarray:
             "Give the number of instances in each bag, in order."
         )
     return offsets
-
-
-def dense(labels: Any) -> Any:
-    """A SciPy sparse matrix as an array; anything else as it is."""
-    return labels.toarray() if hasattr(labels, "toarray") else labels
-
-
-def is_label_sets(labels: Any) -> bool:
-    """Sets, or sequences that cannot be a matrix: rectangular numbers always are one."""
-    if getattr(labels, "ndim", 1) != 1 or not len(labels):
-        return False
-    rows = list(labels)
-    if not all(isinstance(row, Set | list | tuple | np.ndarray) for row in rows):
-        return False
-    return (
-        any(isinstance(row, Set) for row in rows)
-        or len({len(row) for row in rows}) > 1
-        or not len(rows[0])
-        or any(isinstance(name, str) for row in rows for name in row)
-    )
-
-
-def sorted_names(names: Iterable[Any]) -> tuple[Any, ...]:
-    unique = {plain(name) for name in names}
-    if any(name is None or name != name for name in unique):
-        raise ValueError("A label is missing (None or NaN). Label that bag, or leave it out.")
-    try:
-        return tuple(sorted(unique))
-    except TypeError:
-        raise ValueError(
-            f"The labels mix types ({some_of(sorted(unique, key=str))}). "
-            "Use all text or all numbers."
-        ) from None
-
-
-def sets_to_matrix(sets: Sequence[Iterable[Any]], classes: Sequence[Any]) -> np.ndarray:
-    """Names that are not among `classes` get no column."""
-    column = {name: index for index, name in enumerate(classes)}
-    matrix = np.zeros((len(sets), len(classes)), bool)
-    for row, names in zip(matrix, sets, strict=True):
-        row[[column[name] for name in names if name in column]] = True
-    return matrix
-
-
-def as_label_matrix(labels: Any) -> np.ndarray:
-    matrix = np.asarray(dense(labels))
-    values = set(matrix.ravel().tolist()) if matrix.dtype == object else set(np.unique(matrix))
-    if matrix.ndim != 2 or not (values <= {0, 1} or values <= {-1, 1}):
-        raise ValueError(
-            f"The labels have shape {matrix.shape} and hold {some_of(sorted(values, key=str))}, "
-            "but a label matrix has a row for each bag and holds 0/1 or -1/+1. "
-            "To list each bag's classes, give a set for each bag."
-        )
-    result: np.ndarray = matrix == 1
-    return result

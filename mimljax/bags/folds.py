@@ -6,12 +6,13 @@ import numpy as np
 
 
 def assign_folds(
-    labels: np.ndarray, n_folds: int, *, groups: Any = None, seed: int = 0
+    labels: np.ndarray, n_folds: int, *, groups: Any = None, seed: int = 0, unknown: Any = None
 ) -> np.ndarray:
     """A fold number for each bag, from a boolean `[bags, classes]` matrix.
 
     A label on two bags (or in two groups) is put in two folds where the others allow it, and so
-    stays in every training set. Bags with the same value in `groups` stay together.
+    stays in every training set. Bags with the same value in `groups` stay together. For a class
+    that is `unknown` somewhere, the bags that were checked and lack it are spread too.
     """
     units = np.arange(len(labels)) if groups is None else np.unique(groups, return_inverse=True)[1]
     n_units = int(units.max(initial=-1)) + 1
@@ -22,6 +23,9 @@ def assign_folds(
         )
     # Having no label is a label too, and the last column counts the bags themselves.
     marks = np.column_stack([labels, ~labels.any(1), np.ones(len(labels), bool)])
+    if unknown is not None and unknown.any():
+        marks[:, -2] &= ~unknown.all(1)
+        marks = np.column_stack([marks, (~labels & ~unknown)[:, unknown.any(0)]])
     counts = np.zeros((n_units, marks.shape[1]))
     np.add.at(counts, units, marks)
     shares = counts / np.maximum(counts.sum(0), 1)

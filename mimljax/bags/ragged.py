@@ -8,10 +8,10 @@ from typing import Any, Self, overload
 import numpy as np
 
 from mimljax.bags import checks, mapped
-from mimljax.bags.batching import Batch, Packed, Source, even_batches, pad_rows
+from mimljax.bags.batching import AnyBatch, Packed, Source, even_batches, pad_rows
+from mimljax.bags.known import known_columns
+from mimljax.bags.labels import dense, is_missing, parse
 from mimljax.bags.layout import Demand, Layout, plan
-
-NOVEL = "novel"
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -29,16 +29,34 @@ class Bags:
     ids: Sequence[str]
     labels: np.ndarray | None = None
     """Boolean `[bags, classes]`."""
+    unknown: Any = None
+    """Like `labels`, and None only if that is: nobody checked this bag for the class."""
     class_names: tuple[Any, ...] = ()
     feature_names: tuple[str, ...] | None = None
     truth: np.ndarray | None = None
     """For scoring only: each instance's class name, `"novel"`, or None where it is unknown."""
+    known: np.ndarray | None = None
+    """Instance labels to train on, in the form of `truth`. These instances are never scored."""
     columns: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     """Text carried beside each instance, such as its start time or site."""
     source_rows: np.ndarray | None = None
     """Each instance's position in the file that it was read from."""
     _drawn_from: tuple[np.ndarray, np.ndarray | None] | None = None
     """The sizes and labels of the whole that this is most of. Folds share its compiled shapes."""
+
+    def __post_init__(self) -> None:
+        shape = None if self.labels is None else np.shape(self.labels)
+        if shape is None or self.unknown is None or not np.any(self.unknown):
+            object.__setattr__(self, "unknown", None if shape is None else np.zeros(shape, bool))
+            return
+        unknown = np.asarray(self.unknown)
+        if unknown.shape != shape or unknown.dtype != bool:
+            raise ValueError(
+                f"unknown has shape {unknown.shape} and type {unknown.dtype}. Give booleans in the "
+                f"shape of the labels, {shape}."
+            )
+        object.__setattr__(self, "unknown", unknown)
+        object.__setattr__(self, "labels", self.labels & ~unknown)
 
     @classmethod
     def from_list(
@@ -50,17 +68,21 @@ class Bags:
         class_names: Iterable[Any] | None = None,
         feature_names: Iterable[str] | None = None,
         truth: Iterable[Iterable[Any]] | None = None,
+        known: Iterable[Any] | None = None,
+        unknown: Any = None,
     ) -> Self:
         """Gather one `(n, features)` array for each bag.
 
         Args:
             instances: The bags. They may be empty.
             labels: A set of class names for each bag, a 0/1 or -1/+1 matrix, or one class name
-                for each bag.
+                for each bag. NaN in a matrix is unknown, and so is None in place of a set or name.
             ids: A name for each bag; by default its position.
             class_names: The classes, in the order of a matrix's columns.
             feature_names: Lets a model match columns by name.
             truth: For each bag, its instances' class names, `"novel"`, or None where unknown.
+            known: In the same form, the instance labels to train on.
+            unknown: Boolean `[bags, classes]`: more labels that nobody checked.
 
         >>> Bags.from_list([np.ones((2, 3)), np.ones((5, 3))], [{"wren"}, {"wren", "jay"}])
         Bags(2 bags, 7 instances, 3 features, 2 classes)
@@ -77,8 +99,10 @@ class Bags:
             features = checks.distinct(map(str, feature_names), flat.shape[1], "feature names")
         bags = cls(flat, offsets, ids=names, feature_names=features)
         if truth is not None:
-            bags = dataclasses.replace(bags, truth=bags._flat_truth(truth))
-        return bags if labels is None else bags.with_labels(labels, class_names)
+            bags = dataclasses.replace(bags, truth=bags._flat_names(truth, "true labels"))
+        if labels is not None or unknown is not None:
+            bags = bags.with_labels(labels, class_names, unknown=unknown)
+        return bags if known is None else bags.with_known(known)
 
     @classmethod
     def from_arrays(
@@ -102,39 +126,44 @@ class Bags:
         bags = cls(instances, offsets, ids=mapped.Numbered(len(offsets) - 1))
         return bags if labels is None else bags.with_labels(labels, class_names)
 
-    def _flat_truth(self, truth: Iterable[Iterable[Any]]) -> np.ndarray:
-        names = [[checks.plain(name) for name in bag] for bag in truth]
-        self.check_one_each(names, "arrays of truth")
+    def _flat_names(self, by_bag: Iterable[Iterable[Any]], what: str) -> np.ndarray:
+        names = [
+            [None if is_missing(name) else checks.plain(name) for name in bag] for bag in by_bag
+        ]
+        self.check_one_each(names, f"arrays of {what}")
         for bag, size, name in zip(names, self.sizes, self.ids, strict=True):
             if len(bag) != size:
                 raise ValueError(
-                    f"Bag {name!r} has {size} instances but {len(bag)} true labels. "
+                    f"Bag {name!r} has {size} instances but {len(bag)} {what}. "
                     "Give one for each instance, with None where it is unknown."
                 )
         return np.array([name for bag in names for name in bag], object)
 
-    def with_labels(self, labels: Any, class_names: Iterable[Any] | None = None) -> Self:
+    def with_known(self, known: Iterable[Any]) -> Self:
+        """The same bags with instance labels to train on: a list for each bag, or one flat list.
+
+        Each is a class name, `"novel"`, or None. None may stand for a whole bag's list too.
+        """
+        rows = list(known)
+        if len(rows) == len(self.instances) and not any(map(np.ndim, rows)):
+            rows = self.split(np.array(rows, object))
+        self.check_one_each(rows, "arrays of known labels")
+        rows = [
+            [None] * size if is_missing(row) else row if np.ndim(row) else [row]
+            for row, size in zip(rows, self.sizes, strict=True)
+        ]
+        return dataclasses.replace(self, known=self._flat_names(rows, "known labels"))
+
+    def with_labels(
+        self, labels: Any, class_names: Iterable[Any] | None = None, *, unknown: Any = None
+    ) -> Self:
         """The same bags with other labels, in any form that `from_list` takes."""
-        self.check_one_each(labels := checks.dense(labels), "labels")
-        class_names = getattr(labels, "columns", None) if class_names is None else class_names
-        classes = None if class_names is None else tuple(class_names)
-        if not checks.is_label_sets(labels) and np.ndim(labels) == 1:
-            labels = [{name} for name in np.asarray(labels, object).tolist()]
-        if checks.is_label_sets(labels):
-            found = checks.sorted_names(name for bag in labels for name in bag)
-            classes = found if classes is None else classes
-            if unknown := [name for name in found if name not in classes]:
-                raise ValueError(
-                    f"The labels hold {checks.some_of(unknown)}: add them to class_names."
-                )
-            matrix = checks.sets_to_matrix(list(labels), classes)
-        else:
-            matrix = checks.as_label_matrix(labels)
-        width = matrix.shape[1]
-        classes = checks.distinct(
-            range(width) if classes is None else classes, width, "class names"
-        )
-        return dataclasses.replace(self, labels=matrix, class_names=classes)
+        if labels is None:
+            raise ValueError("There are no labels. Give a label set for each bag.")
+        self.check_one_each(labels := dense(labels), "labels")
+        matrix, missing, classes = parse(labels, class_names)
+        bags = dataclasses.replace(self, labels=matrix, class_names=classes, unknown=unknown)
+        return dataclasses.replace(bags, unknown=bags.unknown | missing)
 
     def check_one_each(self, values: Any, what: str) -> None:
         """Raise unless there is one of `values` for each bag."""
@@ -169,6 +198,21 @@ class Bags:
     def label_sets(self) -> list[set[Any]]:
         return [set(itertools.compress(self.class_names, row)) for row in self.require_labels()]
 
+    @property
+    def is_known(self) -> np.ndarray:
+        """Which instances have a label in `known`."""
+        if self.known is None:
+            return np.zeros(len(self.instances), bool)
+        return np.array([name is not None for name in self.known], bool)
+
+    @property
+    def is_unlabelled(self) -> np.ndarray:
+        """The bags that say nothing: every class is unknown, and no instance is known."""
+        unlabelled = self.unknown.all(1) & bool(self.require_labels().shape[1])
+        if self.known is not None:
+            unlabelled[self.bag_of_instance[self.is_known]] = False
+        return unlabelled
+
     def require_labels(self) -> np.ndarray:
         if self.labels is None:
             raise ValueError("These bags have no labels. Give a label set for each bag.")
@@ -200,6 +244,8 @@ class Bags:
             offsets=offsets,
             ids=tuple(self.ids[bag] for bag in chosen),
             labels=None if self.labels is None else self.labels[chosen],
+            unknown=None if self.labels is None else self.unknown[chosen],
+            known=None if self.known is None else self.known[rows],
             truth=None if self.truth is None else self.truth[rows],
             columns={name: values[rows] for name, values in self.columns.items()},
             source_rows=None if self.source_rows is None else self.source_rows[rows],
@@ -238,8 +284,12 @@ class Bags:
             raise ValueError("Bag weights must be finite numbers of at least 0, one for each bag.")
         return array
 
-    def _source(self, weights: Any) -> Source:
-        return Source(self.offsets, self.require_labels(), self.checked_weights(weights))
+    def source(self, weights: Any) -> Source:
+        """What to cut training blocks from. An unlabelled bag just gets the weight 0."""
+        labels, unlabelled = self.require_labels(), self.is_unlabelled
+        unknown = self.unknown if self.unknown[~unlabelled].any() else None
+        weights = np.where(unlabelled, 0, self.checked_weights(weights))
+        return Source(self.offsets, labels, weights, unknown, known_columns(self))
 
     def _layout(
         self, bound_labels: bool, approximate_above: int | None
@@ -261,7 +311,7 @@ class Bags:
         seed: int | None = None,
         weights: Any = None,
         approximate_above: int | None = None,
-    ) -> Iterator[Batch]:
+    ) -> Iterator[AnyBatch]:
         """Every bag once, in padded batches of very few shapes.
 
         Args:
@@ -272,7 +322,7 @@ class Bags:
         """
         if batch_size is not None and batch_size < 1:
             raise ValueError(f"batch_size must be at least 1, not {batch_size}.")
-        source, (layout, groups) = self._source(weights), self._layout(True, approximate_above)
+        source, (layout, groups) = self.source(weights), self._layout(True, approximate_above)
         rng = None if seed is None else np.random.default_rng(seed)
         limit = batch_size or 2**31
         batches = [
@@ -298,7 +348,7 @@ class Bags:
             approximate_above: As given to `make_train_step`.
         """
         source, (layout, groups) = (
-            self._source(weights),
+            self.source(weights),
             self._layout(bound_labels, approximate_above),
         )
         blocks = tuple(map(source.block, groups, layout.shapes))

@@ -1,5 +1,6 @@
 """Which bags a bag model can be trained on, and how."""
 
+import dataclasses
 import warnings
 from typing import Any, NamedTuple
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from mimljax.bags.batching import Packed
 from mimljax.bags.checks import some_of
+from mimljax.bags.known import check_room, known_columns, place
+from mimljax.bags.labels import sets_to_matrix
 from mimljax.bags.layout import Demand
 from mimljax.bags.ragged import Bags
 
@@ -26,8 +29,11 @@ class Limits(NamedTuple):
     exclusive: bool = False
     """Each instance has one class, so there cannot be more labels than instances."""
     needs_label: bool = False
+    """There is no novel class."""
     approximate_above: int | None = None
     """Bags with more labels than this are approximated."""
+    may_miss: bool = False
+    """A bag may have one class more than it lists."""
 
     def demand(self, bags: Bags) -> Demand:
         labels = bags.require_labels() if self.bounds_labels else None
@@ -68,16 +74,28 @@ def like_training(validation: Bags, bags: Bags) -> Bags:
             f"The validation bags have the classes {some_of(unknown)}, which the training bags "
             "lack. Give both the same class_names."
         )
-    return validation.with_labels(validation.label_sets, bags.class_names)
+    return in_classes(validation, bags.class_names)
+
+
+def in_classes(bags: Bags, classes: tuple[Any, ...]) -> Bags:
+    """The bags with a column of labels for each of `classes`.
+
+    A class that they lack is absent, except from a bag for which every class is unknown.
+    """
+    columns = sets_to_matrix([{name} for name in bags.class_names], classes)
+    unknown = bags.unknown @ columns | (bags.unknown.all(1) & bags.unknown.any(1))[:, None]
+    labels = bags.require_labels() @ columns
+    return dataclasses.replace(bags, labels=labels, unknown=unknown, class_names=classes)
 
 
 def unusable_bags(bags: Bags, limits: Limits) -> tuple[np.ndarray, list[str]]:
     """The bags that no logits could explain, and a sentence for each reason."""
     sizes, counts = bags.sizes, bags.require_labels().sum(1)
+    is_bare = (counts == 0) & ~bags.unknown.any(1) & (not limits.may_miss)
     reasons = {
         "are empty": sizes == 0,
         "have more labels than instances": (counts > sizes) & limits.exclusive,
-        "have no labels, which needs the novel class": (counts == 0) & limits.needs_label,
+        "have no labels, which needs the novel class": is_bare & limits.needs_label,
     }
     unusable, sentences = np.zeros(len(bags), bool), []
     for reason, found in reasons.items():
@@ -109,7 +127,23 @@ def refuse_large_label_sets(bags: Bags, limits: Limits) -> None:
     demand = limits.demand(bags)
     if len(counts := np.where(demand.approximate, 0, demand.counts)):
         bag = int(counts.argmax())
-        refuse_large_label_set(int(counts[bag]), int(demand.sizes[bag]), f"Bag {bags.ids[bag]!r}")
+        count = min(int(counts[bag]) + limits.may_miss, len(bags.class_names))
+        holder = (
+            f"Bag {bags.ids[bag]!r}" + ", with one that miss_rate allows for," * limits.may_miss
+        )
+        refuse_large_label_set(count, int(demand.sizes[bag]), holder)
+
+
+def refuse_contradictions(bags: Bags, limits: Limits) -> None:
+    """Raise at a known instance that its bag's labels, or the bag model, rule out."""
+    if (columns := known_columns(bags)) is None:
+        return
+    if limits.needs_label and (columns == 0).any():
+        raise ValueError(
+            f"{place(bags, int(np.argmax(columns == 0)))} known as novel, but the model has no "
+            "novel class. Use novel=True (--novel), or correct the instance."
+        )
+    check_room(bags, columns, limits.exclusive)
 
 
 def warn_of_approximation(bags: Bags, limits: Limits) -> None:
@@ -123,8 +157,10 @@ def warn_of_approximation(bags: Bags, limits: Limits) -> None:
         )
 
 
-def refuse_same_labels(labels: np.ndarray) -> None:
-    if (labels == labels[0]).all():
+def refuse_same_labels(bags: Bags, used: np.ndarray) -> None:
+    present, unknown = bags.require_labels()[used], bags.unknown[used]
+    varies = present.any(0) & (~present & ~unknown).any(0)
+    if not varies.any() and not bags.is_known.any():
         raise ValueError(
             "Every bag has the same labels, so nothing tells the classes apart. "
             "Add bags with other labels, or with none."
@@ -141,9 +177,11 @@ def usable_weights(
     if not len(bags):
         raise ValueError(f"There are no bags to {verb} on.")
     refuse_large_label_sets(bags, limits)
+    refuse_contradictions(bags, limits)
     left_out, sentences = unusable_bags(bags, limits)
-    kept = np.where(left_out, 0, bags.checked_weights(weights))
+    kept = np.where(left_out | bags.is_unlabelled, 0, bags.checked_weights(weights))
     if not kept.any():
+        sentences += ["Every label is unknown."] * bool(bags.is_unlabelled.all())
         raise ValueError(" ".join([f"No bag is left to {verb} on.", *sentences]))
     if sentences and unusable == "error":
         cure = 'Mend them, or leave them out with unusable="warn" (no --strict).'

@@ -27,6 +27,6 @@ def run(
     writers: dict[Path, Writer] = {output: functools.partial(write_table, table=table, path=output)}
     write_all(writers if save is None else writers | {save: model.save})
     show_sizes(clusters.tolist(), "bags")
-    if bags.labels is not None:
+    if bags.labels is not None and (scored := (clusters >= 0) & ~bags.unknown.any(1)).any():
         label_sets = np.unique(bags.labels, axis=0, return_inverse=True)[1]
-        show_scores(metrics.clustering_scores(label_sets[clusters >= 0], clusters[clusters >= 0]))
+        show_scores(metrics.clustering_scores(label_sets[scored], clusters[scored]))

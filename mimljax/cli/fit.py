@@ -40,6 +40,8 @@ def run(
         "bag model": model.bag_model,
     }
     settings = getattr(model, "settings_", None) or {"rounds": len(model.history_)}
+    if settings.get("contexts") is False:
+        settings = settings | {"contexts": "none"}
     summary |= {
         name.replace("_", " "): f"{value:.3g}" if isinstance(value, float) else value
         for name, value in settings.items()

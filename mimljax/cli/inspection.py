@@ -11,6 +11,7 @@ from mimljax.bags import NOVEL, Bags
 from mimljax.bags.checks import some_of
 from mimljax.bags.screening import (
     Limits,
+    refuse_contradictions,
     refuse_large_label_sets,
     refuse_same_labels,
     unusable_bags,
@@ -41,7 +42,8 @@ def _label_problems(bags: Bags) -> list[str]:
     labels = bags.labels
     problems = unusable_bags(bags, _LABEL_SET)[1]
     problems += _refusal(lambda: refuse_large_label_sets(bags, _LABEL_SET))
-    problems += _refusal(lambda: refuse_same_labels(labels))
+    problems += _refusal(lambda: refuse_same_labels(bags, np.ones(len(bags), bool)))
+    problems += _refusal(lambda: refuse_contradictions(bags, _LABEL_SET))
     if rare := [
         name for name, count in zip(bags.class_names, labels.sum(0), strict=True) if count < 2
     ]:
@@ -74,6 +76,7 @@ def _problems(bags: Bags) -> list[str]:
 
 def _facts(bags: Bags) -> dict[str, Any]:
     labels = np.zeros((len(bags), 0), bool) if bags.labels is None else bags.labels
+    unknown = labels if bags.labels is None else bags.unknown
     values = bags.instances.reshape(len(bags.instances), -1)
     return {
         "bags": len(bags),
@@ -86,7 +89,9 @@ def _facts(bags: Bags) -> dict[str, Any]:
             "largest": int(bags.sizes.max()),
         },
         "most_labels": int(labels.sum(1).max()),
-        "bags_without_labels": int((~labels.any(1)).sum()),
+        "bags_without_labels": int((~(labels | unknown).any(1)).sum()),
+        "unknown_labels": int(unknown.sum()),
+        "known_instances": int(bags.is_known.sum()),
         "constant_features": int((values == values[:1]).all(0).sum()),
         "instances_with_truth": 0
         if bags.truth is None

@@ -95,6 +95,16 @@ class TrainFlags:
     novel_weight: Annotated[
         float | None, _training("1 is the paper's model. By default it is chosen.")
     ] = None
+    contexts: Annotated[
+        str,
+        _training(
+            "Learn which classes come together: auto, none, or a tilt such as 2. "
+            "With --novel-weight, auto is none."
+        ),
+    ] = "auto"
+    miss_rate: Annotated[
+        float, _training("The chance that the labeller missed a class, such as 0.1.")
+    ] = 0.0
     penalty: Annotated[float | None, _training("The L2 penalty. By default it is chosen.")] = None
     width: Annotated[float | None, _training("The kernel's width. By default it is chosen.")] = None
     rounds: Annotated[int | None, _training("The most rounds of milboost.")] = None
@@ -112,14 +122,26 @@ class TrainFlags:
         int, typer.Option(help="The random seed.", min=0, max=2**32 - 1, rich_help_panel="Training")
     ] = 0
 
+    def _contexts(self) -> float | None:
+        words = {"auto": None} | dict.fromkeys(("none", "false", "off", "no"), False)
+        try:
+            word = self.contexts.lower()
+            return words[word] if word in words else float(word)
+        except ValueError:
+            raise ValueError(
+                f"--contexts must be auto, none or a number such as 2, not {self.contexts!r}."
+            ) from None
+
     def settings(self, bags: "Bags") -> dict[str, Any]:
         """The classifier's arguments, for these labelled bags."""
         from mimljax.estimators.labels import targets
 
         boosts = self.model == Model.milboost
+        contexts = self._contexts()
         optional = {
             "scorer": (None if boosts else self.model.value, True),
             "novel_weight": (self.novel_weight, True),
+            "contexts": (None if boosts and contexts is False else contexts, not boosts),
             "penalty": (self.penalty, not boosts),
             "width": (self.width, self.model == Model.rbf),
             "n_rounds": (self.rounds, boosts),
@@ -135,6 +157,7 @@ class TrainFlags:
         return {name: value for name, (value, _) in optional.items() if value is not None} | {
             "bag_model": bag_model.replace("-", "_"),
             "novel": self.novel,
+            "miss_rate": self.miss_rate,
             "positive_label": self.positive_label,
             "approximate_above": self.approximate_above,
             "impute": self.impute,

@@ -1,10 +1,12 @@
 """A model's predictions gathered in one record."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mimljax.bags import NOVEL, Bags, checks
+from mimljax.bags import NOVEL, Bags
+from mimljax.bags.screening import in_classes
 from mimljax.estimators.predictor import Predictor
 
 
@@ -44,7 +46,20 @@ class Predictions(NamedTuple):
         return known, ~known & np.array([name is not None for name in names], bool)
 
     def given_labels(self) -> np.ndarray:
-        return checks.sets_to_matrix(self.bags.label_sets, self.classes)
+        return in_classes(self.bags, self.classes).require_labels()
+
+    def checked_labels(self) -> np.ndarray:
+        """Which of `given_labels` are not unknown."""
+        return ~in_classes(self.bags, self.classes).unknown
+
+
+def for_scoring(bags: Bags) -> Bags:
+    """Without the truth of the known instances, which a model may have been trained on."""
+    if bags.truth is None or bags.known is None:
+        return bags
+    truth = bags.truth.astype(object)
+    truth[bags.is_known] = None
+    return dataclasses.replace(bags, truth=truth)
 
 
 def annotate(
@@ -64,7 +79,7 @@ def annotate(
             :, None
         ]
     return Predictions(
-        bags,
+        for_scoring(bags),
         classes,
         probabilities,
         decided,

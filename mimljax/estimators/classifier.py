@@ -10,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from mimljax import metrics
+from mimljax.bags.screening import in_classes
 from mimljax.estimators.base import Estimator
 from mimljax.estimators.features import Columns
 from mimljax.estimators.labels import LabelCoding
@@ -53,20 +54,23 @@ class BagClassifier(ClassifierMixin, Estimator, Learner):  # type: ignore[misc]
     decision_function = available_if(_may_have_several_labels)(_label_log_odds)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Accuracy for single labels, and otherwise one minus the Hamming loss."""
+        """Accuracy for single labels, and otherwise one minus the Hamming loss.
+
+        Unknown labels are not scored.
+        """
         bags = self._conformed(X)
-        truth, predicted = self._coding.label_sets(bags, y), self.predict(bags)
-        guesses = self._coding.label_sets(bags, predicted)
-        if self.predicts_one_label:
-            right = [guess == true for guess, true in zip(guesses, truth, strict=True)]
-            return float(np.average(right, weights=sample_weight))
-        return 1 - metrics.hamming_loss(
-            truth, guesses, classes=self._coding.classes, sample_weight=sample_weight
-        )
+        given, classes = self._coding.labelled(bags, y), self._coding.classes
+        classes += tuple(name for name in set().union(*given.label_sets) if name not in classes)
+        given = in_classes(given, classes)
+        guessed = in_classes(self._coding.labelled(bags, self.predict(bags)), classes)
+        truth = np.where(given.unknown, np.nan, given.require_labels())
+        if not self.predicts_one_label:
+            return 1 - metrics.hamming_loss(truth, guessed.labels, sample_weight=sample_weight)
+        return metrics.bag_accuracy(truth, guessed.labels, sample_weight=sample_weight)
 
     def _content(self) -> dict[str, Any]:
         check_is_fitted(self)
-        return self._learned()
+        return Learner._content(self)
 
     def _restore_content(self, content: dict[str, Any]) -> None:
         self._adopt(*restore_parts(content))

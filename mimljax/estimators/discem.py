@@ -10,9 +10,11 @@ from sklearn.utils.validation import has_fit_parameter
 from mimljax import prediction
 from mimljax.bags import Bags
 from mimljax.bags.folds import assign_folds
+from mimljax.bags.known import known_columns
 from mimljax.estimators.classifier import BagClassifier
 from mimljax.estimators.common import Progress, check_choice, check_number
 from mimljax.estimators.features import Scaling
+from mimljax.estimators.learner import initial_logits
 from mimljax.likelihood.models import PredictiveModel
 
 # Trees give probabilities of exactly 0, which would make a bag impossible for ever.
@@ -68,7 +70,10 @@ class _Scorer:
         targets = (
             [posterior] if self._exclusive else [np.column_stack([1 - p, p]) for p in posterior.T]
         )
-        self._fits = [_SoftFit(estimator, rows, target, weights) for target in targets]
+        self._fits = [
+            _SoftFit(estimator, rows, target, own)
+            for target, own in zip(targets, weights.T, strict=True)
+        ]
 
     def logits(self, rows: np.ndarray) -> np.ndarray:
         parts = [fit.log_probabilities(rows) for fit in self._fits]
@@ -77,12 +82,23 @@ class _Scorer:
         ).astype(np.float32)
 
 
+def _row_weights(bags: Bags, weights: np.ndarray, model: PredictiveModel) -> np.ndarray:
+    """A column for each classifier. That of one class ignores the bags not checked for it."""
+    owner = bags.bag_of_instance
+    if model.limits.exclusive:
+        return weights[owner, None]
+    counts = ~bags.unknown[owner]
+    if (known := known_columns(bags)) is not None:
+        counts |= (known[:, None] == 0) | (known[:, None] == 1 + np.arange(counts.shape[1]))
+    return weights[owner, None] * counts
+
+
 class DiscEMClassifier(BagClassifier):
     """DiscEM (Zhu et al., 2012): retrain a strong classifier on the posterior, round by round.
 
     A flexible classifier would memorise its first posterior and hand it straight back. So each
-    bag's posterior comes from a classifier that did not see that bag. The last six arguments
-    are as in `MIMLClassifier`.
+    bag's posterior comes from a classifier that did not see that bag. The arguments from
+    `miss_rate` on are as in `MIMLClassifier`.
 
     Args:
         estimator: A scikit-learn classifier with `predict_proba`, whose `fit` takes
@@ -113,6 +129,7 @@ class DiscEMClassifier(BagClassifier):
         tolerance: float = 1e-3,
         novel: bool = True,
         novel_weight: float = 0.9,
+        miss_rate: float = 0.0,
         novel_label: Any = None,
         positive_label: Any = None,
         approximate_above: int | None = None,
@@ -127,6 +144,7 @@ class DiscEMClassifier(BagClassifier):
         self.tolerance = tolerance
         self.novel = novel
         self.novel_weight = novel_weight
+        self.miss_rate = miss_rate
         self.novel_label = novel_label
         self.positive_label = positive_label
         self.approximate_above = approximate_above
@@ -156,7 +174,8 @@ class DiscEMClassifier(BagClassifier):
             return [(np.ones(len(bags.instances), bool),) * 2]
         check_number("cv", self.cv, 2, whole=True)
         folds = np.zeros(len(bags), int)
-        folds[weights > 0] = assign_folds(bags.require_labels()[weights > 0], self.cv, seed=seed)
+        labels, unknown = bags.require_labels()[weights > 0], bags.unknown[weights > 0]
+        folds[weights > 0] = assign_folds(labels, self.cv, seed=seed, unknown=unknown)
         of_row = folds[bags.bag_of_instance]
         return [(of_row != fold, of_row == fold) for fold in range(self.cv)]
 
@@ -167,8 +186,8 @@ class DiscEMClassifier(BagClassifier):
         model, seed, used = self._model, self._seed(), weights > 0
         estimator, folds = self._seeded_estimator(seed), self._folds(bags, weights, seed)
         self._scaling = Scaling.learn(bags.instances, "standard")
-        rows, row_weights = self._scaling.apply(bags.instances), weights[bags.bag_of_instance]
-        start = model.initial_logits(bags.require_labels()[used].mean(0), bags.sizes[used].mean())
+        rows, row_weights = self._scaling.apply(bags.instances), _row_weights(bags, weights, model)
+        start = initial_logits(model, bags, 1.0 * used)
         logits = np.tile(start.astype(np.float32), (len(rows), 1))
         best = posterior = prediction.posteriors(model, logits, bags)
         history: list[float] = []
@@ -176,7 +195,7 @@ class DiscEMClassifier(BagClassifier):
         while len(history) < self.n_rounds and not self.converged_:
             progress(len(history) / (self.n_rounds + 1), f"Round {len(history) + 1}")
             for seen, scored in folds:
-                scorer = _Scorer(estimator, model, rows, posterior, row_weights * seen)
+                scorer = _Scorer(estimator, model, rows, posterior, row_weights * seen[:, None])
                 logits[scored] = scorer.logits(rows[scored])
             history.append(
                 float(

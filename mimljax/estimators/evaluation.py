@@ -10,7 +10,8 @@ from sklearn.metrics import roc_auc_score
 from mimljax import metrics
 from mimljax.bags import Bags
 from mimljax.bags.folds import assign_folds
-from mimljax.estimators.annotation import Predictions, annotate
+from mimljax.bags.screening import in_classes
+from mimljax.estimators.annotation import Predictions, annotate, for_scoring
 from mimljax.estimators.classifier import BagClassifier
 from mimljax.estimators.common import Progress, ignore_progress
 from mimljax.estimators.labels import targets
@@ -33,8 +34,8 @@ def cross_validate(
     """
     if groups is not None:
         bags.check_one_each(groups, "groups")
-    folds, y = assign_folds(bags.require_labels(), n_folds, groups=groups, seed=seed), targets(bags)
-    classes, models = bags.class_names, []
+    labels, y, classes, models = bags.require_labels(), targets(bags), bags.class_names, []
+    folds = assign_folds(labels, n_folds, groups=groups, seed=seed, unknown=bags.unknown)
     by_bag, decided = np.zeros((len(bags), len(classes))), np.zeros((len(bags), len(classes)), bool)
     by_instance, novelty = (
         np.zeros((len(bags.instances), len(classes))),
@@ -59,7 +60,7 @@ def cross_validate(
         values[test] = part.log_likelihoods if likelihoods else 0
         novelty[rows] = 0 if part.novelty is None else part.novelty
     whole = Predictions(
-        bags,
+        for_scoring(bags),
         classes,
         by_bag,
         decided,
@@ -71,32 +72,44 @@ def cross_validate(
     return whole, models
 
 
+def _is_all_unknown(bags: Bags) -> bool:
+    return bool(bags.unknown.size and bags.unknown.all())
+
+
 def _bag_scores(predictions: Predictions) -> dict[str, float]:
-    bags, given = predictions.bags, predictions.given_labels()
-    guessed = bags.with_labels(predictions.bag_labels, predictions.classes).label_sets
+    # A label that the model has no class for counts as a miss.
+    strays = tuple(set().union(*predictions.bags.label_sets) - set(predictions.classes))
+    bags = in_classes(predictions.bags, predictions.classes + strays)
+    truth = np.where(bags.unknown, np.nan, bags.require_labels())
+    guessed = np.pad(predictions.bag_labels, ((0, 0), (0, len(strays))))
     found = {
-        "hamming_loss": metrics.hamming_loss(bags.label_sets, guessed, classes=predictions.classes),
-        "bag_accuracy": float(
-            np.mean([guess == true for guess, true in zip(guessed, bags.label_sets, strict=True)])
-        ),
+        "hamming_loss": metrics.hamming_loss(truth, guessed),
+        "bag_accuracy": metrics.bag_accuracy(truth, guessed),
     }
-    if (mixed := given.any(0) & ~given.all(0)).any():
-        pairs = zip(given.T[mixed], predictions.bag_probabilities.T[mixed], strict=True)
-        found["bag_auc"] = float(np.mean([roc_auc_score(*pair) for pair in pairs]))
-    if given.shape[1] > 1 and given.any():
-        found["label_ranking_precision"] = metrics.label_ranking_precision(
-            given, predictions.bag_probabilities
-        )
+    truth, chances = truth[:, : len(predictions.classes)], predictions.bag_probabilities
+    areas = [
+        roc_auc_score(true[~np.isnan(true)], chance[~np.isnan(true)])
+        for true, chance in zip(truth.T, chances.T, strict=True)
+        if 0 in true and 1 in true
+    ]
+    if areas:
+        found["bag_auc"] = float(np.mean(areas))
+    if truth.shape[1] > 1 and 1 in truth:
+        found["label_ranking_precision"] = metrics.label_ranking_precision(truth, chances)
     return found
 
 
 def scores(predictions: Predictions) -> dict[str, float]:
     """Every score that the bags' labels and truth allow."""
     bags, classes = predictions.bags, predictions.classes
-    found = {} if bags.labels is None else _bag_scores(predictions)
+    found = {} if bags.labels is None or _is_all_unknown(bags) else _bag_scores(predictions)
     known, novel = predictions.truly_known_and_novel()
     if known.any() or novel.any():
         found["instance_accuracy"] = metrics.instance_accuracy(
+            bags.truth, predictions.instance_labels()[0], classes=classes
+        )
+    if known.any():
+        found["macro_f1"] = metrics.macro_f1(
             bags.truth, predictions.instance_labels()[0], classes=classes
         )
     if known.any() and novel.any() and predictions.novelty is not None:
@@ -118,12 +131,13 @@ class ClassResult(NamedTuple):
 def class_results(predictions: Predictions) -> list[ClassResult]:
     has_labels = predictions.bags.labels is not None
     given = predictions.given_labels() if has_labels else np.zeros_like(predictions.bag_labels)
+    checked = predictions.checked_labels() if has_labels else np.zeros_like(given)
     instances = Counter(predictions.instance_labels()[0])
     results = []
-    for name, true, guess in zip(
-        predictions.classes, given.T, predictions.bag_labels.T, strict=True
+    for name, true, guess, counts in zip(
+        predictions.classes, given.T, predictions.bag_labels.T, checked.T, strict=True
     ):
-        precision = true[guess].mean() if guess.any() and has_labels else np.nan
+        precision = true[guess & counts].mean() if (guess & counts).any() else np.nan
         recall = guess[true].mean() if true.any() else np.nan
         results.append(
             ClassResult(

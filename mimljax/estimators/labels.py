@@ -7,7 +7,10 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from mimljax.bags import NOVEL, Bags, checks
+from mimljax.bags import NOVEL, Bags
+from mimljax.bags.known import NOVEL_NAMES
+from mimljax.bags.labels import dense, entries, is_label_sets, is_matrix
+from mimljax.bags.screening import in_classes
 
 _NEGATIVE_NAME = re.compile(
     r"(-1|0|n|no|none|neg|negative|false|absent|inactive|normal|healthy|benign|control|background"
@@ -29,18 +32,16 @@ def as_bags(X: Any) -> Bags:
 
 def targets(bags: Bags) -> Any:
     """The `y` for labelled bags: one name each where all have exactly one, so one is predicted."""
-    labels = bags.require_labels()
-    return (
-        np.array(bags.class_names, object)[labels.argmax(1)] if (labels.sum(1) == 1).all() else None
-    )
+    labels, unchecked = bags.require_labels(), bags.unknown.all(1)
+    is_single = (labels.sum(1) == 1) & ~bags.unknown.any(1)
+    if not is_single.any() or not (is_single | unchecked).all():
+        return None
+    return np.where(unchecked, None, np.array(bags.class_names, object)[labels.argmax(1)])
 
 
 def _is_bare_matrix(y: Any) -> bool:
     return (
-        y is not None
-        and not checks.is_label_sets(y)
-        and np.ndim(y) == 2
-        and not hasattr(y, "columns")
+        y is not None and is_matrix(y) and np.ndim(entries(y)[0]) == 2 and not hasattr(y, "columns")
     )
 
 
@@ -50,7 +51,7 @@ def _labels_instances(bags: Bags, y: Any) -> bool:
     lengths = [len(row) if isinstance(row, list | tuple | np.ndarray) else -1 for row in rows]
     if lengths != bags.sizes.tolist() or not any(len(set(row)) < len(row) for row in rows):
         return False
-    return checks.is_label_sets(y) or not set(np.ravel(y)) <= {-1, 0, 1}
+    return is_label_sets(y) or not set(entries(y)[0].ravel()) <= {-1, 0, 1}
 
 
 def _given(bags: Bags, y: Any) -> Bags:
@@ -61,7 +62,15 @@ def _given(bags: Bags, y: Any) -> Bags:
     if _labels_instances(bags, y):
         raise ValueError("y holds one label for each instance. Give one label or set for each bag.")
     named = _is_bare_matrix(y) and np.shape(y)[1] == len(bags.class_names)
-    return bags.with_labels(y, bags.class_names if named else None)
+    return _relabelled(bags, y, bags.class_names if named else None)
+
+
+def _relabelled(bags: Bags, y: Any, classes: tuple[Any, ...] | None) -> Bags:
+    """A `y` that only repeats the bags' own labels, as `bags.labels` does, keeps their unknowns."""
+    given = bags.with_labels(y, classes)
+    if bags.labels is None or not bags.unknown.any() or given.unknown.any():
+        return given
+    return bags if given.label_sets == bags.label_sets else given
 
 
 def renumbering_hint(classes: tuple[Any, ...]) -> str:
@@ -107,17 +116,15 @@ class LabelCoding:
 
     @classmethod
     def learn(cls, bags: Bags, y: Any) -> Self:
-        y = checks.dense(y)
+        y = dense(y)
         classes = _given(bags, y).class_names
         if y is None:
             return cls("matrix", classes)
-        if checks.is_label_sets(y):
+        if is_label_sets(y):
             return cls("sets", classes)
-        if np.ndim(y) == 2:
-            matrix = np.asarray(y)
-            return cls(
-                "matrix", classes, False if matrix.dtype == bool else int(min(matrix.min(), 0))
-            )
+        if is_matrix(y):
+            is_boolean = np.asarray(y).dtype == bool
+            return cls("matrix", classes, False if is_boolean else int(min(entries(y)[0].min(), 0)))
         if any(isinstance(name, float) and not name.is_integer() for name in classes):
             raise ValueError("y holds fractions. Give each bag a class, not a measurement.")
         return cls("single", classes)
@@ -135,20 +142,25 @@ class LabelCoding:
     def modelled(self) -> tuple[Any, ...]:
         return self.classes if self.positive is None else (self.classes[self.positive],)
 
-    def label_sets(self, bags: Bags, y: Any) -> list[set[Any]]:
-        """Each bag's class names, whether the model knows them or not."""
-        if not _is_bare_matrix(y := checks.dense(y)):
-            return _given(bags, y).label_sets
+    def labelled(self, bags: Bags, y: Any) -> Bags:
+        """The bags with `y` for labels, whether the model knows its classes or not."""
+        if not _is_bare_matrix(y := dense(y)):
+            return _given(bags, y)
         if np.shape(y)[1] != len(self.classes):
             raise ValueError(
                 f"y has {np.shape(y)[1]} columns, but the model has {len(self.classes)} classes."
             )
-        return bags.with_labels(y, self.classes).label_sets
+        return _relabelled(bags, y, self.classes)
 
-    def encode(self, bags: Bags, y: Any) -> Bags:
+    def encode(self, bags: Bags, y: Any, novel_label: Any = None) -> Bags:
         """The bags with a column of labels for each modelled class."""
-        matrix = checks.sets_to_matrix(self.label_sets(bags, y), self.modelled)
-        return dataclasses.replace(bags, labels=matrix, class_names=self.modelled)
+        bags = in_classes(self.labelled(bags, y), self.modelled)
+        if bags.known is None:
+            return bags
+        novel = next(name for name in NOVEL_NAMES if name not in self.modelled)
+        others = {novel_label, *self.classes} - {None, *self.modelled}
+        known = np.array([novel if name in others else name for name in bags.known], object)
+        return dataclasses.replace(bags, known=known)
 
     def widen(self, probabilities: np.ndarray) -> np.ndarray:
         """From a column for each modelled class to one for each class."""

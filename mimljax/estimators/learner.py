@@ -13,16 +13,26 @@ from mimljax.estimators.common import Progress, check_choice, check_number, igno
 from mimljax.estimators.features import Columns
 from mimljax.estimators.labels import LabelCoding, as_bags
 from mimljax.estimators.predictor import Predictor
+from mimljax.estimators.saving import Saved
 from mimljax.likelihood.binary import POOLINGS
+from mimljax.likelihood.inputs import check_miss_rate
 from mimljax.likelihood.models import LabelSet, PerClass, PredictiveModel
 
 
-class Learner(Predictor):
+def initial_logits(model: PredictiveModel, bags: Bags, weights: np.ndarray) -> np.ndarray:
+    """From each class's frequency among the bags that were checked for it."""
+    checked = weights @ ~bags.unknown
+    frequencies = weights @ bags.require_labels() / np.where(checked > 0, checked, 1)
+    return model.initial_logits(frequencies, bags.sizes[weights > 0].mean())
+
+
+class Learner(Predictor, Saved):
     """Checks and encodes the bags and labels, and leaves the scorer to a subclass."""
 
     bag_model: str
     novel: bool
     novel_weight: Any
+    miss_rate: float
     positive_label: Any
     approximate_above: int | None
     impute: bool
@@ -41,17 +51,23 @@ class Learner(Predictor):
         return self.bag_model
 
     def _untuned_bag_model(self, is_binary: bool) -> PredictiveModel:
+        miss_rate = float(self.miss_rate) if check_miss_rate(self.miss_rate) else None
         if (name := self._bag_model_name(is_binary)) != "label_set":
             sharpness: Any = getattr(self, "sharpness", PerClass.sharpness)
             check_number("sharpness", sharpness, 1e-6)
-            return PerClass(name, float(sharpness))
+            return PerClass(name, float(sharpness), miss_rate)
         check_number("novel_weight", self.novel_weight, 1e-6, auto=True)
-        return LabelSet(
-            bool(self.novel), 1.0 if self.novel_weight == "auto" else float(self.novel_weight)
-        )
+        weight = 1.0 if self.novel_weight == "auto" else float(self.novel_weight)
+        return LabelSet(bool(self.novel), weight, miss_rate=miss_rate)
 
     def fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, *, progress: Progress | None = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        known: Any = None,
+        progress: Progress | None = None,
     ) -> Self:
         """Learn from bags and their labels.
 
@@ -59,7 +75,10 @@ class Learner(Predictor):
             X: A list of `(instances, features)` arrays, or `Bags`.
             y: A set for each bag, a 0/1 or -1/+1 matrix (which may be sparse), or one label for
                 each bag. By default the labels that `X` holds, which count as a 0/1 matrix.
+                NaN in a matrix is unknown, and so is None in place of a set or a label.
             sample_weight: A weight for each bag.
+            known: For each bag, its instances' labels where they are known: a class, `"novel"`,
+                or None. By default those in `X.known`.
             progress: Called with the share of the work done and what is under way.
         """
         self._fitted = False
@@ -70,17 +89,22 @@ class Learner(Predictor):
         model = self._untuned_bag_model(coding.is_binary).approximating(self.approximate_above)
         if not model.limits.exclusive:
             coding = coding.for_per_class_model(self.positive_label)
+        bags = bags if known is None else bags.with_known(known)
+        bags = dataclasses.replace(coding.encode(bags, y, self.novel_label), truth=None)
+        weights = bags.checked_weights(sample_weight)
+        if 0 < (kept := ~bags.is_unlabelled).sum() < len(bags):  # Not even their features count.
+            bags, weights = bags[kept], weights[kept]
         columns = Columns.learn(bags, self.impute)
-        bags = dataclasses.replace(coding.encode(columns.conform(bags), y), truth=None)
-        weights = usable_weights(bags, model.limits, sample_weight, self.unusable)
-        refuse_same_labels(bags.require_labels()[weights > 0])
+        bags = columns.conform(bags)
+        weights = usable_weights(bags, model.limits, weights, self.unusable)
+        refuse_same_labels(bags, weights > 0)
         self._adopt(coding, columns, model)
         self._train(bags, weights, progress or ignore_progress)
         prediction.warn_if_unconverged(self._model, bags, self._logits)
         self._fitted = True
         return self
 
-    def _learned(self) -> dict[str, Any]:
+    def _content(self) -> dict[str, Any]:
         return {
             "scorer": self._scorer_state(),
             "labels": dataclasses.asdict(self._coding),

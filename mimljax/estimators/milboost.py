@@ -17,6 +17,7 @@ from mimljax.estimators.common import Progress, check_number
 from mimljax.estimators.features import Scaling
 from mimljax.estimators.fitted_scorers import Forest
 from mimljax.estimators.labels import renumbering_hint
+from mimljax.estimators.learner import initial_logits
 from mimljax.scorers import trees
 from mimljax.training.boosting import BoostResult, Rates, boost_checked
 
@@ -24,8 +25,8 @@ from mimljax.training.boosting import BoostResult, Rates, boost_checked
 class MILBoostClassifier(BagClassifier):
     """MIL-Boost (Viola, Platt and Zhang, 2006): boosted trees on the likelihood of bag labels.
 
-    `novel_label`, `positive_label`, `approximate_above`, `impute` and `unusable` are as in
-    `MIMLClassifier`.
+    `miss_rate`, `novel_label`, `positive_label`, `approximate_above`, `impute` and `unusable` are
+    as in `MIMLClassifier`.
 
     Args:
         bag_model: `"noisy_or"`, `"generalised_mean"` or `"log_sum_exp"`, one for each class;
@@ -68,6 +69,7 @@ class MILBoostClassifier(BagClassifier):
         sharpness: float = 5.0,
         novel: bool = True,
         novel_weight: float = 0.9,
+        miss_rate: float = 0.0,
         novel_label: Any = None,
         positive_label: Any = None,
         approximate_above: int | None = None,
@@ -87,6 +89,7 @@ class MILBoostClassifier(BagClassifier):
         self.sharpness = sharpness
         self.novel = novel
         self.novel_weight = novel_weight
+        self.miss_rate = miss_rate
         self.novel_label = novel_label
         self.positive_label = positive_label
         self.approximate_above = approximate_above
@@ -146,9 +149,7 @@ class MILBoostClassifier(BagClassifier):
         folds = selection.held_out_masks(bags, weights, seed) if self.early_stopping else []
         depths = [int(self.depth)] if self.depth != "auto" else [1, 2] if folds else [2]
         scaled = dataclasses.replace(bags, instances=scaling.apply(bags.instances))
-        bias = self._model.initial_logits(
-            np.average(labels, 0, weights), bags.sizes[weights > 0].mean()
-        )
+        bias = initial_logits(self._model, bags, weights)
         results: list[BoostResult] = []
         for depth in depths:
             progress(len(results) / len(depths), f"Boosting trees of depth {depth}")

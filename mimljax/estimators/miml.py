@@ -22,6 +22,12 @@ class MIMLClassifier(BagClassifier, MIMLLearner):
         width: The kernel's delta, as a multiple of the mean squared distance between instances.
         novel_weight: Multiplies p(novel) in training and in the posterior. 1 is the model of
             Pham et al.; lower values keep the novel class from taking known instances.
+            With contexts, `"auto"` is 1.
+        contexts: Learn which classes come together, and that a class recurs within a bag. A
+            number is the tilt: the log weight that each class costs a context. False is none.
+            `"auto"` is none with a number for `novel_weight`, a per-class bag model, or `"em"`.
+        miss_rate: The chance that the labeller leaves out a bag's only class. At most one class
+            of a bag is missed.
         scaling: `"standard"`, `"rank"` (percentiles), or `"shared"` (one scale for all columns).
             `"auto"` tries the first two for `"rbf"` and `"mlp"`, and is standard for `"linear"`.
         n_landmarks: The size of the kernel's basis.
@@ -40,7 +46,7 @@ class MIMLClassifier(BagClassifier, MIMLLearner):
 
     Attributes:
         classes_: The known classes.
-        settings_: The penalty, width, scaling and novel weight that were used.
+        settings_: The penalty, width, scaling, novel weight and contexts that were used.
         trials_: The settings that were tried, each with its held-out Brier score.
         history_: The loss at each step of the final run.
         converged_: Whether that run converged.

@@ -1,15 +1,14 @@
 """How `MIMLClassifier` learns: its settings, the search among them, and the final run."""
 
-import inspect
 import warnings
 from collections.abc import Sequence
-from typing import IO, Any
+from typing import Any
 
 import jax
 import numpy as np
 
-from mimljax import storage
 from mimljax.bags import Bags
+from mimljax.bags.checks import plain
 from mimljax.estimators import selection
 from mimljax.estimators.common import Progress, check_choice, check_number
 from mimljax.estimators.features import SCALINGS
@@ -21,7 +20,13 @@ from mimljax.training.solvers import SOLVERS
 # The search starts at this over the number of bags: a Gaussian prior of this precision.
 _FIRST_PRECISION = {"linear": 3.0, "rbf": 0.1, "mlp": 3.0}
 _FIRST_NOVEL_WEIGHT = 0.9
-_TYPICAL_TRIALS = {"penalty": 3, "width": 3, "scaling": 1, "novel_weight": 3}
+_TYPICAL_TRIALS = {"penalty": 3, "width": 3, "scaling": 1, "novel_weight": 3, "tilt": 1}
+
+
+def _as_arguments(settings: Settings) -> dict[str, Any]:
+    arguments = settings._asdict()
+    tilt = arguments.pop("tilt")
+    return arguments | {"contexts": False if tilt is None else tilt}
 
 
 class MIMLLearner(Learner):
@@ -36,6 +41,8 @@ class MIMLLearner(Learner):
         penalty: float | str = "auto",
         width: float | str = "auto",
         novel_weight: float | str = "auto",
+        contexts: float | str = "auto",
+        miss_rate: float = 0.0,
         scaling: str = "auto",
         n_landmarks: int = 512,
         hidden: Sequence[int] = (64,),
@@ -55,6 +62,8 @@ class MIMLLearner(Learner):
         self.penalty = penalty
         self.width = width
         self.novel_weight = novel_weight
+        self.contexts = contexts
+        self.miss_rate = miss_rate
         self.scaling = scaling
         self.n_landmarks = n_landmarks
         self.hidden = hidden
@@ -84,27 +93,52 @@ class MIMLLearner(Learner):
         for width in self.hidden:
             check_number("Each of hidden", width, 1, whole=True)
 
+    def _contexts_setting(self) -> Any:
+        """`"auto"`, a tilt, or None for no contexts."""
+        given = plain(self.contexts)
+        if given is False:
+            return None
+        if given != "auto" and (
+            given is True or not isinstance(given, int | float) or not 0 <= given <= 50
+        ):
+            raise ValueError(
+                f'contexts must be "auto", False, or a tilt from 0 to 50, not {self.contexts!r}.'
+            )
+        obstacle = None
+        if not self._model.limits.exclusive:
+            obstacle = f'bag_model="{self.bag_model}"'
+        elif self.solver == "em":
+            obstacle = 'solver="em"'
+        if given == "auto":
+            return None if obstacle or self.novel_weight != "auto" else given
+        if obstacle:
+            raise ValueError(f"contexts={given!r} cannot be used with {obstacle}. Leave one out.")
+        return float(given)
+
     def _starting_point(self, n_bags: int) -> tuple[Settings, list[str]]:
         """Where the search starts, and the settings that it may change."""
+        contexts = self._contexts_setting()
+        tilt = None if contexts == "auto" else contexts
+        tunes_weight = bool(self._model.novel_columns) and tilt is None
         first = Settings(
             penalty=float(f"{_FIRST_PRECISION[self.scorer] / n_bags:.2g}"),
             width=1.0,
             scaling="standard",
-            novel_weight=_FIRST_NOVEL_WEIGHT if self._model.novel_columns else 1.0,
+            novel_weight=_FIRST_NOVEL_WEIGHT if tunes_weight else 1.0,
+            tilt=tilt,
         )
         matters = {
             "penalty": True,
             "width": self.scorer == "rbf",
             "scaling": self.scorer != "linear",
-            "novel_weight": self._model.novel_columns,
+            "novel_weight": tunes_weight,
         }
         given = {name: getattr(self, name) for name in matters if getattr(self, name) != "auto"}
         given = {
             name: value if name == "scaling" else float(value) for name, value in given.items()
         }
-        return first._replace(**given), [
-            name for name in matters if matters[name] and name not in given
-        ]
+        free = [name for name in matters if matters[name] and name not in given]
+        return first._replace(**given), free + ["tilt"] * (contexts == "auto")
 
     def _train(self, bags: Bags, weights: np.ndarray, progress: Progress) -> None:
         self._check_settings()
@@ -123,6 +157,7 @@ class MIMLLearner(Learner):
             tolerance=self.tolerance,
             seed=seed,
             together=self.scorer == "rbf" or jax.default_backend() != "cpu",
+            may_tilt=settings.tilt is not None or ("tilt" in free and bool(folds)),
         )
         expected = 2 + sum(_TYPICAL_TRIALS[name] for name in free)
         tried: dict[Settings, np.ndarray] = {}
@@ -134,19 +169,19 @@ class MIMLLearner(Learner):
                     f"Trying settings ({len(tried) + 1})",
                 )
                 best = min(tried, key=lambda trial: tried[trial].mean(), default=None)
-                misses = trainer.held_out_probabilities(candidate, best) - bags.require_labels()
-                used = weights > 0
-                tried[candidate] = (misses**2).mean(1)[used] * weights[used] / weights[used].mean()
+                chances, used = trainer.held_out_probabilities(candidate, best), weights > 0
+                scores = self._model.brier_scores(chances, bags.labels, bags.unknown)
+                tried[candidate] = scores[used] * weights[used] / weights[used].mean()
             return tried[candidate]
 
         if folds:
             settings = selection.choose(errors, settings, free)
         progress(len(tried) / (len(tried) + 1), "Training")
         self._scorer, self.history_, self.converged_ = trainer.train(settings)
-        self._model = self._model.with_novel_weight(settings.novel_weight)
-        self.settings_ = settings._asdict()
+        self._model = trainer.bag_model(settings)
+        self.settings_ = _as_arguments(settings)
         self.trials_ = [
-            trial._asdict() | {"brier": float(error.mean())} for trial, error in tried.items()
+            _as_arguments(trial) | {"brier": float(error.mean())} for trial, error in tried.items()
         ]
         progress(1.0, "Trained")
         if not self.converged_:
@@ -170,12 +205,5 @@ class MIMLLearner(Learner):
             "converged": self.converged_,
         }
 
-    # `Estimator` overrides the next two with versions that take any kind of `random_state`.
-    def _seed(self) -> int:
-        return int(np.random.RandomState(self.random_state).randint(2**31 - 1))
-
-    def save(self, path: storage.StrPath | IO[bytes]) -> None:
-        """Write the file that `MIMLClassifier` would."""
-        names = sorted(inspect.signature(MIMLLearner).parameters)
-        settings = {name: getattr(self, name) for name in names}
-        storage.write(path, self._learned() | {"estimator": "MIMLClassifier", "settings": settings})
+    def _saved_name(self) -> str:
+        return "MIMLClassifier" if type(self) is MIMLLearner else super()._saved_name()

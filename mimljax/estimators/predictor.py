@@ -1,6 +1,7 @@
 """What a fitted classifier answers. It needs no scikit-learn, which takes seconds to import."""
 
 import abc
+import dataclasses
 import warnings
 from typing import Any, ClassVar
 
@@ -9,10 +10,16 @@ import numpy as np
 from mimljax import prediction
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
-from mimljax.bags.screening import BagWarning, refuse_large_label_sets, warn_of_approximation
+from mimljax.bags.screening import (
+    BagWarning,
+    refuse_contradictions,
+    refuse_large_label_sets,
+    warn_of_approximation,
+)
 from mimljax.estimators.features import Columns
 from mimljax.estimators.fitted_scorers import Forest, Layers
 from mimljax.estimators.labels import LabelCoding, as_bags, names_array
+from mimljax.likelihood.contexts import Contexts
 from mimljax.likelihood.models import LabelSet, PerClass, PredictiveModel
 
 
@@ -20,7 +27,10 @@ def restore_parts(content: dict[str, Any]) -> tuple[LabelCoding, Columns, Predic
     """All that a classifier's model file holds beside its scorer."""
     kind = PerClass if "pooling" in content["bag_model"] else LabelSet
     coding = LabelCoding(**content["labels"] | {"classes": tuple(content["labels"]["classes"])})
-    return coding, Columns(**content["columns"]), kind(**content["bag_model"])
+    fields = content["bag_model"]
+    if fields.get("contexts") is not None:
+        fields = fields | {"contexts": Contexts(*fields["contexts"])}
+    return coding, Columns(**content["columns"]), kind(**fields)
 
 
 class Predictor(abc.ABC):
@@ -65,15 +75,20 @@ class Predictor(abc.ABC):
         return self._coding.decode(probabilities)
 
     def _labelled(self, bags: Bags, y: Any) -> Bags:
-        known = set(self._coding.classes)
-        if unknown := set().union(*self._coding.label_sets(bags, y)) - known:
+        given = self._coding.labelled(bags, y)
+        if strays := set().union(*given.label_sets) - set(self._coding.classes):
             warnings.warn(
-                f"The model has no class {some_of(sorted(unknown, key=str))}; "
+                f"The model has no class {some_of(sorted(strays, key=str))}; "
                 "those labels are ignored.",
                 BagWarning,
                 stacklevel=4,
             )
-        labelled = self._coding.encode(bags, y)
+        if bags.known is not None:
+            ignored = set(given.class_names) - set(self._coding.classes)
+            known = np.array([None if name in ignored else name for name in bags.known], object)
+            bags = dataclasses.replace(bags, known=known)
+        labelled = self._coding.encode(bags, y, self.novel_label)
+        refuse_contradictions(labelled, self._model.limits)
         refuse_large_label_sets(labelled, self._model.limits)
         warn_of_approximation(labelled, self._model.limits)
         prediction.warn_if_unconverged(self._model, labelled, self._logits)
@@ -81,9 +96,11 @@ class Predictor(abc.ABC):
 
     def _instance_probabilities(self, bags: Bags, y: Any) -> np.ndarray:
         logits = self._logits(bags.instances)
-        probabilities = self._model.instance_probabilities(logits.astype(np.float64))
+        probabilities = prediction.instance_probabilities(self._model, logits, bags)
         if y is not None:
-            posteriors = prediction.posteriors(self._model, logits, self._labelled(bags, y))
+            # Given the whole label set, contexts say no more: one of them holds every class.
+            model = self._model if self._model.limits.may_miss else self._model.with_contexts(None)
+            posteriors = prediction.posteriors(model, logits, self._labelled(bags, y))
             unexplained = (posteriors.sum(1) == 0) & self._model.limits.exclusive
             if unexplained.any():
                 names = some_of(
@@ -101,7 +118,8 @@ class Predictor(abc.ABC):
     def predict_instance_proba(self, X: Any, y: Any = None) -> list[np.ndarray]:
         """For each bag, its instances' probabilities; given the bags' labels `y`, the posterior.
 
-        The columns are the novel class, if the model has one, and then `classes_`.
+        The columns are the novel class, if the model has one, and then `classes_`. The posterior
+        also follows any instance labels in `X.known`.
         """
         bags = self._conformed(X)
         return bags.split(self._instance_probabilities(bags, y))
@@ -120,7 +138,7 @@ class Predictor(abc.ABC):
 
     def log_likelihood(self, X: Any, y: Any = None) -> np.ndarray:
         """log p(labels | instances) of each bag. The lowest are the labels to check first."""
-        bags = self._conformed(X)
+        bags = dataclasses.replace(self._conformed(X), known=None)
         model = self._model.with_novel_weight(1.0)
         return prediction.log_likelihoods(
             model, self._logits(bags.instances), self._labelled(bags, y)

@@ -1,6 +1,6 @@
 """Choosing settings on held-out training bags, from their labels alone."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,8 @@ _LONGEST_WALK = 4
 _PENALTY_STEP = 10**0.5
 _WIDTH_STEP = 2.0
 NOVEL_WEIGHTS = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4)
+TILTS = (0.5, 1.5, 2.5, 3.5, 4.5)
+_FIRST_TILT = 1.5
 
 
 class Settings(NamedTuple):
@@ -21,6 +23,8 @@ class Settings(NamedTuple):
     width: float
     scaling: str
     novel_weight: float
+    tilt: float | None = None
+    """Of the contexts; None for no contexts."""
 
 
 Errors = Callable[[Settings], np.ndarray]
@@ -34,7 +38,8 @@ def held_out_masks(bags: Bags, weights: np.ndarray, seed: int) -> list[np.ndarra
         return []
     n_folds = 5 if len(usable) < _FEW_BAGS else 3
     folds = np.full(len(bags), -1)
-    folds[usable] = assign_folds(bags.require_labels()[usable], n_folds, seed=seed)
+    labels, unknown = bags.require_labels()[usable], bags.unknown[usable]
+    folds[usable] = assign_folds(labels, n_folds, seed=seed, unknown=unknown)
     return [folds == fold for fold in range(n_folds)]
 
 
@@ -53,14 +58,17 @@ def _walk(errors: Errors, start: Settings, name: str, factor: float) -> Settings
     return start
 
 
-def _lowest_harmless_weight(errors: Errors, settings: Settings) -> Settings:
-    """The lowest novel weight whose error is within a standard error of the best.
+def _strongest_harmless(
+    errors: Errors, start: Settings, name: str, values: Sequence[float]
+) -> Settings:
+    """The last of `values` whose error is within a standard error of the best before it.
 
-    Held-out labels show when the weight is too low, but hardly when it is too high.
+    Each keeps more instances from the novel class. Held-out labels show when that goes too far,
+    but hardly when it falls short.
     """
-    chosen = best = settings._replace(novel_weight=NOVEL_WEIGHTS[0])
-    for weight in NOVEL_WEIGHTS[1:]:
-        candidate = settings._replace(novel_weight=weight)
+    candidates = [start._replace(**{name: value}) for value in values]  # type: ignore[arg-type]
+    chosen = best = candidates[0]
+    for candidate in candidates[1:]:
         harm = errors(candidate) - errors(best)
         if harm.mean() > harm.std(ddof=1) / np.sqrt(len(harm)):
             break
@@ -73,6 +81,9 @@ def _lowest_harmless_weight(errors: Errors, settings: Settings) -> Settings:
 def choose(errors: Errors, start: Settings, free: Collection[str]) -> Settings:
     """Improve the `free` settings one at a time. `errors` should remember its results."""
     best = start
+    if "tilt" in free:
+        tilted = start._replace(novel_weight=1.0, tilt=_FIRST_TILT)
+        best = min(start, tilted, key=lambda settings: errors(settings).mean())
     if "scaling" in free:
         best = min(
             best, best._replace(scaling="rank"), key=lambda settings: errors(settings).mean()
@@ -83,4 +94,8 @@ def choose(errors: Errors, start: Settings, free: Collection[str]) -> Settings:
         before, best = best, _walk(errors, best, "width", _WIDTH_STEP)
         if "penalty" in free and best != before:
             best = _walk(errors, best, "penalty", _PENALTY_STEP)
-    return _lowest_harmless_weight(errors, best) if "novel_weight" in free else best
+    if best.tilt is not None:
+        return _strongest_harmless(errors, best, "tilt", TILTS) if "tilt" in free else best
+    if "novel_weight" in free:
+        return _strongest_harmless(errors, best, "novel_weight", NOVEL_WEIGHTS)
+    return best

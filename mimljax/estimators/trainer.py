@@ -12,8 +12,10 @@ from jax import Array
 from mimljax import prediction
 from mimljax.bags import Bags, Packed
 from mimljax.compiling import host_jit
+from mimljax.estimators.context_sets import ContextSets, room_for
 from mimljax.estimators.features import Scaling
 from mimljax.estimators.fitted_scorers import Layers
+from mimljax.estimators.learner import initial_logits
 from mimljax.estimators.selection import Settings
 from mimljax.likelihood.models import PredictiveModel
 from mimljax.scorers import linear, mlp, rbf
@@ -90,12 +92,29 @@ class Trainer:
     seed: int
     together: bool
     """Train the folds under `vmap`, which pays where the matrix products dominate."""
+    may_tilt: bool = False
+    """Whether any run has contexts. If so all do, so that they share a compiled program."""
 
     def __post_init__(self) -> None:
         self._packed = self.model.limits.pack(self.bags)
         self._real = np.flatnonzero(self.weights[self.bags.bag_of_instance] > 0)
         self._fold_logits: dict[Settings, list[np.ndarray]] = {}
         self._recent: dict[tuple[str, float], _Inputs] = {}
+        self._weightings = [np.where(fold, 0, self.weights) for fold in self.folds]
+        if self.may_tilt:
+            labels = self.bags.require_labels()
+            room = room_for(labels[self.weights > 0])
+            self._sets, *self._fold_sets = (
+                ContextSets.learn(labels, own, room) for own in [self.weights, *self._weightings]
+            )
+
+    def bag_model(self, settings: Settings, fold: int | None = None) -> PredictiveModel:
+        """To predict a `fold` with, its contexts come from the other folds alone."""
+        model = self.model.with_novel_weight(settings.novel_weight)
+        if settings.tilt is None:
+            return model
+        sets = self._sets if fold is None else self._fold_sets[fold]
+        return model.with_contexts(sets.tilted(settings.tilt))
 
     def _make_inputs(self, settings: Settings) -> _Inputs:
         scaling = Scaling.learn(self.bags.instances[self._real], settings.scaling)
@@ -124,10 +143,7 @@ class Trainer:
         return inputs
 
     def _initial_layers(self, n_features: int) -> mlp.Params:
-        used = self.weights > 0
-        bias = self.model.initial_logits(
-            self.bags.require_labels()[used].mean(0), self.bags.sizes[used].mean()
-        )
+        bias = initial_logits(self.model, self.bags, 1.0 * (self.weights > 0))
         if not self.hidden:
             zeros: Any = np.zeros((n_features, len(bias)), np.float32)
             return (linear.Params(zeros, bias.astype(np.float32)),)  # type: ignore[arg-type]
@@ -152,7 +168,9 @@ class Trainer:
         tolerance: float,
         starts: list[mlp.Params] | None = None,
     ) -> list[tuple[State, np.ndarray]]:
-        inputs, model = self._inputs(settings), self.model.with_novel_weight(settings.novel_weight)
+        inputs, model = self._inputs(settings), self.bag_model(settings)
+        if self.may_tilt:
+            model = model.with_contexts(self._sets.tilted(settings.tilt))
         objective = Objective(Network(mlp.apply), model, settings.penalty)
         starts = starts or [self._initial_layers(len(inputs.centre))] * len(weightings)
         train = functools.partial(
@@ -180,14 +198,14 @@ class Trainer:
         inputs, starts = self._inputs(settings), None
         if near is not None and not self.hidden and inputs.axes is not None:
             starts = [self._layers_that_give(own, settings) for own in self._fold_logits[near]]
-        weightings = [np.where(fold, 0, self.weights) for fold in self.folds]
-        results = self._solve(settings, weightings, _TRIAL_TOLERANCE * self.tolerance, starts)
+        results = self._solve(settings, self._weightings, _TRIAL_TOLERANCE * self.tolerance, starts)
         trained = [np.asarray(_apply(end.params, inputs.rows)) for end, _ in results]
         self._fold_logits[settings], owner = trained, self.bags.bag_of_instance
-        logits = np.zeros_like(trained[0][: len(owner)])
-        for fold, own in zip(self.folds, trained, strict=True):
-            logits[fold[owner]] = own[: len(owner)][fold[owner]]
-        return prediction.bag_probabilities(self.model, logits, self.bags)
+        chances = np.zeros(self.bags.require_labels().shape)
+        for number, (fold, own) in enumerate(zip(self.folds, trained, strict=True)):
+            model, logits = self.bag_model(settings, number), own[: len(owner)][fold[owner]]
+            chances[fold] = prediction.bag_probabilities(model, logits, self.bags[fold])
+        return chances
 
     def train(self, settings: Settings) -> tuple[Layers, np.ndarray, bool]:
         """The scorer from all the bags, its history, and whether it converged."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
+from mimljax.bags.labels import Labels, parse
 from mimljax.io import names, sheets, text
 from mimljax.io.cells import as_flag, as_numbers, as_text
 from mimljax.io.common import DataError, Options, Reading, option, refuse_dense_size
@@ -169,24 +170,25 @@ def _labels(
     rows: list[list[Value]],
     lines: list[int],
     listed: bool,
-) -> tuple[np.ndarray | None, tuple[str, ...]]:
+) -> Labels | None:
     if all(value is None for row in rows for value in row):
-        return None, ()
+        return None
     are_flags = listed or len(attributes) > 1
     for line, row in zip(lines, rows, strict=True):
         for attribute, value in zip(attributes, row, strict=True):
             is_declared = attribute.nominal is None or value in attribute.nominal
-            if value is None or not is_declared or (are_flags and as_flag(value) is None):
+            if value is not None and (not is_declared or (are_flags and as_flag(value) is None)):
                 raise DataError(
-                    f"{path}, line {line}: the label {attribute.name!r} is {value or '?'!r}. "
+                    f"{path}, line {line}: the label {attribute.name!r} is {value!r}. "
                     "Give every bag a declared value (0 or 1 for several labels), or choose the "
                     f"labels with {option('labels')}."
                 )
     if are_flags:
-        return np.array([[as_flag(value or "") for value in row] for row in rows]), tuple(
-            attribute.name for attribute in attributes
-        )
-    return names.label_matrix([names.signed_label(as_text(row[0])) for row in rows])
+        flags = [[as_flag(value or "") for value in row] for row in rows]
+        return parse(flags, [attribute.name for attribute in attributes])
+    return names.label_matrix(
+        [None if value is None else names.signed_label(as_text(value)) for (value,) in rows]
+    )
 
 
 def _label_positions(
@@ -256,7 +258,7 @@ def read_arff(path: Path, options: Options) -> Reading:
     if ids and "" in ids:
         raise DataError(f"{path}, line {lines[ids.index('')]}: the bag has no id. Give it one.")
     bags = Bags.from_list(arrays, ids=ids, feature_names=[attribute.name for attribute in inner])
-    matrix, classes = _labels(
+    given = _labels(
         path,
         [attributes[position] for position in labels],
         [[row[position] for position in labels] for row in outer],
@@ -271,7 +273,7 @@ def read_arff(path: Path, options: Options) -> Reading:
         if position not in labels
     }
     bags = dataclasses.replace(
-        bags if matrix is None else bags.with_labels(matrix, classes), columns=carried
+        bags if given is None else names.labelled(bags, given), columns=carried
     )
     how["labels"] = (
         str(xml)

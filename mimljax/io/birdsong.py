@@ -11,7 +11,7 @@ from mimljax.io import sheets, text
 from mimljax.io.cells import as_text
 from mimljax.io.common import DataError, Options, Reading, notice
 from mimljax.io.joining import join_labels
-from mimljax.io.names import plain_label, true_names
+from mimljax.io.names import plain_label, renamed, true_names
 from mimljax.io.table import read_table
 
 FEATURES_SUFFIX = "features.txt"
@@ -61,13 +61,8 @@ def _with_names(reading: Reading, path: Path) -> Reading:
     classes = tuple(name_of.get(number, number) for number in bags.class_names)
     if len(set(classes)) < len(classes):
         raise DataError(f"{path}: two classes have the same name. Make each one distinct.")
-    truth = (
-        None
-        if bags.truth is None
-        else np.array([name_of.get(name, name) for name in bags.truth], object)
-    )
     return Reading(
-        dataclasses.replace(bags, class_names=classes, truth=truth),
+        renamed(bags, lambda name: name_of.get(name, name)),
         reading.how | {"class names": str(path)},
         (*reading.files, path),
     )

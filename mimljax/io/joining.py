@@ -103,18 +103,13 @@ def join_labels(
     row_of = {name: row for row, name in enumerate(ids)}
     _refuse_unmatched(bags, row_of, source, path)
     rows = [row_of[name] for name in bags.ids]
-    matrix, classes = gathered.labels()
     of_instance = np.repeat(np.unique(gathered.ids.codes, return_index=True)[1][rows], bags.sizes)
     texts = {
         sheet.header[column]: np.array(coded.values, object)[coded.codes[of_instance]]
         for column, coded in kept.items()
     }
-    bags = dataclasses.replace(
-        bags, labels=matrix[rows], class_names=classes, columns={**bags.columns, **texts}
-    )
-    if bags.truth is not None:
-        truth = names.true_names([name or "" for name in bags.truth], classes)
-        bags = dataclasses.replace(bags, truth=truth)
+    bags = dataclasses.replace(bags, columns={**bags.columns, **texts})
+    bags = names.labelled(bags, gathered.labels().of(rows))
     bags = _without_label_features(bags, [sheet.header[column] for column in columns], source)
     return Reading(bags, reading.how | {"labels": str(path)}, (*reading.files, path))
 

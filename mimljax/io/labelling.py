@@ -1,14 +1,16 @@
 """Each bag's id and labels, from the columns of a table."""
 
+import itertools
 import re
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from mimljax.bags import checks
-from mimljax.io import names, sheets
-from mimljax.io.cells import as_flag, as_text, name_key
+from mimljax.bags.labels import Labels
+from mimljax.io import label_columns, names, sheets
+from mimljax.io.cells import as_text, name_key
 from mimljax.io.common import DataError, Options, notice, option
 from mimljax.io.roles import LABEL_NAMES
 from mimljax.io.sheets import Chunk, Sheet
@@ -51,11 +53,6 @@ class Coded:
         return self._parts[0]
 
 
-class Labels(NamedTuple):
-    matrix: np.ndarray
-    classes: tuple[str, ...]
-
-
 class BagColumns:
     """Gathers a table's bag ids and labels, a chunk at a time."""
 
@@ -63,38 +60,44 @@ class BagColumns:
         self._sheet, self._bag, self._labels, self._options = sheet, bag, labels, options
         self._flags = False
         self.ids = Coded()
-        self._sets = Coded(self._names_in)
+        self._cells = Coded(self._names_in)
         self._lines: list[np.ndarray] = []
 
-    def _names_in(self, cell: Any) -> tuple[str, ...]:
-        if self._sheet.implied is not None and not self._flags:
-            return names.signed_label(as_text(cell))
+    def _text(self, cell: Any) -> str:
+        """In the classic formats, only a missing value has no text."""
+        return "?" if cell is None and self._sheet.implied is not None else as_text(cell)
+
+    def _names_in(self, cell: Any) -> Any:
+        if self._flags:
+            return cell
+        if self._sheet.implied is not None:
+            return tuple(filter(None, [self._text(cell)]))
         return names.split_labels(cell, self._options.label_separator)
 
-    def _flagged(self, chunk: Chunk) -> list[list[str]]:
-        rows: list[list[str]] = [[] for _ in chunk.lines]
+    def _marks(self, chunk: Chunk) -> list[str]:
+        """For each row, a letter for each label column."""
+        marks = []
         for column in self._labels:
-            name, cells = self._sheet.header[column], Coded()
+            cells = Coded(self._text)
             cells.add(chunk.columns[column], chunk.lines)
-            flags = [as_flag(text or "0") for text in cells.values]
-            if None in flags:
-                bad = flags.index(None)
+            letters = list(map(label_columns.mark, cells.values))
+            if None in letters:
+                bad = letters.index(None)
                 raise DataError(
-                    f"{self._sheet.place(cells.first_lines[bad])}: the label column {name!r} holds "
-                    f"{cells.values[bad]!r}. "
-                    f"Write 1 or 0, or choose the columns with {option('labels')}."
+                    f"{self._sheet.place(cells.first_lines[bad])}: the label column "
+                    f"{self._sheet.header[column]!r} holds {cells.values[bad]!r}. Write 1, 0 or "
+                    f"NA, or choose the columns with {option('labels')}."
                 )
-            for row in np.flatnonzero(np.array(flags)[cells.codes]):
-                rows[row].append(name)
-        return rows
+            marks.append(np.array(letters)[cells.codes])
+        return np.column_stack(marks).view(f"U{len(marks)}").ravel().tolist()
 
     def add(self, chunk: Chunk) -> None:
         self.ids.add(chunk.columns[self._bag], chunk.lines)
         if self._labels:
             if not self._lines:
                 self._flags = _are_flags(self._sheet, self._labels, chunk)
-            self._sets.add(
-                self._flagged(chunk) if self._flags else chunk.columns[self._labels[0]], chunk.lines
+            self._cells.add(
+                self._marks(chunk) if self._flags else chunk.columns[self._labels[0]], chunk.lines
             )
             self._lines.append(chunk.lines.astype(np.uint32))
 
@@ -133,36 +136,33 @@ class BagColumns:
         return tuple(ids)
 
     def labels(self) -> Labels:
-        source, spelled, bags = self._sheet.name, self._sets.values, self.ids.codes
-        uses = np.bincount(self._sets.codes)
-        counts = [
-            name
-            for found, used in zip(spelled, uses, strict=True)
-            for name in found * min(used, 100)
-        ]
-        if not self._flags:
-            names.refuse_other_separators(counts, source, self._options)
-        merge = names.Spellings(counts, source)
-        sets = [frozenset(map(merge, found)) for found in spelled]
-        distinct = {found: number for number, found in enumerate(dict.fromkeys(sets))}
-        of_row = np.array([distinct[found] for found in sets], np.int32)[self._sets.codes]
+        codes, bags, sheet = self._cells.codes, self.ids.codes, self._sheet
+        if self._flags:
+            header = [sheet.header[column] for column in self._labels]
+            labels = label_columns.from_marks(self._cells.values, header, sheet.name)
+        else:
+            labels = label_columns.from_names(
+                self._cells.values, np.bincount(codes), sheet, self._options
+            )
+        of_row = np.unique(labels.matrix, axis=0, return_inverse=True)[1].ravel()[codes]
         first_row = np.unique(bags, return_index=True)[1]
         if len(conflicts := np.flatnonzero(of_row != of_row[first_row][bags])):
-            self._refuse_conflict(conflicts, first_row)
-        if self._flags:
-            classes = tuple(
-                dict.fromkeys(merge(self._sheet.header[column]) for column in self._labels)
-            )
-            return Labels(
-                checks.sets_to_matrix(list(distinct), classes)[of_row[first_row]], classes
-            )
-        matrix, classes = names.label_matrix(list(distinct))
-        return Labels(matrix[of_row[first_row]], classes)
+            self._refuse_conflict(labels, conflicts, first_row)
+        labels_of_bags = labels.of(codes[first_row])
+        # If any row of a bag says that a class is absent, it was checked.
+        others = np.flatnonzero(codes != codes[first_row][bags])
+        np.logical_and.at(labels_of_bags.unknown, bags[others], labels.unknown[codes[others]])
+        return labels_of_bags
 
-    def _refuse_conflict(self, conflicts: np.ndarray, first_row: np.ndarray) -> None:
+    def _refuse_conflict(
+        self, labels: Labels, conflicts: np.ndarray, first_row: np.ndarray
+    ) -> None:
         ids, bags, lines = self.ids.values, self.ids.codes, np.concatenate(self._lines)
         here, there = conflicts[0], first_row[bags[conflicts[0]]]
-        now, before = (list(self._sets.values[self._sets.codes[row]]) for row in (here, there))
+        now, before = (
+            "NA" if own.unknown.all() else list(itertools.compress(own.classes, own.matrix))
+            for own in map(labels.of, self._cells.codes[[here, there]])
+        )
         cure = (
             "With no header, the columns are read as label, bag, features; if they are not, add "
             "one."
@@ -183,10 +183,6 @@ def _are_flags(sheet: Sheet, columns: list[int], first: Chunk) -> bool:
         return True
     if sheet.implied is not None or name_key(sheet.header[columns[0]]) in LABEL_NAMES:
         return False
-    return {as_text(cell).lower() for cell in first.columns[columns[0]]} <= {
-        "",
-        "0",
-        "1",
-        "true",
-        "false",
-    }
+    texts = {as_text(cell) for cell in first.columns[columns[0]]}
+    checked = {text.lower() for text in texts if not names.says_unknown(text)}
+    return bool(checked) and checked <= {"", "0", "1", "true", "false"}

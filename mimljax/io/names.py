@@ -3,18 +3,21 @@
 import dataclasses
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from mimljax.bags import NOVEL, Bags, checks
+from mimljax.bags.labels import Labels, sets_to_matrix
 from mimljax.io.cells import as_flag, as_text
 from mimljax.io.common import DataError, Options, notice, option
 
 _OTHER_SEPARATORS = (",", "|", ";", "/", "+", "\n")
 _NO_LABEL_WORDS = {"none", "na", "n/a", "nan", "null", "-", "?"}
 _UNKNOWN_WORDS = ("na", "n/a", "#n/a", "nan", "null", "?")
+# As R, pandas, spreadsheets and ARFF write a missing value. "Na" is more likely sodium.
+_UNKNOWN_CELL = re.compile(r"NA|na|<NA>|#?N/A|n/a|NaN|nan|NAN|NULL|null|\?")
 _WRITTEN_AS_FLOAT = re.compile(r"[+-]?(0|[1-9][0-9]{0,8})(\.0*|(\.[0-9]*)?[eE]\+0[0-9])?")
 
 
@@ -23,6 +26,10 @@ def plain_label(text: str) -> str:
     number = text.replace("\u2212", "-")
     is_whole = _WRITTEN_AS_FLOAT.fullmatch(number) and float(number).is_integer()
     return str(int(float(number))) if is_whole else text
+
+
+def says_unknown(text: str) -> bool:
+    return bool(_UNKNOWN_CELL.fullmatch(text))
 
 
 def spelling_key(name: str) -> str:
@@ -95,16 +102,45 @@ class Spellings:
         if odd := [name for key, name in self._chosen.items() if key in _NO_LABEL_WORDS]:
             notice(
                 f"{source}: reading {checks.some_of(odd)} as a class. "
-                "For no labels, leave the cell empty."
+                "For no labels, leave the cell empty; for unknown labels, write NA."
             )
 
     def __call__(self, name: str) -> str:
         return self._chosen.get(spelling_key(name), name)
 
 
-def label_matrix(sets: Sequence[Iterable[str]]) -> tuple[np.ndarray, tuple[str, ...]]:
-    classes = tuple(sorted({name for names in sets for name in names}, key=natural_order))
-    return checks.sets_to_matrix(sets, classes), classes
+def label_matrix(sets: Sequence[Iterable[str] | None]) -> Labels:
+    """None is a bag whose labels are unknown."""
+    listed = [names or () for names in sets]
+    classes = tuple(sorted({name for names in listed for name in names}, key=natural_order))
+    unknown = np.repeat([[names is None] for names in sets], len(classes), 1)
+    return Labels(sets_to_matrix(listed, classes), unknown, classes)
+
+
+def labelled(bags: Bags, labels: Labels) -> Bags:
+    """The bags with these labels, and their instances' labels in the classes' spelling."""
+    matrix, unknown, classes = labels
+    truth, known = (
+        None if own is None else true_names([name or "" for name in own], classes)
+        for own in (bags.truth, bags.known)
+    )
+    if known is not None and len(classes) == 1:  # One class may be marked with a yes or a no.
+        meaning = {True: classes[0], False: NOVEL}
+        flags = {name: as_flag(name) for name in set(known) - {None, classes[0]}}
+        known = np.array([meaning.get(flags.get(name), name) for name in known], object)  # type: ignore[arg-type]
+    return dataclasses.replace(
+        bags, labels=matrix, unknown=unknown, class_names=classes, truth=truth, known=known
+    )
+
+
+def renamed(bags: Bags, new_name: Callable[[Any], Any]) -> Bags:
+    """The bags with other names for their classes, in their truth and known labels too."""
+    truth, known = (
+        None if own is None else np.array([name and new_name(name) for name in own], object)
+        for own in (bags.truth, bags.known)
+    )
+    classes = tuple(map(new_name, bags.class_names))
+    return dataclasses.replace(bags, class_names=classes, truth=truth, known=known)
 
 
 def true_names(texts: Sequence[str], classes: Sequence[str]) -> np.ndarray:
@@ -112,19 +148,11 @@ def true_names(texts: Sequence[str], classes: Sequence[str]) -> np.ndarray:
     # R writes NA for an empty cell. Until the classes are known, it could be one of them.
     spelling: dict[str, str | None] = dict.fromkeys(_UNKNOWN_WORDS if classes else ())
     spelling |= {"": None, NOVEL: NOVEL} | {spelling_key(name): name for name in classes}
-    return np.array([spelling.get(spelling_key(text), plain_label(text)) for text in texts], object)
+    name_of = {text: spelling.get(spelling_key(text), plain_label(text)) for text in set(texts)}
+    return np.array([name_of[text] for text in texts], object)
 
 
 def in_spelling_of(bags: Bags, classes: Sequence[Any]) -> Bags:
     """Rename the bags' classes and truth to a model's, where only case, spacing or type differs."""
     spelling = {spelling_key(as_text(name)): name for name in classes}
-
-    def respelled(name: Any) -> Any:
-        return None if name is None else spelling.get(spelling_key(as_text(name)), name)
-
-    truth = (
-        None if bags.truth is None else np.array([respelled(name) for name in bags.truth], object)
-    )
-    return dataclasses.replace(
-        bags, class_names=tuple(map(respelled, bags.class_names)), truth=truth
-    )
+    return renamed(bags, lambda name: spelling.get(spelling_key(as_text(name)), name))

@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
 from mimljax.io import arff, arrays, birdsong, classic, matlab, sheets
-from mimljax.io.common import MAX_FILE_BYTES, DataError, Options, Reading, option
+from mimljax.io.common import MAX_FILE_BYTES, DataError, Options, Reading, notice, option
 from mimljax.io.joining import join_labels
 from mimljax.io.table import read_table
 from mimljax.storage import StrPath
@@ -121,6 +123,18 @@ def _read(source: Any, options: Options) -> Reading:
     return reading._replace(files=(path, *reading.files))
 
 
+def _note_unknown_labels(bags: Bags, source: str) -> None:
+    if bags.labels is None or not bags.unknown.any():
+        return
+    ids = some_of(bags.ids[bag] for bag in np.flatnonzero(bags.unknown.any(1)).tolist())
+    classes = some_of(bags.class_names[column] for column in np.flatnonzero(bags.unknown.any(0)))
+    notice(
+        f"{source}: the bags {ids} have labels that are missing, for the classes {classes}. These "
+        "are read as unknown, and are neither trained on nor scored. Where a class is absent, "
+        "write 0 in its column, or leave it out of the list of names."
+    )
+
+
 def read(source: Any, options: Options) -> Reading:
     _check_options(options)
     is_frame = hasattr(source, "columns")
@@ -147,6 +161,7 @@ def read(source: Any, options: Options) -> Reading:
             f"{name}: it is damaged, or not the kind of file that its name says ({error}). "
             f"Save it again, or set {option('format')}."
         ) from error
+    _note_unknown_labels(reading.bags, os.fspath(options.labels_file or name))
     return reading
 
 
@@ -177,7 +192,8 @@ def read_bags(
     """Read bags from a file, a folder or a DataFrame.
 
     Most files need no option. Where one is ambiguous, a `ValueError` names the option to set.
-    Column names ignore case and spacing, and may be patterns such as `"mfcc_*"`.
+    Column names ignore case and spacing, and may be patterns such as `"mfcc_*"`. A label of `NA`
+    is unknown, and a column `known_label` holds instance labels to train on.
 
     Args:
         path: A table (CSV, TSV, xlsx, Parquet or a DataFrame), ARFF, .mat, .npz, C4.5 or sparse

@@ -67,6 +67,8 @@ def bag_table(predictions: Predictions) -> Table:
     if predictions.log_likelihoods is not None:
         given = text_column(bags.class_names)
         table["given_labels"] = text_column(";".join(given[row]) for row in bags.require_labels())
+        if bags.unknown.any():
+            table["unknown_labels"] = text_column(";".join(given[row]) for row in bags.unknown)
         table["log_likelihood"] = predictions.log_likelihoods
     return table
 

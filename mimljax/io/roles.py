@@ -13,6 +13,7 @@ from mimljax.io.sheets import BAG_NAMES, Sheet
 
 LABEL_NAMES = ("labels", "baglabels", "baglabel", "labelset", "label", "class", "classes")
 _TRUTH_NAMES = ("instancelabel", "instancelabels")
+_KNOWN_NAMES = ("knownlabel", "knownlabels")
 _SAVED_INDEX = re.compile(r"(|unnamed:?[0-9]*|index|level0|indexlevel0|#|row|rownumber|rowid)")
 _NOT_A_FEATURE = {
     *BAG_NAMES, *LABEL_NAMES, *_TRUTH_NAMES,
@@ -28,6 +29,8 @@ class Roles(NamedTuple):
     bag: int
     labels: list[int]
     truth: int | None
+    known: int | None
+    """It is carried too, so that the predictions show which instances were known."""
     features: dict[int, str]
     """Each feature column's name."""
     carried: list[int]
@@ -150,6 +153,9 @@ def assign_roles(sheet: Sheet, options: Options) -> Roles:
     kept = carried_columns(header, options)
     labels = [] if options.labels_file else header.label_columns(options, {bag, truth, *kept})
     special = {bag, truth, *labels}
+    knowns = header.conventional(_KNOWN_NAMES, special)
+    knowns = [column for column in knowns if names[column] not in options.features]
+    kept += knowns
     others = [column for column in range(len(names)) if column not in special]
 
     if options.features:
@@ -195,4 +201,4 @@ def assign_roles(sheet: Sheet, options: Options) -> Roles:
         for c in range(len(names))
         if c in kept or not (c in special or c in named or header.is_saved_index(c))
     ]
-    return Roles(bag, labels, truth, named, carried)
+    return Roles(bag, labels, truth, knowns[0] if knowns else None, named, carried)

@@ -118,34 +118,35 @@ def read_table(sheet: Sheet, options: Options) -> Reading:
             coded.add(chunk.columns[column], chunk.lines)
 
     ids = gathered.checked_ids()
-    matrix, classes = gathered.labels() if roles.labels else (None, ())
+    labels = gathered.labels() if roles.labels else None
     order = np.argsort(gathered.ids.codes, kind="stable")
-    truth = None
-    if roles.truth is not None:
-        truth = names.true_names(texts[roles.truth].values, classes)[
-            texts[roles.truth].codes[order]
-        ]
+
+    def instance_labels(column: int | None) -> np.ndarray | None:
+        if column is None:
+            return None
+        return names.true_names(texts[column].values, ())[texts[column].codes[order]]
+
     bags = Bags(
         _in_bag_order(parts, order),
         np.concatenate([[0], np.cumsum(np.bincount(gathered.ids.codes))]),
         ids=ids,
-        labels=matrix,
-        class_names=classes,
         feature_names=tuple(roles.features.values()),
-        truth=truth,
+        truth=instance_labels(roles.truth),
+        known=instance_labels(roles.known),
         columns={
             sheet.header[c]: np.array(texts[c].values, object)[texts[c].codes[order]]
             for c in roles.carried
         },
         source_rows=order,
     )
+    bags = bags if labels is None else names.labelled(bags, labels)
     if not options.features and (suspects := _flag_like_features(bags)):
         message = (
             f"{sheet.name}: the columns {some_of(suspects)} are 0/1 and constant within each bag, "
             f"as labels are. If they are labels, name them with {option('labels')}; if not, set "
             f"{option('features')}."
         )
-        if matrix is None and options.labels_file is None:
+        if labels is None and options.labels_file is None:
             raise DataError(message)
         notice(message)
     how = {
@@ -153,5 +154,5 @@ def read_table(sheet: Sheet, options: Options) -> Reading:
         "bag": sheet.header[roles.bag],
         "labels": some_of(sheet.header[column] for column in roles.labels) or "none",
         "truth": "none" if roles.truth is None else sheet.header[roles.truth],
-    }
+    } | ({} if roles.known is None else {"known labels": sheet.header[roles.known]})
     return Reading(bags, sheet.how | how)

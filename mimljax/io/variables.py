@@ -34,6 +34,11 @@ def _is_binary(array: np.ndarray) -> bool:
     )
 
 
+def _holds_flags(array: np.ndarray) -> bool:
+    """As a label matrix does, with NaN where a label is unknown."""
+    return array.dtype.kind in "biuf" and _is_binary(array[array == array])
+
+
 def _are_other_splits(first: str, second: str) -> bool:
     """Such as train_bags and test_target, which may be of one size."""
     one, other = (set(re.findall("train|test|valid", name.lower())) for name in (first, second))
@@ -107,7 +112,7 @@ class Variables:
             and set(counts) & set(array.shape)
             and name != bags_name
             and _short(name) not in (*_BAG_OF_ROW, *_CLASS_NAMES, "ids", "mask", "offsets")
-            and (array.size in counts or _is_binary(array))
+            and (array.size in counts or _holds_flags(array))
         ]
         if self.options.labels:
             return self._choose(fits, self.options.labels[0], "the labels", "labels")
@@ -125,7 +130,7 @@ class Variables:
         if (
             not conventional
             and len(fits) == 1
-            and (not _is_binary(self.arrays[fits[0]]) or _are_other_splits(bags_name, fits[0]))
+            and (not _holds_flags(self.arrays[fits[0]]) or _are_other_splits(bags_name, fits[0]))
         ):
             raise DataError(
                 f"{self.path}: it is not clear that {fits[0]!r} holds labels. "
@@ -142,10 +147,12 @@ class Variables:
         array = self.arrays[name]
         if array.size in (len(bags), len(bags.instances)) and array.size == max(array.shape):
             sets = self._single_labels(bags, name)
-            merge = names.Spellings((label for found in sets for label in found), str(self.path))
-            return bags.with_labels(*names.label_matrix([set(map(merge, found)) for found in sets]))
+            merge = names.Spellings((one for found in sets for one in found or ()), str(self.path))
+            merged = [found and tuple(map(merge, found)) for found in sets]
+            return names.labelled(bags, names.label_matrix(merged))
         if self.options.label_orientation != "columns" and self._follows_rows(bags, len(array)):
-            array = np.array([(part == 1).any(0) for part in bags.split(array[bags.source_rows])])
+            parts = bags.split(array[bags.source_rows])
+            array = np.array([np.where((part == 1).any(0), 1, 0 * part.sum(0)) for part in parts])
         orientation = self.options.label_orientation
         if orientation is None and array.shape[0] == array.shape[1] and not self.instances_in_rows:
             raise DataError(
@@ -162,18 +169,29 @@ class Variables:
             matrix, map(as_text, range(1, matrix.shape[1] + 1) if given is None else given.ravel())
         )
 
-    def _single_labels(self, bags: Bags, name: str) -> list[tuple[str, ...]]:
+    def _single_labels(self, bags: Bags, name: str) -> list[tuple[str, ...] | None]:
         texts = np.array([as_text(value) for value in self.arrays[name].ravel()], object)
-        if "" in texts and self.arrays[name].dtype.kind == "f":
-            raise DataError(f"{self.path}: {name!r} has a missing label. Label every bag.")
-        separator = self.options.label_separator
-        sets = [names.split_labels("".join(names.signed_label(text)), separator) for text in texts]
+        is_numeric, separator = self.arrays[name].dtype.kind == "f", self.options.label_separator
+        sets = [
+            None
+            if names.says_unknown(text) or (is_numeric and not text)
+            else names.split_labels("".join(names.signed_label(text)), separator)
+            for text in texts
+        ]
         if not self._follows_rows(bags, len(texts)):
             return sets
-        return [
-            tuple({label for row in rows for label in sets[row]})
-            for rows in bags.split(np.asarray(bags.source_rows))
-        ]
+
+        def union(rows: np.ndarray) -> tuple[str, ...] | None:
+            given = [found for row in rows if (found := sets[row]) is not None]
+            if 0 < len(given) < len(rows):
+                bag = bags.bag_of_instance[np.asarray(bags.source_rows) == rows[0]][0]
+                raise DataError(
+                    f"{self.path}: {name!r} has a missing label on some rows of bag "
+                    f"{bags.ids[bag]!r}. Label all of a bag's rows, or none."
+                )
+            return tuple(set().union(*given)) if given else None
+
+        return list(map(union, bags.split(np.asarray(bags.source_rows))))
 
     def _with_truth(self, bags: Bags, bags_name: str) -> Bags:
         """One-hot cells. If they have a column more than the classes, the last is novel."""
@@ -200,7 +218,8 @@ class Variables:
         ):
             return bags
         marked = np.array([(part == 1).any() for part in bags.split(last)])
-        if (marked != bags.require_labels()[:, 0]).any() or marked.all():
+        marked, listed = (own[~bags.unknown[:, 0]] for own in (marked, bags.require_labels()[:, 0]))
+        if (marked != listed).any() or marked.all():
             return bags
         notice(f"{self.path}: the last feature gives away every bag's label, so it is left out.")
         return dataclasses.replace(bags, instances=bags.instances[:, :-1], feature_names=None)

@@ -3,7 +3,6 @@
 Each model gives a bag's `Odds`, with both sides in log space so that neither rounds to 0 or 1.
 """
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from mimljax.likelihood import logmath, meshes
-from mimljax.likelihood.inputs import as_flags, as_float, as_mask, checked_inputs, is_traced
+from mimljax.likelihood.inputs import as_flags, as_float, as_mask
 
 
 class Odds(NamedTuple):
@@ -23,6 +22,10 @@ class Odds(NamedTuple):
     def of(self, label: Array) -> Array:
         value = jnp.where(label, self.log_positive, self.log_negative)
         return jnp.where(value == -jnp.inf, -jnp.inf, value)  # Cuts an impossible bag's gradient.
+
+    def without(self, unknown: Array | None) -> "Odds":
+        """A label that is unknown has the chance 1, whichever it is."""
+        return self if unknown is None else Odds(*(jnp.where(unknown, 0, side) for side in self))
 
 
 Pooling = Callable[[Array, Array, ArrayLike], Odds]
@@ -167,37 +170,3 @@ def class_odds(pooling: str, logits: Array, mask: Array, sharpness: ArrayLike) -
     """`[..., C]` odds from `[..., n, C]` logits."""
     scores = jnp.swapaxes(logits, -1, -2)
     return POOLINGS[pooling](scores, jnp.broadcast_to(mask[..., None, :], scores.shape), sharpness)
-
-
-def per_class_log_likelihood(
-    logits: ArrayLike,
-    labels: ArrayLike,
-    mask: ArrayLike | None = None,
-    *,
-    pooling: str = "noisy_or",
-    sharpness: ArrayLike = 5.0,
-) -> Array:
-    """A bag model with one yes-or-no model for each class, so an instance may have many labels.
-
-    Args:
-        logits: `[..., n, C]` log-odds that each instance has each class.
-        labels: Boolean `[..., C]`.
-        mask: Boolean `[..., n]`, true for real instances.
-        pooling: `"noisy_or"`, `"generalised_mean"` or `"log_sum_exp"`.
-        sharpness: The r of the last two. They approach the maximum as it grows.
-    """
-    if pooling not in POOLINGS:
-        raise ValueError(f"pooling must be one of {list(POOLINGS)}, not {pooling!r}.")
-    if not is_traced(sharpness) and not sharpness > 0:  # type: ignore[operator]
-        raise ValueError(f"sharpness must be positive, not {sharpness!r}.")
-    inputs = checked_inputs(logits, labels, mask)
-    total = functools.partial(_per_class_log_likelihood, pooling)
-    return meshes.call(total, inputs[0].ndim - 2, *inputs, sharpness)
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _per_class_log_likelihood(
-    pooling: str, logits: Array, labels: Array, mask: Array, sharpness: ArrayLike
-) -> Array:
-    value = class_odds(pooling, logits, mask, sharpness).of(labels).sum(-1)
-    return jnp.where(value == -jnp.inf, -jnp.inf, value)

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from mimljax.bags.screening import refuse_large_label_set
+from mimljax.likelihood.contexts import Contexts
 
 _MAX_ASSUMED_LABELS = 8
 
@@ -47,6 +49,61 @@ def as_mask(mask: ArrayLike | None, shape: tuple[int, ...], owner: str) -> Array
     if flags.shape != shape:
         raise ValueError(f"mask has shape {flags.shape}, but {owner} need a mask of shape {shape}.")
     return flags
+
+
+def flags_like(flags: ArrayLike | None, name: str, shape: tuple[int, ...], owner: str) -> Any:
+    if flags is None:
+        return None
+    array = as_flags(flags, name)
+    if array.shape != shape:
+        raise ValueError(f"{name} has shape {array.shape}. Give it the shape of {owner}, {shape}.")
+    return array
+
+
+def as_miss_rate(miss_rate: ArrayLike | None, dtype: Any) -> Array | None:
+    """None for a rate that is known to be 0, so that it costs nothing."""
+    if miss_rate is None or not check_miss_rate(miss_rate):
+        return None
+    return jnp.asarray(miss_rate, dtype)
+
+
+def check_miss_rate(miss_rate: Any) -> bool:
+    """Whether it may be above 0."""
+    if is_traced(miss_rate) and not np.ndim(miss_rate):
+        return True
+    rate = np.asarray(None if is_traced(miss_rate) else miss_rate)
+    if rate.ndim or rate.dtype.kind not in "iuf" or not 0 <= rate < 1:
+        raise ValueError(f"miss_rate must be one number from 0 to below 1, not {miss_rate!r}.")
+    return bool(rate > 0)
+
+
+def as_contexts(contexts: Any, labels: tuple[int, ...], dtype: Any) -> Contexts | None:
+    """With weights for each bag, for labels of this shape."""
+    if contexts is None:
+        return None
+    if not isinstance(contexts, Contexts):
+        raise TypeError(
+            f"contexts is a {type(contexts).__name__}. Give mimljax.Contexts(sets, log_weights)."
+        )
+    sets, weights = as_flags(contexts.sets, "contexts.sets"), contexts.log_weights
+    if sets.ndim != 2 or sets.shape[1] != labels[-1] or not len(sets):
+        raise ValueError(
+            f"contexts.sets has shape {sets.shape}, but needs a row for each context, at least "
+            f"one, and a column for each of the {labels[-1]} known classes."
+        )
+    shape = (*labels[:-1], len(sets))
+    weights = jnp.asarray(weights) if is_traced(weights) else np.asarray(weights)
+    given = (1,) * (len(shape) - weights.ndim) + weights.shape
+    fits = len(given) == len(shape) and all(a in (1, b) for a, b in zip(given, shape, strict=True))
+    if not fits or weights.shape[-1:] != shape[-1:]:
+        raise ValueError(
+            f"contexts.log_weights has shape {weights.shape}. Give it the shape {shape[-1:]}"
+            + f", or {shape} for each bag its own" * (len(shape) > 1)
+            + "."
+        )
+    if isinstance(weights, np.ndarray) and not (weights < np.inf).all():
+        raise ValueError("contexts.log_weights holds NaN or +inf. Give finite numbers, or -inf.")
+    return Contexts(sets, jnp.broadcast_to(jnp.asarray(weights, dtype), shape))
 
 
 def label_bound(labels: Array | np.ndarray, size: int, max_labels: int | None, exact: bool) -> int:

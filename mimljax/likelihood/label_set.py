@@ -6,44 +6,54 @@ of those labels, without the novel class.
 
 import functools
 from collections.abc import Callable
-from typing import cast
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
-from mimljax.likelihood import logmath, meshes, propagation, rules
-from mimljax.likelihood.decoding import best, sample
-from mimljax.likelihood.inputs import (
-    as_float,
-    as_mask,
-    check_novel_weight,
-    checked_inputs,
-    label_bound,
-)
+from mimljax.bags.screening import refuse_large_label_set
+from mimljax.likelihood import decoding, imperfect, inputs, meshes, rules
+from mimljax.likelihood.contexts import Contexts
+from mimljax.likelihood.imperfect import Evidence, Imperfect
 from mimljax.likelihood.rules import Method
 from mimljax.likelihood.slots import Problem, as_problem
 
-_Query = Callable[..., Array]
-"""From a problem and a method, and a key if it draws. The bags lie along the answer's last axis."""
+
+class _Query(NamedTuple):
+    """Both take a batch and a method, and a key if they draw. Their answers have the bags last."""
+
+    plain: Callable[..., Array]
+    imperfect: Callable[..., Array]
+    axes: int
+    """How many of the logits' last two axes the answer has."""
 
 
 def _posterior(problem: Problem, method: Method) -> Array:
     return cast(Array, rules.infer(problem, method).posterior)
 
 
-def _converged(problem: Problem, method: Method) -> Array:
-    slots = lax.stop_gradient(problem).slots(method.max_labels)
-    converged = propagation.cover(slots.log_q, slots.used)[1]
-    return (converged & ~jnp.isnan(slots.log_inside)) | (slots.log_inside == -jnp.inf)
+_VALUE = _Query(rules.value, imperfect.value, 0)
+_CONVERGED = _Query(rules.converged, imperfect.converged, 0)
+_BEST = _Query(decoding.best, imperfect.best, 1)
+_SAMPLE = _Query(decoding.sample, imperfect.sample, 1)
+_POSTERIOR = _Query(_posterior, imperfect.posterior, 2)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _answer(query: _Query, method: Method, inputs: tuple[Array, ...], *key: Array) -> Array:
-    logits, labels, *_ = inputs
-    result = query(as_problem(*inputs), method, *key).T
-    if result.ndim > 1:
+def _answer(
+    query: _Query, method: Method, arrays: tuple[Array, ...], evidence: Evidence, *key: Array
+) -> Array:
+    logits, labels, *_ = arrays
+    problem = as_problem(*arrays)
+    if evidence.is_plain:
+        result = query.plain(problem, method, *key).T
+    else:
+        result = query.imperfect(Imperfect.of(problem, evidence), method, *key).T
+        if not problem.novel and query.axes:  # Take away the column 0 that it was given.
+            result = result[..., 1:] if query.axes == 2 else result - (result > 0).astype(jnp.int32)
+    if query.axes:
         result = result[:, : logits.shape[-2]]
     return result.reshape(labels.shape[:-1] + result.shape[1:])
 
@@ -62,21 +72,36 @@ def _ask(
     novel_weight: ArrayLike,
     max_labels: int | None,
     method: str,
+    given: tuple[Any, ...],
     *key: Array,
 ) -> Array:
     check_method(method)
-    check_novel_weight(novel_weight)
-    if method == "bp" and query in (best, sample):
+    inputs.check_novel_weight(novel_weight)
+    if method == "bp" and query.axes == 1:
         raise ValueError(
             'method="bp" gives no joint assignments. Use posterior(..., method="bp") for each '
             "instance's probabilities."
         )
-    logits, labels, mask = checked_inputs(logits, labels, mask, novel)
-    bound = label_bound(labels, logits.shape[-2], max_labels, exact=method == "exact")
-    kept = logits.ndim - (0 if query is _posterior else 1 if query in (best, sample) else 2)
-    answer = functools.partial(_answer, query, Method(bound, method == "bp"))
-    inputs = logits, labels, mask, jnp.asarray(novel_weight, logits.dtype)
-    return meshes.call(answer, kept, inputs, *key)
+    logits, labels, mask = inputs.checked_inputs(logits, labels, mask, novel)
+    unknown, allowed, miss_rate, contexts = given
+    evidence = Evidence(
+        inputs.flags_like(unknown, "unknown", labels.shape, "labels"),
+        inputs.flags_like(allowed, "allowed", logits.shape, "logits"),
+        inputs.as_miss_rate(miss_rate, logits.dtype),
+        inputs.as_contexts(contexts, labels.shape, logits.dtype),
+    )
+    listed: Any = labels
+    if evidence.unknown is not None and not inputs.is_traced(evidence.unknown):
+        listed = labels & ~evidence.unknown
+    size, exact = logits.shape[-2], method == "exact"
+    bound = inputs.label_bound(listed, size, max_labels, exact)
+    if evidence.miss_rate is not None:
+        bound = min(bound + 1, labels.shape[-1])
+        if exact:
+            refuse_large_label_set(bound, size, "With one that miss_rate allows for, a bag")
+    answer = functools.partial(_answer, query, Method(bound, not exact))
+    arrays = logits, labels, mask, jnp.asarray(novel_weight, logits.dtype)
+    return meshes.call(answer, logits.ndim - 2 + query.axes, arrays, evidence, *key)
 
 
 def log_likelihood(
@@ -88,6 +113,10 @@ def log_likelihood(
     novel_weight: ArrayLike = 1.0,
     max_labels: int | None = None,
     method: str = "exact",
+    unknown: ArrayLike | None = None,
+    allowed: ArrayLike | None = None,
+    miss_rate: ArrayLike = 0.0,
+    contexts: Contexts | None = None,
 ) -> Array:
     """log p(label set | logits), summed exactly over the hidden instance labels.
 
@@ -103,6 +132,13 @@ def log_likelihood(
             It is read from `labels` unless they are traced.
         method: `"exact"`, for up to 20 labels; or `"bp"` for belief propagation, which is
             approximate and costs only max_labels for each instance. See `bp_converged`.
+        unknown: Boolean like `labels`: nobody checked this bag for the class, so it is neither
+            required nor forbidden, whatever `labels` holds.
+        allowed: Boolean like `logits`: the labels that each instance may take. The result is
+            then the chance of the label set *and* of that. One true column is a known label.
+        miss_rate: The chance that the labeller leaves out a bag's only class. At most one class
+            of a bag is missed. Above 0, it costs a likelihood for each class.
+        contexts: Groups of classes, one of which each bag draws on. See `Contexts`.
 
     Returns:
         `[...]`: -inf for an impossible bag, and NaN for one with more than `max_labels` labels.
@@ -110,8 +146,12 @@ def log_likelihood(
     >>> logits = jnp.zeros((2, 2))  # Two instances, each as likely novel as not.
     >>> print(f"{jnp.exp(log_likelihood(logits, jnp.array([True]))):.2f}")
     0.75
+    >>> first_is_novel = jnp.array([[True, False], [True, True]])
+    >>> print(f"{jnp.exp(log_likelihood(logits, jnp.array([True]), allowed=first_is_novel)):.2f}")
+    0.25
     """
-    return _ask(rules.value, logits, labels, mask, novel, novel_weight, max_labels, method)
+    given = unknown, allowed, miss_rate, contexts
+    return _ask(_VALUE, logits, labels, mask, novel, novel_weight, max_labels, method, given)
 
 
 def posterior(
@@ -123,6 +163,10 @@ def posterior(
     novel_weight: ArrayLike = 1.0,
     max_labels: int | None = None,
     method: str = "exact",
+    unknown: ArrayLike | None = None,
+    allowed: ArrayLike | None = None,
+    miss_rate: ArrayLike = 0.0,
+    contexts: Contexts | None = None,
 ) -> Array:
     """p(instance label | label set, logits), shaped like `logits`.
 
@@ -131,7 +175,8 @@ def posterior(
     >>> print(f"{posterior(jnp.zeros((2, 2)), jnp.array([True]))[0, 1]:.3f}")
     0.667
     """
-    return _ask(_posterior, logits, labels, mask, novel, novel_weight, max_labels, method)
+    given = unknown, allowed, miss_rate, contexts
+    return _ask(_POSTERIOR, logits, labels, mask, novel, novel_weight, max_labels, method, given)
 
 
 def bp_converged(
@@ -142,9 +187,14 @@ def bp_converged(
     novel: bool = True,
     novel_weight: ArrayLike = 1.0,
     max_labels: int | None = None,
+    unknown: ArrayLike | None = None,
+    allowed: ArrayLike | None = None,
+    miss_rate: ArrayLike = 0.0,
+    contexts: Contexts | None = None,
 ) -> Array:
     """For each bag, whether `method="bp"` reaches a fixed point on these arguments: `[...]`."""
-    return _ask(_converged, logits, labels, mask, novel, novel_weight, max_labels, "bp")
+    given = unknown, allowed, miss_rate, contexts
+    return _ask(_CONVERGED, logits, labels, mask, novel, novel_weight, max_labels, "bp", given)
 
 
 def most_likely_labels(
@@ -156,13 +206,18 @@ def most_likely_labels(
     novel_weight: ArrayLike = 1.0,
     max_labels: int | None = None,
     method: str = "exact",
+    unknown: ArrayLike | None = None,
+    allowed: ArrayLike | None = None,
+    miss_rate: ArrayLike = 0.0,
+    contexts: Contexts | None = None,
 ) -> Array:
     """The best joint assignment whose union is the label set: `[..., n]` columns of `logits`.
 
     Takes the arguments of `log_likelihood`. Padded rows get -1, and the instances of a bag
-    whose likelihood is not finite get -2.
+    whose likelihood is not finite get -2. With `unknown` or `miss_rate`, the union may hold more.
     """
-    return _ask(best, logits, labels, mask, novel, novel_weight, max_labels, method)
+    given = unknown, allowed, miss_rate, contexts
+    return _ask(_BEST, logits, labels, mask, novel, novel_weight, max_labels, method, given)
 
 
 def sample_labels(
@@ -175,33 +230,13 @@ def sample_labels(
     novel_weight: ArrayLike = 1.0,
     max_labels: int | None = None,
     method: str = "exact",
+    unknown: ArrayLike | None = None,
+    allowed: ArrayLike | None = None,
+    miss_rate: ArrayLike = 0.0,
+    contexts: Contexts | None = None,
 ) -> Array:
     """One exact draw from the joint posterior, in the form of `most_likely_labels`."""
     if key is None:
         raise TypeError("sample_labels needs a random key, such as jax.random.key(0).")
-    return _ask(sample, logits, labels, mask, novel, novel_weight, max_labels, method, key)
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _label_probabilities(novel: bool, logits: Array, mask: Array) -> Array:
-    logits = jnp.where(mask[..., None], logits, 0)
-    logits -= logmath.finite_peak(logits, -1)
-    log_miss = logmath.log_share(logmath.logsumexp_of_others(logits, -1), logits)
-    undefined = (logits == -jnp.inf).all(-1, keepdims=True)
-    log_absent = jnp.where(mask[..., None], jnp.where(undefined, jnp.nan, log_miss), 0).sum(-2)
-    return 0 - jnp.expm1(log_absent[..., int(novel) :])
-
-
-def label_probabilities(
-    logits: ArrayLike, mask: ArrayLike | None = None, *, novel: bool = True
-) -> Array:
-    """p(class is in the label set | logits) for each known class: `[..., C]`.
-
-    >>> print(f"{label_probabilities(jnp.zeros((2, 2)))[0]:.2f}")
-    0.75
-    """
-    logits = as_float(logits, "logits", ("n", "C+1" if novel else "C"))
-    real = as_mask(mask, logits.shape[:-1], f"logits of shape {logits.shape}")
-    return meshes.call(
-        functools.partial(_label_probabilities, novel), logits.ndim - 2, logits, real
-    )
+    given = unknown, allowed, miss_rate, contexts
+    return _ask(_SAMPLE, logits, labels, mask, novel, novel_weight, max_labels, method, given, key)

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+# A softmax rounds once for each instance. Beyond this many, the log of a sum near 1 needs log1p.
+LONGEST_PLAIN_SUM = 256
 _LONGEST_UNROLLED = 32
 # Below this, two terms of a series in e^x are exact in float64.
 _SERIES_BELOW = -18.0

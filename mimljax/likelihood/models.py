@@ -10,7 +10,7 @@ import functools
 import inspect
 import numbers
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -19,9 +19,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from mimljax.bags import Block
+from mimljax.bags.batching import allowed_labels
 from mimljax.bags.screening import Limits
-from mimljax.likelihood import binary, label_set, logmath, narrowing
-from mimljax.likelihood.inputs import check_novel_weight
+from mimljax.likelihood import binary, inputs, label_set, logmath, narrowing, per_class, unlabelled
+from mimljax.likelihood.contexts import Contexts, log_weight_of, normalised
 from mimljax.likelihood.rules import Method
 
 STATIC = {"static": True}
@@ -31,6 +32,11 @@ _Function = Callable[..., Array]
 def padded(logits: Array, block: Block) -> Array:
     """From a row for each instance to `[bags, n, outputs]`."""
     return logits.at[block.rows].get(**logmath.IN_BOUNDS)
+
+
+def _allowed(logits: Array, block: Block) -> Array | None:
+    allowed = allowed_labels(block.known, block.labels.shape[-1])
+    return None if allowed is None else allowed[..., -logits.shape[-1] :]
 
 
 class BagModel(abc.ABC):
@@ -68,6 +74,9 @@ class BagModel(abc.ABC):
 class PredictiveModel(BagModel):
     """A bag model that also answers for bags without labels, as the estimators need."""
 
+    miss_rate: Any
+    contexts: Contexts | None = None
+
     @property
     def novel_columns(self) -> int:
         """How many columns of the logits come before the first class."""
@@ -82,18 +91,27 @@ class PredictiveModel(BagModel):
         """log p(the label set is just this class), up to a constant for each bag."""
 
     @abc.abstractmethod
-    def instance_probabilities(self, logits: np.ndarray) -> np.ndarray: ...
+    def instance_probabilities(self, logits: np.ndarray) -> np.ndarray:
+        """From each instance's own logits, without contexts."""
+
+    def with_contexts(self, contexts: Contexts | None) -> Self:
+        return self
 
     @abc.abstractmethod
     def initial_logits(self, frequencies: np.ndarray, mean_size: float) -> np.ndarray: ...
 
     def held_out_errors(self, logits: Array, blocks: Sequence[Block]) -> list[Array]:
         """The Brier score of the labels. The likelihood would be ruled by one confident miss."""
-        chances = (self.bag_probabilities(padded(logits, block), block) for block in blocks)
         return [
-            jnp.square(chance - block.labels.astype(chance.dtype)).mean(-1)
-            for chance, block in zip(chances, blocks, strict=True)
+            self.brier_scores(self.bag_probabilities(padded(logits, b), b), b.labels, b.unknown)
+            for b in blocks
         ]
+
+    def brier_scores(self, chances: Any, labels: Any, unknown: Any) -> Any:
+        """For each bag, in NumPy or JAX. An unknown label adds nothing."""
+        listed = chances if self.miss_rate is None else chances * (1 - self.miss_rate)
+        squares = (listed - labels.astype(chances.dtype)) ** 2
+        return (squares if unknown is None else squares * (~unknown).astype(chances.dtype)).mean(-1)
 
 
 @jax.tree_util.register_dataclass
@@ -105,10 +123,14 @@ class LabelSet(PredictiveModel):
     novel_weight: ArrayLike = 1.0
     approximate_above: int | None = dataclasses.field(default=None, metadata=STATIC)
     """Blocks whose bound on labels is above this use belief propagation."""
+    miss_rate: ArrayLike | None = None
+    contexts: Contexts | None = None
 
     @property
     def limits(self) -> Limits:
-        return Limits(True, True, not self.novel, self.approximate_above)
+        return Limits(
+            True, True, not self.novel, self.approximate_above, self.miss_rate is not None
+        )
 
     @property
     def novel_columns(self) -> int:
@@ -119,6 +141,8 @@ class LabelSet(PredictiveModel):
 
     def _ask(self, function: _Function, logits: Array, block: Block, **options: Any) -> Array:
         options |= {"novel": self.novel, "novel_weight": self.novel_weight}
+        options |= {"unknown": block.unknown, "allowed": _allowed(logits, block)}
+        options |= {"miss_rate": self.miss_rate, "contexts": self.contexts}
         return function(logits, block.labels, block.mask, max_labels=block.max_labels, **options)
 
     def _solve(self, function: _Function, logits: Array, block: Block) -> Array:
@@ -135,12 +159,20 @@ class LabelSet(PredictiveModel):
         log_p = narrowing.log_probabilities(logits)
 
         def of(block: Block) -> Array:
-            if not narrowing.suits(logits, block):
+            if self.miss_rate is not None or not narrowing.suits(logits, block):
                 return self._solve(label_set.log_likelihood, padded(logits, block), block)
             method = Method(block.max_labels, not self._is_exact(block))
-            return narrowing.log_likelihood(log_p, block, self.novel_weight, method)
+            value = narrowing.log_likelihood(log_p, block, self.novel_weight, method)
+            return value if self.contexts is None else self._in_contexts(value, log_p, block)
 
         return [of(block) for block in blocks]
+
+    def _in_contexts(self, value: Array, log_p: Array, block: Block) -> Array:
+        contexts: Any = inputs.as_contexts(self.contexts, block.labels.shape, log_p.dtype)
+        contexts, first = contexts.flattened(), ((0, 0), (1 - self.novel, 0))
+        own = padded(jnp.pad(log_p, first, constant_values=-jnp.inf), block)
+        own = jnp.where(block.mask[..., None], own, 0)
+        return normalised(value + log_weight_of(block.labels, contexts), own, block.mask, contexts)
 
     def converged(self, logits: Array, block: Block) -> Array:
         return self._ask(label_set.bp_converged, logits, block) | self._is_exact(block)
@@ -161,14 +193,23 @@ class LabelSet(PredictiveModel):
     def with_novel_weight(self, novel_weight: float) -> Self:
         return dataclasses.replace(self, novel_weight=novel_weight)
 
+    def with_contexts(self, contexts: Contexts | None) -> Self:
+        return dataclasses.replace(self, contexts=contexts)
+
     def bag_probabilities(self, logits: Array, block: Block) -> Array:
-        return label_set.label_probabilities(logits, block.mask, novel=self.novel)
+        options: dict[str, Any] = {"novel": self.novel, "contexts": self.contexts}
+        return unlabelled.label_probabilities(logits, block.mask, **options)
 
     def sole_label_scores(self, logits: Array, block: Block) -> Array:
-        if not self.novel:
+        if self.novel:
+            scores = PerClass().sole_label_scores(logits[..., 1:] - logits[..., :1], block)
+        else:
             relative = logits - logmath.finite_peak(logits, -1)
-            return jnp.where(block.mask[..., None], relative, 0).sum(-2)
-        return PerClass().sole_label_scores(logits[..., 1:] - logits[..., :1], block)
+            scores = jnp.where(block.mask[..., None], relative, 0).sum(-2)
+        if self.contexts is None:
+            return scores
+        alone = jnp.eye(scores.shape[-1], dtype=bool)[None]
+        return scores + log_weight_of(alone, self.contexts.flattened()).astype(scores.dtype)
 
     def instance_probabilities(self, logits: np.ndarray) -> np.ndarray:
         weights: np.ndarray = np.exp(logits - logits.max(-1, keepdims=True))
@@ -188,25 +229,44 @@ class PerClass(PredictiveModel):
 
     pooling: str = dataclasses.field(default="noisy_or", metadata=STATIC)
     sharpness: ArrayLike = 5.0
-    limits: ClassVar[Limits] = Limits()
+    miss_rate: ArrayLike | None = None
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(may_miss=self.miss_rate is not None)
 
     def _odds(self, logits: Array, block: Block) -> binary.Odds:
         return binary.class_odds(self.pooling, logits, block.mask, self.sharpness)
 
+    def _labels(self, logits: Array, block: Block) -> tuple[Any, ...]:
+        return block.labels, block.unknown, inputs.as_miss_rate(self.miss_rate, logits.dtype)
+
     def log_likelihoods(self, logits: Array, blocks: Sequence[Block]) -> list[Array]:
-        options: dict[str, Any] = {"pooling": self.pooling, "sharpness": self.sharpness}
-        return [
-            binary.per_class_log_likelihood(padded(logits, b), b.labels, b.mask, **options)
-            for b in blocks
-        ]
+        def of(block: Block) -> Array:
+            if block.known is not None and self.pooling != "noisy_or":
+                raise ValueError(
+                    f"The bag model {self.pooling!r} gives instances no labels, so it cannot train "
+                    'on known ones. Use "noisy_or" or "label_set", or leave out known.'
+                )
+            own, log_known = per_class.pinned(padded(logits, block), block.known, block.mask)
+            options: dict[str, Any] = {"pooling": self.pooling, "sharpness": self.sharpness}
+            options |= {"unknown": block.unknown, "miss_rate": self.miss_rate}
+            value = per_class.per_class_log_likelihood(own, block.labels, block.mask, **options)
+            return value if block.known is None else value + log_known
+
+        return [of(block) for block in blocks]
 
     def posterior(self, logits: Array, block: Block) -> Array:
         """Only noisy-OR has hidden labels. The others just rule out the absent classes."""
-        log_posterior = jax.nn.log_sigmoid(logits)
+        logits, _ = per_class.pinned(logits, block.known, block.mask)
+        odds, log_p = self._odds(logits, block), jax.nn.log_sigmoid(logits)
+        log_scale = per_class.log_presence(odds, *self._labels(logits, block))
         if self.pooling == "noisy_or":
-            log_posterior -= self._odds(logits, block).log_positive[..., None, :]
-        allowed = block.labels[..., None, :] & block.mask[..., None]
-        return jnp.where(allowed, jnp.exp(jnp.minimum(log_posterior, 0)), 0)
+            log_scale -= jnp.where(log_scale == -jnp.inf, 0, odds.log_positive)
+        elif block.unknown is not None:
+            log_scale = jnp.where(block.unknown, 0, log_scale)
+        log_posterior = jnp.minimum(log_p + log_scale[..., None, :], 0)
+        return jnp.where(block.mask[..., None], jnp.exp(log_posterior), 0)
 
     def bag_probabilities(self, logits: Array, block: Block) -> Array:
         return jnp.exp(self._odds(logits, block).log_positive)
@@ -240,9 +300,21 @@ class FromFunction(BagModel):
         parameter = inspect.signature(self.function).parameters.get("max_labels")
         return Limits(parameter is not None and parameter.default in (None, parameter.empty))
 
+    def _imperfect(self, logits: Array, block: Block) -> dict[str, Any]:
+        given = {"unknown": block.unknown, "allowed": _allowed(logits, block)}
+        needed = {name: flags for name, flags in given.items() if flags is not None}
+        for name in sorted(needed.keys() - inspect.signature(self.function).parameters.keys()):
+            what = "unknown labels" if name == "unknown" else "known instances"
+            raise ValueError(
+                f"These bags have {what}, but bag_model takes no keyword {name!r}. Give it one, as "
+                "log_likelihood has, or use one of the classifiers."
+            )
+        return needed
+
     def log_likelihoods(self, logits: Array, blocks: Sequence[Block]) -> list[Array]:
         def of(block: Block) -> Array:
             options = {"max_labels": block.max_labels} if self.limits.bounds_labels else {}
+            options |= self._imperfect(logits, block)
             result = self.function(padded(logits, block), block.labels, block.mask, **options)
             if jnp.shape(result) != block.labels.shape[:-1]:
                 raise ValueError(
@@ -252,6 +324,19 @@ class FromFunction(BagModel):
             return result
 
         return [of(block) for block in blocks]
+
+
+def _for_any_bag(contexts: Contexts) -> Contexts:
+    if not isinstance(contexts, Contexts) or np.ndim(contexts.log_weights) != 1:
+        raise ValueError(
+            "Training takes the bags in batches of its own, so contexts must be a mimljax.Contexts "
+            "with one row of log_weights, which all the bags share."
+        )
+    if not inputs.is_traced(contexts):
+        contexts = Contexts(*map(np.asarray, contexts))
+    shape = np.shape(contexts.sets)[-1:] or (0,)
+    inputs.as_contexts(contexts, shape, jnp.float32)
+    return contexts._replace(sets=inputs.as_flags(contexts.sets, "contexts.sets"))
 
 
 def as_bag_model(function: _Function | None, approximate_above: int | None = None) -> BagModel:
@@ -275,9 +360,18 @@ def as_bag_model(function: _Function | None, approximate_above: int | None = Non
             f"bag_model cannot be called with (logits, labels, mask): {error}. Check its "
             f"arguments, which are {', '.join(inspect.signature(bare).parameters)}."
         ) from None
+    if fixed := [name for name in ("unknown", "allowed") if options.get(name) is not None]:
+        raise ValueError(
+            f"bag_model has {fixed[0]} fixed, but training takes the bags in batches of its own. "
+            "Give it with the bags: as NaN in their labels, or as known= in Bags.from_list."
+        )
     if bare is not label_set.log_likelihood or arguments:
         return FromFunction(whole).approximating(approximate_above)
     label_set.check_method(method := options.get("method", "exact"))
-    check_novel_weight(weight := options.get("novel_weight", 1.0))
+    inputs.check_novel_weight(weight := options.get("novel_weight", 1.0))
     model = LabelSet(bool(options.get("novel", True)), weight, -1 if method == "bp" else None)
+    if inputs.check_miss_rate(miss_rate := options.get("miss_rate", 0.0)):
+        model = dataclasses.replace(model, miss_rate=miss_rate)
+    if (contexts := options.get("contexts")) is not None:
+        model = dataclasses.replace(model, contexts=_for_any_bag(contexts))
     return model.approximating(approximate_above)

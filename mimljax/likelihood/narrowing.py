@@ -13,12 +13,12 @@ from mimljax.likelihood import logmath, rules
 from mimljax.likelihood.inputs import as_float
 from mimljax.likelihood.slots import Narrowed, slot_columns
 
-# The softmax rounds once for each instance, which a long bag would add up.
-_LONGEST_BAG = 256
-
 
 def suits(logits: Array, block: Block) -> bool:
-    return bool(block.rows.shape[1] <= _LONGEST_BAG and logits.size < 2**31)
+    is_plain = block.unknown is None and block.known is None
+    return is_plain and bool(
+        block.rows.shape[1] <= logmath.LONGEST_PLAIN_SUM and logits.size < 2**31
+    )
 
 
 def log_probabilities(logits: Array) -> Array:

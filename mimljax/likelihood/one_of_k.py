@@ -10,12 +10,13 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from mimljax.likelihood import binary, logmath, meshes
-from mimljax.likelihood.inputs import checked_inputs
+from mimljax.likelihood.inputs import checked_inputs, flags_like
 
 
 @jax.jit
-def _one_of_k(logits: Array, labels: Array, mask: Array) -> Array:
-    odds = binary.class_odds("noisy_or", logits, mask, 1.0)
+def _one_of_k(logits: Array, labels: Array, mask: Array, unknown: Array | None) -> Array:
+    odds = binary.class_odds("noisy_or", logits, mask, 1.0).without(unknown)
+    labels = labels if unknown is None else labels & ~unknown
     is_own = jnp.expand_dims(jnp.eye(labels.shape[-1], dtype=bool), range(labels.ndim - 1))
     alone = binary.Odds(*(side[..., None, :] for side in odds)).of(is_own).sum(-1)
     one = logmath.logsumexp(jnp.where(labels, alone, -jnp.inf), -1)
@@ -24,7 +25,11 @@ def _one_of_k(logits: Array, labels: Array, mask: Array) -> Array:
 
 
 def one_of_k_log_likelihood(
-    logits: ArrayLike, labels: ArrayLike, mask: ArrayLike | None = None
+    logits: ArrayLike,
+    labels: ArrayLike,
+    mask: ArrayLike | None = None,
+    *,
+    unknown: ArrayLike | None = None,
 ) -> Array:
     """log p(the bag holds exactly one class, and `labels` allows it), summed over that class.
 
@@ -33,9 +38,11 @@ def one_of_k_log_likelihood(
         labels: Boolean `[..., K]`. All true is a bag whose class is hidden, one true a bag whose
             class is known, and none true a negative bag, which holds no class.
         mask: Boolean `[..., n]`, true for real instances.
+        unknown: Boolean like `labels`: classes that nobody checked, which are left out.
 
     >>> print(f"{jnp.exp(one_of_k_log_likelihood(jnp.zeros((1, 3)), jnp.ones(3, bool))):.3f}")
     0.375
     """
     inputs = checked_inputs(logits, labels, mask)
-    return meshes.call(_one_of_k, inputs[0].ndim - 2, *inputs)
+    unknown = flags_like(unknown, "unknown", inputs[1].shape, "labels")
+    return meshes.call(_one_of_k, inputs[0].ndim - 2, *inputs, unknown)

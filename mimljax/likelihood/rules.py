@@ -38,7 +38,7 @@ def _fold_vmap(solve: Callable[[AnyProblem], Inference]) -> Callable[[AnyProblem
         def split(part: Array) -> Array:
             return jnp.moveaxis(part.reshape(*part.shape[:-1], size, bags), -2, 0)
 
-        results = folded(type(problem)(*map(join, problem, mapped[0])))
+        results = folded(jax.tree.map(join, problem, mapped[0]))
         return jax.tree.map(split, results), jax.tree.map(lambda _: True, results)
 
     return folded
@@ -59,6 +59,13 @@ def _solve(problem: AnyProblem, method: Method, with_posterior: bool) -> Inferen
         return problem.inference(value, cover.posterior)
 
     return _fold_vmap(solve)(problem)
+
+
+def converged(problem: AnyProblem, method: Method) -> Array:
+    """Whether belief propagation reaches a fixed point."""
+    slots = jax.lax.stop_gradient(problem).slots(method.max_labels)
+    settled = propagation.cover(slots.log_q, slots.used)[1]
+    return (settled & ~jnp.isnan(slots.log_inside)) | (slots.log_inside == -jnp.inf)
 
 
 def _value_tangent(result: Any, problem: AnyProblem, tangent: AnyProblem) -> Array:

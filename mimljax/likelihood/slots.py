@@ -68,7 +68,7 @@ def slot_columns(
     return jnp.where(is_slot, columns, -1).max(1), of_column
 
 
-def _lookup(values: Array, index: Int[Array, "entries bags"], missing: float) -> Array:
+def lookup(values: Array, index: Int[Array, "entries bags"], missing: float) -> Array:
     """`values[index[j, b], i, b]`, or `missing` where the index is -1."""
     bags = np.arange(values.shape[2], dtype=np.int32)[None]
     found = values.T.at[bags, :, jnp.maximum(index, 0)].get(**logmath.IN_BOUNDS)
@@ -125,7 +125,7 @@ class Problem(NamedTuple):
     def slots(self, max_labels: int) -> Slots:
         logits, labels, mask, log_weight = self
         columns, of_column = slot_columns(labels, self.novel, max_labels)
-        q, own_peak, log_own = _normalised(_lookup(logits, columns, -jnp.inf), mask, log_weight)
+        q, own_peak, log_own = _normalised(lookup(logits, columns, -jnp.inf), mask, log_weight)
         odds, total, peak = self._softmax()
         # Near s = 1 the plain log is all rounding, and a long bag would add it up.
         outside = logmath.leading_sum(jnp.where(of_column[:, None] < 0, odds, 0))
@@ -135,9 +135,7 @@ class Problem(NamedTuple):
         return _slots(q, log_s, labels.sum(0, dtype=jnp.int32), mask, max_labels)
 
     def inference(self, value: ByBag, by_slot: BySlot) -> Inference:
-        posterior = _lookup(
-            by_slot, slot_columns(self.labels, self.novel, len(by_slot) - 1)[1], 0.0
-        )
+        posterior = lookup(by_slot, slot_columns(self.labels, self.novel, len(by_slot) - 1)[1], 0.0)
         odds, total, _ = self._softmax()
         gradient = posterior - odds / total[None]  # Theorem 1: the posterior minus the prior.
         return Inference(value, *(_blank(part, self.mask, value) for part in (posterior, gradient)))
@@ -162,6 +160,8 @@ class Narrowed(NamedTuple):
     n_labels: Int[Array, " bags"]
     mask: Bool[Array, "n bags"]
     log_novel_weight: ByBag
+    log_s: Float[Array, "n bags"] | None = None
+    """The log of each instance's total, to more digits where it is near 0. It has no derivative."""
 
     @property
     def novel(self) -> bool:
@@ -170,7 +170,10 @@ class Narrowed(NamedTuple):
 
     def slots(self, max_labels: int) -> Slots:
         q, peak, log_own = _normalised(self.logits, self.mask, self.log_novel_weight)
-        return _slots(q, peak + log_own, self.n_labels, self.mask, max_labels)
+        log_s = peak + log_own
+        if self.log_s is not None:
+            log_s = jnp.where(abs(log_s) < 0.5, self.log_s, log_s)
+        return _slots(q, log_s, self.n_labels, self.mask, max_labels)
 
     def inference(self, value: ByBag, by_slot: BySlot) -> Inference:
         posterior = _blank(by_slot, self.mask, value)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import itertools
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from mimljax import plots
+from mimljax.bags import Bags
 from mimljax.estimators.annotation import Predictions
 from mimljax.estimators.evaluation import class_results, scores
 from mimljax.estimators.novel_groups import NovelGroups
@@ -26,6 +28,26 @@ _DPI = 144
 
 def _joined(names: Iterable[Any]) -> str:
     return "; ".join(sorted(map(str, names)))
+
+
+def _given(bags: Bags, bag: int) -> str:
+    listed, unknown = (
+        _joined(itertools.compress(bags.class_names, flags[bag]))
+        for flags in (bags.require_labels(), bags.unknown)
+    )
+    if not unknown:
+        return listed
+    return "(unknown)" if bags.unknown[bag].all() else f"{listed} (unknown: {unknown})".lstrip()
+
+
+def _left_out(bags: Bags) -> str:
+    counts = {
+        "Unknown labels": 0 if bags.labels is None else bags.unknown.sum(),
+        "Known instances": bags.is_known.sum(),
+    }
+    return "".join(
+        f" {what} ({count:,}) are not scored." for what, count in counts.items() if count
+    )
 
 
 def _embedded(figure: Figure) -> dict[str, Any]:
@@ -56,13 +78,17 @@ def _doubtful_bags(predictions: Predictions) -> list[tuple[Any, ...]]:
     if predictions.log_likelihoods is None:
         return []
     bags, given, rows = predictions.bags, predictions.bags.label_sets, []
-    for bag in np.argsort(predictions.log_likelihoods, kind="stable")[:_LISTED]:
-        found = {
-            predictions.classes[column] for column in np.flatnonzero(predictions.bag_labels[bag])
-        }
+    checked, order = (
+        predictions.checked_labels(),
+        np.argsort(predictions.log_likelihoods, kind="stable"),
+    )
+    for bag in order[checked[order].any(1)][:_LISTED]:
+        found = set(
+            itertools.compress(predictions.classes, predictions.bag_labels[bag] & checked[bag])
+        )
         differences = _joined(found - given[bag]), _joined(given[bag] - found)
         rows.append(
-            (bags.ids[bag], _joined(given[bag]), *differences, predictions.log_likelihoods[bag])
+            (bags.ids[bag], _given(bags, bag), *differences, predictions.log_likelihoods[bag])
         )
     return rows
 
@@ -108,7 +134,6 @@ def _strips(predictions: Predictions) -> dict[str, Any]:
     bags, (labels, probabilities) = predictions.bags, predictions.instance_labels()
     colours = plots.class_colours(predictions.classes)
     number = {name: index for index, name in enumerate(colours)}
-    given = [set()] * len(bags) if bags.labels is None else bags.label_sets
     count = min(
         _MOST_STRIPS,
         int(
@@ -118,7 +143,7 @@ def _strips(predictions: Predictions) -> dict[str, Any]:
     strips = [
         {
             "bag": bags.ids[bag],
-            "given": _joined(given[bag]),
+            "given": "" if bags.labels is None else _given(bags, bag),
             "blocks": [
                 (number[labels[row]], labels[row], probabilities[row])
                 for row in range(bags.offsets[bag], bags.offsets[bag + 1])[:_LONGEST_STRIP]
@@ -144,7 +169,7 @@ def render(
         "page.html",
         title=title,
         summary=f"{len(bags):,} bags, {len(bags.instances):,} instances, "
-        f"{len(predictions.classes):,} classes. {caveat}",
+        f"{len(predictions.classes):,} classes. {caveat}{_left_out(bags)}",
         notices=notices,
         scores={SCORE_NAMES[name]: value for name, value in scores(predictions).items()},
         figures={

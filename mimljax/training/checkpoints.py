@@ -21,7 +21,8 @@ def _checksum(checksum: int, sharded: ShardedBags, settings: Any = None) -> int:
     bags = sharded.bags
     for _, rows in mapped.stretches(bags.instances):
         checksum = zlib.crc32(np.ascontiguousarray(rows).data, checksum)
-    for leaf in jax.tree.leaves((bags.offsets, bags.labels, sharded.weights, settings)):
+    imperfect = sharded.source.unknown, sharded.source.known
+    for leaf in jax.tree.leaves((bags.offsets, bags.labels, imperfect, sharded.weights, settings)):
         raw = leaf.encode() if isinstance(leaf, str) else as_bytes(leaf).data
         checksum = zlib.crc32(raw, checksum)
     return checksum

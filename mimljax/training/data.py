@@ -10,8 +10,8 @@ import numpy as np
 import optax
 from jax import Array, lax
 
-from mimljax.bags import Batch, Packed
-from mimljax.bags.batching import even_batches
+from mimljax.bags import Packed
+from mimljax.bags.batching import AnyBatch, even_batches
 from mimljax.bags.layout import Shape, plan, round_up
 from mimljax.compiling import host_jit
 from mimljax.training.network import Params
@@ -70,7 +70,7 @@ class _Run(NamedTuple):
 def train_on_run(
     solver: Solver,
     objective: Objective,
-    batches: Batch,
+    batches: AnyBatch,
     scales: Array,
     count: int,
     position: int,
@@ -99,7 +99,7 @@ def _end_epoch(state: State, loss: float, gradient: Params, share: float, stop: 
 
 
 @host_jit
-def _losses(objective: Objective, params: Params, batches: Batch) -> Array:
+def _losses(objective: Objective, params: Params, batches: AnyBatch) -> Array:
     return lax.map(lambda batch: objective.loss(params, batch)[0], batches)
 
 
@@ -133,7 +133,7 @@ class Minibatches:
             ]
         return [runs[number] for number in rng.permutation(len(runs))]
 
-    def _read(self, run: _Run) -> tuple[Batch, np.ndarray]:
+    def _read(self, run: _Run) -> tuple[AnyBatch, np.ndarray]:
         """The stacked batches, and each one's weight as a multiple of the mean."""
         sharded, scales = self._sharded, np.zeros(run.room)
         batches = []
@@ -142,9 +142,7 @@ class Minibatches:
             batches.append([block.filled(sharded.bags.instances) for block in blocks])
             scales[turn] = sharded.weights[np.concatenate(shards)].sum(dtype=float)
         batches += batches[:1] * (run.room - len(batches))
-        stacks = [
-            Batch(*map(np.stack, zip(*own, strict=True))) for own in zip(*batches, strict=True)
-        ]
+        stacks = jax.tree.map(lambda *parts: np.stack(parts), *batches)
         return sharded.put(stacks, axis=1), scales / self._mean_weight
 
     def advance(

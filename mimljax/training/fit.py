@@ -127,7 +127,9 @@ def fit(
         patience: Stop after this many steps without a lower validation loss.
         optimizer: Any optax transformation, in place of `solver`.
         bag_model: `(logits, labels, mask)` to each bag's log-likelihood; by default
-            `log_likelihood`. If it takes `max_labels`, it is given each batch's bound.
+            `log_likelihood`. If it takes `max_labels`, it is given each batch's bound. Bags with
+            unknown labels or known instances need one that takes `unknown` or `allowed`. For
+            `miss_rate` or `contexts`, give `functools.partial(log_likelihood, ...)`.
         key: Shuffles the minibatches, and seeds the network's keys; by default `jax.random.key(0)`.
         solver: `"lbfgs"`, or `"em"` for the generalised EM of Pham et al.
         batch_size: Bags in a minibatch. By default every step sees them all. Minibatches

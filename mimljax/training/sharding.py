@@ -11,6 +11,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mimljax.bags import Bags, Block, Packed
 from mimljax.bags.batching import Source, pad_rows
+from mimljax.bags.known import NOT_KNOWN
 from mimljax.bags.layout import Demand, Shape, plan, room_for_rows, round_up
 from mimljax.bags.screening import Limits
 
@@ -38,7 +39,6 @@ class ShardedBags:
             )
         self.mesh = None if mesh is None else Mesh(mesh.devices.ravel(), (_AXIS,))
         self.bags, self._limits = bags, limits
-        self._source = Source(bags.offsets, bags.require_labels(), weights)
         own = jax.process_index()
         owners = np.array([own] if mesh is None else [d.process_index for d in mesh.devices.flat])
         processes = np.unique(owners).tolist()
@@ -52,11 +52,20 @@ class ShardedBags:
                 "The processes' bags differ in their classes or features. Give every process the "
                 "same class_names, in the same order, and the same feature columns."
             )
+        self.source = self._alike_everywhere(bags.source(weights))
         demand = limits.demand(bags)
         sizes, counts = self.all_gather(demand.sizes), self.all_gather(demand.counts)
         self._starts = np.cumsum([0, *map(len, sizes)])
         self.demand = Demand(np.concatenate(sizes), np.concatenate(counts), demand.most_exact)
         self.weights = np.concatenate(self.all_gather(weights.astype(np.float32)))
+
+    def _alike_everywhere(self, source: Source) -> Source:
+        """If any process has unknown labels or known instances, all need the arrays for them."""
+        given = np.array([[source.unknown is not None, source.known is not None]])
+        has_unknown, has_known = np.concatenate(self.all_gather(given)).sum(0)
+        if has_known and source.known is None:
+            source = source._replace(known=np.full(len(self.bags.instances), NOT_KNOWN, np.int32))
+        return source._replace(unknown=self.bags.unknown) if has_unknown else source
 
     @property
     def is_first_process(self) -> bool:
@@ -82,7 +91,7 @@ class ShardedBags:
     def local_blocks(self, shards: Sequence[np.ndarray], shape: Shape) -> list[Block]:
         """A block for each device of this process, whose rows point into `bags.instances`."""
         start = self._starts[self._rank]
-        return [self._source.block(shards[d] - start, shape) for d in self._devices[self._rank]]
+        return [self.source.block(shards[d] - start, shape) for d in self._devices[self._rank]]
 
     def put(self, parts: Sequence[Any], axis: int = 0) -> Any:
         """One pytree on the mesh, joined along `axis` from one for each device of this process."""
@@ -107,7 +116,7 @@ class ShardedBags:
     def packed(self, *, spare_rows: bool) -> Packed:
         """All the bags, on their devices. `spare_rows` let similar data share a compiled shape."""
         if self.mesh is None:
-            packed = self._limits.pack(self.bags, self._source.weights)
+            packed = self._limits.pack(self.bags, self.source.weights)
             rows = packed.instances if spare_rows else self.bags.instances
             return self.put([packed._replace(instances=rows)])
         layout, sizes = plan(self.demand), self.demand.sizes

@@ -7,7 +7,8 @@ import jax
 import optax
 from jax import Array
 
-from mimljax.bags import Batch, Packed
+from mimljax.bags import Packed
+from mimljax.bags.batching import AnyBatch
 from mimljax.likelihood.models import as_bag_model
 from mimljax.pytrees import hiding_settings, partition
 from mimljax.training.network import Apply, Network, Params
@@ -44,7 +45,7 @@ def make_train_step(
     bag_model: Callable[..., Array] | None = None,
     penalty: float = 0.0,
     approximate_above: int | None = None,
-) -> tuple[Callable[..., Any], Callable[[Any, Batch | Packed], tuple[Any, StepInfo]]]:
+) -> tuple[Callable[..., Any], Callable[[Any, AnyBatch | Packed], tuple[Any, StepInfo]]]:
     """Make the pure functions `init` and `step`, for a loop of your own.
 
     The arguments are those of `fit`. A batch comes from `Bags.batches` or `Bags.packed`; give
@@ -67,7 +68,7 @@ def make_train_step(
         kind = _StatefulTrainState if has_settings else StatefulTrainState
         return kind(params, solver.init(trained), state, jax.random.key(0) if key is None else key)
 
-    def step(before: Any, batch: Batch | Packed) -> tuple[Any, StepInfo]:
+    def step(before: Any, batch: AnyBatch | Packed) -> tuple[Any, StepInfo]:
         trained, frozen, skeleton = partition(before.params)
         has_state = hasattr(before, "key")
         key, next_key = jax.random.split(before.key) if has_state else (None, None)

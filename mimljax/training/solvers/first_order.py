@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from mimljax.bags import Batch, Packed
+from mimljax.bags import Packed
+from mimljax.bags.batching import AnyBatch
 from mimljax.likelihood import meshes
 from mimljax.training.network import Params
 from mimljax.training.objective import Objective
@@ -28,7 +29,11 @@ class FirstOrder:
         return self.optimizer.init(params)
 
     def descend(
-        self, objective: Objective, data: Batch | Packed, params: Params, opt_state: optax.OptState
+        self,
+        objective: Objective,
+        data: AnyBatch | Packed,
+        params: Params,
+        opt_state: optax.OptState,
     ) -> tuple[tuple[jax.Array, object], Params, Params, optax.OptState]:
         """The loss with the network's new state; the gradient; the updates; the new `opt_state`."""
         differentiate = jax.value_and_grad(Objective.loss, 1, has_aux=True)
@@ -40,7 +45,9 @@ class FirstOrder:
             updates, opt_state = update(gradient, opt_state, params, grad=gradient, **extra)
         return result, gradient, updates, opt_state
 
-    def step(self, objective: Objective, data: Batch | Packed, state: State) -> tuple[State, Info]:
+    def step(
+        self, objective: Objective, data: AnyBatch | Packed, state: State
+    ) -> tuple[State, Info]:
         (loss, network_state), gradient, updates, opt_state = self.descend(
             objective, data, state.params, state.solver_state
         )

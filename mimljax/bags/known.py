@@ -1,0 +1,63 @@
+"""Instances whose labels are known, and whether they agree with their bags' labels."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mimljax.bags.checks import some_of
+
+if TYPE_CHECKING:
+    from mimljax.bags.ragged import Bags
+
+NOVEL = "novel"
+NOVEL_NAMES = (NOVEL, -1)
+NOT_KNOWN = -1
+
+
+def place(bags: "Bags", row: int) -> str:
+    bag = int(np.searchsorted(bags.offsets, row, side="right")) - 1
+    return f"Bag {bags.ids[bag]!r} has its instance {row - bags.offsets[bag]}"
+
+
+def known_columns(bags: "Bags") -> np.ndarray | None:
+    """For each instance, 0 for novel, 1 + its class's position, or `NOT_KNOWN`. None if all are."""
+    if bags.known is None or not len(rows := np.flatnonzero(bags.is_known)):
+        return None
+    column_of = dict.fromkeys(NOVEL_NAMES, 0) | {c: 1 + i for i, c in enumerate(bags.class_names)}
+    owners, columns = bags.bag_of_instance[rows], np.full(len(bags.known), NOT_KNOWN, np.int32)
+    if strays := [row for row in rows.tolist() if bags.known[row] not in column_of]:
+        raise ValueError(
+            f"{place(bags, strays[0])} known as {bags.known[strays[0]]!r}, which is not among the "
+            f"classes {some_of(bags.class_names)}. Add it to that bag's labels, or write 'novel'."
+        )
+    columns[rows] = [column_of[name] for name in bags.known[rows]]
+    possible = np.column_stack([np.ones(len(bags), bool), bags.require_labels() | bags.unknown])
+    if len(wrong := rows[~possible[owners, columns[rows]]]):
+        raise ValueError(
+            f"{place(bags, wrong[0])} known as {bags.known[wrong[0]]!r}, but the bag's labels say "
+            "that class is absent. Add it to the bag's labels, or correct the instance."
+            + f" {len(wrong) - 1} more instances are like it."
+            * (len(wrong) > 1)
+        )
+    return columns
+
+
+def check_room(bags: "Bags", columns: np.ndarray, exclusive: bool) -> None:
+    """Raise if the known instances leave too few others to account for a bag's labels."""
+    labels, owners = bags.require_labels(), bags.bag_of_instance
+    shown = np.zeros((len(bags), labels.shape[1] + 2), bool)
+    shown[owners, columns] = True
+    needed = labels & ~shown[:, 1:-1]
+    is_taken = columns != NOT_KNOWN if exclusive else columns == 0
+    free = bags.sizes - np.bincount(owners[is_taken], minlength=len(bags))
+
+    def fits(labels: np.ndarray, instances: np.ndarray) -> np.ndarray:
+        return labels.sum(1) <= instances if exclusive else ~labels.any(1) | (instances > 0)
+
+    for bag in np.flatnonzero(fits(labels, bags.sizes) & ~fits(needed, free))[:1]:
+        row = int(np.flatnonzero(is_taken & (owners == bag))[-1])
+        names = some_of(bags.class_names[column] for column in np.flatnonzero(needed[bag]))
+        raise ValueError(
+            f"{place(bags, row)} known as {np.asarray(bags.known)[row]!r}, which leaves too few "
+            f"instances for the bag's labels {names}. Correct its known instances, or its labels."
+        )

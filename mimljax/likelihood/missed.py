@@ -1,0 +1,16 @@
+"""A labeller who may leave out one class that is present.
+
+With r = miss_rate / (1 - miss_rate), a bag whose checked classes are truly T is reported as T with
+weight 1, and as T less any one class with weight r, both over 1 + r |T|.
+"""
+
+import jax.numpy as jnp
+from jax import Array
+
+from mimljax.likelihood import logmath
+
+
+def log_reporting(listed: Array, miss_rate: Array) -> tuple[Array, Array]:
+    """The log chance of a report of `listed` classes: if that is all, and if there is one more."""
+    odds, count = miss_rate / (1 - miss_rate), listed.astype(miss_rate.dtype)
+    return -jnp.log1p(odds * count), logmath.safe_log(odds) - jnp.log1p(odds * (count + 1))

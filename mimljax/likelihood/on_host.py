@@ -1,0 +1,82 @@
+"""`unlabelled`'s answers for ragged bags in NumPy, which a prediction need not compile.
+
+They take each instance's softmax in float64, bag after bag, and the offsets of the bags.
+"""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mimljax.likelihood.contexts import Contexts
+
+# exp(-708) is the least normal float64.
+_WIDEST_GAP = 600
+_ENTRIES_AT_ONCE = 2**18
+
+
+def is_in_range(logits: np.ndarray) -> bool:
+    """Whether no probability underflows, as the functions with contexts need."""
+    return bool((np.ptp(logits, axis=1) < _WIDEST_GAP).all())
+
+
+def _sums(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Over each bag's rows."""
+    filled, sums = np.diff(offsets) > 0, np.zeros((len(offsets) - 1, *values.shape[1:]))
+    sums[filled] = np.add.reduceat(values, offsets[:-1][filled])
+    return sums
+
+
+def any_instance(chances: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """1 - prod(1 - p) over each bag."""
+    with np.errstate(divide="ignore"):
+        return 0 - np.expm1(_sums(np.log1p(-np.minimum(chances, 1)), offsets))
+
+
+class _Stretch(NamedTuple):
+    """Some whole bags, in the notation of `contexts`."""
+
+    p: np.ndarray
+    offsets: np.ndarray
+    inside: np.ndarray
+    """`[contexts, columns]`"""
+    s: np.ndarray
+    """`[rows, contexts]`"""
+    chances: np.ndarray
+    """`[bags, contexts]`"""
+
+
+def _stretches(p: np.ndarray, offsets: np.ndarray, contexts: Contexts) -> Iterator[_Stretch]:
+    sets, log_weights = map(np.asarray, contexts)
+    used = log_weights > -np.inf
+    inside = np.pad(sets[used], ((0, 0), (p.shape[1] - sets.shape[1], 0)), constant_values=True)
+    cuts = np.flatnonzero(np.diff(offsets[:-1] * len(inside) // _ENTRIES_AT_ONCE)) + 1
+    for first, last in itertools.pairwise([0, *cuts, len(offsets) - 1]):
+        own, ends = p[offsets[first] : offsets[last]], offsets[first : last + 1] - offsets[first]
+        # Not `@`: BLAS's threads would go on spinning on the cores that training needs.
+        s = np.einsum("rc,cm->rm", own, np.ascontiguousarray(inside.T, float))
+        with np.errstate(divide="ignore"):
+            terms = _sums(np.log(s), ends) + log_weights[used]
+        chances = np.exp(terms - terms.max(1, keepdims=True))
+        s[s == 0] = 1  # Such a context has no chance.
+        yield _Stretch(own, ends, inside, s, chances / chances.sum(1, keepdims=True))
+
+
+def instance_probabilities(p: np.ndarray, offsets: np.ndarray, contexts: Contexts) -> np.ndarray:
+    def of(part: _Stretch) -> np.ndarray:
+        shares = np.repeat(part.chances, np.diff(part.offsets), 0) / part.s
+        return np.minimum(part.p * np.einsum("rm,mc->rc", shares, part.inside.astype(float)), 1)
+
+    return np.concatenate(list(map(of, _stretches(p, offsets, contexts))))
+
+
+def label_probabilities(p: np.ndarray, offsets: np.ndarray, contexts: Contexts) -> np.ndarray:
+    def of_class(part: _Stretch, column: int) -> np.ndarray:
+        holds = part.inside[:, column]
+        within = any_instance(part.p[:, column, None] / part.s[:, holds], part.offsets)
+        return np.minimum((part.chances[:, holds] * within).sum(1), 1)
+
+    columns = range(p.shape[1] - contexts.sets.shape[1], p.shape[1])
+    parts = _stretches(p, offsets, contexts)
+    return np.concatenate([np.transpose([of_class(part, c) for c in columns]) for part in parts])
