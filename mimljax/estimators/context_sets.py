@@ -1,6 +1,5 @@
 """The contexts that `MIMLClassifier` builds from its training bags' label sets."""
 
-import math
 from collections import Counter
 from typing import NamedTuple, Self
 
@@ -21,7 +20,7 @@ _Weights = dict[frozenset[int], float]
 def room_for(labels: np.ndarray) -> int:
     """How many contexts these label sets get. It is rounded, so that folds share one program."""
     distinct, classes = len(np.unique(labels, axis=0)), labels.shape[1]
-    wanted = round_up(math.ceil(1.5 * distinct) + classes + 2, 64)
+    wanted = round_up(distinct + classes + 2, 16, 4)
     return min(wanted, MOST_CONTEXTS, 2**classes)
 
 

@@ -168,8 +168,8 @@ class MIMLLearner(Learner):
                     len(tried) / max(expected, len(tried) + 2),
                     f"Trying settings ({len(tried) + 1})",
                 )
-                best = min(tried, key=lambda trial: tried[trial].mean(), default=None)
-                chances, used = trainer.held_out_probabilities(candidate, best), weights > 0
+                near = selection.nearest(tried, candidate)
+                chances, used = trainer.held_out_probabilities(candidate, near), weights > 0
                 scores = self._model.brier_scores(chances, bags.labels, bags.unknown)
                 tried[candidate] = scores[used] * weights[used] / weights[used].mean()
             return tried[candidate]

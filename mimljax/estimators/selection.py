@@ -1,6 +1,6 @@
 """Choosing settings on held-out training bags, from their labels alone."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +14,7 @@ _LONGEST_WALK = 4
 _PENALTY_STEP = 10**0.5
 _WIDTH_STEP = 2.0
 NOVEL_WEIGHTS = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4)
-TILTS = (0.5, 1.5, 2.5, 3.5, 4.5)
-_FIRST_TILT = 1.5
+TILTS = (1.0, 2.0, 3.0, 4.0, 5.0)
 
 
 class Settings(NamedTuple):
@@ -41,6 +40,14 @@ def held_out_masks(bags: Bags, weights: np.ndarray, seed: int) -> list[np.ndarra
     labels, unknown = bags.require_labels()[usable], bags.unknown[usable]
     folds[usable] = assign_folds(labels, n_folds, seed=seed, unknown=unknown)
     return [folds == fold for fold in range(n_folds)]
+
+
+def nearest(tried: Mapping[Settings, np.ndarray], candidate: Settings) -> Settings | None:
+    """The trial to start from. A fit without contexts is a worse start for one with than none."""
+    alike = [trial for trial in tried if (trial.tilt is None) == (candidate.tilt is None)]
+    if alike and alike[-1].tilt != candidate.tilt:
+        return alike[-1]
+    return min(alike, key=lambda trial: tried[trial].mean(), default=None)
 
 
 def _walk(errors: Errors, start: Settings, name: str, factor: float) -> Settings:
@@ -81,9 +88,6 @@ def _strongest_harmless(
 def choose(errors: Errors, start: Settings, free: Collection[str]) -> Settings:
     """Improve the `free` settings one at a time. `errors` should remember its results."""
     best = start
-    if "tilt" in free:
-        tilted = start._replace(novel_weight=1.0, tilt=_FIRST_TILT)
-        best = min(start, tilted, key=lambda settings: errors(settings).mean())
     if "scaling" in free:
         best = min(
             best, best._replace(scaling="rank"), key=lambda settings: errors(settings).mean()
@@ -94,8 +98,10 @@ def choose(errors: Errors, start: Settings, free: Collection[str]) -> Settings:
         before, best = best, _walk(errors, best, "width", _WIDTH_STEP)
         if "penalty" in free and best != before:
             best = _walk(errors, best, "penalty", _PENALTY_STEP)
-    if best.tilt is not None:
-        return _strongest_harmless(errors, best, "tilt", TILTS) if "tilt" in free else best
+    if "tilt" in free:  # Late, because a run with contexts takes longer.
+        tilted = best._replace(novel_weight=1.0, tilt=TILTS[0])
+        if errors(tilted).mean() < errors(best).mean():
+            return _strongest_harmless(errors, tilted, "tilt", TILTS)
     if "novel_weight" in free:
         return _strongest_harmless(errors, best, "novel_weight", NOVEL_WEIGHTS)
     return best

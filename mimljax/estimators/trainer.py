@@ -194,7 +194,14 @@ class Trainer:
 
         Each fold starts from its own result under the settings `near`, which were tried before.
         """
-        self._fold_logits = {near: self._fold_logits[near]} if near is not None else {}
+        if near is not None:
+            self._inputs(near)  # Marks them as recent.
+            is_tilted = near.tilt is not None
+            self._fold_logits = {
+                trial: logits
+                for trial, logits in self._fold_logits.items()
+                if trial == near or (trial.tilt is not None) != is_tilted
+            }
         inputs, starts = self._inputs(settings), None
         if near is not None and not self.hidden and inputs.axes is not None:
             starts = [self._layers_that_give(own, settings) for own in self._fold_logits[near]]

@@ -7,24 +7,27 @@ instances take only those classes or novel. With p_i the softmax of instance i's
     W(T) = sum of w_m over the contexts with T inside S_m
     Z    = sum_m w_m prod_i s_im,    s_im = p_i0 + sum_{c in S_m} p_ic
 
-So a label set's likelihood is the paper's, times W / Z. The logits here always have a column 0,
-which every context allows; without a novel class it holds -inf.
+So a label set's likelihood is the paper's, times W / Z. The logits here are flat, so that padding
+costs nothing. They always have a column 0, which every context allows; without a novel class it
+holds -inf.
 """
 
+import functools
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from mimljax.likelihood import logmath
 
-Logits = Float[Array, "bags n columns"]
-Mask = Bool[Array, "bags n"]
+Logits = Float[Array, "rows columns"]
 
 
 class Contexts(NamedTuple):
@@ -43,6 +46,32 @@ class Contexts(NamedTuple):
         """With weights `[bags, M]`, the largest of each row 0 so that an offset costs no digits."""
         weights = jnp.reshape(self.log_weights, (-1, len(self.sets)))
         return Contexts(self.sets, weights - logmath.finite_peak(weights, -1))
+
+
+class Members(NamedTuple):
+    """Which rows are in which bag, for each padded block. Bags are numbered through the blocks."""
+
+    rows: tuple[Int[Array, "bags n"], ...]
+    masks: tuple[Bool[Array, "bags n"], ...]
+
+    @classmethod
+    def in_order(cls, mask: Array) -> Self:
+        """For padded logits that were reshaped to be flat."""
+        return cls((jnp.arange(mask.size, dtype=jnp.int32).reshape(mask.shape),), (mask,))
+
+    def sums(self, values: Float[Array, "rows contexts"]) -> Float[Array, "bags contexts"]:
+        def of(rows: Array, mask: Array) -> Array:
+            return jnp.where(mask[..., None], values.at[rows].get(**logmath.IN_BOUNDS), 0).sum(1)
+
+        return jnp.concatenate(list(map(of, *self)))
+
+    def spread(self, values: Array, count: int) -> Array:
+        """From a value for each bag to one for each of `count` rows; 0 for a row in no bag."""
+        rows, mask = (jnp.concatenate([part.ravel() for part in parts]) for parts in self)
+        sizes = np.concatenate([np.full(len(own), own.shape[1]) for own in self.rows])
+        numbers = np.repeat(np.arange(1, len(sizes) + 1, dtype=np.int32), sizes)
+        owner = jnp.zeros_like(mask, jnp.int32, (count,)).at[rows].max(jnp.where(mask, numbers, 0))
+        return jnp.pad(values, ((1, 0), (0, 0))).at[owner].get(**logmath.IN_BOUNDS)
 
 
 class Mixture(NamedTuple):
@@ -65,59 +94,61 @@ def _columns(sets: Array) -> Bool[Array, "contexts columns"]:
     return jnp.pad(sets, ((0, 0), (1, 0)), constant_values=True)
 
 
-def _weighed(log_products: Array, log_weights: Any) -> tuple[Array, Array]:
-    terms = log_products + log_weights
+def _weighed(log_s: Array, members: Members, log_weights: Any) -> tuple[Array, Array]:
+    terms = members.sums(log_s) + log_weights
     return logmath.logsumexp(terms, -1), logmath.softmax(terms, -1)
 
 
-def _by_products(logits: Logits, mask: Mask, contexts: Contexts) -> Mixture:
+def _by_products(logits: Logits, members: Members, contexts: Contexts) -> Mixture:
     """Two matrix products. It is right only if no s_im underflows."""
     p, inside = logmath.softmax(logits, -1), _columns(contexts.sets).astype(logits.dtype)
-    s = jnp.einsum("bnc,mc->bnm", p, inside, precision="highest")
+    s = jnp.dot(p, inside.T, precision="highest")
     log_s = jnp.log(s)
-    if logits.shape[1] > logmath.LONGEST_PLAIN_SUM:
-        outside = jnp.einsum("bnc,mc->bnm", p, 1 - inside, precision="highest")
+    if max(rows.shape[1] for rows in members.rows) > logmath.LONGEST_PLAIN_SUM:
+        outside = jnp.dot(p, 1 - inside.T, precision="highest")
         log_s = jnp.where(s > 0.5, jnp.log1p(-outside), log_s)
-    log_z, chances = _weighed(jnp.where(mask[..., None], log_s, 0).sum(1), contexts.log_weights)
-    shares = chances[:, None] / jnp.where(s == 0, 1, s)
-    boost = jnp.einsum("bnm,mc->bnc", shares, inside, precision="highest")
-    return Mixture(log_z, chances, jnp.where(mask[..., None], p * boost, 0))
+    log_z, chances = _weighed(log_s, members, contexts.log_weights)
+    shares = members.spread(chances, len(s)) / jnp.where(s == 0, 1, s)
+    return Mixture(log_z, chances, p * jnp.dot(shares, inside, precision="highest"))
 
 
-def _within(logits: Logits, columns: Bool[Array, " columns"]) -> Logits:
-    return jnp.where(columns[None, None], logits, -jnp.inf)
+def _within(logits: Array, columns: Bool[Array, " columns"]) -> Array:
+    return jnp.where(jnp.broadcast_to(columns, logits.shape), logits, -jnp.inf)
 
 
-def _log_products(logits: Logits, mask: Mask, sets: Array) -> Float[Array, "bags contexts"]:
-    @jax.checkpoint
-    def of(columns: Array) -> Array:
-        parts = (logmath.logsumexp(_within(shifted, own), -1) for own in (columns, ~columns))
-        return jnp.where(mask, logmath.log_share(*parts), 0).sum(1)
+def mean_over_contexts(
+    answer: Callable[[Array], Array], logits: Array, sets: Array, chances: Array
+) -> Array:
+    """The mean of `answer(logits)`, where each context takes the other classes' logits away.
 
-    shifted = logits - logmath.finite_peak(logits, -1)
-    return lax.map(of, _columns(sets)).T
-
-
-def mean_over_contexts(answer: Any, logits: Logits, sets: Array, chances: Array) -> Array:
-    """The mean of `answer(logits)`, where each context takes the other classes' logits away."""
+    `logits`, `chances` and the answer share their first axis, and the answer has one more.
+    """
 
     @jax.checkpoint
-    def term(columns: Array, chance: Array) -> Array:
-        own = jnp.where(chance[:, None, None] > 0, _within(logits, columns), 0)
-        return (answer(own).T * jnp.expand_dims(chance, range(start.ndim - 1))).T
-
     def add(total: Array, context: tuple[Array, Array]) -> tuple[Array, None]:
-        return total + term(*context), None
+        columns, chance = context
+        counts = jnp.expand_dims(chance != 0, range(1, logits.ndim))
+        return total + chance[:, None] * answer(
+            jnp.where(counts, _within(logits, columns), 0)
+        ), None
 
-    start = jnp.zeros_like(answer(logits))
+    start = jnp.zeros_like(logits, shape=(len(logits), logits.shape[-1]))
     return lax.scan(add, start, (_columns(sets), chances.T))[0]
 
 
-def _in_log_space(logits: Logits, mask: Mask, contexts: Contexts) -> Mixture:
+def _in_log_space(logits: Logits, members: Members, contexts: Contexts) -> Mixture:
     """One context at a time. It is right for any logits, and about C times as slow."""
-    log_z, chances = _weighed(_log_products(logits, mask, contexts.sets), contexts.log_weights)
-    mean = mean_over_contexts(lambda own: logmath.softmax(own, -1), logits, contexts.sets, chances)
-    return Mixture(log_z, chances, jnp.where(mask[..., None], mean, 0))
+    shifted, (sets, log_weights) = logits - logmath.finite_peak(logits, -1), contexts
+
+    @jax.checkpoint
+    def log_s(columns: Array) -> Array:
+        parts = jnp.stack([_within(shifted, columns), _within(shifted, ~columns)])
+        return logmath.log_share(*logmath.logsumexp(parts, -1))
+
+    log_z, chances = _weighed(lax.map(log_s, _columns(sets)).T, members, log_weights)
+    softmax = functools.partial(logmath.softmax, axis=-1)
+    mean = mean_over_contexts(softmax, logits, sets, members.spread(chances, len(logits)))
+    return Mixture(log_z, chances, mean)
 
 
 @custom_vmap
@@ -130,18 +161,18 @@ _any.def_vmap(lambda size, mapped, flags: (_any(flags), False))
 
 
 @jax.jit
-def _solve(logits: Logits, mask: Mask, contexts: Contexts) -> Mixture:
+def _solve(logits: Logits, members: Members, contexts: Contexts) -> Mixture:
     limits = jnp.finfo(logits.dtype)
     floor = math.log(float(limits.tiny) / float(limits.eps) * logits.shape[-1] ** 2)
     is_low = logits - logmath.finite_peak(logits, -1) < floor
     may_underflow = is_low[..., :1] & is_low & (logits > -jnp.inf)
-    return lax.cond(_any(may_underflow), _in_log_space, _by_products, logits, mask, contexts)
+    return lax.cond(_any(may_underflow), _in_log_space, _by_products, logits, members, contexts)
 
 
 @jax.custom_jvp
-def mixture(logits: Logits, mask: Mask, contexts: Contexts) -> Mixture:
-    """Padded rows must be finite, and the weights `[bags, M]`."""
-    return _solve(logits, mask, contexts)
+def mixture(logits: Logits, members: Members, contexts: Contexts) -> Mixture:
+    """The weights must be `[bags, M]`."""
+    return _solve(logits, members, contexts)
 
 
 @mixture.defjvp
@@ -150,21 +181,22 @@ def _mixture_jvp(primals: Any, tangents: Any) -> tuple[Mixture, Mixture]:
 
 
 @jax.custom_jvp
-def log_normaliser(logits: Logits, mask: Mask, contexts: Contexts) -> Float[Array, " bags"]:
+def log_normaliser(logits: Logits, members: Members, contexts: Contexts) -> Float[Array, " bags"]:
     """log Z. Its gradient is known in closed form, so neither branch is differentiated for it."""
-    return _solve(logits, mask, contexts).log_normaliser
+    return _solve(logits, members, contexts).log_normaliser
 
 
 @log_normaliser.defjvp
 def _log_normaliser_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    (logits, mask, _), (by_logits, _, by_contexts) = primals, tangents
+    (logits, members, _), (by_logits, _, by_contexts) = primals, tangents
     log_z, chances, probabilities = mixture(*primals)
-    counts = mask[..., None] & (log_z != -jnp.inf)[:, None, None]
-    gradient = probabilities - jnp.where(counts, logmath.softmax(logits, -1), 0)
-    return log_z, (gradient * by_logits).sum((1, 2)) + (chances * by_contexts.log_weights).sum(1)
+    counts = members.spread((log_z != -jnp.inf)[:, None], len(logits))
+    gradient = jnp.where(counts, probabilities - logmath.softmax(logits, -1), 0)
+    by_rows = members.sums((gradient * by_logits).sum(1, keepdims=True))[:, 0]
+    return log_z, by_rows + (chances * by_contexts.log_weights).sum(1)
 
 
-def normalised(log_joint: Array, logits: Logits, mask: Mask, contexts: Contexts) -> Array:
+def normalised(log_joint: Array, logits: Logits, members: Members, contexts: Contexts) -> Array:
     """`log_joint - log Z`. An impossible bag stays at -inf, with no gradient."""
-    value = log_joint - log_normaliser(logits, mask, contexts)
+    value = log_joint - log_normaliser(logits, members, contexts)
     return jnp.where(log_joint == -jnp.inf, -jnp.inf, value)

@@ -163,7 +163,8 @@ def value(bags: Imperfect, method: Method) -> Array:
     if (contexts := bags.evidence.contexts) is None:
         return total
     logits = bags.merged(bags.logits - logmath.finite_peak(bags.logits, 0))
-    return in_contexts.normalised(total, logits.T, bags.mask.T, contexts)
+    members = in_contexts.Members.in_order(bags.mask.T)
+    return in_contexts.normalised(total, logits.T.reshape(-1, len(logits)), members, contexts)
 
 
 def posterior(bags: Imperfect, method: Method) -> ByColumn:

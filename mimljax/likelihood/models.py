@@ -22,7 +22,7 @@ from mimljax.bags import Block
 from mimljax.bags.batching import allowed_labels
 from mimljax.bags.screening import Limits
 from mimljax.likelihood import binary, inputs, label_set, logmath, narrowing, per_class, unlabelled
-from mimljax.likelihood.contexts import Contexts, log_weight_of, normalised
+from mimljax.likelihood.contexts import Contexts, Members, log_weight_of, normalised
 from mimljax.likelihood.rules import Method
 
 STATIC = {"static": True}
@@ -157,22 +157,38 @@ class LabelSet(PredictiveModel):
                 + (": the novel class, and then one for each." if self.novel else ", one for each.")
             )
         log_p = narrowing.log_probabilities(logits)
+        # Without these, W / Z is a factor apart, and one product serves all the blocks.
+        is_apart = self.miss_rate is None and blocks[0].unknown is None
+        model = self.with_contexts(None) if is_apart else self
 
         def of(block: Block) -> Array:
             if self.miss_rate is not None or not narrowing.suits(logits, block):
-                return self._solve(label_set.log_likelihood, padded(logits, block), block)
+                return model._solve(label_set.log_likelihood, padded(logits, block), block)
             method = Method(block.max_labels, not self._is_exact(block))
-            value = narrowing.log_likelihood(log_p, block, self.novel_weight, method)
-            return value if self.contexts is None else self._in_contexts(value, log_p, block)
+            return narrowing.log_likelihood(log_p, block, self.novel_weight, method)
 
-        return [of(block) for block in blocks]
+        values = [of(block) for block in blocks]
+        return self._in_contexts(values, log_p, blocks) if is_apart else values
 
-    def _in_contexts(self, value: Array, log_p: Array, block: Block) -> Array:
-        contexts: Any = inputs.as_contexts(self.contexts, block.labels.shape, log_p.dtype)
-        contexts, first = contexts.flattened(), ((0, 0), (1 - self.novel, 0))
-        own = padded(jnp.pad(log_p, first, constant_values=-jnp.inf), block)
-        own = jnp.where(block.mask[..., None], own, 0)
-        return normalised(value + log_weight_of(block.labels, contexts), own, block.mask, contexts)
+    def _in_contexts(
+        self, values: list[Array], log_p: Array, blocks: Sequence[Block]
+    ) -> list[Array]:
+        if self.contexts is None:
+            return values
+        labels = jnp.concatenate([block.labels for block in blocks])
+        contexts: Any = inputs.as_contexts(self.contexts, labels.shape, log_p.dtype)
+        members = Members(*zip(*((block.rows, block.mask) for block in blocks), strict=True))
+
+        def weighed(value: Array) -> Array:
+            own = jnp.pad(log_p, ((0, 0), (1 - self.novel, 0)), constant_values=-jnp.inf)
+            flat = contexts.flattened()
+            return normalised(value + log_weight_of(labels, flat), own, members, flat)
+
+        # The search for a tilt has one program. Its runs without contexts skip the work.
+        is_full, has_weight = contexts.sets.all(1), jnp.isfinite(self.contexts.log_weights)
+        is_none = has_weight.any() & (is_full | ~has_weight).all()
+        joined = jax.lax.cond(is_none, lambda value: value, weighed, jnp.concatenate(values))
+        return jnp.split(joined, np.cumsum([len(own) for own in values])[:-1])
 
     def converged(self, logits: Array, block: Block) -> Array:
         return self._ask(label_set.bp_converged, logits, block) | self._is_exact(block)

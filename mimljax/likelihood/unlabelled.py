@@ -8,23 +8,29 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
+from jaxtyping import Float
 
 from mimljax.likelihood import logmath, meshes
-from mimljax.likelihood.contexts import Contexts, Logits, Mask, mean_over_contexts, mixture
+from mimljax.likelihood.contexts import Contexts, Members, Mixture, mean_over_contexts, mixture
 from mimljax.likelihood.inputs import as_contexts, as_float, as_mask
 
-_Question = Callable[[Logits, Mask, Contexts | None], Array]
+_Logits = Float[Array, "bags n columns"]
+_Question = Callable[[_Logits, Array, Contexts | None], Array]
 
 
-def _of_instances(logits: Logits, mask: Mask, contexts: Contexts | None) -> Array:
+def _mixture(logits: _Logits, mask: Array, contexts: Contexts) -> Mixture:
+    return mixture(logits.reshape(-1, logits.shape[-1]), Members.in_order(mask), contexts)
+
+
+def _of_instances(logits: _Logits, mask: Array, contexts: Contexts | None) -> Array:
     if contexts is not None:
-        return mixture(logits, mask, contexts).instance_probabilities
+        return _mixture(logits, mask, contexts).instance_probabilities.reshape(logits.shape)
     return jnp.where(mask[..., None], logmath.softmax(logits, -1), 0)
 
 
-def _of_labels(logits: Logits, mask: Mask, contexts: Contexts | None) -> Array:
+def _of_labels(logits: _Logits, mask: Array, contexts: Contexts | None) -> Array:
     if contexts is not None:
-        log_z, chances, _ = mixture(logits, mask, contexts)
+        log_z, chances, _ = _mixture(logits, mask, contexts)
         within = functools.partial(_of_labels, mask=mask, contexts=None)
         mean = mean_over_contexts(within, logits, contexts.sets, chances)
         return jnp.where(jnp.isfinite(log_z)[:, None], jnp.minimum(mean, 1), jnp.nan)
