@@ -33,31 +33,35 @@ class Bag(NamedTuple):
     log_weights: Any
 
 
-def _joint(bag: Bag, slip: str = "") -> tuple[np.ndarray, Array, Array]:
+def _slips(keyword: str = "") -> dict[str, bool]:
+    """A wrong twin makes the likeliest mistake about one keyword."""
+    return {name: name == keyword for name in _KEYWORDS}
+
+
+def _joint(bag: Bag, slip: dict[str, Any]) -> tuple[Array, Array, Array]:
     """Each assignment's indicators, its chance, and the chance of all that is reported of it."""
     columns = bag.logits.shape[1]
     table = np.eye(columns)[list(itertools.product(range(columns), repeat=_SIZE))]
     takes = jnp.asarray(table) * bag.mask[:, None]
     shown = takes.max(1)[:, -_CLASSES:] > 0
     p = jax.nn.softmax(bag.logits)
-    if slip == "allowed":
-        p = p * bag.allowed / (p * bag.allowed).sum(1, keepdims=True)
+    p /= jnp.where(slip["allowed"] & bag.mask, (p * bag.allowed).sum(1), 1)[:, None]
     # A padded row takes each label equally, so that it sums out.
     independent = (table * jnp.where(bag.mask[:, None], p, 1 / columns)).sum(2).prod(1)
     available = bag.sets | bag.unknown
     fits = (available[None] | ~shown[:, None]).all(2)
     weights = independent * (fits * jnp.exp(bag.log_weights)).sum(1)
-    prior = weights / (jnp.exp(bag.log_weights).sum() if slip == "contexts" else weights.sum())
+    prior = weights / jnp.where(slip["contexts"], jnp.exp(bag.log_weights).sum(), weights.sum())
 
-    checked = shown if slip == "unknown" else shown & ~bag.unknown
+    checked = shown & (slip["unknown"] | ~bag.unknown)
     odds = bag.miss_rate / (1 - bag.miss_rate)
     left_out, invented = (checked & ~bag.labels).sum(1), (bag.labels & ~checked).any(1)
     report = jnp.where(invented | (left_out > 1), 0, jnp.where(left_out == 1, odds, 1))
-    report /= 1 if slip == "miss_rate" else 1 + odds * checked.sum(1)
+    report /= jnp.where(slip["miss_rate"], 1, 1 + odds * checked.sum(1))
     return takes, prior, prior * report * ~(takes * ~bag.allowed).any((1, 2))
 
 
-def _enumerated(bag: Bag, slip: str = "") -> dict[str, Array]:
+def _enumerated(bag: Bag, slip: dict[str, Any]) -> dict[str, Array]:
     def value(logits: Array, miss_rate: Array, log_weights: Array) -> Array:
         own = bag._replace(logits=logits, miss_rate=miss_rate, log_weights=log_weights)
         return jnp.log(_joint(own, slip)[2].sum())
@@ -75,15 +79,13 @@ def _enumerated(bag: Bag, slip: str = "") -> dict[str, Array]:
     } | dict(zip(("logits", "miss_rate", "contexts"), gradients, strict=True))
 
 
-_witness = jax.jit(
-    lambda bags, slip: jax.vmap(lambda bag: _enumerated(bag, slip))(bags), static_argnums=1
-)
-_chances = jax.jit(jax.vmap(lambda bag: _joint(bag)[2].sum()))
+_witness = jax.jit(jax.vmap(_enumerated, (0, None)))
+_chances = jax.jit(jax.vmap(lambda bag: _joint(bag, _slips())[2].sum()))
 
 
-def batch(keywords: tuple[str, ...], novel: bool, scale: float = 1.5, seed: int = 0) -> Bag:
+def _batch(keywords: tuple[str, ...], novel: bool) -> Bag:
     """Possible bags of every size, with the keywords that are named drawn at random."""
-    rng, many, columns = np.random.default_rng(seed), 20 * _BAGS, _CLASSES + novel
+    rng, many, columns = np.random.default_rng(0), 20 * _BAGS, _CLASSES + novel
 
     def flags(name: str, chance: float, *shape: int) -> np.ndarray:
         return (rng.random((many, *shape)) < chance) & (name in keywords)
@@ -91,7 +93,7 @@ def batch(keywords: tuple[str, ...], novel: bool, scale: float = 1.5, seed: int 
     unknown, forbidden = flags("unknown", 0.3, _CLASSES), flags("allowed", 0.3, _SIZE, columns)
     sets = ~flags("contexts", 0.45, _CONTEXTS, _CLASSES)[:1].repeat(many, 0)
     bags = Bag(
-        scale * rng.normal(size=(many, _SIZE, columns)),
+        1.5 * rng.normal(size=(many, _SIZE, columns)),
         (rng.random((many, _CLASSES)) < 0.45) & ~unknown,
         np.arange(_SIZE) < rng.integers(1, _SIZE + 1, (many, 1)),
         unknown,
@@ -104,7 +106,7 @@ def batch(keywords: tuple[str, ...], novel: bool, scale: float = 1.5, seed: int 
     return Bag(*(part[chosen] for part in bags))
 
 
-def options(bags: Bag, keywords: tuple[str, ...]) -> dict[str, Any]:
+def _options(bags: Bag, keywords: tuple[str, ...]) -> dict[str, Any]:
     """The library's keywords, for one bag or a batch."""
     contexts = mimljax.Contexts(bags.sets.reshape(-1, _CONTEXTS, _CLASSES)[0], bags.log_weights)
     given = bags._asdict() | {"miss_rate": bags.miss_rate.ravel()[0], "contexts": contexts}
@@ -114,7 +116,7 @@ def options(bags: Bag, keywords: tuple[str, ...]) -> dict[str, Any]:
 
 def _call(function: Any, bag: Bag, keywords: tuple[str, ...]) -> Array:
     logits = jnp.where(bag.mask[..., None], bag.logits, jnp.nan)
-    return function(logits, bag.labels, bag.mask, max_labels=_CLASSES, **options(bag, keywords))
+    return function(logits, bag.labels, bag.mask, max_labels=_CLASSES, **_options(bag, keywords))
 
 
 @functools.partial(jax.jit, static_argnums=1)
@@ -135,9 +137,11 @@ def _library(bags: Bag, keywords: tuple[str, ...]) -> dict[str, Array]:
 
 
 def _against_enumeration(keywords: tuple[str, ...], novel: bool, slip: str) -> Sides:
-    bags = batch(keywords, novel)
+    bags = _batch(keywords, novel)
     found = _library(bags, keywords)
-    right, twin = ({name: _witness(bags, own)[name] for name in found} for own in ("", slip))
+    right, twin = (
+        {name: _witness(bags, _slips(own))[name] for name in found} for own in ("", slip)
+    )
     return Sides(right, found, twin)
 
 
@@ -161,16 +165,16 @@ def together(novel: bool) -> Sides:
 @check("Probabilities under contexts", "Enumeration", lambda: (True, False))
 def without_labels(novel: bool) -> Sides:
     """The twin leaves the contexts out."""
-    bags = batch(("contexts",), novel)
+    bags = _batch(("contexts",), novel)
     logits = jnp.where(bags.mask[..., None], bags.logits, jnp.nan)
     found, twin = (
         [
-            function(logits, bags.mask, **options(bags, keywords))
+            function(logits, bags.mask, **_options(bags, keywords))
             for function in (mimljax.instance_probabilities, mimljax.label_probabilities)
         ]
         for keywords in (("contexts",), ())
     )
-    right = _witness(bags, "")
+    right = _witness(bags, _slips())
     return Sides([right["instances"], right["labels"]], found, twin)
 
 
@@ -178,7 +182,7 @@ def without_labels(novel: bool) -> Sides:
 def normalised(novel: bool) -> Sides:
     """The twin leaves out the report of no labels."""
     keywords = ("unknown", "miss_rate", "contexts")
-    bags = batch(keywords, novel)
+    bags = _batch(keywords, novel)
     reports = np.array(list(itertools.product([False, True], repeat=_CLASSES)))
     every = jax.vmap(lambda own: _call(mimljax.log_likelihood, bags._replace(labels=own), keywords))
     labels = np.broadcast_to(reports[:, None], (len(reports), *bags.labels.shape))

@@ -16,6 +16,7 @@ from mimljax.cli import main
 install_import_hook(
     [
         *(f"mimljax.likelihood.{name}" for name in ("decoding", "exact", "propagation", "slots")),
+        "mimljax.likelihood.imperfect",
         "mimljax.scorers.tree_growing",
     ],
     "beartype.beartype",

@@ -1,5 +1,6 @@
 """Trains on a mesh and prints the results. JAX fixes its devices at start-up, hence a script."""
 
+import functools
 import json
 import sys
 
@@ -10,7 +11,7 @@ import optax
 import mimljax
 from mimljax.scorers import linear
 from tests.networks import flax_network
-from tests.planted import birds
+from tests.planted import CONTEXTS, birds, imperfect_birds
 
 SOLVERS = {
     "lbfgs": {"max_steps": 8},
@@ -18,6 +19,8 @@ SOLVERS = {
     "em": {"solver": "em", "max_steps": 3},
     "state": {"optimizer": optax.sgd(0.1), "max_steps": 3},
     "state in minibatches": {"optimizer": optax.sgd(0.1), "batch_size": 10, "max_steps": 2},
+    "contexts": {"max_steps": 3},
+    "imperfect": {"optimizer": optax.sgd(0.1), "batch_size": 10, "max_steps": 2},
 }
 
 
@@ -29,6 +32,11 @@ def train(solver, part=slice(None), **options):
     if "state" in solver:
         apply, start, state = flax_network(0.0)
         options |= {"state": state, "validation": birds(47, seed=1)[part]}
+    if solver in ("contexts", "imperfect"):
+        options["bag_model"] = functools.partial(mimljax.log_likelihood, contexts=CONTEXTS)
+    if solver == "imperfect":  # Of two processes, only the first has any such labels.
+        bags = imperfect_birds(47)
+        options["bag_model"] = functools.partial(options["bag_model"], miss_rate=0.1)
     result = mimljax.fit(apply, start, bags[part], **options)
     return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(result)]).tolist()
 
@@ -52,7 +60,7 @@ def main(devices, port=None, process=None, checkpoints=None):
         part = slice(0, 30) if process == "0" else slice(30, None)
         results = {
             solver: train(solver, part, mesh=mesh, checkpoint=f"{checkpoints}/{solver}")
-            for solver in ("lbfgs", "minibatches", "state")
+            for solver in ("lbfgs", "minibatches", "state", "imperfect")
         }
     print(json.dumps(results))
 

@@ -8,7 +8,7 @@ import optax
 
 import mimljax
 from mimljax.scorers import linear
-from tests.planted import birds
+from tests.planted import CONTEXTS, birds
 
 rng = np.random.default_rng(0)
 LOGITS = rng.normal(size=(4, 6, 4)).astype(np.float32)
@@ -23,6 +23,10 @@ FUNCTIONS = {
     "sample": lambda *inputs: mimljax.sample_labels(jax.random.key(0), *inputs),
     "bp": functools.partial(mimljax.log_likelihood, method="bp"),
     "label_probabilities": lambda z, _, mask: mimljax.label_probabilities(z, mask),
+    "imperfect": lambda z, y, mask: mimljax.log_likelihood(
+        z, y, mask, unknown=y[:, ::-1], allowed=z > -1.5, miss_rate=0.1, contexts=CONTEXTS
+    ),
+    "instances": lambda z, _, mask: mimljax.instance_probabilities(z, mask, contexts=CONTEXTS),
     "per class": lambda z, *rest: mimljax.per_class_log_likelihood(z[..., 1:], *rest),
     "one of K": lambda z, *rest: mimljax.one_of_k_log_likelihood(z[..., 1:], *rest),
     "noisy-OR": lambda z, y, mask: mimljax.noisy_or_log_likelihood(z[..., 0], y[:, 0], mask),

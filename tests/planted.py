@@ -1,12 +1,18 @@
 """Small data sets whose right answers are known."""
 
+import dataclasses
+
 import numpy as np
 
-from mimljax import Bags
+from mimljax import Bags, Contexts
 
 CLASSES = ["jay", "owl", "wren"]
 CENTRES = {"jay": (5, 0, 0), "owl": (0, 5, 0), "wren": (0, 0, 5), "novel": (-3, -3, -3)}
 QUICK = {"scorer": "linear", "penalty": 0.01, "novel_weight": 0.9}
+CONTEXTS = Contexts(
+    np.array([[1, 1, 1], [1, 1, 0], [0, 0, 1], [1, 0, 0], [0, 0, 0]], bool),
+    np.float32([-2, 0, 1, 0.5, 0]),
+)
 
 
 def birds(n_bags=48, seed=0):
@@ -20,6 +26,26 @@ def birds(n_bags=48, seed=0):
         feature_names=["pitch", "length", "slope"],
         truth=truth,
     )
+
+
+def imperfect_birds(n_bags=48, seed=0):
+    """Of the first 30 bags, each third is unchecked for owls, and each fifth has a known row."""
+    bags, early = birds(n_bags, seed), np.arange(min(n_bags, 30))
+    unknown, known = np.zeros((n_bags, 3), bool), np.full(len(bags.instances), None)
+    unknown[early[::3], 1] = True
+    known[bags.offsets[early[::5]]] = bags.truth[bags.offsets[early[::5]]]
+    return dataclasses.replace(bags, unknown=unknown, known=known)
+
+
+def choruses(n_bags=90, seed=0):
+    """Twelve segments, of which each of a bag's species makes four. Background has lookalikes."""
+    rng, centres = np.random.default_rng(seed), CENTRES | {"novel": (0, 0, 0)}
+    sets = [
+        [["jay"], ["owl"], ["wren"], ["jay", "wren"], []][rng.integers(5)] for _ in range(n_bags)
+    ]
+    truth = [(4 * own + 12 * ["novel"])[:12] for own in sets]
+    points = [rng.normal(0.5 * np.array([centres[name] for name in bag])) for bag in truth]
+    return Bags.from_list(points, list(map(set, sets)), class_names=CLASSES, truth=truth)
 
 
 def needles(n_bags=60, size=6, seed=0, shift=6):

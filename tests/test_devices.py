@@ -21,7 +21,7 @@ from mimljax.training.objective import Objective
 from mimljax.training.solvers import base
 from mimljax.training.solvers.lbfgs import LBFGS
 from tests import on_devices
-from tests.planted import birds
+from tests.planted import CONTEXTS, birds, imperfect_birds
 
 on_one_device = functools.cache(on_devices.train)
 
@@ -71,12 +71,10 @@ def optax_step():
     return step, init(mlp.init(jax.random.key(0), 3, 4)), next(birds().batches())
 
 
-def lbfgs_loop():
+def lbfgs_loop(bags, model):
     state = base.start(LBFGS(), linear.init(jax.random.key(0), 3, 4))
-    run = functools.partial(
-        base.run.__wrapped__, LBFGS(), Objective(Network(linear.apply), LabelSet())
-    )
-    return run, birds().packed(), state, base.Stop(10, 1e-5)
+    run = functools.partial(base.run.__wrapped__, LBFGS(), Objective(Network(linear.apply), model))
+    return run, bags.packed(), state, base.Stop(10, 1e-5)
 
 
 def booster(model):
@@ -90,7 +88,10 @@ PROGRAMS = {
     "long bags": lambda: likelihood(2000, 3),
     "belief propagation": lambda: likelihood(40, 30, "bp"),
     "optax step": optax_step,
-    "L-BFGS": lbfgs_loop,
+    "L-BFGS": lambda: lbfgs_loop(birds(), LabelSet(contexts=CONTEXTS)),
+    "imperfect labels": lambda: lbfgs_loop(
+        imperfect_birds(), LabelSet(True, 1, None, 0.1, CONTEXTS)
+    ),
     "noisy-OR booster": lambda: booster(PerClass()),
     "label-set booster": lambda: booster(LabelSet()),
 }

@@ -52,8 +52,8 @@ def test_a_flipped_bit_is_noticed_or_harmless(tmp_path):
 
 
 def test_a_newer_file_asks_for_an_upgrade(tmp_path):
-    storage.write(tmp_path / "model", {"version": 2})
-    with pytest.raises(ValueError, match=r"format version 2.*Upgrade"):
+    storage.write(tmp_path / "model", {"version": storage.FORMAT_VERSION + 1})
+    with pytest.raises(ValueError, match=r"format version \d+.*Upgrade"):
         mimljax.load(tmp_path / "model")
 
 

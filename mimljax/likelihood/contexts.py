@@ -85,7 +85,7 @@ class Mixture(NamedTuple):
 def log_weight_of(labels: Bool[Array, "bags ... classes"], contexts: Contexts) -> Array:
     """log W of each label set."""
     sets, log_weights = contexts.sets, jnp.asarray(contexts.log_weights)
-    strays = jnp.einsum("...c,mc->...m", labels.astype(jnp.float32), (~sets).astype(jnp.float32))
+    strays = jnp.dot(labels.astype(jnp.float32), (~sets).T.astype(jnp.float32), precision="highest")
     own = jnp.expand_dims(log_weights, range(1, labels.ndim - 1))
     return logmath.logsumexp(jnp.where(strays == 0, own, -jnp.inf), -1)
 
