@@ -45,7 +45,7 @@ def _joint(bag: Bag, slip: dict[str, Any]) -> tuple[Array, Array, Array]:
     takes = jnp.asarray(table) * bag.mask[:, None]
     shown = takes.max(1)[:, -_CLASSES:] > 0
     p = jax.nn.softmax(bag.logits)
-    p /= jnp.where(slip["allowed"] & bag.mask, (p * bag.allowed).sum(1), 1)[:, None]
+    p = jnp.where(slip["allowed"], jax.nn.softmax(bag.logits, where=bag.allowed), p)
     # A padded row takes each label equally, so that it sums out.
     independent = (table * jnp.where(bag.mask[:, None], p, 1 / columns)).sum(2).prod(1)
     available = bag.sets | bag.unknown

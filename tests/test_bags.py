@@ -40,7 +40,7 @@ def test_label_forms(labels):
         ([[["a"]]], {}, "'0' is not a rectangular array of numbers"),
         ([np.ones((2, 3))] * 2, {"labels": [0, 1, 1, 0]}, "one for each instance"),
         ([np.ones((2, 3))] * 2, {"labels": [[1, 2], [2, 3]]}, "give a set for each bag"),
-        ([np.ones((2, 3))] * 2, {"labels": ["a", None]}, "missing"),
+        ([np.ones((2, 3))] * 2, {"labels": [{"a"}, {None}]}, "missing"),
         ([np.ones((2, 3))] * 2, {"labels": ["a", 1]}, "mix types"),
         ([np.ones((2, 3))] * 2, {"ids": [7, "7"]}, "repeat '7'"),
         ([np.ones((2, 3))], {"truth": [["a"]]}, "2 instances but 1 true"),

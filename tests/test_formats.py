@@ -55,7 +55,6 @@ def test_question_marks_in_arff(folder):
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
-        ("weka.arff", '4",1', '4",?', r"line 10: the label 'class' is '\?'"),
         ("weka.arff", '4",1', '4",2', "line 10: the label 'class' is '2'"),
         ("weka.arff", "2,-3", "2", "line 10, inside the bag: it has 1 values"),
         ("weka.arff", "007", "'a, b'", "ids repeat"),

@@ -230,7 +230,8 @@ def test_the_search_keeps_none_or_takes_the_strongest_harmless_tilt():
         return selection.choose(errors, start, ["novel_weight", "tilt"])[-2:]
 
     assert chosen({None: 1, 1: 2}) == (0.9, None)
-    assert chosen({None: 2, 1: 1.1, 2: 1, 3: 1.0005, 4: 1.5}) == (1, 3)
+    assert chosen({None: 2, 1: 1.1, 2: 1, 3: 1.1}) == (1, 3)
+    assert chosen({None: 1.2, 1: 1.1, 2: 1, 3: 1.1}) == (1, 2)
 
 
 @pytest.mark.parametrize(

@@ -174,6 +174,7 @@ def test_the_search_finds_the_best_settings_and_the_lowest_harmless_weight():
         None,
     )
     assert selection.choose(errors, start, ["width"]) == start._replace(width=4)
+    assert selection.choose(lambda own: 1e-5 * errors(own), start, ["penalty"]) == start
 
 
 def test_more_labels_than_instances():

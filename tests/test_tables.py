@@ -109,7 +109,7 @@ def test_two_sheets_of_bags_need_a_choice(tmp_path):
 
 def test_labels_in_flag_columns():
     flags = FRAME.drop(columns="labels").assign(
-        mésange=[1, 0, 1, None], wren=["TRUE", "no", "x", "1.0"]
+        mésange=[1, None, 1, None], wren=["TRUE", "no", "x", "1.0"]
     )
     assert_is_the_clean_table(read_bags(flags, labels=["mésange", "wren"]))
     with pytest.raises(DataError, match="row 0: the label column 'pitch' holds"):

@@ -14,7 +14,13 @@ _LONGEST_WALK = 4
 _PENALTY_STEP = 10**0.5
 _WIDTH_STEP = 2.0
 NOVEL_WEIGHTS = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4)
-TILTS = (1.0, 2.0, 3.0, 4.0, 5.0)
+TILTS = (1.0, 2.0, 3.0)
+# A smaller gain in the Brier score is noise. On separable bags it would walk the penalty to zero.
+_LEAST_GAIN = 1e-4
+# A stronger tilt may give back this share of what contexts gained on bags, to gain on instances.
+_SHARE_OF_GAIN = 0.2
+# With contexts the likelihood is sharper, and held-out bags prefer about this much more penalty.
+_PENALTY_WITH_CONTEXTS = 2
 
 
 class Settings(NamedTuple):
@@ -57,7 +63,8 @@ def _walk(errors: Errors, start: Settings, name: str, factor: float) -> Settings
         for _ in range(_LONGEST_WALK):
             value = float(f"{getattr(best, name) * step:.6g}")
             candidate = best._replace(**{name: value})  # type: ignore[arg-type]
-            if not errors(candidate).mean() < 0.995 * errors(best).mean():
+            gain = errors(best).mean() - errors(candidate).mean()
+            if not gain > max(0.005 * errors(best).mean(), _LEAST_GAIN):
                 break
             best = candidate
         if best != start:
@@ -66,9 +73,9 @@ def _walk(errors: Errors, start: Settings, name: str, factor: float) -> Settings
 
 
 def _strongest_harmless(
-    errors: Errors, start: Settings, name: str, values: Sequence[float]
+    errors: Errors, start: Settings, name: str, values: Sequence[float], slack: float = 0
 ) -> Settings:
-    """The last of `values` whose error is within a standard error of the best before it.
+    """The last of `values` whose error is within a standard error, or `slack`, of the best before.
 
     Each keeps more instances from the novel class. Held-out labels show when that goes too far,
     but hardly when it falls short.
@@ -77,7 +84,7 @@ def _strongest_harmless(
     chosen = best = candidates[0]
     for candidate in candidates[1:]:
         harm = errors(candidate) - errors(best)
-        if harm.mean() > harm.std(ddof=1) / np.sqrt(len(harm)):
+        if harm.mean() > max(harm.std(ddof=1) / np.sqrt(len(harm)), slack):
             break
         chosen = candidate
         if harm.mean() < 0:
@@ -99,9 +106,10 @@ def choose(errors: Errors, start: Settings, free: Collection[str]) -> Settings:
         if "penalty" in free and best != before:
             best = _walk(errors, best, "penalty", _PENALTY_STEP)
     if "tilt" in free:  # Late, because a run with contexts takes longer.
-        tilted = best._replace(novel_weight=1.0, tilt=TILTS[0])
-        if errors(tilted).mean() < errors(best).mean():
-            return _strongest_harmless(errors, tilted, "tilt", TILTS)
+        penalty = best.penalty * (_PENALTY_WITH_CONTEXTS if "penalty" in free else 1)
+        tilted = best._replace(penalty=penalty, novel_weight=1.0, tilt=TILTS[0])
+        if (gain := errors(best).mean() - errors(tilted).mean()) > _LEAST_GAIN:
+            return _strongest_harmless(errors, tilted, "tilt", TILTS, _SHARE_OF_GAIN * gain)
     if "novel_weight" in free:
         return _strongest_harmless(errors, best, "novel_weight", NOVEL_WEIGHTS)
     return best
