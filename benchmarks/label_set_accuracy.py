@@ -1,4 +1,4 @@
-"""Cross-validated accuracy of `MIMLClassifier`. Instance labels are used for scoring only."""
+"""Cross-validated accuracy of `MIMLClassifier`, beside the same scorer on true instance labels."""
 
 import argparse
 
@@ -6,46 +6,75 @@ import numpy as np
 
 from benchmarks.data import FOLDS, SEEDS, read, summary
 from benchmarks.timing import machine
-from mimljax import MIMLClassifier, datasets
+from mimljax import Bags, MIMLClassifier, datasets, metrics
+from mimljax.bags.folds import assign_folds
 from mimljax.estimators.evaluation import annotate, cross_validate, scores
 
 FILES = {
-    "frost": "miml/letter_frost_novel.mat",
-    "hja-novel": "miml/hja_novel.mat",
     "hja-all": "miml/hja_birdsong",
+    "hja-novel": "miml/hja_novel.mat",
+    "frost": "miml/letter_frost_novel.mat",
 }
 VARIANTS = {"default": {}, "plain": {"novel_weight": 1, "scaling": "standard"}}
+COLUMNS = "instance_accuracy", "macro_f1", "hamming_loss", "novelty_auc"
 
 
-def digit_scores(model, seed):
-    """Bags share images, so folds by bag would leak. Each of ten draws splits the images."""
-    draws = (datasets.digit_bags(test_share=0.1, seed=FOLDS * seed + draw) for draw in range(FOLDS))
-    runs = [scores(annotate(model.fit(train), test, likelihoods=False)) for train, test in draws]
+def splits(data, folds, seed):
+    """Digit bags share images, so folds by bag would leak. Each draw splits the images."""
+    if data == "digits":
+        for draw in range(folds):
+            yield datasets.digit_bags(test_share=0.1, seed=folds * seed + draw)
+        return
+    bags = read(FILES[data])
+    fold_of = assign_folds(bags.labels, folds, seed=seed)
+    yield from ((bags[fold_of != fold], bags[fold_of == fold]) for fold in range(folds))
+
+
+def supervised(data, scorer, folds, seed):
+    """Each instance that has a true label is a bag of its own. No other model sees those labels."""
+    truth, guesses = [], []
+    for train, test in splits(data, folds, seed):
+        rows = np.flatnonzero([name is not None for name in train.truth])
+        sets = [{name} & set(train.class_names) for name in train.truth[rows]]
+        alone = Bags.from_arrays(train.instances[rows], np.ones(len(rows), int), sets)
+        model = MIMLClassifier(scorer, novel=not all(sets), novel_weight=1, random_state=seed)
+        truth += test.split(test.truth)
+        guesses += model.fit(alone).predict_instances(list(test))
+    return {
+        score.__name__: score(truth, guesses, classes=train.class_names)
+        for score in (metrics.instance_accuracy, metrics.macro_f1)
+    }
+
+
+def run(data, scorer, variant, folds, seed):
+    if variant == "supervised":
+        return supervised(data, scorer, folds, seed)
+    model = MIMLClassifier(scorer, random_state=seed, **VARIANTS[variant])
+    if data != "digits":
+        bags = read(FILES[data])
+        return scores(cross_validate(model, bags, folds, seed=seed, likelihoods=False)[0])
+    runs = [
+        scores(annotate(model.fit(train), test, likelihoods=False))
+        for train, test in splits(data, folds, seed)
+    ]
     return {name: np.mean([run[name] for run in runs]) for name in runs[0]}
 
 
-def run(data, scorer, settings, seed):
-    model = MIMLClassifier(scorer, random_state=seed, **settings)
-    if data == "digits":
-        return digit_scores(model, seed)
-    return scores(cross_validate(model, read(FILES[data]), FOLDS, seed=seed, likelihoods=False)[0])
-
-
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser, variants = argparse.ArgumentParser(description=__doc__), [*VARIANTS, "supervised"]
     parser.add_argument("--data", nargs="+", choices=[*FILES, "digits"], default=[*FILES, "digits"])
     parser.add_argument("--scorers", nargs="+", default=["rbf", "linear"])
-    parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
+    parser.add_argument("--variants", nargs="+", choices=variants, default=variants)
+    parser.add_argument("--folds", type=int, default=FOLDS)
     parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
     chosen = parser.parse_args()
-    print(f"{machine()}\n\n| Data | Model | Hamming loss | Instance accuracy | Novelty AUC |")
-    print("| --- | --- | --- | --- | --- |")
+    print(f"{machine()}\n\n| Data | Model | Instance accuracy | Macro F1 | Hamming | Novelty AUC |")
+    print("| --- | --- | --- | --- | --- | --- |")
     for data in chosen.data:
         for scorer in chosen.scorers:
             for variant in chosen.variants:
-                runs = [run(data, scorer, VARIANTS[variant], seed) for seed in chosen.seeds]
-                cells = summary(runs, "hamming_loss", "instance_accuracy", "novelty_auc")
-                print(f"| {data} | {scorer}, {variant} | {cells} |", flush=True)
+                runs = [run(data, scorer, variant, chosen.folds, seed) for seed in chosen.seeds]
+                print(f"| {data} | {scorer}, {variant} | {summary(runs, *COLUMNS)} |", flush=True)
 
 
 if __name__ == "__main__":

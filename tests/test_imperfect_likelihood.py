@@ -65,9 +65,9 @@ def test_bad_options(options, message):
         log_likelihood(LOGITS, LABELS, **options)
 
 
-def test_the_missed_class_counts_towards_the_limit_on_labels():
+def test_the_missed_class_counts_towards_the_limit_on_labels_of_an_assignment():
     with pytest.raises(ValueError, match="miss_rate allows for, a bag has 21 labels"):
-        log_likelihood(np.zeros((30, 26)), np.arange(25) < 20, miss_rate=0.1)
+        mimljax.most_likely_labels(np.zeros((30, 26)), np.arange(25) < 20, miss_rate=0.1)
 
 
 def test_keywords_that_are_not_used_add_nothing_to_the_program():
@@ -154,10 +154,23 @@ def test_no_instances_and_no_bags():
 
 
 def test_belief_propagation_is_exact_where_one_label_makes_a_tree():
-    options = ALL_FOUR | {"miss_rate": 0}
-    assert mimljax.bp_converged(LOGITS, LABELS, **options).all()
-    beliefs = posterior(LOGITS, LABELS, method="bp", **options)
-    np.testing.assert_allclose(beliefs, posterior(LOGITS, LABELS, **options), atol=1e-4)
+    inputs = LOGITS, np.zeros_like(LABELS)  # The one label is the missed one.
+    assert mimljax.bp_converged(*inputs, **ALL_FOUR).all()
+    beliefs = posterior(*inputs, method="bp", **ALL_FOUR)
+    np.testing.assert_allclose(beliefs, posterior(*inputs, **ALL_FOUR), atol=1e-4)
+
+
+@pytest.mark.parametrize(("n", "classes", "lead"), [(5, 300, 9), (5, 300, 0), (5000, 3, 10)])
+def test_a_missed_label_in_float32_with_many_classes_or_instances(n, classes, lead):
+    logits, labels = rng.normal(size=(n, classes + 1)).astype("f"), np.arange(classes) < 2
+    logits[:, 0] += lead
+    candidates = [labels, *(labels | np.eye(classes, dtype=bool)[2:])]
+    values, posteriors = zip(*(reference.recursion(logits, own) for own in candidates), strict=True)
+    terms = np.log([1 / 1.5] + [0.25 / 1.75] * (classes - 2)) + values
+    found = log_likelihood(logits, labels, miss_rate=0.2)
+    assert found == pytest.approx(logsumexp(terms), rel=2e-5, abs=2e-5)
+    expected = np.tensordot(np.exp(terms - logsumexp(terms)), posteriors, 1)
+    np.testing.assert_allclose(posterior(logits, labels, miss_rate=0.2), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(

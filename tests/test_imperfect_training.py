@@ -61,7 +61,13 @@ def test_plain_bags_give_batches_of_five_fields():
 
 @pytest.mark.numerical
 @pytest.mark.parametrize(
-    ("bags", "miss_rate"), [(TRAIN, 0), (imperfect_birds(), 0.1)], ids=["contexts", "all four"]
+    ("bags", "miss_rate"),
+    [
+        (TRAIN, 0),
+        (imperfect_birds(), 0),
+        pytest.param(imperfect_birds(), 0.1, marks=pytest.mark.slow),
+    ],
+    ids=["contexts", "three", "all four"],
 )
 def test_every_way_of_feeding_bags_gives_the_loss_of_the_pure_function(bags, miss_rate):
     mask = np.arange(4) < bags.sizes[:, None]

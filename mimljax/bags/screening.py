@@ -127,11 +127,7 @@ def refuse_large_label_sets(bags: Bags, limits: Limits) -> None:
     demand = limits.demand(bags)
     if len(counts := np.where(demand.approximate, 0, demand.counts)):
         bag = int(counts.argmax())
-        count = min(int(counts[bag]) + limits.may_miss, len(bags.class_names))
-        holder = (
-            f"Bag {bags.ids[bag]!r}" + ", with one that miss_rate allows for," * limits.may_miss
-        )
-        refuse_large_label_set(count, int(demand.sizes[bag]), holder)
+        refuse_large_label_set(int(counts[bag]), int(demand.sizes[bag]), f"Bag {bags.ids[bag]!r}")
 
 
 def refuse_contradictions(bags: Bags, limits: Limits) -> None:

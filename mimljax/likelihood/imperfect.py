@@ -6,6 +6,11 @@ Each reduces to the plain cover, so the solvers know of none of them.
 - An unknown class is neither required nor forbidden, so it joins the novel class in slot 0.
 - If a class may have been missed, the true label set is one of C + 1 *candidates*: the listed
   set, or that set with one more class. The likelihood is their weighted sum.
+
+A candidate's class c can be *required*, in a slot of its own. Exact sums instead let it join
+slot 0, and subtract the listed set: p(L + c) = p(L, with c unknown) - p(L). That halves the table,
+and spares inclusion-exclusion an improbable label, on which it would cancel. The subtraction is
+safe, because all that is taken away is at most C r times the result, with r as in `missed`.
 """
 
 import functools
@@ -36,6 +41,13 @@ class Evidence(NamedTuple):
     @property
     def is_plain(self) -> bool:
         return all(part is None for part in self)
+
+
+def merge_unknown(values: Array, unknown: Array) -> Array:
+    """Log-weights, with columns on axis 0, where the unknown classes' have joined column 0."""
+    joined = jnp.concatenate([values[:1], jnp.where(unknown, values[1:], -jnp.inf)])
+    rest = jnp.where(unknown, -jnp.inf, values[1:])
+    return jnp.concatenate([logmath.logsumexp(joined, 0)[None], rest])
 
 
 class Imperfect(NamedTuple):
@@ -81,11 +93,9 @@ class Imperfect(NamedTuple):
         return jnp.where(self.free[:, None], values, -jnp.inf)
 
     def merged(self, values: ByColumn) -> ByColumn:
-        """Log-weights with those of the unknown classes moved to column 0."""
         if self.evidence.unknown is None:
             return values
-        rest = jnp.where(self.free[1:, None], -jnp.inf, values[1:])
-        return jnp.concatenate([logmath.logsumexp(self.of_free(values), 0)[None], rest])
+        return merge_unknown(values, self.free[1:, None])
 
     def added(self) -> Bool[Array, "classes candidates bags"]:
         """The class that each candidate adds to the labels. The first adds none."""
@@ -116,50 +126,74 @@ class Imperfect(NamedTuple):
         excess = kept[0] * jnp.expm1(self.log_novel_weight)[None] - (p - kept).sum(0)
         return jnp.log1p(excess[:, None] - lost)
 
-    def candidates(self, log_p: ByColumn, method: Method) -> "_Candidates":
+    def candidates(self, log_p: ByColumn, method: Method, *, required: bool) -> "_Candidates":
         added, (n, bags) = self.added(), self.mask.shape
+        may_miss = self.evidence.miss_rate is not None
+        if may_miss and required:
+            method = method._replace(max_labels=min(method.max_labels + 1, len(self.labels)))
         columns, of_column = slot_columns(self.labels, True, method.max_labels)
-        own, count = lookup(log_p, columns, -jnp.inf), self.labels.sum(0, dtype=jnp.int32)
-        mask, own = self.mask[:, None], own[:, :, None]
-        if self.evidence.miss_rate is not None:
-            is_next = np.arange(len(own), dtype=np.int32)[:, None] == count[None] + 1
+        own, mask = lookup(log_p, columns, -jnp.inf)[:, :, None], self.mask[:, None]
+        count = jnp.broadcast_to(self.labels.sum(0, dtype=jnp.int32)[None], added.shape[1:])
+        slot, share = jnp.zeros_like(count[0]), None
+        if may_miss:
             adds = added.any(0)
-            own = jnp.where(
-                is_next[:, None, None] & adds[None, None], log_p.swapaxes(0, 1)[None], own
-            )
-            # A class that is listed or unknown adds nothing. Emptied, its bag costs no retry.
+            extra = jnp.where(adds[None], log_p.swapaxes(0, 1), -jnp.inf)
+            if required:
+                slot, count = count[0] + 1, count + adds.astype(jnp.int32)
+            is_own = (np.arange(len(own), dtype=np.int32)[:, None] == slot[None])[:, None, None]
+            before = jnp.where(is_own, own, -jnp.inf).max(0)
+            share = jnp.exp(logmath.log_share(extra, jnp.broadcast_to(before, extra.shape)))
+            both = logmath.logsumexp(jnp.stack(jnp.broadcast_arrays(before, extra)), 0)
+            own = jnp.where(is_own, both[None], own)
+            # A class that is listed or unknown is no candidate. Emptied, its bag costs no retry.
             mask = mask & (adds | (np.arange(len(adds)) == 0)[:, None])[None]
-        width = added.shape[1] * bags
         is_long = n > logmath.LONGEST_PLAIN_SUM
         problem = Narrowed(
-            own.reshape(len(own), n, width),
-            (count[None] + added.sum(0, dtype=jnp.int32)).ravel(),
-            mask.reshape(n, width),
-            jnp.zeros_like(self.log_novel_weight, shape=width),
-            lax.stop_gradient(self._log_inside()).reshape(n, width) if is_long else None,
+            own.reshape(len(own), n, count.size),
+            count.ravel(),
+            mask.reshape(n, count.size),
+            jnp.zeros_like(self.log_novel_weight, shape=count.size),
+            lax.stop_gradient(self._log_inside()).reshape(n, count.size) if is_long else None,
         )
-        return _Candidates(problem, columns, of_column, self.log_priors())
+        priors = self.log_priors()
+        repeats = logmath.logsumexp(priors[1:], 0) if may_miss and not required else None
+        return _Candidates(problem, method, columns, of_column, slot, share, priors, repeats)
 
 
 class _Candidates(NamedTuple):
     problem: Narrowed
-    """Each candidate of each bag as a bag of its own. A missed class takes the next free slot."""
+    """Each candidate of each bag, as a bag of its own."""
+    method: Method
     columns: Int[Array, "slots bags"]
     of_column: Int[Array, "columns bags"]
+    added_slot: Int[Array, " bags"]
+    added_share: Float[Array, "n candidates bags"] | None
+    """The added class's share of that slot."""
     log_priors: Float[Array, "candidates bags"]
+    log_repeats: Float[Array, " bags"] | None
+    """The weight with which the other candidates count the listed set again."""
 
     def apart(self, values: Any) -> Array:
         return values.reshape(*values.shape[:-1], *self.log_priors.shape)
 
     def terms(self, values: Array) -> Float[Array, "candidates bags"]:
-        return jnp.where(
-            self.log_priors == -jnp.inf, -jnp.inf, self.log_priors + self.apart(values)
-        )
+        is_out = self.log_priors == -jnp.inf
+        return jnp.where(is_out, -jnp.inf, self.log_priors + self.apart(values))
+
+    def total(self, values: Array) -> tuple[Array, Array]:
+        """The log of the weighted sum, and each candidate's share. The first may be negative."""
+        terms = self.terms(values)
+        log_sum, shares = logmath.logsumexp(terms, 0), logmath.softmax(terms, 0)
+        if self.log_repeats is None:
+            return log_sum, shares
+        is_out = self.log_priors[0] == -jnp.inf
+        excess = shares[0] * jnp.exp(self.log_repeats - jnp.where(is_out, 0, self.log_priors[0]))
+        return log_sum + jnp.log1p(-excess), shares.at[0].add(-excess) / (1 - excess)[None]
 
 
 def value(bags: Imperfect, method: Method) -> Array:
-    candidates = bags.candidates(bags.merged(bags.log_p()), method)
-    total = logmath.logsumexp(candidates.terms(rules.value(candidates.problem, method)), 0)
+    candidates = bags.candidates(bags.merged(bags.log_p()), method, required=method.approximate)
+    total = candidates.total(rules.value(candidates.problem, candidates.method))[0]
     if (contexts := bags.evidence.contexts) is None:
         return total
     logits = bags.merged(bags.logits - logmath.finite_peak(bags.logits, 0))
@@ -169,21 +203,26 @@ def value(bags: Imperfect, method: Method) -> Array:
 
 def posterior(bags: Imperfect, method: Method) -> ByColumn:
     log_p = bags.log_p()
-    candidates = bags.candidates(bags.merged(log_p), method)
-    result = rules.infer(candidates.problem, method)
-    chances = logmath.softmax(candidates.terms(result.value), 0)[None, None]
-    by_slot = jnp.where(chances == 0, 0, candidates.apart(result.posterior)) * chances
-    by_column = lookup(by_slot.sum(2), candidates.of_column.at[0].set(-1), 0.0)
-    by_column += by_slot[:1].sum(2) * logmath.softmax(bags.of_free(log_p), 0)
-    if bags.evidence.miss_rate is not None:
-        is_next = np.arange(len(by_slot))[:, None] == bags.labels.sum(0)[None] + 1
-        by_column += jnp.where(is_next[:, None, None], by_slot, 0).sum(0).swapaxes(0, 1)
-    return jnp.where(bags.mask[None], by_column, 0)
+    candidates = bags.candidates(bags.merged(log_p), method, required=method.approximate)
+    result = rules.infer(candidates.problem, candidates.method)
+    shares, is_out = candidates.total(result.value)[1], candidates.log_priors == -jnp.inf
+    by_slot = jnp.where(is_out[None, None], 0, candidates.apart(result.posterior))
+    by_slot, added = by_slot * shares[None, None], jnp.zeros_like(log_p)
+    if candidates.added_share is not None:
+        is_own = np.arange(len(by_slot), dtype=np.int32)[:, None] == candidates.added_slot[None]
+        moved = jnp.where(is_own[:, None, None], by_slot * candidates.added_share[None], 0)
+        by_slot, added = by_slot - moved, moved.sum(0).swapaxes(0, 1)
+    by_slot = by_slot.sum(2)
+    listed = lookup(by_slot, candidates.of_column.at[0].set(-1), 0.0)
+    free = by_slot[:1] * logmath.softmax(bags.of_free(log_p), 0)
+    whole = listed + free + added
+    return jnp.where(bags.mask[None], whole - lax.stop_gradient(whole - whole.clip(0, 1)), 0)
 
 
 def converged(bags: Imperfect, method: Method) -> Array:
-    candidates = bags.candidates(lax.stop_gradient(bags.merged(bags.log_p())), method)
-    return candidates.apart(rules.converged(candidates.problem, method)).all(0)
+    log_p = lax.stop_gradient(bags.merged(bags.log_p()))
+    candidates = bags.candidates(log_p, method, required=True)
+    return candidates.apart(rules.converged(candidates.problem, candidates.method)).all(0)
 
 
 def _slots_as_classes(problem: Narrowed) -> Problem:
@@ -211,8 +250,8 @@ def best(bags: Imperfect, method: Method) -> Int[Array, "n bags"]:
     """In slot 0 an instance takes its likeliest label, so that slot holds a maximum, not a sum."""
     log_p = lax.stop_gradient(bags.log_p())
     free = bags.of_free(log_p)
-    candidates = bags.candidates(log_p.at[0].set(free.max(0)), method)
-    problem = candidates.problem
+    candidates = bags.candidates(log_p.at[0].set(free.max(0)), method, required=True)
+    problem, method = candidates.problem, candidates.method
     slots = decoding.best(_slots_as_classes(problem), method)
     taken = jnp.take_along_axis(problem.logits, jnp.maximum(slots, 0)[None], 0)[0]
     # Measured from each instance's favourite, a long bag's total keeps the digits that differ.
@@ -229,8 +268,9 @@ def sample(bags: Imperfect, method: Method, key: Array) -> Int[Array, "n bags"]:
         return jax.random.categorical(key, scores, 0, mode="high").astype(jnp.int32)
 
     log_p, keys = lax.stop_gradient(bags.log_p()), jax.random.split(key, 3)
-    candidates = bags.candidates(bags.merged(log_p), method)
-    scores = candidates.terms(rules.value(candidates.problem, method))
-    slots = decoding.sample(_slots_as_classes(candidates.problem), method, keys[0])
+    candidates = bags.candidates(bags.merged(log_p), method, required=True)
+    problem, method = candidates.problem, candidates.method
+    scores = candidates.terms(rules.value(problem, method))
+    slots = decoding.sample(_slots_as_classes(problem), method, keys[0])
     chosen = draw(keys[1], scores - logmath.finite_peak(scores, 0))
     return _as_columns(candidates, slots, scores, chosen, draw(keys[2], bags.of_free(log_p)))

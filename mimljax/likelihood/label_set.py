@@ -95,10 +95,9 @@ def _ask(
         listed = labels & ~evidence.unknown
     size, exact = logits.shape[-2], method == "exact"
     bound = inputs.label_bound(listed, size, max_labels, exact)
-    if evidence.miss_rate is not None:
-        bound = min(bound + 1, labels.shape[-1])
-        if exact:
-            refuse_large_label_set(bound, size, "With one that miss_rate allows for, a bag")
+    if evidence.miss_rate is not None and query.axes == 1:
+        most = min(bound + 1, labels.shape[-1])
+        refuse_large_label_set(most, size, "With one that miss_rate allows for, a bag")
     answer = functools.partial(_answer, query, Method(bound, not exact))
     arrays = logits, labels, mask, jnp.asarray(novel_weight, logits.dtype)
     return meshes.call(answer, logits.ndim - 2 + query.axes, arrays, evidence, *key)

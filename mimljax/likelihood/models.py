@@ -23,6 +23,7 @@ from mimljax.bags.batching import allowed_labels
 from mimljax.bags.screening import Limits
 from mimljax.likelihood import binary, inputs, label_set, logmath, narrowing, per_class, unlabelled
 from mimljax.likelihood.contexts import Contexts, Members, log_weight_of, normalised
+from mimljax.likelihood.imperfect import merge_unknown
 from mimljax.likelihood.rules import Method
 
 STATIC = {"static": True}
@@ -157,8 +158,8 @@ class LabelSet(PredictiveModel):
                 + (": the novel class, and then one for each." if self.novel else ", one for each.")
             )
         log_p = narrowing.log_probabilities(logits)
-        # Without these, W / Z is a factor apart, and one product serves all the blocks.
-        is_apart = self.miss_rate is None and blocks[0].unknown is None
+        # If no class was missed, W / Z is a factor apart, and one product serves all the blocks.
+        is_apart = self.miss_rate is None
         model = self.with_contexts(None) if is_apart else self
 
         def of(block: Block) -> Array:
@@ -181,6 +182,9 @@ class LabelSet(PredictiveModel):
 
         def weighed(value: Array) -> Array:
             own = jnp.pad(log_p, ((0, 0), (1 - self.novel, 0)), constant_values=-jnp.inf)
+            if blocks[0].unknown is not None:
+                unknown = jnp.concatenate([block.unknown for block in blocks])
+                own = merge_unknown(own.T, members.spread(unknown, len(own)).T).T
             flat = contexts.flattened()
             return normalised(value + log_weight_of(labels, flat), own, members, flat)
 

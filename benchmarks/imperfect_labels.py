@@ -1,0 +1,75 @@
+"""All of HJA with its labels spoiled, or with some segments known. Scores use the clean labels."""
+
+import argparse
+import dataclasses
+
+import numpy as np
+
+from benchmarks.data import FOLDS, SEEDS, read, summary
+from benchmarks.timing import machine
+from mimljax import MIMLClassifier
+from mimljax.estimators.evaluation import cross_validate, scores
+
+
+def dropped(bags, rng):
+    """Each label is left out with the chance 0.1."""
+    return dataclasses.replace(bags, labels=bags.labels & (rng.random(bags.labels.shape) >= 0.1))
+
+
+def unchecked(bags, rng):
+    """Half the recordings were not checked for half the species."""
+    halves = (rng.permutation(count) < count / 2 for count in bags.labels.shape)
+    return dataclasses.replace(bags, unknown=np.outer(*halves))
+
+
+def as_absent(bags, rng):
+    return dataclasses.replace(unchecked(bags, rng), unknown=None)
+
+
+def known(bags, rng):
+    """500 segments in all, so a fold trains on about 450. None of them is scored."""
+    listed = bags.label_sets
+    agrees = [
+        name in listed[bag] for name, bag in zip(bags.truth, bags.bag_of_instance, strict=True)
+    ]
+    chosen = np.isin(np.arange(len(agrees)), rng.choice(np.flatnonzero(agrees), 500, replace=False))
+    return bags.with_known(np.where(chosen, bags.truth, None))
+
+
+CASES = {
+    "dropped": (dropped, {}),
+    "miss-rate": (dropped, {"miss_rate": 0.1}),
+    "as-absent": (as_absent, {}),
+    "unknown": (unchecked, {}),
+    "known": (known, {}),
+}
+
+
+def run(clean, spoil, settings, seed):
+    """Recall is over the species that lost a label."""
+    bags, model = spoil(clean, np.random.default_rng(seed)), MIMLClassifier(random_state=seed)
+    found = cross_validate(model.set_params(**settings), bags, FOLDS, seed=seed, likelihoods=False)[
+        0
+    ]
+    restored = dataclasses.replace(found.bags, labels=clean.labels, unknown=None)
+    result = scores(found._replace(bags=restored))
+    if (spoiled := (bags.labels != clean.labels).any(0)).any():
+        result["recall"] = found.bag_labels[clean.labels & spoiled].mean()
+    return result
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
+    chosen, clean = parser.parse_args(), read("miml/hja_birdsong")
+    print(f"{machine()}\n\n| Labels | Instance accuracy | Macro F1 | Hamming loss | Bag recall |")
+    print("| --- | --- | --- | --- | --- |")
+    for case in chosen.cases:
+        runs = [run(clean, *CASES[case], seed) for seed in chosen.seeds]
+        cells = summary(runs, "instance_accuracy", "macro_f1", "hamming_loss", "recall")
+        print(f"| {case} | {cells} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
