@@ -34,7 +34,7 @@ def counted(tilt, room=None):
 
 
 def subsets(cost, largest):
-    """Each class is available on its own, whatever the training sets. The full set holds the rest."""
+    """Each class is available on its own, whatever the training sets are."""
 
     def contexts(bags):
         every = np.array(list(itertools.product([False, True], repeat=bags.labels.shape[1])))

@@ -127,7 +127,7 @@ class Imperfect(NamedTuple):
         return jnp.log1p(excess[:, None] - lost)
 
     def candidates(self, log_p: ByColumn, method: Method, *, required: bool) -> "_Candidates":
-        added, (n, bags) = self.added(), self.mask.shape
+        added, n = self.added(), len(self.mask)
         may_miss = self.evidence.miss_rate is not None
         if may_miss and required:
             method = method._replace(max_labels=min(method.max_labels + 1, len(self.labels)))
