@@ -29,7 +29,7 @@ def train(bags, contexts):
 def counted(tilt, room=None):
     """The default's. With more room, it holds more of the sets that are one class away."""
     return lambda bags: ContextSets.learn(
-        bags.labels, np.ones(len(bags)), room or room_for(bags.labels)
+        bags.labels, np.ones(len(bags)), room or room_for(bags.labels, len(bags.instances))
     ).tilted(tilt)
 
 

@@ -81,6 +81,10 @@ def test_blanks_that_stay_absent(tmp_path):
     )
 
 
+def test_a_column_of_nothing_but_missing_labels_is_no_labels(tmp_path):
+    assert read(tmp_path, "bag,labels,f\nx,NA,1\ny,NA,2\n").labels is None
+
+
 def test_a_class_named_like_a_missing_value(tmp_path):
     for text, classes in [("x,Na,1\ny,K,2\n", ("K", "Na")), ("x,NA,1\ny,EU;NA,2\n", ("EU", "NA"))]:
         with pytest.warns(DataNotice, match="as a class"):

@@ -123,6 +123,14 @@ def test_repeating_the_bags_own_labels_keeps_their_unknowns():
     assert scores == pytest.approx([right[~bags.unknown].mean()] * 3)
 
 
+def test_unknown_bags_among_bags_with_no_class():
+    model, X = MIMLClassifier(**QUICK).fit(TRAIN), list(TRAIN[:2])
+    unchecked, empty = model.log_likelihood(X, [None, set()])
+    assert unchecked == pytest.approx(0, abs=1e-6) and empty < -1
+    with pytest.raises(ValueError, match="Give class_names"):
+        Bags.from_list(X, [None, set()])
+
+
 def test_one_label_for_each_bag_with_some_missing():
     X, y = needles()
     names = np.where(np.arange(60) < 10, None, np.where(y, "ill", "healthy"))
@@ -257,8 +265,8 @@ def test_options_that_cannot_be_honoured_are_refused_by_name(settings, message):
 @pytest.mark.parametrize(("bags", "classes"), [(5, 1), (40, 3), (300, 12), (4000, 40)])
 def test_contexts_are_bounded_and_hold_every_training_set(bags, classes):
     labels = np.random.default_rng(bags).random((bags, classes)) < min(4 / classes, 0.5)
-    sets, weights = ContextSets.learn(labels, np.ones(bags), room_for(labels))
-    assert len(sets) == room_for(labels) <= MOST_CONTEXTS and sets[0].all()
+    sets, weights = ContextSets.learn(labels, np.ones(bags), room := room_for(labels, 10 * bags))
+    assert len(sets) == room <= MOST_CONTEXTS and sets[0].all() and room_for(labels, 10**7) <= 32
     used = sets[weights > 0]
     assert len(np.unique(used, axis=0)) == len(used) and weights.sum() > bags
     # The full set holds any bag, but the tilt leaves it next to no weight.

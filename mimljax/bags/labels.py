@@ -104,6 +104,14 @@ def is_matrix(labels: Any) -> bool:
     return not is_label_sets(labels) and any(np.ndim(row) for row in labels)
 
 
+def names_no_class(labels: Any) -> bool:
+    """Whether every bag's labels are missing, or an empty set."""
+    return not is_matrix(labels) and all(
+        is_missing(row) or (isinstance(row, Set | list | tuple | np.ndarray) and not len(row))
+        for row in labels
+    )
+
+
 def parse(labels: Any, class_names: Iterable[Any] | None) -> Labels:
     class_names = getattr(labels, "columns", None) if class_names is None else class_names
     classes = None if class_names is None else tuple(class_names)
@@ -117,6 +125,11 @@ def parse(labels: Any, class_names: Iterable[Any] | None) -> Labels:
         classes = found if classes is None else classes
         if strays := [name for name in found if name not in classes]:
             raise ValueError(f"The labels hold {some_of(strays)}: add them to class_names.")
+        if not classes and any(map(is_missing, rows)):
+            raise ValueError(
+                "Some bags' labels are missing, and no bag names a class. Give class_names, or "
+                "label some of the bags."
+            )
         matrix = sets_to_matrix(sets, classes)
         unknown = np.outer([is_missing(row) for row in rows], np.ones(len(classes), bool))
     width = matrix.shape[1]

@@ -1,27 +1,31 @@
 """The contexts that `MIMLClassifier` builds from its training bags' label sets."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from mimljax.bags.layout import round_up
+from mimljax.bags.layout import next_power_of_two, round_up
 from mimljax.likelihood.contexts import Contexts
 
 MOST_CONTEXTS = 512
+# Z takes a few arrays with an entry for each instance and context.
+_MOST_ENTRIES = 2**27
+_FEWEST_AFFORDED = 32
+_SETS_WITH_NEIGHBOURS = 128
 # Weights, in bags.
 _EVERY_CLASS = 3.0
 _ONE_CLASS_OR_NONE = 0.3
 _NEIGHBOUR = 0.03
 
-_Weights = dict[frozenset[int], float]
+_Weights = defaultdict[frozenset[int], float]
 
 
-def room_for(labels: np.ndarray) -> int:
+def room_for(labels: np.ndarray, instances: int) -> int:
     """How many contexts these label sets get. It is rounded, so that folds share one program."""
     distinct, classes = len(np.unique(labels, axis=0)), labels.shape[1]
-    wanted = round_up(distinct + classes + 2, 16, 4)
-    return min(wanted, MOST_CONTEXTS, 2**classes)
+    affordable = max(_MOST_ENTRIES // next_power_of_two(instances), _FEWEST_AFFORDED)
+    return min(round_up(distinct + classes + 2, 16, 4), affordable, MOST_CONTEXTS, 2**classes)
 
 
 def _heaviest_first(weights: _Weights) -> list[frozenset[int]]:
@@ -31,7 +35,7 @@ def _heaviest_first(weights: _Weights) -> list[frozenset[int]]:
 def _merge_the_rarest(counts: _Weights, room: int) -> _Weights:
     """Half the room keeps the commonest sets. The rest are sorted, and neighbours are united."""
     ranked = _heaviest_first(counts)
-    merged: _Weights = Counter({own: counts[own] for own in ranked[: room // 2]})  # type: ignore[assignment]
+    merged = defaultdict(float, {own: counts[own] for own in ranked[: room // 2]})
     use = Counter(name for own in ranked for name in own)
     rare = sorted(ranked[room // 2 :], key=lambda own: sorted((-use[name], name) for name in own))
     for group in np.array_split(np.array(rare, object), room - room // 2):
@@ -49,15 +53,16 @@ class ContextSets(NamedTuple):
     def learn(cls, labels: np.ndarray, weights: np.ndarray, room: int) -> Self:
         """Each label set by its count; then, while there is room, the sets that are near them."""
         classes, used = labels.shape[1], weights > 0
-        counts: _Weights = Counter()  # type: ignore[assignment]
+        counts: _Weights = defaultdict(float)
         for row, weight in zip(labels[used], weights[used] / weights[used].mean(), strict=True):
             counts[frozenset(np.flatnonzero(row).tolist())] += weight
+        common = {own: counts[own] for own in _heaviest_first(counts)[:_SETS_WITH_NEIGHBOURS]}
         if len(counts) >= room and room < 2**classes:
             counts = _merge_the_rarest(counts, room - 1)
-        total: _Weights = Counter(counts)  # type: ignore[assignment]
+        total = counts.copy()
         for own in [frozenset(), *(frozenset([name]) for name in range(classes))]:
             total[own] += _ONE_CLASS_OR_NONE
-        for own, count in counts.items():
+        for own, count in common.items():
             for name in range(classes):
                 total[own ^ {name}] += _NEIGHBOUR * count
         everything = frozenset(range(classes))

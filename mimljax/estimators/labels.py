@@ -9,7 +9,7 @@ import numpy as np
 
 from mimljax.bags import NOVEL, Bags
 from mimljax.bags.known import NOVEL_NAMES
-from mimljax.bags.labels import dense, entries, is_label_sets, is_matrix
+from mimljax.bags.labels import dense, entries, is_label_sets, is_matrix, names_no_class
 from mimljax.bags.screening import in_classes
 
 _NEGATIVE_NAME = re.compile(
@@ -70,6 +70,8 @@ def _relabelled(bags: Bags, y: Any, classes: tuple[Any, ...] | None) -> Bags:
     given = bags.with_labels(y, classes)
     if bags.labels is None or not bags.unknown.any() or given.unknown.any():
         return given
+    if np.array_equal(given.require_labels(), bags.labels) and _is_bare_matrix(y):
+        return dataclasses.replace(given, unknown=bags.unknown)
     return bags if given.label_sets == bags.label_sets else given
 
 
@@ -144,7 +146,9 @@ class LabelCoding:
 
     def labelled(self, bags: Bags, y: Any) -> Bags:
         """The bags with `y` for labels, whether the model knows its classes or not."""
-        if not _is_bare_matrix(y := dense(y)):
+        if (y := dense(y)) is not None and names_no_class(y):
+            return _relabelled(bags, y, self.classes)
+        if not _is_bare_matrix(y):
             return _given(bags, y)
         if np.shape(y)[1] != len(self.classes):
             raise ValueError(

@@ -103,7 +103,7 @@ class Trainer:
         self._weightings = [np.where(fold, 0, self.weights) for fold in self.folds]
         if self.may_tilt:
             labels = self.bags.require_labels()
-            room = room_for(labels[self.weights > 0])
+            room = room_for(labels[self.weights > 0], len(self._real))
             self._sets, *self._fold_sets = (
                 ContextSets.learn(labels, own, room) for own in [self.weights, *self._weightings]
             )

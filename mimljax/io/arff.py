@@ -272,9 +272,7 @@ def read_arff(path: Path, options: Options) -> Reading:
         for position in others
         if position not in labels
     }
-    bags = dataclasses.replace(
-        bags if given is None else names.labelled(bags, given), columns=carried
-    )
+    bags = dataclasses.replace(names.labelled(bags, given), columns=carried)
     how["labels"] = (
         str(xml)
         if xml and not options.labels

@@ -109,7 +109,8 @@ def join_labels(
         for column, coded in kept.items()
     }
     bags = dataclasses.replace(bags, columns={**bags.columns, **texts})
-    bags = names.labelled(bags, gathered.labels().of(rows))
+    labels = gathered.labels()
+    bags = names.labelled(bags, labels and labels.of(rows))
     bags = _without_label_features(bags, [sheet.header[column] for column in columns], source)
     return Reading(bags, reading.how | {"labels": str(path)}, (*reading.files, path))
 

@@ -42,7 +42,7 @@ def _says_yes_or_no(cells: Sequence[tuple[str, ...]]) -> bool:
 
 def from_names(
     cells: Sequence[tuple[str, ...]], uses: np.ndarray, sheet: Sheet, options: Options
-) -> Labels:
+) -> Labels | None:
     """One column of class names. A blank is the empty set, except among yeses and noes."""
     in_lists = {name for cell in cells if len(cell) > 1 for name in cell}  # So these are classes.
     sets = [

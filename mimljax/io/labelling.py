@@ -135,8 +135,9 @@ class BagColumns:
             )
         return tuple(ids)
 
-    def labels(self) -> Labels:
+    def labels(self) -> Labels | None:
         codes, bags, sheet = self._cells.codes, self.ids.codes, self._sheet
+        labels: Labels | None
         if self._flags:
             header = [sheet.header[column] for column in self._labels]
             labels = label_columns.from_marks(self._cells.values, header, sheet.name)
@@ -144,6 +145,8 @@ class BagColumns:
             labels = label_columns.from_names(
                 self._cells.values, np.bincount(codes), sheet, self._options
             )
+        if labels is None:
+            return None
         of_row = np.unique(labels.matrix, axis=0, return_inverse=True)[1].ravel()[codes]
         first_row = np.unique(bags, return_index=True)[1]
         if len(conflicts := np.flatnonzero(of_row != of_row[first_row][bags])):

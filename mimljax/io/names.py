@@ -109,17 +109,19 @@ class Spellings:
         return self._chosen.get(spelling_key(name), name)
 
 
-def label_matrix(sets: Sequence[Iterable[str] | None]) -> Labels:
-    """None is a bag whose labels are unknown."""
+def label_matrix(sets: Sequence[Iterable[str] | None]) -> Labels | None:
+    """None is a bag whose labels are unknown. If no other names a class, there are no labels."""
     listed = [names or () for names in sets]
     classes = tuple(sorted({name for names in listed for name in names}, key=natural_order))
+    if not classes and None in sets:
+        return None
     unknown = np.repeat([[names is None] for names in sets], len(classes), 1)
     return Labels(sets_to_matrix(listed, classes), unknown, classes)
 
 
-def labelled(bags: Bags, labels: Labels) -> Bags:
+def labelled(bags: Bags, labels: Labels | None) -> Bags:
     """The bags with these labels, and their instances' labels in the classes' spelling."""
-    matrix, unknown, classes = labels
+    matrix, unknown, classes = labels or (None, None, ())
     truth, known = (
         None if own is None else true_names([name or "" for name in own], classes)
         for own in (bags.truth, bags.known)
