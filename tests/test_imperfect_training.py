@@ -232,20 +232,17 @@ def test_contexts_are_chosen_where_classes_recur_and_are_saved(tmp_path):
     np.testing.assert_allclose(chances @ reports, model.predict_proba(test)[0], atol=1e-5)
 
 
-def test_the_search_keeps_none_or_takes_the_strongest_harmless_tilt():
-    noise = np.random.default_rng(0).normal(size=100)
-
+def test_the_search_keeps_none_or_takes_the_strong_tilt_if_it_keeps_most_of_the_gain():
     def chosen(by_tilt):
         def errors(settings):
-            error = by_tilt.get(settings.tilt, 9) + abs(settings.novel_weight - 0.9)
-            return error + 0.01 * (noise - noise.mean()) * (settings.tilt or 0)
+            return np.full(9, by_tilt[settings.tilt] + abs(settings.novel_weight - 0.9))
 
         start = selection.Settings(0.01, 1.0, "standard", 0.9)
         return selection.choose(errors, start, ["novel_weight", "tilt"])[-2:]
 
     assert chosen({None: 1, 1: 2}) == (0.9, None)
-    assert chosen({None: 2, 1: 1.1, 2: 1, 3: 1.1}) == (1, 3)
-    assert chosen({None: 1.2, 1: 1.1, 2: 1, 3: 1.1}) == (1, 2)
+    assert chosen({None: 2, 1: 1, 3: 1.1}) == (1, 3)
+    assert chosen({None: 1.3, 1: 1, 3: 1.1}) == (1, 1)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Choosing settings on held-out training bags, from their labels alone."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +14,10 @@ _LONGEST_WALK = 4
 _PENALTY_STEP = 10**0.5
 _WIDTH_STEP = 2.0
 NOVEL_WEIGHTS = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4)
-TILTS = (1.0, 2.0, 3.0)
+_MILD_TILT, _STRONG_TILT = 1.0, 3.0
 # A smaller gain in the Brier score is noise. On separable bags it would walk the penalty to zero.
 _LEAST_GAIN = 1e-4
-# A stronger tilt may give back this share of what contexts gained on bags, to gain on instances.
-_SHARE_OF_GAIN = 0.2
+_SHARE_KEPT = 0.8
 # With contexts the likelihood is sharper, and held-out bags prefer about this much more penalty.
 _PENALTY_WITH_CONTEXTS = 2
 
@@ -72,24 +71,37 @@ def _walk(errors: Errors, start: Settings, name: str, factor: float) -> Settings
     return start
 
 
-def _strongest_harmless(
-    errors: Errors, start: Settings, name: str, values: Sequence[float], slack: float = 0
-) -> Settings:
-    """The last of `values` whose error is within a standard error, or `slack`, of the best before.
+def _lowest_harmless_weight(errors: Errors, settings: Settings) -> Settings:
+    """The lowest novel weight whose error is within a standard error of the best.
 
-    Each keeps more instances from the novel class. Held-out labels show when that goes too far,
-    but hardly when it falls short.
+    Held-out labels show when the weight is too low, but hardly when it is too high.
     """
-    candidates = [start._replace(**{name: value}) for value in values]  # type: ignore[arg-type]
-    chosen = best = candidates[0]
-    for candidate in candidates[1:]:
+    chosen = best = settings._replace(novel_weight=NOVEL_WEIGHTS[0])
+    for weight in NOVEL_WEIGHTS[1:]:
+        candidate = settings._replace(novel_weight=weight)
         harm = errors(candidate) - errors(best)
-        if harm.mean() > max(harm.std(ddof=1) / np.sqrt(len(harm)), slack):
+        if harm.mean() > harm.std(ddof=1) / np.sqrt(len(harm)):
             break
         chosen = candidate
         if harm.mean() < 0:
             best = candidate
     return chosen
+
+
+def _with_contexts(errors: Errors, without: Settings, penalty: float) -> Settings | None:
+    """None unless a mild tilt gains. A strong one need only keep most of that gain.
+
+    The best tilt for instances is above the best for bags, and finer steps would choose by noise.
+    """
+    mild = without._replace(penalty=penalty, novel_weight=1.0, tilt=_MILD_TILT)
+    strong = mild._replace(tilt=_STRONG_TILT)
+
+    def gain(settings: Settings) -> float:
+        return float(errors(without).mean() - errors(settings).mean())
+
+    if not gain(mild) > _LEAST_GAIN:
+        return None
+    return strong if gain(strong) >= _SHARE_KEPT * gain(mild) else mild
 
 
 def choose(errors: Errors, start: Settings, free: Collection[str]) -> Settings:
@@ -107,9 +119,6 @@ def choose(errors: Errors, start: Settings, free: Collection[str]) -> Settings:
             best = _walk(errors, best, "penalty", _PENALTY_STEP)
     if "tilt" in free:  # Late, because a run with contexts takes longer.
         penalty = best.penalty * (_PENALTY_WITH_CONTEXTS if "penalty" in free else 1)
-        tilted = best._replace(penalty=penalty, novel_weight=1.0, tilt=TILTS[0])
-        if (gain := errors(best).mean() - errors(tilted).mean()) > _LEAST_GAIN:
-            return _strongest_harmless(errors, tilted, "tilt", TILTS, _SHARE_OF_GAIN * gain)
-    if "novel_weight" in free:
-        return _strongest_harmless(errors, best, "novel_weight", NOVEL_WEIGHTS)
-    return best
+        if (tilted := _with_contexts(errors, best, penalty)) is not None:
+            return tilted
+    return _lowest_harmless_weight(errors, best) if "novel_weight" in free else best
