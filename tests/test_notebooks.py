@@ -47,7 +47,7 @@ def count_figures(notebook):
 
 
 def test_the_notebooks_are_found():
-    assert len(NOTEBOOKS) >= 6
+    assert len(NOTEBOOKS) >= 7
 
 
 @pytest.mark.slow
