@@ -82,7 +82,8 @@ def test_keywords_that_are_not_used_add_nothing_to_the_program():
 def test_all_four_under_strict_promotion_and_shard_map(float64):
     def answers(z, labels, unknown, allowed):
         options = ALL_FOUR | {"unknown": unknown, "allowed": allowed}
-        sample = functools.partial(mimljax.sample_labels, jax.random.key(0))
+        key = jax.random.fold_in(jax.random.key(0), jax.lax.axis_index("bags"))
+        sample = functools.partial(mimljax.sample_labels, key)
         slope = jax.grad(lambda *inputs, **own: log_likelihood(*inputs, **own).sum())
         functions = slope, posterior, mimljax.most_likely_labels, sample
         free = mimljax.instance_probabilities, mimljax.label_probabilities
