@@ -101,6 +101,22 @@ def test_all_four_under_strict_promotion_and_shard_map(float64):
     ]  # fmt: skip
 
 
+def test_the_derivative_by_the_miss_rate_is_right_or_nan():
+    """One instance, equal odds, nothing listed: p = (1 + rate) / 2."""
+
+    def value(rate):
+        return log_likelihood(np.zeros((1, 2)), np.array([False]), miss_rate=rate)
+
+    found, slopes = jax.jit(jax.vmap(jax.value_and_grad(value)))(np.array([0, 0.25, -0.1, 1, 1.5]))
+    np.testing.assert_allclose(np.exp(found), [0.5, 0.625, *[np.nan] * 3], rtol=1e-6)
+    np.testing.assert_allclose(slopes[:2], [np.nan, 0.8], rtol=1e-6)
+
+
+def test_nan_labels_are_pointed_to_unknown():
+    with pytest.raises(TypeError, match="unknown=isnan"):
+        log_likelihood(np.zeros((1, 2)), np.array([np.nan]))
+
+
 def test_draws_follow_the_joint_posterior():
     """The chance of one assignment is the likelihood with only that assignment allowed."""
     own = {"unknown": ALL_FOUR["unknown"][0], "allowed": ALL_FOUR["allowed"][0]}

@@ -127,7 +127,7 @@ def test_unknown_bags_among_bags_with_no_class():
     model, X = MIMLClassifier(**QUICK).fit(TRAIN), list(TRAIN[:2])
     unchecked, empty = model.log_likelihood(X, [None, set()])
     assert unchecked == pytest.approx(0, abs=1e-6) and empty < -1
-    with pytest.raises(ValueError, match="Give class_names"):
+    with pytest.raises(ValueError, match="give class_names"):
         Bags.from_list(X, [None, set()])
 
 
@@ -161,6 +161,7 @@ def test_known_instances_tell_apart_classes_that_always_come_together(name):
         (["novel"] * 2, {"bag_model": "noisy_or"}, "Bag '1' has its instance 1.*too few"),
         (["novel", None], {"novel": False}, "Bag '1' has its instance 0 known as novel"),
         (["jay", None], {"bag_model": "log_sum_exp"}, "'log_sum_exp'.*leave out known"),
+        ([{"jay"}, None], {}, "Bag '1' has {'jay'} among its known labels"),
         (["jay"], {}, "Bag '1' has 2 instances but 1 known labels"),
     ],
 )
@@ -168,6 +169,56 @@ def test_a_known_instance_that_cannot_be_is_named(known, settings, message):
     X = np.arange(12.0).reshape(2, 2, 3)
     with pytest.raises(ValueError, match=message):
         MIMLClassifier(**QUICK, **settings).fit(X, [{"owl"}, {"jay"}], known=[None, known])
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_with_a_miss_rate_known_instances_may_show_one_unlisted_class(name):
+    bag = int(np.argmax(TRAIN.labels.sum(1) == 2))
+    known = np.where(TRAIN.bag_of_instance == bag, TRAIN.truth, None)
+
+    def lacking(count):
+        labels = TRAIN.labels.copy()
+        labels[bag, np.flatnonzero(labels[bag])[:count]] = False
+        return TRAIN.with_labels(labels, CLASSES).with_known(known)
+
+    model = CLASSIFIERS[name](miss_rate=0.1).fit(bags := lacking(1))
+    chances = model.predict_instance_proba(bags, bags.labels)[bag][:, -3:]
+    shown = np.array([[own == c for c in CLASSES] for own in TRAIN.split(TRAIN.truth)[bag]])
+    np.testing.assert_allclose(chances[shown], 1, rtol=1e-5)
+    with pytest.raises(ValueError, match=f"Bag '{bag}'.*only one may be missed"):
+        model.fit(lacking(2))
+    with pytest.raises(ValueError, match=f"Bag '{bag}'.*is absent. Add"):
+        next(bags.batches())
+
+
+def test_a_class_that_no_bag_is_known_to_lack_is_named():
+    y = TRAIN.labels.astype(float)
+    y[y[:, 1] == 0, 1] = np.nan
+    with pytest.warns(mimljax.BagWarning, match="No bag is known to lack the classes 'owl',"):
+        MIMLClassifier(**QUICK).fit(TRAIN, y)
+    MIMLClassifier(**QUICK).fit(TRAIN, y, known=np.where(TRAIN.truth == "novel", "novel", None))
+
+
+def test_a_y_that_turns_unknown_labels_into_absent_ones_is_noticed():
+    bags, model = imperfect_birds(), MIMLClassifier(**QUICK).fit(TRAIN)
+    corrected = bags.labels.copy()
+    corrected[tuple(np.argwhere(bags.unknown)[0])] = True
+    with pytest.warns(mimljax.BagWarning, match="y gives as absent"):
+        model.score(bags, corrected)
+
+
+def test_an_unchecked_bag_is_unknown_for_the_models_other_classes_too():
+    bags = Bags.from_list(list(TRAIN[:2]), [{"owl"}, None])
+    found = mimljax.annotate(MIMLClassifier(**QUICK).fit(TRAIN), bags, likelihoods=False).bags
+    assert found.label_sets == [{"owl"}, set()] and found.unknown.sum(1).tolist() == [0, 3]
+
+
+def test_bags_that_no_context_holds_are_named():
+    contexts = mimljax.Contexts(np.array([[1, 1, 0], [0, 0, 1], [1, 1, 1]]), [0, 0, -np.inf])
+    outside = np.flatnonzero(TRAIN.labels[:, 2] & TRAIN.labels[:, :2].any(1))
+    model = functools.partial(mimljax.log_likelihood, contexts=contexts)
+    with pytest.raises(ValueError, match=f"{len(outside)} of 48 .*contexts holds: '{outside[0]}'"):
+        mimljax.fit(linear.apply, START, TRAIN, bag_model=model, unusable="error")
 
 
 def test_unknown_labels_and_known_instances_are_not_scored():

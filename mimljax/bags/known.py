@@ -24,22 +24,35 @@ def known_columns(bags: "Bags") -> np.ndarray | None:
     if bags.known is None or not len(rows := np.flatnonzero(bags.is_known)):
         return None
     column_of = dict.fromkeys(NOVEL_NAMES, 0) | {c: 1 + i for i, c in enumerate(bags.class_names)}
-    owners, columns = bags.bag_of_instance[rows], np.full(len(bags.known), NOT_KNOWN, np.int32)
+    columns = np.full(len(bags.known), NOT_KNOWN, np.int32)
     if strays := [row for row in rows.tolist() if bags.known[row] not in column_of]:
         raise ValueError(
             f"{place(bags, strays[0])} known as {bags.known[strays[0]]!r}, which is not among the "
             f"classes {some_of(bags.class_names)}. Add it to that bag's labels, or write 'novel'."
         )
     columns[rows] = [column_of[name] for name in bags.known[rows]]
-    possible = np.column_stack([np.ones(len(bags), bool), bags.require_labels() | bags.unknown])
-    if len(wrong := rows[~possible[owners, columns[rows]]]):
+    return columns
+
+
+def check_listed(bags: "Bags", columns: np.ndarray | None, may_miss: bool) -> None:
+    """Raise at a known instance whose class its bag lacks. With `may_miss`, a bag may lack one."""
+    if columns is None:
+        return
+    rows = np.flatnonzero(columns > 0)
+    owners = bags.bag_of_instance[rows]
+    lacked = ~(bags.require_labels() | bags.unknown)[owners, columns[rows] - 1]
+    wrong, owners = rows[lacked], owners[lacked]
+    if may_miss:
+        first = wrong[np.searchsorted(owners, owners)]
+        wrong = wrong[columns[wrong] != columns[first]]
+    if len(wrong):
         raise ValueError(
-            f"{place(bags, wrong[0])} known as {bags.known[wrong[0]]!r}, but the bag's labels say "
-            "that class is absent. Add it to the bag's labels, or correct the instance."
+            f"{place(bags, wrong[0])} known as {np.asarray(bags.known)[wrong[0]]!r}, but the bag's "
+            f"labels say that class is absent{', and only one may be missed' * may_miss}. "
+            "Add it to the bag's labels, or correct the instance."
             + f" {len(wrong) - 1} more instances are like it."
             * (len(wrong) > 1)
         )
-    return columns
 
 
 def check_room(bags: "Bags", columns: np.ndarray, exclusive: bool) -> None:

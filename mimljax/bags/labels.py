@@ -72,7 +72,8 @@ def sets_to_matrix(sets: Sequence[Iterable[Any]], classes: Sequence[Any]) -> np.
 
 def entries(labels: Any) -> tuple[np.ndarray, np.ndarray]:
     """A matrix's values with 1 in place of the missing ones, and which those are."""
-    if isinstance(labels, list | tuple) and any(map(is_missing, labels)):
+    rows = labels if isinstance(labels, list | tuple) else ()
+    if any(map(is_missing, rows)) and any(map(np.ndim, rows)):
         raise ValueError(
             "A row of the label matrix is missing. If it is unknown, fill it with NaN."
         )
@@ -127,8 +128,8 @@ def parse(labels: Any, class_names: Iterable[Any] | None) -> Labels:
             raise ValueError(f"The labels hold {some_of(strays)}: add them to class_names.")
         if not classes and any(map(is_missing, rows)):
             raise ValueError(
-                "Some bags' labels are missing, and no bag names a class. Give class_names, or "
-                "label some of the bags."
+                "Some bags' labels are missing, and no bag names a class. Label some of the "
+                "bags, or give class_names to Bags.from_list."
             )
         matrix = sets_to_matrix(sets, classes)
         unknown = np.outer([is_missing(row) for row in rows], np.ones(len(classes), bool))

@@ -2,14 +2,14 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, overload
 
 import numpy as np
 
 from mimljax.bags import checks, mapped
 from mimljax.bags.batching import AnyBatch, Packed, Source, even_batches, pad_rows
-from mimljax.bags.known import known_columns
+from mimljax.bags.known import check_listed, known_columns
 from mimljax.bags.labels import dense, is_missing, parse
 from mimljax.bags.layout import Demand, Layout, plan
 
@@ -152,6 +152,12 @@ class Bags:
             [None] * size if is_missing(row) else row if np.ndim(row) else [row]
             for row, size in zip(rows, self.sizes, strict=True)
         ]
+        for bag, row in zip(self.ids, rows, strict=True):
+            if several := [name for name in row if not isinstance(name, Hashable)]:
+                raise ValueError(
+                    f"Bag {bag!r} has {several[0]!r} among its known labels. Give each instance "
+                    "one name, or None."
+                )
         return dataclasses.replace(self, known=self._flat_names(rows, "known labels"))
 
     def with_labels(
@@ -284,12 +290,13 @@ class Bags:
             raise ValueError("Bag weights must be finite numbers of at least 0, one for each bag.")
         return array
 
-    def source(self, weights: Any) -> Source:
+    def source(self, weights: Any, may_miss: bool) -> Source:
         """What to cut training blocks from. An unlabelled bag just gets the weight 0."""
         labels, unlabelled = self.require_labels(), self.is_unlabelled
         unknown = self.unknown if self.unknown[~unlabelled].any() else None
         weights = np.where(unlabelled, 0, self.checked_weights(weights))
-        return Source(self.offsets, labels, weights, unknown, known_columns(self))
+        check_listed(self, known := known_columns(self), may_miss)
+        return Source(self.offsets, labels, weights, unknown, known)
 
     def _layout(
         self, bound_labels: bool, approximate_above: int | None
@@ -311,6 +318,7 @@ class Bags:
         seed: int | None = None,
         weights: Any = None,
         approximate_above: int | None = None,
+        may_miss: bool = False,
     ) -> Iterator[AnyBatch]:
         """Every bag once, in padded batches of very few shapes.
 
@@ -319,10 +327,13 @@ class Bags:
             seed: Shuffles the bags and the batches.
             weights: A weight for each bag; by default 1.
             approximate_above: As given to `make_train_step`.
+            may_miss: For a bag model with a `miss_rate`: a bag's known instances may show one
+                class that it does not list.
         """
         if batch_size is not None and batch_size < 1:
             raise ValueError(f"batch_size must be at least 1, not {batch_size}.")
-        source, (layout, groups) = self.source(weights), self._layout(True, approximate_above)
+        source = self.source(weights, may_miss)
+        layout, groups = self._layout(True, approximate_above)
         rng = None if seed is None else np.random.default_rng(seed)
         limit = batch_size or 2**31
         batches = [
@@ -339,6 +350,7 @@ class Bags:
         weights: Any = None,
         bound_labels: bool = True,
         approximate_above: int | None = None,
+        may_miss: bool = False,
     ) -> Packed:
         """All the bags as one pytree, for full-batch steps.
 
@@ -346,10 +358,9 @@ class Bags:
             weights: A weight for each bag; by default 1.
             bound_labels: Group bags by their number of labels too, as `log_likelihood` needs.
             approximate_above: As given to `make_train_step`.
+            may_miss: As in `batches`.
         """
-        source, (layout, groups) = (
-            self.source(weights),
-            self._layout(bound_labels, approximate_above),
-        )
+        source = self.source(weights, may_miss)
+        layout, groups = self._layout(bound_labels, approximate_above)
         blocks = tuple(map(source.block, groups, layout.shapes))
         return Packed(pad_rows(self.instances, layout.rows), blocks)

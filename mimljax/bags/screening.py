@@ -8,7 +8,7 @@ import numpy as np
 
 from mimljax.bags.batching import Packed
 from mimljax.bags.checks import some_of
-from mimljax.bags.known import check_room, known_columns, place
+from mimljax.bags.known import check_listed, check_room, known_columns, place
 from mimljax.bags.labels import sets_to_matrix
 from mimljax.bags.layout import Demand
 from mimljax.bags.ragged import Bags
@@ -34,6 +34,8 @@ class Limits(NamedTuple):
     """Bags with more labels than this are approximated."""
     may_miss: bool = False
     """A bag may have one class more than it lists."""
+    contexts: Any = None
+    """One of these must hold all of a bag's labels."""
 
     def demand(self, bags: Bags) -> Demand:
         labels = bags.require_labels() if self.bounds_labels else None
@@ -44,6 +46,7 @@ class Limits(NamedTuple):
             weights=weights,
             bound_labels=self.bounds_labels,
             approximate_above=self.approximate_above,
+            may_miss=self.may_miss,
         )
 
 
@@ -88,14 +91,25 @@ def in_classes(bags: Bags, classes: tuple[Any, ...]) -> Bags:
     return dataclasses.replace(bags, labels=labels, unknown=unknown, class_names=classes)
 
 
+def _outside_contexts(labels: np.ndarray, contexts: Any) -> np.ndarray:
+    # The likelihood has the message for contexts of the wrong width.
+    if contexts is None or np.shape(contexts.sets)[1] != labels.shape[1]:
+        return np.zeros(len(labels), bool)
+    sets = np.asarray(contexts.sets)[np.asarray(contexts.log_weights) > -np.inf]
+    outside: np.ndarray = (labels @ ~sets.T).all(1)
+    return outside
+
+
 def unusable_bags(bags: Bags, limits: Limits) -> tuple[np.ndarray, list[str]]:
     """The bags that no logits could explain, and a sentence for each reason."""
-    sizes, counts = bags.sizes, bags.require_labels().sum(1)
+    sizes, labels = bags.sizes, bags.require_labels()
+    counts = labels.sum(1)
     is_bare = (counts == 0) & ~bags.unknown.any(1) & (not limits.may_miss)
     reasons = {
         "are empty": sizes == 0,
         "have more labels than instances": (counts > sizes) & limits.exclusive,
         "have no labels, which needs the novel class": is_bare & limits.needs_label,
+        "have labels that none of the contexts holds": _outside_contexts(labels, limits.contexts),
     }
     unusable, sentences = np.zeros(len(bags), bool), []
     for reason, found in reasons.items():
@@ -134,6 +148,7 @@ def refuse_contradictions(bags: Bags, limits: Limits) -> None:
     """Raise at a known instance that its bag's labels, or the bag model, rule out."""
     if (columns := known_columns(bags)) is None:
         return
+    check_listed(bags, columns, limits.may_miss)
     if limits.needs_label and (columns == 0).any():
         raise ValueError(
             f"{place(bags, int(np.argmax(columns == 0)))} known as novel, but the model has no "
@@ -163,6 +178,20 @@ def refuse_same_labels(bags: Bags, used: np.ndarray) -> None:
         )
 
 
+def never_absent(bags: Bags, used: np.ndarray) -> list[str]:
+    """A sentence on the classes that unknown labels leave with nothing to tell them from."""
+    unknown = bags.unknown[used]
+    lacking = unknown.any(0) & (bags.require_labels()[used] | unknown).all(0)
+    if lacking.any() and (columns := known_columns(bags)) is not None:
+        shown = np.unique(columns[used[bags.bag_of_instance] & (columns >= 0)])
+        lacking &= (shown[:, None] == 1 + np.arange(len(lacking))).all(0)
+    names = some_of(bags.class_names[column] for column in np.flatnonzero(lacking))
+    return [
+        f"No bag is known to lack the classes {names}, so a model cannot learn where they are "
+        "absent, and may find them everywhere. Mark them absent in some bags, or leave them out."
+    ] * bool(lacking.any())
+
+
 def usable_weights(
     bags: Bags, limits: Limits, weights: Any, unusable: str, *, validating: bool = False
 ) -> np.ndarray:
@@ -184,5 +213,7 @@ def usable_weights(
         raise ValueError(" ".join(["In validation:"] * validating + [*sentences, cure]))
     if sentences:
         warnings.warn(" ".join([f"Left out of {noun}:", *sentences]), BagWarning, stacklevel=3)
+    for sentence in [] if validating else never_absent(bags, kept > 0):
+        warnings.warn(sentence, BagWarning, stacklevel=3)
     warn_of_approximation(bags, limits)
     return kept

@@ -42,6 +42,8 @@ def run(
     settings = getattr(model, "settings_", None) or {"rounds": len(model.history_)}
     if settings.get("contexts") is False:
         settings = settings | {"contexts": "none"}
+    if model.miss_rate:
+        settings = settings | {"miss_rate": model.miss_rate}
     summary |= {
         name.replace("_", " "): f"{value:.3g}" if isinstance(value, float) else value
         for name, value in settings.items()

@@ -35,6 +35,7 @@ def about(data: Path) -> Iterator[None]:
 def require_labels(bags: Bags, data: Path) -> None:
     if bags.labels is None:
         raise DataError(
-            f"{data}: it has no labels. Add a column 'labels' with each bag's classes joined by "
-            f"';', or point to them with {option('labels')} or {option('labels_file')}."
+            f"{data}: it has no labels, or only missing ones. Add a column 'labels' with each "
+            f"bag's classes joined by ';', or point to them with {option('labels')} or "
+            f"{option('labels_file')}."
         )

@@ -11,6 +11,7 @@ from mimljax.bags import NOVEL, Bags
 from mimljax.bags.checks import some_of
 from mimljax.bags.screening import (
     Limits,
+    never_absent,
     refuse_contradictions,
     refuse_large_label_sets,
     refuse_same_labels,
@@ -44,6 +45,7 @@ def _label_problems(bags: Bags) -> list[str]:
     problems += _refusal(lambda: refuse_large_label_sets(bags, _LABEL_SET))
     problems += _refusal(lambda: refuse_same_labels(bags, np.ones(len(bags), bool)))
     problems += _refusal(lambda: refuse_contradictions(bags, _LABEL_SET))
+    problems += never_absent(bags, np.ones(len(bags), bool))
     if rare := [
         name for name, count in zip(bags.class_names, labels.sum(0), strict=True) if count < 2
     ]:

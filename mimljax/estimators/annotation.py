@@ -78,6 +78,8 @@ def annotate(
         decided = (np.arange(len(classes)) == probabilities.argmax(1)[:, None]) & (bags.sizes > 0)[
             :, None
         ]
+    if bags.labels is not None and bags.unknown.any():  # They may be unknown for further classes.
+        bags = in_classes(bags, tuple(dict.fromkeys(bags.class_names + classes)))
     return Predictions(
         for_scoring(bags),
         classes,

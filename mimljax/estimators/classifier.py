@@ -1,6 +1,7 @@
 """What the classifiers share as scikit-learn estimators: `score`, its conventions, and loading."""
 
 import abc
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,8 @@ class BagClassifier(ClassifierMixin, Estimator, Learner):  # type: ignore[misc]
         given, classes = self._coding.labelled(bags, y), self._coding.classes
         classes += tuple(name for name in set().union(*given.label_sets) if name not in classes)
         given = in_classes(given, classes)
-        guessed = in_classes(self._coding.labelled(bags, self.predict(bags)), classes)
+        bare = dataclasses.replace(bags, unknown=None)
+        guessed = in_classes(self._coding.labelled(bare, self.predict(bags)), classes)
         truth = np.where(given.unknown, np.nan, given.require_labels())
         if not self.predicts_one_label:
             return 1 - metrics.hamming_loss(truth, guessed.labels, sample_weight=sample_weight)

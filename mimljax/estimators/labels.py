@@ -10,7 +10,7 @@ import numpy as np
 from mimljax.bags import NOVEL, Bags
 from mimljax.bags.known import NOVEL_NAMES
 from mimljax.bags.labels import dense, entries, is_label_sets, is_matrix, names_no_class
-from mimljax.bags.screening import in_classes
+from mimljax.bags.screening import BagWarning, in_classes
 
 _NEGATIVE_NAME = re.compile(
     r"(-1|0|n|no|none|neg|negative|false|absent|inactive|normal|healthy|benign|control|background"
@@ -72,7 +72,16 @@ def _relabelled(bags: Bags, y: Any, classes: tuple[Any, ...] | None) -> Bags:
         return given
     if np.array_equal(given.require_labels(), bags.labels) and _is_bare_matrix(y):
         return dataclasses.replace(given, unknown=bags.unknown)
-    return bags if given.label_sets == bags.label_sets else given
+    if given.label_sets == bags.label_sets:
+        return bags
+    if (bags.unknown & ~in_classes(given, bags.class_names).require_labels()).any():
+        warnings.warn(
+            "y gives as absent some labels that X has as unknown. To keep them unknown, start from "
+            "np.where(X.unknown, np.nan, X.labels). If they are absent, use X.with_labels(y).",
+            BagWarning,
+            stacklevel=1,  # One place, so that it is shown once.
+        )
+    return given
 
 
 def renumbering_hint(classes: tuple[Any, ...]) -> str:

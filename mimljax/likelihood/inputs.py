@@ -37,6 +37,11 @@ def as_flags(values: ArrayLike, name: str) -> Array | np.ndarray:
         return array
     if isinstance(array, np.ndarray) and np.isin(array, (0, 1)).all():
         return array.astype(bool)
+    if name == "labels" and isinstance(array, np.ndarray) and (array != array).any():
+        raise TypeError(
+            "labels must be boolean, but holds NaN. Give `labels == 1`, and mark the labels that "
+            "nobody checked with `unknown=isnan(labels)`."
+        )
     raise TypeError(
         f"{name} must be boolean, not {array.dtype}. Compare first, as in `{name} > 0`."
     )

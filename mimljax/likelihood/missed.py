@@ -7,10 +7,9 @@ weight 1, and as T less any one class with weight r, both over 1 + r |T|.
 import jax.numpy as jnp
 from jax import Array
 
-from mimljax.likelihood import logmath
-
 
 def log_reporting(listed: Array, miss_rate: Array) -> tuple[Array, Array]:
     """The log chance of a report of `listed` classes: if that is all, and if there is one more."""
     odds, count = miss_rate / (1 - miss_rate), listed.astype(miss_rate.dtype)
-    return -jnp.log1p(odds * count), logmath.safe_log(odds) - jnp.log1p(odds * (count + 1))
+    # A plain log: at a rate of 0 the derivative by the rate is then NaN, and not a wrong number.
+    return -jnp.log1p(odds * count), jnp.log(odds) - jnp.log1p(odds * (count + 1))

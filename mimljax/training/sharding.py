@@ -52,7 +52,7 @@ class ShardedBags:
                 "The processes' bags differ in their classes or features. Give every process the "
                 "same class_names, in the same order, and the same feature columns."
             )
-        self.source = self._alike_everywhere(bags.source(weights))
+        self.source = self._alike_everywhere(bags.source(weights, limits.may_miss))
         demand = limits.demand(bags)
         sizes, counts = self.all_gather(demand.sizes), self.all_gather(demand.counts)
         self._starts = np.cumsum([0, *map(len, sizes)])

@@ -35,9 +35,8 @@ class LabelSet(PredictiveModel):
 
     @property
     def limits(self) -> Limits:
-        return Limits(
-            True, True, not self.novel, self.approximate_above, self.miss_rate is not None
-        )
+        may_miss = self.miss_rate is not None
+        return Limits(True, True, not self.novel, self.approximate_above, may_miss, self.contexts)
 
     @property
     def novel_columns(self) -> int:

@@ -44,7 +44,8 @@ class PerClass(PredictiveModel):
             if block.known is not None and self.pooling != "noisy_or":
                 raise ValueError(
                     f"The bag model {self.pooling!r} gives instances no labels, so it cannot train "
-                    'on known ones. Use "noisy_or" or "label_set", or leave out known.'
+                    'on known ones. Use "noisy_or" or "label_set", or leave out known (in a '
+                    "table, rename its column to instance_label, to score it instead)."
                 )
             own, log_known = per_class.pinned(padded(logits, block), block.known, block.mask)
             options: dict[str, Any] = {"pooling": self.pooling, "sharpness": self.sharpness}
