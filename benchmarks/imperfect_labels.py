@@ -43,18 +43,18 @@ CASES = {
     "unknown": (unchecked, {}),
     "known": (known, {}),
 }
+COLUMNS = "instance_accuracy", "macro_f1", "hamming_loss", "recall", "spoiled_recall"
 
 
 def run(clean, spoil, settings, seed):
-    """Recall is over the species that lost a label."""
-    bags, model = spoil(clean, np.random.default_rng(seed)), MIMLClassifier(random_state=seed)
-    found = cross_validate(model.set_params(**settings), bags, FOLDS, seed=seed, likelihoods=False)[
-        0
-    ]
+    bags = spoil(clean, np.random.default_rng(seed))
+    model = MIMLClassifier(random_state=seed, **settings)
+    found = cross_validate(model, bags, FOLDS, seed=seed, likelihoods=False)[0]
     restored = dataclasses.replace(found.bags, labels=clean.labels, unknown=None)
     result = scores(found._replace(bags=restored))
+    result["recall"] = found.bag_labels[clean.labels].mean()
     if (spoiled := (bags.labels != clean.labels).any(0)).any():
-        result["recall"] = found.bag_labels[clean.labels & spoiled].mean()
+        result["spoiled_recall"] = found.bag_labels[clean.labels & spoiled].mean()
     return result
 
 
@@ -63,12 +63,12 @@ def main():
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
     chosen, clean = parser.parse_args(), read("miml/hja_birdsong")
-    print(f"{machine()}\n\n| Labels | Instance accuracy | Macro F1 | Hamming loss | Bag recall |")
-    print("| --- | --- | --- | --- | --- |")
+    print(machine(), end="\n\n")
+    print("| Labels | Instance accuracy | Macro F1 | Hamming | Bag recall | Of spoiled species |")
+    print("| --- | --- | --- | --- | --- | --- |")
     for case in chosen.cases:
         runs = [run(clean, *CASES[case], seed) for seed in chosen.seeds]
-        cells = summary(runs, "instance_accuracy", "macro_f1", "hamming_loss", "recall")
-        print(f"| {case} | {cells} |", flush=True)
+        print(f"| {case} | {summary(runs, *COLUMNS)} |", flush=True)
 
 
 if __name__ == "__main__":
