@@ -6,7 +6,7 @@ import dataclasses
 import numpy as np
 
 from benchmarks.data import FOLDS, SEEDS, read, summary
-from benchmarks.timing import machine
+from benchmarks.timing import machine, print_table
 from mimljax import MIMLClassifier
 from mimljax.estimators.evaluation import cross_validate, scores
 
@@ -47,6 +47,7 @@ COLUMNS = "instance_accuracy", "macro_f1", "hamming_loss", "recall", "spoiled_re
 
 
 def run(clean, spoil, settings, seed):
+    """`spoiled_recall` is over the species that lost a label."""
     bags = spoil(clean, np.random.default_rng(seed))
     model = MIMLClassifier(random_state=seed, **settings)
     found = cross_validate(model, bags, FOLDS, seed=seed, likelihoods=False)[0]
@@ -58,17 +59,19 @@ def run(clean, spoil, settings, seed):
     return result
 
 
+def rows(clean, cases, seeds):
+    yield "Labels", "Instance accuracy", "Macro F1", "Hamming", "Bag recall", "Of spoiled species"
+    for case in cases:
+        yield case, summary([run(clean, *CASES[case], seed) for seed in seeds], *COLUMNS)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
     chosen, clean = parser.parse_args(), read("miml/hja_birdsong")
-    print(machine(), end="\n\n")
-    print("| Labels | Instance accuracy | Macro F1 | Hamming | Bag recall | Of spoiled species |")
-    print("| --- | --- | --- | --- | --- | --- |")
-    for case in chosen.cases:
-        runs = [run(clean, *CASES[case], seed) for seed in chosen.seeds]
-        print(f"| {case} | {summary(runs, *COLUMNS)} |", flush=True)
+    print(machine())
+    print_table(rows(clean, chosen.cases, chosen.seeds))
 
 
 if __name__ == "__main__":

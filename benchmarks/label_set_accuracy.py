@@ -1,11 +1,12 @@
 """Cross-validated accuracy of `MIMLClassifier`, beside the same scorer on true instance labels."""
 
 import argparse
+import itertools
 
 import numpy as np
 
 from benchmarks.data import FOLDS, SEEDS, read, summary
-from benchmarks.timing import machine
+from benchmarks.timing import machine, print_table
 from mimljax import Bags, MIMLClassifier, datasets, metrics
 from mimljax.bags.folds import assign_folds
 from mimljax.estimators.evaluation import annotate, cross_validate, scores
@@ -60,6 +61,13 @@ def run(data, scorer, variant, folds, seed):
     return {name: np.mean([run[name] for run in runs]) for name in runs[0]}
 
 
+def rows(chosen):
+    yield "Data", "Model", "Instance accuracy", "Macro F1", "Hamming", "Novelty AUC"
+    for data, scorer, variant in itertools.product(chosen.data, chosen.scorers, chosen.variants):
+        runs = [run(data, scorer, variant, chosen.folds, seed) for seed in chosen.seeds]
+        yield data, f"{scorer}, {variant}", summary(runs, *COLUMNS)
+
+
 def main():
     parser, variants = argparse.ArgumentParser(description=__doc__), [*VARIANTS, "supervised"]
     parser.add_argument("--data", nargs="+", choices=[*FILES, "digits"], default=[*FILES, "digits"])
@@ -68,13 +76,8 @@ def main():
     parser.add_argument("--folds", type=int, default=FOLDS)
     parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
     chosen = parser.parse_args()
-    print(f"{machine()}\n\n| Data | Model | Instance accuracy | Macro F1 | Hamming | Novelty AUC |")
-    print("| --- | --- | --- | --- | --- | --- |")
-    for data in chosen.data:
-        for scorer in chosen.scorers:
-            for variant in chosen.variants:
-                runs = [run(data, scorer, variant, chosen.folds, seed) for seed in chosen.seeds]
-                print(f"| {data} | {scorer}, {variant} | {summary(runs, *COLUMNS)} |", flush=True)
+    print(machine())
+    print_table(rows(chosen))
 
 
 if __name__ == "__main__":
