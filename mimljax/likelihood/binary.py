@@ -127,15 +127,31 @@ def _checked(
 def noisy_or_log_likelihood(
     scores: ArrayLike, label: ArrayLike, mask: ArrayLike | None = None
 ) -> Array:
-    """log p(label | scores) when a bag is positive exactly if some instance is.
+    r"""log p(label | scores) when a bag is positive exactly if some instance is.
+
+    With :math:`p_j` the sigmoid of instance :math:`j`'s score, the bag is positive with probability
+
+    .. math:: P = 1 - \prod_{j=1}^n (1 - p_j).
 
     Args:
         scores: `[..., n]` log-odds that each instance is positive.
-        label: Boolean `[...]`.
+        label: Boolean `[...]`: whether the bag is positive.
         mask: Boolean `[..., n]`, true for real instances. Padded scores may hold anything.
 
-    >>> print(f"{jnp.exp(noisy_or_log_likelihood(jnp.zeros(2), True)):.2f}")
-    0.75
+    Returns:
+        `[...]`: :math:`\log P` for a positive bag and :math:`\log (1 - P)` for a negative one. An
+        impossible bag gets -inf, and no gradient.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> import mimljax
+        >>> scores = jnp.zeros(2)  # Two instances, each positive half the time.
+        >>> print(f"{jnp.exp(mimljax.noisy_or_log_likelihood(scores, True)):.2f}")
+        0.75
+
+    References:
+        Zhu, Wu, Wei, Chang and Tu, *Unsupervised object class discovery via saliency-guided
+        multiple class learning*, CVPR 2012: eq. 6 of the supplement.
     """
     inputs = _checked(scores, label, mask)
     return meshes.call(_noisy_or_log_likelihood, inputs[1].ndim, *inputs)
@@ -147,10 +163,35 @@ def _noisy_or_log_likelihood(scores: Array, label: Array, mask: Array) -> Array:
 
 
 def milboost_weights(scores: ArrayLike, label: ArrayLike, mask: ArrayLike | None = None) -> Array:
-    """MIL-Boost's weight on each instance, in the closed form of Zhu et al. (2012), eq. 8.
+    r"""MIL-Boost's weight on each instance, in closed form.
 
-    It is -p_ij in a negative bag and p_ij (1 - p_i) / p_i in a positive one, which equals the
-    gradient of `noisy_or_log_likelihood`. Padding and impossible bags get 0.
+    With :math:`p_j` the sigmoid of instance :math:`j`'s score, and :math:`P` the chance that its
+    bag is positive, the weights in a negative and in a positive bag are
+
+    .. math:: w_j = -p_j \qquad \text{and} \qquad w_j = p_j \, \frac{1 - P}{P}.
+
+    They equal the gradient of `noisy_or_log_likelihood` by the scores.
+
+    Args:
+        scores: `[..., n]` log-odds that each instance is positive.
+        label: Boolean `[...]`: whether the bag is positive.
+        mask: Boolean `[..., n]`, true for real instances. Padded scores may hold anything.
+
+    Returns:
+        `[..., n]` weights. Padding and impossible bags get 0.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> import mimljax
+        >>> scores = jnp.zeros(2)
+        >>> for label in (True, False):
+        ...     print(f"{mimljax.milboost_weights(scores, label)[0]:.3f}")
+        0.167
+        -0.500
+
+    References:
+        Zhu, Wu, Wei, Chang and Tu, *Unsupervised object class discovery via saliency-guided
+        multiple class learning*, CVPR 2012: eq. 8 of the supplement.
     """
     inputs = _checked(scores, label, mask)
     return meshes.call(_milboost_weights, inputs[0].ndim, *inputs)

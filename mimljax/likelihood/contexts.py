@@ -31,10 +31,25 @@ Logits = Float[Array, "rows columns"]
 
 
 class Contexts(NamedTuple):
-    """The groups of classes that a bag may draw on. One group with every class changes nothing.
+    r"""The groups of classes that a bag may draw on. One group with every class changes nothing.
 
-    >>> dawn, night = [True, True, False], [False, False, True]
-    >>> contexts = Contexts(jnp.array([dawn, night]), jnp.log(jnp.array([0.9, 0.1])))
+    Context :math:`m` has the classes :math:`S_m` and the weight :math:`w_m`, and its instances take
+    only those classes or the novel class 0. With :math:`p_i` the softmax of instance :math:`i`'s
+    logits, the likelihood of a label set :math:`L` is multiplied by :math:`W(L) / Z`, where
+
+    .. math::
+        W(L) = \sum_{m \,:\, L \subseteq S_m} w_m, \qquad
+        Z = \sum_m w_m \prod_i \left( p_{i0} + \sum_{c \in S_m} p_{ic} \right).
+
+    Examples:
+        The first two classes are heard at dawn and the third at night, so no bag has all three.
+
+        >>> import jax.numpy as jnp
+        >>> import mimljax
+        >>> dawn, night = [True, True, False], [False, False, True]
+        >>> contexts = mimljax.Contexts(jnp.array([dawn, night]), jnp.log(jnp.array([0.9, 0.1])))
+        >>> print(mimljax.log_likelihood(jnp.zeros((3, 4)), jnp.ones(3, bool), contexts=contexts))
+        -inf
     """
 
     sets: Any
@@ -43,7 +58,12 @@ class Contexts(NamedTuple):
     """`[M]`, or `[..., M]` for each bag. They need not be normalised, and may be -inf."""
 
     def flattened(self) -> "Contexts":
-        """With weights `[bags, M]`, the largest of each row 0 so that an offset costs no digits."""
+        """The same contexts, with the weights' leading axes made into one.
+
+        Returns:
+            Contexts with weights `[bags, M]`, the largest of each row 0 so that an offset costs no
+            digits.
+        """
         weights = jnp.reshape(self.log_weights, (-1, len(self.sets)))
         return Contexts(self.sets, weights - logmath.finite_peak(weights, -1))
 

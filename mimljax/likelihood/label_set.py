@@ -117,7 +117,17 @@ def log_likelihood(
     miss_rate: ArrayLike = 0.0,
     contexts: Contexts | None = None,
 ) -> Array:
-    """log p(label set | logits), summed exactly over the hidden instance labels.
+    r"""log p(label set | logits), summed exactly over the hidden instance labels.
+
+    Each of a bag's n instances draws a label :math:`y_i` from :math:`p_i`, the softmax of its
+    logits. The bag's label set :math:`L` is the union of those labels, without the novel class 0.
+    With :math:`\lambda` the `novel_weight`, and without the last four arguments, the result is
+
+    .. math::
+        \log \sum_{y \,:\, \{y_1, \dots, y_n\} \setminus \{0\} = L} \;
+        \prod_{i=1}^n \lambda^{[y_i = 0]} \, p_i(y_i).
+
+    Its gradient by the logits is then `posterior` minus their softmax.
 
     Args:
         logits: `[..., n, C+1]`, unnormalised, with the novel class in column 0; `[..., n, C]`
@@ -125,29 +135,43 @@ def log_likelihood(
         labels: Boolean `[..., C]`: the bag's label set.
         mask: Boolean `[..., n]`, true for real instances. Padded rows may hold anything.
         novel: Whether an instance may belong to no known class.
-        novel_weight: Multiplies p(novel) after the softmax. At any value but 1 the result is a
-            training objective, not a probability.
+        novel_weight: A positive scalar that multiplies p(novel) after the softmax. At any value
+            but 1 the result is a training objective, not a probability.
         max_labels: A static bound on the size of label sets. Every bag costs 2^max_labels.
             It is read from `labels` unless they are traced.
         method: `"exact"`, for up to 20 labels; or `"bp"` for belief propagation, which is
             approximate and costs only max_labels for each instance. See `bp_converged`.
-        unknown: Boolean like `labels`: nobody checked this bag for the class, so it is neither
+        unknown: Boolean `[..., C]`: nobody checked this bag for the class, so it is neither
             required nor forbidden, whatever `labels` holds.
-        allowed: Boolean like `logits`: the labels that each instance may take. The result is
-            then the chance of the label set *and* of that. One true column is a known label.
-        miss_rate: The chance that the labeller leaves out a bag's only class. At most one class
-            of a bag is missed. Above 0, it costs a likelihood for each class.
+        allowed: Boolean, shaped like `logits`: the labels that each instance may take. The result
+            is then the chance of the label set *and* of that. One true column is a known label.
+        miss_rate: A scalar below 1: the chance that the labeller leaves out a bag's only class. At
+            most one class of a bag is missed. Above 0, it costs a likelihood for each class.
         contexts: Groups of classes, one of which each bag draws on. See `Contexts`.
 
     Returns:
-        `[...]`: -inf for an impossible bag, and NaN for one with more than `max_labels` labels.
+        `[...]`, a log-likelihood for each bag. It is -inf for an impossible bag, and NaN for one
+        whose traced labels are more than `max_labels`.
 
-    >>> logits = jnp.zeros((2, 2))  # Two instances, each as likely novel as not.
-    >>> print(f"{jnp.exp(log_likelihood(logits, jnp.array([True]))):.2f}")
-    0.75
-    >>> first_is_novel = jnp.array([[True, False], [True, True]])
-    >>> print(f"{jnp.exp(log_likelihood(logits, jnp.array([True]), allowed=first_is_novel)):.2f}")
-    0.25
+    Raises:
+        ValueError: If the shapes disagree, if labels that are not traced exceed `max_labels`, or
+            if the exact method would need more than 20.
+        TypeError: If `labels`, `mask`, `unknown` or `allowed` is not boolean.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> import mimljax
+        >>> logits = jnp.zeros((2, 2))  # Two instances, each as likely novel as not.
+        >>> labels = jnp.array([True])  # At least one of them has the class.
+        >>> print(f"{jnp.exp(mimljax.log_likelihood(logits, labels)):.2f}")
+        0.75
+        >>> first_is_novel = jnp.array([[True, False], [True, True]])
+        >>> print(f"{jnp.exp(mimljax.log_likelihood(logits, labels, allowed=first_is_novel)):.2f}")
+        0.25
+
+    References:
+        Pham, Raich, Fern and Perez Arriaga, *Multi-instance multi-label learning in the presence
+        of novel class instances*, ICML 2015.
     """
     given = unknown, allowed, miss_rate, contexts
     return _ask(_VALUE, logits, labels, mask, novel, novel_weight, max_labels, method, given)
@@ -167,12 +191,41 @@ def posterior(
     miss_rate: ArrayLike = 0.0,
     contexts: Contexts | None = None,
 ) -> Array:
-    """p(instance label | label set, logits), shaped like `logits`.
+    r"""p(instance label | label set, logits): each instance's label, given what its bag holds.
 
-    Takes the arguments of `log_likelihood`. Padded rows and impossible bags get zeros.
+    In the model of `log_likelihood`, instance :math:`i` of a bag with the label set :math:`L` has
+    the class :math:`c` with the probability
 
-    >>> print(f"{posterior(jnp.zeros((2, 2)), jnp.array([True]))[0, 1]:.3f}")
-    0.667
+    .. math:: q_{ic} = \frac{p(y_i = c, L)}{p(L)}.
+
+    Args:
+        logits: `[..., n, C+1]`, with the novel class in column 0; `[..., n, C]` with `novel=False`.
+        labels: Boolean `[..., C]`: the bag's label set.
+        mask: Boolean `[..., n]`, true for real instances.
+        novel: Whether an instance may belong to no known class.
+        novel_weight: A scalar that multiplies p(novel), as in `log_likelihood`.
+        max_labels: A static bound on the size of label sets, as in `log_likelihood`.
+        method: `"exact"`, or `"bp"` for the approximate beliefs of belief propagation.
+        unknown: Boolean `[..., C]`: unchecked classes, as in `log_likelihood`.
+        allowed: Boolean, shaped like `logits`: each instance's choices, as in `log_likelihood`.
+        miss_rate: A scalar: the chance of a missed class, as in `log_likelihood`.
+        contexts: Groups of classes, one of which each bag draws on. See `Contexts`.
+
+    Returns:
+        Probabilities, shaped like `logits`. Padded rows and impossible bags get zeros.
+
+    Examples:
+        Three assignments explain this bag, and each instance has the class in two of them.
+
+        >>> import jax.numpy as jnp
+        >>> import mimljax
+        >>> posterior = mimljax.posterior(jnp.zeros((2, 2)), jnp.array([True]))
+        >>> print(f"novel {posterior[0, 0]:.3f}, the class {posterior[0, 1]:.3f}")
+        novel 0.333, the class 0.667
+
+    References:
+        Pham, Raich, Fern and Perez Arriaga, *Multi-instance multi-label learning in the presence
+        of novel class instances*, ICML 2015.
     """
     given = unknown, allowed, miss_rate, contexts
     return _ask(_POSTERIOR, logits, labels, mask, novel, novel_weight, max_labels, method, given)
@@ -191,7 +244,32 @@ def bp_converged(
     miss_rate: ArrayLike = 0.0,
     contexts: Contexts | None = None,
 ) -> Array:
-    """For each bag, whether `method="bp"` reaches a fixed point on these arguments: `[...]`."""
+    """For each bag, whether `method="bp"` reaches a fixed point on these arguments.
+
+    A fixed point is still an approximation.
+
+    Args:
+        logits: `[..., n, C+1]`, with the novel class in column 0; `[..., n, C]` with `novel=False`.
+        labels: Boolean `[..., C]`: the bag's label set.
+        mask: Boolean `[..., n]`, true for real instances.
+        novel: Whether an instance may belong to no known class.
+        novel_weight: A scalar that multiplies p(novel), as in `log_likelihood`.
+        max_labels: A static bound on the size of label sets, as in `log_likelihood`.
+        unknown: Boolean `[..., C]`: unchecked classes, as in `log_likelihood`.
+        allowed: Boolean, shaped like `logits`: each instance's choices, as in `log_likelihood`.
+        miss_rate: A scalar: the chance of a missed class, as in `log_likelihood`.
+        contexts: Groups of classes, one of which each bag draws on. See `Contexts`.
+
+    Returns:
+        Boolean `[...]`.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> import mimljax
+        >>> logits, labels = jnp.zeros((100, 31)), jnp.ones(30, bool)  # Too many to be exact.
+        >>> print(mimljax.bp_converged(logits, labels))
+        True
+    """
     given = unknown, allowed, miss_rate, contexts
     return _ask(_CONVERGED, logits, labels, mask, novel, novel_weight, max_labels, "bp", given)
 
@@ -210,10 +288,40 @@ def most_likely_labels(
     miss_rate: ArrayLike = 0.0,
     contexts: Contexts | None = None,
 ) -> Array:
-    """The best joint assignment whose union is the label set: `[..., n]` columns of `logits`.
+    r"""The best joint assignment whose union is the label set.
 
-    Takes the arguments of `log_likelihood`. Padded rows get -1, and the instances of a bag
-    whose likelihood is not finite get -2. With `unknown` or `miss_rate`, the union may hold more.
+    In the model of `log_likelihood`, for the label set :math:`L`, it is
+
+    .. math:: \hat{y} = \arg\max_y \; p(y_1, \dots, y_n \mid L).
+
+    The largest entry of each row of `posterior` may leave a label without an instance. This does
+    not. With `unknown` or `miss_rate`, the union may hold more than the label set.
+
+    Args:
+        logits: `[..., n, C+1]`, with the novel class in column 0; `[..., n, C]` with `novel=False`.
+        labels: Boolean `[..., C]`: the bag's label set.
+        mask: Boolean `[..., n]`, true for real instances.
+        novel: Whether an instance may belong to no known class.
+        novel_weight: A scalar that multiplies p(novel), as in `log_likelihood`.
+        max_labels: A static bound on the size of label sets, as in `log_likelihood`.
+        method: Only `"exact"`: belief propagation gives no joint assignments.
+        unknown: Boolean `[..., C]`: unchecked classes, as in `log_likelihood`.
+        allowed: Boolean, shaped like `logits`: each instance's choices, as in `log_likelihood`.
+        miss_rate: A scalar: the chance of a missed class, as in `log_likelihood`.
+        contexts: Groups of classes, one of which each bag draws on. See `Contexts`.
+
+    Returns:
+        Integer `[..., n]` columns of `logits`. Padded rows get -1, and the instances of a bag
+        whose likelihood is not finite get -2.
+
+    Examples:
+        Both instances look novel, but one must have the bag's class.
+
+        >>> import jax.numpy as jnp
+        >>> import mimljax
+        >>> logits = jnp.array([[3.0, 0.0], [1.0, 0.0]])
+        >>> print(mimljax.most_likely_labels(logits, jnp.array([True])))
+        [0 1]
     """
     given = unknown, allowed, miss_rate, contexts
     return _ask(_BEST, logits, labels, mask, novel, novel_weight, max_labels, method, given)
@@ -234,7 +342,41 @@ def sample_labels(
     miss_rate: ArrayLike = 0.0,
     contexts: Contexts | None = None,
 ) -> Array:
-    """One exact draw from the joint posterior, in the form of `most_likely_labels`."""
+    r"""One exact draw from the joint posterior of the instances' labels.
+
+    In the model of `log_likelihood`, for the label set :math:`L`, it draws
+
+    .. math:: y \sim p(y_1, \dots, y_n \mid L).
+
+    Args:
+        key: One JAX random key, for the whole batch.
+        logits: `[..., n, C+1]`, with the novel class in column 0; `[..., n, C]` with `novel=False`.
+        labels: Boolean `[..., C]`: the bag's label set.
+        mask: Boolean `[..., n]`, true for real instances.
+        novel: Whether an instance may belong to no known class.
+        novel_weight: A scalar that multiplies p(novel), as in `log_likelihood`.
+        max_labels: A static bound on the size of label sets, as in `log_likelihood`.
+        method: Only `"exact"`: belief propagation gives no joint assignments.
+        unknown: Boolean `[..., C]`: unchecked classes, as in `log_likelihood`.
+        allowed: Boolean, shaped like `logits`: each instance's choices, as in `log_likelihood`.
+        miss_rate: A scalar: the chance of a missed class, as in `log_likelihood`.
+        contexts: Groups of classes, one of which each bag draws on. See `Contexts`.
+
+    Returns:
+        Integer `[..., n]` columns of `logits`. Padded rows get -1, and the instances of a bag
+        whose likelihood is not finite get -2.
+
+    Examples:
+        Two instances and two labels: each takes one, in either order.
+
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import mimljax
+        >>> logits, labels = jnp.zeros((2, 3)), jnp.array([True, True])
+        >>> drawn = mimljax.sample_labels(jax.random.key(0), logits, labels)
+        >>> sorted(drawn.tolist())
+        [1, 2]
+    """
     if key is None:
         raise TypeError("sample_labels needs a random key, such as jax.random.key(0).")
     given = unknown, allowed, miss_rate, contexts

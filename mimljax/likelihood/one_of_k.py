@@ -31,17 +31,38 @@ def one_of_k_log_likelihood(
     *,
     unknown: ArrayLike | None = None,
 ) -> Array:
-    """log p(the bag holds exactly one class, and `labels` allows it), summed over that class.
+    r"""log p(the bag holds exactly one class, and `labels` allows it), summed over that class.
+
+    This is the bag model of bMCL. With :math:`p_{ik}` the sigmoid of a logit, class :math:`k` has
+    its own noisy-OR probability :math:`q_k`. If `labels` allows the classes :math:`L`,
+
+    .. math::
+        p(L) = \sum_{k \in L} q_k \prod_{t \ne k} (1 - q_t), \qquad q_k = 1 - \prod_i (1 - p_{ik}).
+
+    A negative bag has the probability :math:`\prod_k (1 - q_k)`.
 
     Args:
         logits: `[..., n, K]` log-odds that each instance has each class.
         labels: Boolean `[..., K]`. All true is a bag whose class is hidden, one true a bag whose
             class is known, and none true a negative bag, which holds no class.
         mask: Boolean `[..., n]`, true for real instances.
-        unknown: Boolean like `labels`: classes that nobody checked, which are left out.
+        unknown: Boolean `[..., K]`: classes that nobody checked, which are left out.
 
-    >>> print(f"{jnp.exp(one_of_k_log_likelihood(jnp.zeros((1, 3)), jnp.ones(3, bool))):.3f}")
-    0.375
+    Returns:
+        `[...]`, a log-likelihood for each bag. It is -inf for an impossible bag.
+
+    Examples:
+        Three fair coins show exactly one head three times in eight.
+
+        >>> import jax.numpy as jnp
+        >>> import mimljax
+        >>> value = mimljax.one_of_k_log_likelihood(jnp.zeros((1, 3)), jnp.ones(3, bool))
+        >>> print(f"{jnp.exp(value):.3f}")
+        0.375
+
+    References:
+        Zhu, Wu, Wei, Chang and Tu, *Unsupervised object class discovery via saliency-guided
+        multiple class learning*, CVPR 2012.
     """
     inputs = checked_inputs(logits, labels, mask)
     unknown = flags_like(unknown, "unknown", inputs[1].shape, "labels")

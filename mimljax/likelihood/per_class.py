@@ -67,16 +67,41 @@ def per_class_log_likelihood(
     unknown: ArrayLike | None = None,
     miss_rate: ArrayLike = 0.0,
 ) -> Array:
-    """A bag model with one yes-or-no model for each class, so an instance may have many labels.
+    r"""A bag model with one yes-or-no model for each class, so an instance may have many labels.
+
+    With :math:`p_{ic}` the sigmoid of a logit, `pooling` gives the chance :math:`P_c` that the bag
+    has class :math:`c`. For noisy-OR, the generalised mean and log-sum-exp in turn, it is
+
+    .. math::
+        1 - \prod_i (1 - p_{ic}), \qquad
+        \left( \frac{1}{n} \sum_i p_{ic}^r \right)^{1/r}, \qquad
+        \frac{1}{r} \log \left( \frac{1}{n} \sum_i e^{r p_{ic}} \right).
+
+    Without `unknown` and `miss_rate`, the result for the label set :math:`L` is
+
+    .. math:: \sum_{c \in L} \log P_c + \sum_{c \notin L} \log (1 - P_c).
 
     Args:
         logits: `[..., n, C]` log-odds that each instance has each class.
-        labels: Boolean `[..., C]`.
+        labels: Boolean `[..., C]`: the bag's label set.
         mask: Boolean `[..., n]`, true for real instances.
         pooling: `"noisy_or"`, `"generalised_mean"` or `"log_sum_exp"`.
-        sharpness: The r of the last two. They approach the maximum as it grows.
-        unknown: As in `log_likelihood`.
-        miss_rate: As in `log_likelihood`.
+        sharpness: A positive scalar, the :math:`r` of the last two. They approach the maximum as it
+            grows.
+        unknown: Boolean `[..., C]`: unchecked classes, as in `log_likelihood`.
+        miss_rate: A scalar: the chance of a missed class, as in `log_likelihood`.
+
+    Returns:
+        `[...]`, a log-likelihood for each bag. It is -inf for an impossible bag.
+
+    Examples:
+        The bag has the first class with probability 3/4, and lacks the second with 1/4.
+
+        >>> import jax.numpy as jnp
+        >>> import mimljax
+        >>> value = mimljax.per_class_log_likelihood(jnp.zeros((2, 2)), jnp.array([True, False]))
+        >>> print(f"{jnp.exp(value):.4f}")
+        0.1875
     """
     if pooling not in POOLINGS:
         raise ValueError(f"pooling must be one of {list(POOLINGS)}, not {pooling!r}.")

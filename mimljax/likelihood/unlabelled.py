@@ -76,12 +76,30 @@ def label_probabilities(
     novel: bool = True,
     contexts: Contexts | None = None,
 ) -> Array:
-    """p(class is in the label set | logits) for each known class: `[..., C]`.
+    r"""p(class is in the label set | logits), for each known class.
 
-    The arguments are those of `log_likelihood`. A bag that no context can hold gets NaN.
+    With :math:`p_i` the softmax of instance :math:`i`'s logits, and without contexts,
 
-    >>> print(f"{label_probabilities(jnp.zeros((2, 2)))[0]:.2f}")
-    0.75
+    .. math:: p(c \in L) = 1 - \prod_{i=1}^n (1 - p_{ic}).
+
+    With contexts it is the mean of that over them. Each keeps only its own classes and the novel
+    one in the softmax, and counts by its probability given the logits.
+
+    Args:
+        logits: `[..., n, C+1]`, with the novel class in column 0; `[..., n, C]` with `novel=False`.
+        mask: Boolean `[..., n]`, true for real instances. Padded rows may hold anything.
+        novel: Whether an instance may belong to no known class.
+        contexts: Groups of classes, one of which each bag draws on. See `Contexts`.
+
+    Returns:
+        `[..., C]` probabilities. A bag that no context can hold gets NaN.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> import mimljax
+        >>> logits = jnp.zeros((2, 2))  # Two instances, each as likely novel as not.
+        >>> print(f"{mimljax.label_probabilities(logits)[0]:.2f}")
+        0.75
     """
     return _ask(_of_labels, logits, mask, novel, contexts)
 
@@ -93,17 +111,33 @@ def instance_probabilities(
     novel: bool = True,
     contexts: Contexts | None = None,
 ) -> Array:
-    """p(instance label | logits of the whole bag), shaped like `logits`.
+    r"""p(instance label | logits of the whole bag), without the bag's labels.
 
-    The arguments are those of `log_likelihood`. Without contexts this is the softmax. With them, a
-    clear instance lends weight to a doubtful one of its class. Padded rows get zeros, and so does
-    a bag that no context can hold.
+    Without contexts this is the softmax, :math:`p_i`. With them, a clear instance lends weight to a
+    doubtful one of its class. In the notation of `Contexts`, it is then
 
-    >>> rare = Contexts(jnp.array([[False], [True]]), jnp.array([0.0, -5.0]))
-    >>> for other in (-9.0, 9.0):  # The same doubtful instance, beside background or a clear one.
-    ...     logits = jnp.array([[0.0, 0.0], [0.0, other]])
-    ...     print(f"{instance_probabilities(logits, contexts=rare)[0, 1]:.2f}")
-    0.01
-    0.50
+    .. math:: p(y_i = c) = \frac{\partial \log Z}{\partial \log p_{ic}}.
+
+    Args:
+        logits: `[..., n, C+1]`, with the novel class in column 0; `[..., n, C]` with `novel=False`.
+        mask: Boolean `[..., n]`, true for real instances. Padded rows may hold anything.
+        novel: Whether an instance may belong to no known class.
+        contexts: Groups of classes, one of which each bag draws on. See `Contexts`.
+
+    Returns:
+        Probabilities, shaped like `logits`. Padded rows get zeros, and so does a bag that no
+        context can hold.
+
+    Examples:
+        The same doubtful instance, beside background and then beside a clear one of a rare class:
+
+        >>> import jax.numpy as jnp
+        >>> import mimljax
+        >>> rare = mimljax.Contexts(jnp.array([[False], [True]]), jnp.array([0.0, -5.0]))
+        >>> for other in (-9.0, 9.0):
+        ...     logits = jnp.array([[0.0, 0.0], [0.0, other]])
+        ...     print(f"{mimljax.instance_probabilities(logits, contexts=rare)[0, 1]:.2f}")
+        0.01
+        0.50
     """
     return _ask(_of_instances, logits, mask, novel, contexts)

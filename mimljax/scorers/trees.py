@@ -10,11 +10,24 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 N_BINS = 64
+"""How many bins `bin_edges` cuts each feature into."""
 _TAIL_EDGES = 8
 
 
 class Trees(NamedTuple):
-    """Complete binary trees. Node i has the children 2i + 1 and, above its threshold, 2i + 2."""
+    """Complete binary trees. Node i has the children 2i + 1 and, above its threshold, 2i + 2.
+
+    Attributes:
+        features: Integer `[..., 2^depth - 1]`: the feature that each node tests.
+        thresholds: `[..., 2^depth - 1]`: the value that it is compared with.
+        leaves: `[..., 2^depth]`: what each leaf adds to the logit, from left to right.
+
+    Examples:
+        >>> from mimljax.scorers import trees
+        >>> forest = trees.init(5, [0.0, 0.0], depth=2).trees
+        >>> forest.thresholds.shape, forest.leaves.shape
+        ((5, 2, 3), (5, 2, 4))
+    """
 
     features: Int[Array, "*trees nodes"]
     thresholds: Float[Array, "*trees nodes"]
@@ -22,13 +35,39 @@ class Trees(NamedTuple):
 
 
 class Params(NamedTuple):
+    """The parameters of a sum of trees, as `boost` trains them.
+
+    Attributes:
+        trees: `Trees`, each of whose fields starts with the axes `[rounds, outputs]`.
+        bias: `[outputs]`: the logits before the first round.
+
+    Examples:
+        >>> from mimljax.scorers import trees
+        >>> params = trees.init(5, [0.0, -1.0])
+        >>> print(params.trees.leaves.shape, params.bias)
+        (5, 2, 2) [ 0. -1.]
+    """
+
     trees: Trees
-    """Each field starts with the axes `[rounds, outputs]`."""
     bias: Array
 
 
 def init(n_rounds: int, bias: ArrayLike, *, depth: int = 1) -> Params:
-    """Trees that add nothing to the bias yet."""
+    """Trees that add nothing to the bias yet.
+
+    Args:
+        n_rounds: How many trees each output has.
+        bias: `[n_outputs]` logits.
+        depth: The depth of the trees; 1 gives stumps.
+
+    Returns:
+        `Params` whose leaves, `[n_rounds, n_outputs, 2^depth]`, are all 0.
+
+    Examples:
+        >>> from mimljax.scorers import trees
+        >>> print(trees.apply(trees.init(5, [0.0, -1.0]), [[7.0]]))
+        [[ 0. -1.]]
+    """
     bias = jnp.asarray(bias, jnp.float32)
     nodes = (n_rounds, len(bias), 2**depth - 1)
     leaves = jnp.zeros((*nodes[:2], 2**depth), jnp.float32)
@@ -44,7 +83,28 @@ def _tree_scores(tree: Trees, rows: Array) -> Array:
 
 
 def apply(params: Params, x: ArrayLike) -> Array:
-    """`[..., n_features]` to `[..., n_outputs]`."""
+    r"""The logits of instances.
+
+    With :math:`t_{rc}(x)` the leaf that :math:`x` reaches in round :math:`r`'s tree for output
+    :math:`c`, and :math:`b` the bias,
+
+    .. math:: h_c(x) = b_c + \sum_r t_{rc}(x).
+
+    Args:
+        params: From `init`, or from `boost`.
+        x: `[..., n_features]` instances.
+
+    Returns:
+        `[..., n_outputs]` logits, in float32.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> from mimljax.scorers import trees
+        >>> feature, threshold = jnp.array([[[0]]]), jnp.array([[[0.5]]])
+        >>> stump = trees.Trees(feature, threshold, leaves=jnp.array([[[-1.0, 1.0]]]))
+        >>> print(trees.apply(trees.Params(stump, jnp.zeros(1)), jnp.array([[0.2], [0.9]]))[:, 0])
+        [-1.  1.]
+    """
     x = jnp.asarray(x, jnp.float32)
     rows = x.reshape(-1, x.shape[-1])
 
@@ -56,9 +116,22 @@ def apply(params: Params, x: ArrayLike) -> Array:
 
 
 def bin_edges(instances: np.ndarray) -> np.ndarray:
-    """`[features, N_BINS - 1]` thresholds: at even quantiles, and ever closer towards the ends.
+    """Thresholds for each feature: at even quantiles, and ever closer towards the ends.
 
     The instances that make a bag positive may be one in thousands, and need a bin of their own.
+
+    Args:
+        instances: A NumPy array, `[instances, features]`.
+
+    Returns:
+        `[features, N_BINS - 1]` thresholds in float32. Each row is sorted, and may have repeats.
+
+    Examples:
+        >>> import numpy as np
+        >>> from mimljax.scorers import trees
+        >>> edges = trees.bin_edges(np.arange(1000.0)[:, None])
+        >>> print(edges.shape, edges[0, :3], edges[0, 31])
+        (1, 63) [0.5 0.5 1.5] 499.5
     """
     count, even = len(instances), N_BINS - 1 - 2 * _TAIL_EDGES
     tail = np.geomspace(1 / count, 1 / (even + 1), _TAIL_EDGES, endpoint=False)
@@ -75,7 +148,22 @@ def bin_edges(instances: np.ndarray) -> np.ndarray:
 
 
 def to_bins(instances: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """`[features, instances]`: how many of a feature's edges each value is above."""
+    """How many of its feature's edges each value is above.
+
+    Args:
+        instances: A NumPy array, `[instances, features]`.
+        edges: `[features, N_BINS - 1]` sorted thresholds, as `bin_edges` gives.
+
+    Returns:
+        `[features, instances]` bin numbers, in uint8.
+
+    Examples:
+        >>> import numpy as np
+        >>> from mimljax.scorers import trees
+        >>> edges = trees.bin_edges(np.arange(1000.0)[:, None])
+        >>> print(trees.to_bins(np.array([[0.0], [500.0], [999.0]]), edges))
+        [[ 0 32 63]]
+    """
     pairs = zip(edges, instances.T, strict=True)
     return np.array(
         [np.searchsorted(row, column.astype(np.float32)).astype(np.uint8) for row, column in pairs]

@@ -38,7 +38,10 @@ class Rates(NamedTuple):
 
 
 class BoostResult(NamedTuple):
+    """What `boost` returns."""
+
     params: trees.Params
+    """The trees of the rounds that were kept, for `scorers.trees.apply`."""
     history: np.ndarray
     """The training loss after each round that was kept."""
     held_out: np.ndarray
@@ -183,17 +186,57 @@ def boost(
     approximate_above: int | None = None,
     unusable: str = "warn",
 ) -> BoostResult:
-    """Boost trees on the gradient of any bag model. `scorers.trees.apply` gives their logits.
+    r"""Boost trees on the gradient of any bag model. `scorers.trees.apply` gives their logits.
 
-    `bag_model`, `weights`, `approximate_above` and `unusable` are as in `fit`, and the settings
-    from `n_rounds` to `patience` as in `MILBoostClassifier`.
+    Each round fits a tree for each output to the gradient of the bags' mean log-likelihood
+    :math:`\ell` by the logits :math:`h`. With :math:`t` the trees' values and :math:`\eta` the
+    learning rate, it then takes the step
+
+    .. math::
+        h \leftarrow h + \eta \, s \, t, \qquad
+        s = \arg\max_{s \in \{1/4, 1, 2, 4, 8\}} \ell(h + s \, t),
+
+    or none, if no such :math:`s` raises :math:`\ell`.
 
     Args:
         bags: Labelled bags of feature vectors.
-        bias: The logits to start from, one for each output that the bag model needs.
-        key: Draws the features that each round may use.
-        held_out: Boolean masks over the bags. Each trains a model beside the main one without
-            those bags, and their error decides how many rounds are kept.
+        bias: `[outputs]`: the logits to start from, one for each output that the bag model needs.
+        bag_model: `(logits, labels, mask)` to each bag's log-likelihood, as in `fit`; by default
+            `log_likelihood`.
+        key: Draws the features that each round may use; by default `jax.random.key(0)`.
+        weights: `[bags]`, a weight for each bag; by default all 1.
+        held_out: Boolean masks, each `[bags]`. Each trains a model beside the main one without
+            those bags. The rounds are kept up to the last whose error on them is within 5% of the
+            best.
+        n_rounds: The most rounds.
+        depth: The depth of the trees; 1 gives stumps.
+        learning_rate: Shrinks the step that the line search finds.
+        feature_share: The share of the features that each round may use; at least 8 of them.
+        damping: Adds this many instances of average weight, and no opinion, to every leaf.
+        patience: With `held_out`, stop after this many rounds without a lower error.
+        approximate_above: Use belief propagation for just the bags with more labels than this.
+        unusable: For empty and impossible bags, `"warn"` leaves them out and `"error"` raises.
+
+    Returns:
+        A `BoostResult`: the trees, the training loss and held-out error of each round, and each
+        feature's gain.
+
+    Examples:
+        Only the first bag has a wren, and only it has an instance at 1. So that is the wren.
+
+        >>> import numpy as np
+        >>> import mimljax
+        >>> from mimljax.scorers import trees
+        >>> instances = [np.array([[-1.0], [1.0]]), np.array([[-1.0], [-1.0]])]
+        >>> bags = mimljax.Bags.from_list(instances, [{"wren"}, set()])
+        >>> result = mimljax.boost(bags, np.zeros(2), n_rounds=20)  # Two outputs: novel, and wren.
+        >>> print(trees.apply(result.params, bags[0]).argmax(-1))
+        [0 1]
+
+    References:
+        Viola, Platt and Zhang (2006), as given in the supplement to Zhu, Wu, Wei, Chang and Tu,
+        *Unsupervised object class discovery via saliency-guided multiple class learning*,
+        CVPR 2012.
     """
     model = as_bag_model(bag_model, approximate_above)
     bags.check_finite()

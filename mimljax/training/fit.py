@@ -40,11 +40,24 @@ class FitResult(_Fields):
 
     Attributes:
         params: The trained parameters; with `validation`, those of its lowest loss.
-        history: The loss at each step: the mean negative log-likelihood of a bag, plus the penalty.
+        history: `[steps]`, the loss at each step: the mean negative log-likelihood of a bag, plus
+            the penalty.
         converged: Whether the tolerance was met. Running out of patience does not count.
         state: The network's state that goes with `params`, or None.
-        validation_history: After each step, the mean negative log-likelihood of a validation bag;
-            or None.
+        validation_history: `[steps]`: after each step, the mean negative log-likelihood of a
+            validation bag; or None.
+
+    Examples:
+        >>> import jax
+        >>> import numpy as np
+        >>> import mimljax
+        >>> from mimljax.scorers import linear
+        >>> instances = [np.array([[-1.0], [1.0]]), np.array([[-1.0], [-1.0]])]
+        >>> bags = mimljax.Bags.from_list(instances, [{"wren"}, set()])
+        >>> start = linear.init(jax.random.key(0), 1, 2)
+        >>> params, history, converged = mimljax.fit(linear.apply, start, bags, penalty=0.01)
+        >>> print(params.weights.shape, history[-1] < history[0], converged)
+        (1, 2) True True
     """
 
     state: Any = None
@@ -60,10 +73,24 @@ class FitResult(_Fields):
         return super()._replace(**changes)._with(state, losses)
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], None]:
+        """Take the result apart, for JAX's pytree functions.
+
+        Returns:
+            All five attributes, and None for the static data.
+        """
         return (*self, self.state, self.validation_history), None
 
     @classmethod
     def tree_unflatten(cls, _: None, children: tuple[Any, ...]) -> Self:
+        """Put a result together again, for JAX's pytree functions.
+
+        Args:
+            _: The static data, which is None.
+            children: The five attributes, in their order.
+
+        Returns:
+            The `FitResult` that holds them.
+        """
         return cls(*children[:3])._with(*children[3:])
 
 
@@ -112,14 +139,21 @@ def fit(
     unusable: str = "warn",
     progress: Callable[[int, float], None] | None = None,
 ) -> FitResult:
-    """Train a scorer by maximising the likelihood of the bags' labels.
+    r"""Train a scorer by maximising the likelihood of the bags' labels.
+
+    With :math:`\ell_b` the bag model's log-likelihood of bag :math:`b`, :math:`w_b` its weight and
+    :math:`\alpha` the penalty, it minimises
+
+    .. math:: -\frac{\sum_b w_b \, \ell_b}{\sum_b w_b} + \frac{\alpha}{2} \sum_W \| W \|^2,
+
+    where :math:`W` runs over the trained arrays that have two or more axes.
 
     Args:
         apply: `apply(params, x)` maps `[rows, features...]` to `[rows, outputs]` logits. With
             `state`, it is `logits, state = apply(params, state, x, *, key, mask, training)`,
             called once a step on all of that step's rows: `key` is fresh each time, `mask` marks
             the real rows, and `training` is false for validation.
-        params: Where to start. Leaves that are not floating point are left as they are.
+        params: Any pytree: where to start. Leaves that are not floating point are left as they are.
         bags: Labelled bags.
         state: What the network carries from step to step and is never trained, such as batch
             statistics; `{}` for a network that only needs a key. It needs an `optimizer`.
@@ -135,7 +169,7 @@ def fit(
         batch_size: Bags in a minibatch. By default every step sees them all. Minibatches
             are read as they are needed, so the bags may be memory-mapped.
         penalty: Adds `penalty / 2` times the squares of all parameters but vectors and scalars.
-        weights: A weight for each bag. A weight of 0 holds a bag out without compiling again.
+        weights: `[bags]`, by default all 1. A weight of 0 holds a bag out without compiling again.
         max_steps: The most steps; with minibatches, the most passes over the bags.
         tolerance: Converged means that five steps in a row each changed the loss by less than
             `tolerance * max(1, |loss|)`. With an `optimizer`, whose updates may be small for
@@ -150,7 +184,27 @@ def fit(
         progress: Called now and then with the steps so far and the loss.
 
     Returns:
-        A `FitResult`.
+        A `FitResult`, which unpacks as `params, history, converged`.
+
+    Examples:
+        Only the first bag has a wren, and only it has an instance at 1. So that is the wren.
+
+        >>> import jax
+        >>> import numpy as np
+        >>> import mimljax
+        >>> from mimljax.scorers import linear
+        >>> instances = [np.array([[-1.0], [1.0]]), np.array([[-1.0], [-1.0]])]
+        >>> bags = mimljax.Bags.from_list(instances, [{"wren"}, set()])
+        >>> params = linear.init(jax.random.key(0), 1, 2)  # Two outputs: novel, and wren.
+        >>> result = mimljax.fit(linear.apply, params, bags, penalty=0.01)
+        >>> result.converged
+        True
+        >>> print(linear.apply(result.params, bags[0]).argmax(-1))
+        [0 1]
+
+    References:
+        Pham, Raich, Fern and Perez Arriaga, *Multi-instance multi-label learning in the presence
+        of novel class instances*, ICML 2015.
     """
     check_trainable("bags", bags)
     if not penalty >= 0:

@@ -30,9 +30,12 @@ class StatefulTrainState(NamedTuple):
 
 
 class StepInfo(NamedTuple):
+    """What a step of `make_train_step` saw, as two scalars."""
+
     loss: Array
     """Before the step: the mean negative log-likelihood of a bag, plus the penalty."""
     gradient_norm: Array
+    """The Euclidean norm of that loss's gradient, over all the trained parameters."""
 
 
 _TrainState, _StatefulTrainState = map(hiding_settings, (TrainState, StatefulTrainState))
@@ -48,13 +51,39 @@ def make_train_step(
 ) -> tuple[Callable[..., Any], Callable[[Any, AnyBatch | Packed], tuple[Any, StepInfo]]]:
     """Make the pure functions `init` and `step`, for a loop of your own.
 
-    The arguments are those of `fit`. A batch comes from `Bags.batches` or `Bags.packed`; give
-    those the same `approximate_above`, so that they keep the approximated bags apart.
+    A step is one update on the loss of `fit`, over a batch from `Bags.batches` or `Bags.packed`.
+
+    Args:
+        apply: `apply(params, x)` maps `[rows, features...]` to `[rows, outputs]` logits. For a
+            network with state it has the longer form that `fit` describes.
+        optimizer: Any optax transformation.
+        bag_model: `(logits, labels, mask)` to each bag's log-likelihood, as in `fit`; by default
+            `log_likelihood`.
+        penalty: Adds `penalty / 2` times the squares of all parameters but vectors and scalars.
+        approximate_above: Use belief propagation for just the bags with more labels than this. Give
+            `Bags.batches` or `Bags.packed` the same, so that they keep those bags apart.
 
     Returns:
         `init(params, state=None, *, key=None)`, which gives a tuple with the fields `params` and
         `opt_state`, and for a network with state also `state` and `key`; and `step(that, batch)`,
         which gives the next one and a `StepInfo`. Wrap `step` in `jax.jit`.
+
+    Examples:
+        >>> import jax
+        >>> import numpy as np
+        >>> import optax
+        >>> import mimljax
+        >>> from mimljax.scorers import linear
+        >>> instances = [np.array([[-1.0], [1.0]]), np.array([[-1.0], [-1.0]])]
+        >>> bags = mimljax.Bags.from_list(instances, [{"wren"}, set()])
+        >>> init, step = mimljax.make_train_step(linear.apply, optax.sgd(1.0))
+        >>> state, step = init(linear.init(jax.random.key(0), 1, 2, scale=0.0)), jax.jit(step)
+        >>> for epoch in range(2):
+        ...     for batch in bags.batches(2, seed=epoch):
+        ...         state, info = step(state, batch)
+        ...         print(f"{info.loss:.2f}")
+        0.84
+        0.39
     """
     model, solver = as_bag_model(bag_model, approximate_above), FirstOrder(optimizer)
 
