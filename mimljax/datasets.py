@@ -7,6 +7,8 @@ from sklearn.datasets import load_digits
 
 from mimljax.bags import NOVEL, Bags
 
+__all__ = ["digit_bags"]
+
 
 def _draw_bags(
     rng: np.random.Generator,
@@ -40,6 +42,26 @@ def digit_bags(
 
     Each bag draws its digits from its own Dirichlet(0.1) mix, and the `novel` digits are left
     out of the labels. The images are split first, so that none is on both sides.
+
+    Args:
+        n_train: The number of training bags.
+        n_test: The number of test bags.
+        bag_size: The number of instances in each bag. They are drawn with replacement.
+        novel: The digits, from 0 to 9, that no bag is labelled with.
+        test_share: The share of the images that the test bags draw from.
+        seed: Seeds the split and the draws.
+
+    Returns:
+        The training `Bags` and the test `Bags`. A bag is `[bag_size, 64]` pixels from 0 to 16.
+        The classes are the other digits, as text, and `truth` is a class or `"novel"`.
+
+    Examples:
+        >>> import mimljax
+        >>> train, test = mimljax.datasets.digit_bags(n_train=20, n_test=5, novel=(0, 1, 2))
+        >>> train
+        Bags(20 bags, 200 instances, 64 features, 7 classes)
+        >>> test.class_names
+        ('3', '4', '5', '6', '7', '8', '9')
     """
     rng = np.random.default_rng(seed)
     images, digits = load_digits(return_X_y=True)

@@ -20,9 +20,11 @@ from mimljax.bags import NOVEL, labels
 
 __all__ = [
     "clustering_accuracy",
+    "clustering_scores",
     "corloc",
     "hamming_loss",
     "instance_accuracy",
+    "iou",
     "label_ranking_precision",
     "macro_f1",
     "nmi",
@@ -44,6 +46,7 @@ SCORE_NAMES = {
     "purity": "Purity",
     "corloc": "CorLoc",
 }
+"""The title that reports give each score, by its name."""
 
 
 def _flat(values: Any) -> np.ndarray:
@@ -101,13 +104,31 @@ def _decisions(
 def hamming_loss(
     truth: Any, predicted: Any, *, classes: Collection[Any] = (), sample_weight: Any = None
 ) -> float:
-    """The share of (bag, class) decisions that are wrong, for matrices or for sets.
+    r"""The share of (bag, class) decisions that are wrong, for matrices or for sets.
 
-    For sets, the classes are those in either argument or in `classes`. Unknown labels, which are
-    NaN in a matrix and None in place of a set, are not scored.
+    .. math:: \frac{\sum_b w_b \sum_{c \in K_b} [y_{bc} \ne \hat y_{bc}]}{\sum_b w_b |K_b|}
 
-    >>> hamming_loss([{"jay"}, {"wren"}], [{"jay"}, {"jay", "wren"}])
-    0.25
+    Bag :math:`b` has the weight :math:`w_b`, and was checked for the classes :math:`K_b`.
+
+    Args:
+        truth: A set for each bag, or a 0/1 or -1/+1 matrix `[bags, C]`. Unknown labels, which are
+            NaN in a matrix and None in place of a set, are not scored.
+        predicted: In the same form, with nothing unknown.
+        classes: For sets, more classes to count beside those in either argument.
+        sample_weight: A weight for each bag, `[bags]`; by default 1.
+
+    Returns:
+        A number from 0 to 1. Lower is better.
+
+    Raises:
+        ValueError: If the forms or shapes differ, or every true label is unknown.
+
+    Examples:
+        >>> from mimljax import metrics
+        >>> metrics.hamming_loss([{"jay"}, {"wren"}], [{"jay"}, {"jay", "wren"}])
+        0.25
+        >>> metrics.hamming_loss([[1, 0], [float("nan"), 1]], [[1, 0], [1, 1]])
+        0.0
     """
     wrong, checked = (
         float(np.average(flags.sum(1), weights=sample_weight))
@@ -124,7 +145,28 @@ def bag_accuracy(truth: Any, predicted: Any, *, sample_weight: Any = None) -> fl
 
 
 def label_ranking_precision(truth: Any, probabilities: Any) -> float:
-    """Label-ranking average precision, over the bags that have a label. NaN is not ranked."""
+    r"""Label-ranking average precision, over the bags that have a label.
+
+    .. math::
+
+        \frac{1}{|B|} \sum_{b \in B} \frac{1}{|L_b|} \sum_{c \in L_b}
+        \frac{|\{k \in L_b : p_{bk} \ge p_{bc}\}|}{|\{k : p_{bk} \ge p_{bc}\}|}
+
+    :math:`L_b` is the label set of bag :math:`b`, and :math:`B` holds the bags where it is not
+    empty.
+
+    Args:
+        truth: A 0/1 or -1/+1 matrix `[bags, C]`. NaN is unknown, and is not ranked.
+        probabilities: `[bags, C]`, as from `predict_proba`. Only their order in a bag counts.
+
+    Returns:
+        A number up to 1, which means that every bag ranks its labels above its other classes.
+
+    Examples:
+        >>> from mimljax import metrics
+        >>> metrics.label_ranking_precision([[1, 0], [0, 1]], [[0.9, 0.2], [0.6, 0.4]])
+        0.75
+    """
     (matrix, unknown), scores = labels.as_flags(truth), np.asarray(probabilities, float)
     labelled = matrix.any(1)  # scikit-learn would give the others a perfect score.
     if unknown.any():  # Absent and in last place, a class changes no other's precision.
@@ -133,9 +175,33 @@ def label_ranking_precision(truth: Any, probabilities: Any) -> float:
 
 
 def instance_accuracy(truth: Any, predicted: Any, *, classes: Iterable[Any] | None = None) -> float:
-    """The share of instances that are given their true class.
+    r"""The share of instances that are given their true class.
 
-    With the model's `classes`, any other name counts as novel. Without, `"novel"` and -1 do.
+    .. math:: \frac{1}{N} \sum_{i=1}^N [y_i = \hat y_i]
+
+    The sum is over the instances that have a true label. All novel names count as one class.
+
+    Args:
+        truth: For each bag, its instances' true labels; or one flat `[instances]` array. Each is
+            a class name, `"novel"`, or None for an instance that is not scored.
+        predicted: Their predicted labels, in either form, as from `predict_instances`.
+        classes: The model's classes. Any other name then counts as novel. Without them,
+            `"novel"` and -1 do.
+
+    Returns:
+        A number from 0 to 1. Read `macro_f1` beside it: where most instances are novel, calling
+        them all novel has a high accuracy.
+
+    Raises:
+        ValueError: If the numbers of instances differ, or none has a true label.
+
+    Examples:
+        >>> from mimljax import metrics
+        >>> truth, predicted = [["jay", "owl"], [None]], [["jay", "novel"], ["jay"]]
+        >>> metrics.instance_accuracy(truth, predicted)
+        0.5
+        >>> metrics.instance_accuracy(truth, predicted, classes=["jay"])  # An owl is novel.
+        1.0
     """
     names, guesses = _known(truth, predicted)
     known = None if classes is None else list(classes)
@@ -145,12 +211,32 @@ def instance_accuracy(truth: Any, predicted: Any, *, classes: Iterable[Any] | No
 
 
 def macro_f1(truth: Any, predicted: Any, *, classes: Iterable[Any] | None = None) -> float:
-    """The mean F1 of the known classes on instances, so calling everything novel scores 0.
+    r"""The mean F1 of the known classes on instances, so calling everything novel scores 0.
 
-    A class that is neither true nor predicted is left out. `classes` is as in `instance_accuracy`.
+    .. math::
 
-    >>> macro_f1(["jay", "wren", "novel"], ["jay", "novel", "novel"])
-    0.5
+        \frac{1}{|K|} \sum_{c \in K}
+        \frac{2\,\mathrm{TP}_c}{2\,\mathrm{TP}_c + \mathrm{FP}_c + \mathrm{FN}_c}
+
+    :math:`K` holds the known classes, without those that are neither true nor predicted.
+
+    Args:
+        truth: For each bag, its instances' true labels; or one flat `[instances]` array. Each is
+            a class name, `"novel"`, or None for an instance that is not scored.
+        predicted: Their predicted labels, in either form, as from `predict_instances`.
+        classes: The model's classes. Any other name then counts as novel. Without them,
+            `"novel"` and -1 do.
+
+    Returns:
+        A number from 0 to 1. Higher is better.
+
+    Raises:
+        ValueError: If the numbers of instances differ, or no class is left to score.
+
+    Examples:
+        >>> from mimljax import metrics
+        >>> metrics.macro_f1(["jay", "wren", "novel"], ["jay", "novel", "novel"])
+        0.5
     """
     names, guesses = _known(truth, predicted)
     both = np.concatenate([names, guesses])
@@ -162,7 +248,33 @@ def macro_f1(truth: Any, predicted: Any, *, classes: Iterable[Any] | None = None
 
 
 def novelty_auc(truth: Any, scores: Any, *, classes: Iterable[Any] | None = None) -> float:
-    """The chance that a novel instance scores above a known one; see `instance_accuracy`."""
+    r"""The chance that a novel instance scores above a known one.
+
+    .. math::
+
+        \frac{1}{|N| |K|} \sum_{i \in N} \sum_{j \in K}
+        \left( [s_i > s_j] + \tfrac{1}{2} [s_i = s_j] \right)
+
+    :math:`N` holds the truly novel instances, and :math:`K` those of known classes.
+
+    Args:
+        truth: For each bag, its instances' true labels; or one flat `[instances]` array. Each is
+            a class name, `"novel"`, or None for an instance that is not scored.
+        scores: Their novelty scores, in either form, as from `novelty_scores`.
+        classes: The model's classes. Any other name then counts as novel. Without them,
+            `"novel"` and -1 do.
+
+    Returns:
+        The area under the ROC curve: 1 at best, and 0.5 by chance.
+
+    Raises:
+        ValueError: If the truth lacks novel instances, or known ones.
+
+    Examples:
+        >>> from mimljax import metrics
+        >>> metrics.novelty_auc(["jay", "wren", "novel", "novel"], [0.1, 0.6, 0.4, 0.9])
+        0.75
+    """
     names, novelty = _known(truth, scores)
     novel = _is_novel(names, classes)
     if novel.all() or not novel.any():
@@ -180,29 +292,111 @@ def _contingency(truth: Any, clusters: Any) -> np.ndarray:
 
 
 def clustering_accuracy(truth: Any, clusters: Any) -> float:
-    """The share of bags that are right under the best one-to-one naming of the clusters."""
+    r"""The share of bags that are right under the best one-to-one naming of the clusters.
+
+    .. math:: \frac{1}{N} \max_\pi \sum_k n_{\pi(k), k}
+
+    Of the :math:`N` bags, :math:`n_{c,k}` have class :math:`c` and cluster :math:`k`.
+    :math:`\pi` matches clusters with distinct classes.
+
+    Args:
+        truth: Each bag's true class, `[bags]`.
+        clusters: Each bag's cluster, `[bags]`.
+
+    Returns:
+        A number up to 1. Higher is better.
+
+    Examples:
+        >>> from mimljax import metrics
+        >>> metrics.clustering_accuracy(["jay", "jay", "owl", "owl"], [1, 1, 0, 2])
+        0.75
+    """
     counts = _contingency(truth, clusters)
     return float(counts[linear_sum_assignment(counts, maximize=True)].sum() / counts.sum())
 
 
 def purity(truth: Any, clusters: Any) -> float:
-    """The share of bags that have their cluster's commonest class."""
+    r"""The share of bags that have their cluster's commonest class.
+
+    .. math:: \frac{1}{N} \sum_k \max_c n_{c,k}
+
+    Of the :math:`N` bags, :math:`n_{c,k}` have class :math:`c` and cluster :math:`k`.
+
+    Args:
+        truth: Each bag's true class, `[bags]`.
+        clusters: Each bag's cluster, `[bags]`.
+
+    Returns:
+        A number up to 1. Splitting a cluster never lowers it.
+
+    Examples:
+        >>> from mimljax import metrics
+        >>> metrics.purity(["jay", "jay", "owl", "owl"], [1, 1, 0, 2])
+        1.0
+    """
     counts = _contingency(truth, clusters)
     return float(counts.max(0).sum() / counts.sum())
 
 
 def nmi(truth: Any, clusters: Any) -> float:
-    """Mutual information over the geometric mean of the two entropies (Strehl and Ghosh)."""
+    r"""Mutual information over the geometric mean of the two entropies (Strehl and Ghosh).
+
+    .. math:: \frac{I(Y; K)}{\sqrt{H(Y) H(K)}}
+
+    :math:`Y` is the class of a random bag, and :math:`K` its cluster.
+
+    Args:
+        truth: Each bag's true class, `[bags]`.
+        clusters: Each bag's cluster, `[bags]`.
+
+    Returns:
+        A number from 0, if the clusters say nothing of the classes, to 1, if they are the classes.
+
+    Examples:
+        >>> from mimljax import metrics
+        >>> round(metrics.nmi(["jay", "jay", "owl", "owl"], [1, 1, 0, 2]), 3)
+        0.816
+    """
     _contingency(truth, clusters)
     return float(normalized_mutual_info_score(truth, clusters, average_method="geometric"))
 
 
 def clustering_scores(truth: Any, clusters: Any) -> dict[str, float]:
+    """All three scores of a clustering.
+
+    Args:
+        truth: Each bag's true class, `[bags]`.
+        clusters: Each bag's cluster, `[bags]`.
+
+    Returns:
+        `clustering_accuracy`, `nmi` and `purity`, by those names.
+
+    Examples:
+        >>> from mimljax import metrics
+        >>> scores = metrics.clustering_scores(["jay", "jay", "owl", "owl"], [1, 1, 0, 2])
+        >>> {name: round(score, 2) for name, score in scores.items()}
+        {'clustering_accuracy': 0.75, 'nmi': 0.82, 'purity': 1.0}
+    """
     return {score.__name__: score(truth, clusters) for score in (clustering_accuracy, nmi, purity)}
 
 
 def iou(box: Any, others: Any) -> np.ndarray:
-    """Intersection over union of one box `x0, y0, x1, y1` with each of the others."""
+    r"""Intersection over union of one box with each of the others.
+
+    .. math:: \mathrm{IoU}(A, B) = \frac{|A \cap B|}{|A \cup B|}
+
+    Args:
+        box: `x0, y0, x1, y1`. Its area is `(x1 - x0) * (y1 - y0)`.
+        others: `[boxes, 4]`, or one box.
+
+    Returns:
+        `[boxes]` numbers from 0 to 1.
+
+    Examples:
+        >>> from mimljax import metrics
+        >>> metrics.iou((0, 0, 4, 4), [(0, 0, 4, 2), (4, 4, 8, 8)]).tolist()
+        [0.5, 0.0]
+    """
     box, others = np.asarray(box, float), np.asarray(others, float).reshape(-1, 4)
     sides = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
     shared = sides.clip(0).prod(1)
@@ -210,9 +404,28 @@ def iou(box: Any, others: Any) -> np.ndarray:
 
 
 def corloc(true_boxes: Iterable[Any], boxes: Iterable[Any]) -> float:
-    """The share of photos whose box has IoU above 0.5 with any of their true boxes.
+    r"""The share of photos whose box has IoU above 0.5 with any of their true boxes.
 
-    Photos with no true box are not scored. A box of None is a miss.
+    .. math:: \frac{1}{N} \sum_{i=1}^N \left[ \max_{T \in G_i} \mathrm{IoU}(B_i, T) > 0.5 \right]
+
+    Photo :math:`i` has the box :math:`B_i` and the true boxes :math:`G_i`.
+
+    Args:
+        true_boxes: For each photo, `[boxes, 4]` rows of `x0, y0, x1, y1`. Photos with no true box
+            are not scored.
+        boxes: One box for each photo. None is a miss.
+
+    Returns:
+        A number from 0 to 1. Higher is better.
+
+    Raises:
+        ValueError: If no photo has a true box.
+
+    Examples:
+        >>> from mimljax import metrics
+        >>> true_boxes = [[(0, 0, 4, 4)], [(2, 2, 6, 6)], []]
+        >>> metrics.corloc(true_boxes, [(0, 0, 4, 3), None, (1, 1, 2, 2)])
+        0.5
     """
     hits = [
         box is not None and iou(box, true).max() > 0.5

@@ -15,21 +15,37 @@ AnyArray = Any
 
 
 class Batch(NamedTuple):
-    """Bags padded to one size. A batch with bags to spare gives them no instances and weight 0."""
+    """Bags padded to one size, as `Bags.batches` yields them. It is a pytree.
+
+    A batch with bags to spare gives them no instances and weight 0.
+
+    Attributes:
+        instances: `[bags, n, features...]`.
+        labels: Boolean `[bags, C]`.
+        mask: Boolean `[bags, n]`, true for real instances.
+        weights: Each bag's weight in the loss, `[bags]`.
+        label_slots: An empty `[bags, max_labels, 0]` array. It carries `max_labels`, since a
+            shape stays static under `jit`.
+
+    Examples:
+        >>> import numpy as np
+        >>> import mimljax
+        >>> bags = mimljax.Bags.from_arrays(np.ones((7, 3)), [2, 5], [{"jay"}, {"jay", "wren"}])
+        >>> (batch,) = bags.batches()
+        >>> real = batch.weights > 0
+        >>> batch.mask[real].sum(1).tolist(), batch.labels[real].tolist()
+        ([2, 5], [[True, False], [True, True]])
+    """
 
     instances: AnyArray
-    """`[bags, n, features...]`"""
     labels: AnyArray
-    """Boolean `[bags, C]`"""
     mask: AnyArray
-    """Boolean `[bags, n]`, true for real instances"""
     weights: AnyArray
-    """`[bags]`"""
     label_slots: AnyArray
-    """An empty `[bags, max_labels, 0]` array. A shape stays static under `jit`."""
 
     @property
     def max_labels(self) -> int:
+        """A static bound on the number of labels of a bag, to give to `log_likelihood`."""
         return int(self.label_slots.shape[-2])
 
 

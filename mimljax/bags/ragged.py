@@ -16,31 +16,57 @@ from mimljax.bags.layout import Demand, Layout, plan
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Bags:
-    """Bags of instances. Build them with `Bags.from_list`, `Bags.from_arrays` or `read_bags`.
+    """Bags of different sizes, as one flat array of instances with offsets.
 
+    Build them with `Bags.from_list`, `Bags.from_arrays` or `read_bags`, which check their input.
     `bags[3]` is one bag's instances. A slice, a mask or a list of positions gives `Bags`.
+    Each argument is also a read-only attribute. `C` is the number of classes.
+
+    Args:
+        instances: `[instances, features...]`, bag after bag.
+        offsets: Integer `[bags + 1]`. Bag b is `instances[offsets[b]:offsets[b + 1]]`.
+        ids: A distinct name for each bag.
+        labels: Boolean `[bags, C]`, or None for bags without labels. It is false where `unknown`.
+        unknown: Boolean `[bags, C]`: nobody checked this bag for the class. The attribute is
+            None only if `labels` is.
+        class_names: The `C` classes, in the order of the columns of `labels`.
+        feature_names: A name for each feature, or None.
+        truth: `[instances]` or None. For scoring only: each instance's class name, `"novel"`, or
+            None where it is unknown.
+        known: Instance labels to train on, in the form of `truth`. These instances are never
+            scored.
+        columns: Text carried beside each instance, such as its start time or site: an
+            `[instances]` array for each name.
+        source_rows: `[instances]` or None: each instance's position in the file that it was read
+            from.
+
+    Examples:
+        >>> import numpy as np
+        >>> import mimljax
+        >>> arrays = [np.ones((2, 3)), np.ones((5, 3)), np.ones((1, 3))]
+        >>> bags = mimljax.Bags.from_list(arrays, [{"wren"}, {"wren", "jay"}, set()])
+        >>> bags.class_names, bags.labels.astype(int).tolist()
+        (('jay', 'wren'), [[0, 1], [1, 1], [0, 0]])
+        >>> bags[1].shape
+        (5, 3)
+        >>> bags[bags.sizes > 1]
+        Bags(2 bags, 7 instances, 3 features, 2 classes)
+        >>> bags.split(np.arange(8))
+        [array([0, 1]), array([2, 3, 4, 5, 6]), array([7])]
     """
 
     instances: np.ndarray
-    """`[instances, features...]`, bag after bag."""
     offsets: np.ndarray
-    """Bag b is `instances[offsets[b]:offsets[b + 1]]`."""
     _: dataclasses.KW_ONLY
     ids: Sequence[str]
     labels: np.ndarray | None = None
-    """Boolean `[bags, classes]`."""
     unknown: Any = None
-    """Like `labels`, and None only if that is: nobody checked this bag for the class."""
     class_names: tuple[Any, ...] = ()
     feature_names: tuple[str, ...] | None = None
     truth: np.ndarray | None = None
-    """For scoring only: each instance's class name, `"novel"`, or None where it is unknown."""
     known: np.ndarray | None = None
-    """Instance labels to train on, in the form of `truth`. These instances are never scored."""
     columns: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
-    """Text carried beside each instance, such as its start time or site."""
     source_rows: np.ndarray | None = None
-    """Each instance's position in the file that it was read from."""
     _drawn_from: tuple[np.ndarray, np.ndarray | None] | None = None
     """The sizes and labels of the whole that this is most of. Folds share its compiled shapes."""
 
@@ -71,21 +97,36 @@ class Bags:
         known: Iterable[Any] | None = None,
         unknown: Any = None,
     ) -> Self:
-        """Gather one `(n, features)` array for each bag.
+        """Gather one array for each bag.
 
         Args:
-            instances: The bags. They may be empty.
-            labels: A set of class names for each bag, a 0/1 or -1/+1 matrix, or one class name
-                for each bag. NaN in a matrix is unknown, and so is None in place of a set or name.
+            instances: An `[n, features...]` array or a DataFrame for each bag. `n` may be 0.
+            labels: A set of class names for each bag, a 0/1 or -1/+1 matrix `[bags, C]`, or one
+                class name for each bag. NaN in a matrix is unknown, and so is None in place of a
+                set or name.
             ids: A name for each bag; by default its position.
-            class_names: The classes, in the order of a matrix's columns.
-            feature_names: Lets a model match columns by name.
+            class_names: The classes, in the order of a matrix's columns. By default they are the
+                sorted names in `labels`, or a bare matrix's column numbers.
+            feature_names: Lets a model match columns by name. By default, the DataFrames' columns.
             truth: For each bag, its instances' class names, `"novel"`, or None where unknown.
             known: In the same form, the instance labels to train on.
-            unknown: Boolean `[bags, classes]`: more labels that nobody checked.
+            unknown: Boolean `[bags, C]`: more labels that nobody checked.
 
-        >>> Bags.from_list([np.ones((2, 3)), np.ones((5, 3))], [{"wren"}, {"wren", "jay"}])
-        Bags(2 bags, 7 instances, 3 features, 2 classes)
+        Returns:
+            `Bags` that hold a copy of the instances.
+
+        Raises:
+            ValueError: If the bags differ in their features, or an argument does not fit them.
+
+        Examples:
+            >>> import numpy as np
+            >>> import mimljax
+            >>> arrays = [np.ones((2, 3)), np.ones((5, 3))]
+            >>> bags = mimljax.Bags.from_list(arrays, [[1, np.nan], [0, 1]])
+            >>> bags
+            Bags(2 bags, 7 instances, 3 features, 2 classes)
+            >>> bags.unknown.tolist()
+            [[False, True], [False, False]]
         """
         arrays = list(instances)
         names = checks.distinct(
@@ -113,13 +154,28 @@ class Bags:
         *,
         class_names: Iterable[Any] | None = None,
     ) -> Self:
-        """Wrap one array of all the instances, bag after bag, without copying it.
+        """Wrap one array of all the instances without copying it.
 
         It may be larger than memory: open it with `np.load(path, mmap_mode="r")`, and train in
-        minibatches. `sizes` counts each bag's instances; the rest is as in `from_list`.
+        minibatches.
 
-        >>> Bags.from_arrays(np.ones((7, 3)), [2, 5])
-        Bags(2 bags, 7 instances, 3 features, no labels)
+        Args:
+            instances: `[instances, features...]`, bag after bag.
+            sizes: Integer `[bags]`: the number of instances in each bag.
+            labels: The bags' labels, in any form that `from_list` takes.
+            class_names: The classes, in the order of a matrix's columns.
+
+        Returns:
+            `Bags` whose ids are their positions.
+
+        Raises:
+            ValueError: If `sizes` does not add up to the number of instances.
+
+        Examples:
+            >>> import numpy as np
+            >>> import mimljax
+            >>> mimljax.Bags.from_arrays(np.ones((7, 3)), [2, 5])
+            Bags(2 bags, 7 instances, 3 features, no labels)
         """
         instances = np.asanyarray(instances)
         offsets = checks.offsets_of(instances, sizes)
@@ -140,9 +196,21 @@ class Bags:
         return np.array([name for bag in names for name in bag], object)
 
     def with_known(self, known: Iterable[Any]) -> Self:
-        """The same bags with instance labels to train on: a list for each bag, or one flat list.
+        """The same bags with instance labels to train on.
 
-        Each is a class name, `"novel"`, or None. None may stand for a whole bag's list too.
+        Args:
+            known: A list for each bag, or one flat list. Each entry is a class name, `"novel"`,
+                or None. None may stand for a whole bag's list too.
+
+        Returns:
+            New `Bags` that share these instances.
+
+        Examples:
+            >>> import numpy as np
+            >>> import mimljax
+            >>> bags = mimljax.Bags.from_arrays(np.ones((3, 4)), [2, 1], [{"jay"}, set()])
+            >>> bags.with_known([["jay", None], None]).is_known.tolist()
+            [True, False, False]
         """
         rows = list(known)
         if len(rows) == len(self.instances) and not any(map(np.ndim, rows)):
@@ -163,7 +231,24 @@ class Bags:
     def with_labels(
         self, labels: Any, class_names: Iterable[Any] | None = None, *, unknown: Any = None
     ) -> Self:
-        """The same bags with other labels, in any form that `from_list` takes."""
+        """The same bags with other labels.
+
+        Args:
+            labels: The bags' labels, in any form that `from_list` takes.
+            class_names: The classes, in the order of a matrix's columns. By default they come
+                from `labels`: the old names are not kept.
+            unknown: Boolean `[bags, C]`: more labels that nobody checked.
+
+        Returns:
+            New `Bags` that share these instances.
+
+        Examples:
+            >>> import numpy as np
+            >>> import mimljax
+            >>> bags = mimljax.Bags.from_arrays(np.ones((3, 4)), [2, 1])
+            >>> bags.with_labels([[1, 0], [0, 0]], ["jay", "wren"]).label_sets
+            [{'jay'}, set()]
+        """
         if labels is None:
             raise ValueError("There are no labels. Give a label set for each bag.")
         self.check_one_each(labels := dense(labels), "labels")
@@ -172,7 +257,15 @@ class Bags:
         return dataclasses.replace(bags, unknown=bags.unknown | missing)
 
     def check_one_each(self, values: Any, what: str) -> None:
-        """Raise unless there is one of `values` for each bag."""
+        """Raise unless there is one of `values` for each bag.
+
+        Args:
+            values: Anything with a length.
+            what: Its name in the message, as a plural such as `"weights"`.
+
+        Raises:
+            ValueError: If the length is not the number of bags.
+        """
         if len(values) == len(self):
             return
         if len(values) == len(self.instances):
@@ -189,43 +282,64 @@ class Bags:
 
     @property
     def shape(self) -> tuple[int]:
-        """Makes scikit-learn index these like an array, so that folds stay `Bags`."""
+        """`(bags,)`. It makes scikit-learn index these like an array, so that folds stay `Bags`."""
         return (len(self),)
 
     @property
     def sizes(self) -> np.ndarray:
+        """The number of instances in each bag, `[bags]`."""
         return np.diff(self.offsets)
 
     @property
     def bag_of_instance(self) -> np.ndarray:
+        """The position of each instance's bag, `[instances]`."""
         return np.repeat(np.arange(len(self)), self.sizes)
 
     @property
     def label_sets(self) -> list[set[Any]]:
+        """Each bag's set of class names, without the unknown ones. The bags must have labels."""
         return [set(itertools.compress(self.class_names, row)) for row in self.require_labels()]
 
     @property
     def is_known(self) -> np.ndarray:
-        """Which instances have a label in `known`."""
+        """Which instances have a label in `known`, as boolean `[instances]`."""
         if self.known is None:
             return np.zeros(len(self.instances), bool)
         return np.array([name is not None for name in self.known], bool)
 
     @property
     def is_unlabelled(self) -> np.ndarray:
-        """The bags that say nothing: every class is unknown, and no instance is known."""
+        """The bags that say nothing, as boolean `[bags]`.
+
+        In such a bag every class is unknown, and no instance is known. `labels` must not be None.
+        """
         unlabelled = self.unknown.all(1) & bool(self.require_labels().shape[1])
         if self.known is not None:
             unlabelled[self.bag_of_instance[self.is_known]] = False
         return unlabelled
 
     def require_labels(self) -> np.ndarray:
+        """The labels, for code that cannot go on without them.
+
+        Returns:
+            Boolean `[bags, C]`.
+
+        Raises:
+            ValueError: If the bags have no labels.
+        """
         if self.labels is None:
             raise ValueError("These bags have no labels. Give a label set for each bag.")
         return self.labels
 
     def split(self, values: np.ndarray) -> list[np.ndarray]:
-        """Cut an array with a row for each instance into one array for each bag."""
+        """Cut an array with a row for each instance into one array for each bag.
+
+        Args:
+            values: `[instances, ...]`, bag after bag.
+
+        Returns:
+            An `[n, ...]` view of `values` for each bag.
+        """
         return [values[start:stop] for start, stop in itertools.pairwise(self.offsets)]
 
     def __iter__(self) -> Iterator[np.ndarray]:
@@ -265,7 +379,14 @@ class Bags:
         return f"Bags({counts}, {features} features, {classes})"
 
     def check_finite(self, cure: str = "Remove it, or fill it in.") -> None:
-        """Raise at the first feature that is NaN, infinite or too large for float32."""
+        """Raise at the first feature that is NaN, infinite or too large for float32.
+
+        Args:
+            cure: The sentence that ends the message.
+
+        Raises:
+            ValueError: It names the bag, the column and the instance.
+        """
         if self.instances.dtype.kind != "f" or not self.instances.size:
             return
         limit = float(np.finfo(np.float32).max)
@@ -283,7 +404,17 @@ class Bags:
             )
 
     def checked_weights(self, weights: Any) -> np.ndarray:
-        """A weight for each bag; 1 if none are given."""
+        """A weight for each bag.
+
+        Args:
+            weights: `[bags]` finite numbers of at least 0, or None for all 1.
+
+        Returns:
+            Float64 `[bags]`.
+
+        Raises:
+            ValueError: If `weights` is anything else.
+        """
         array = np.ones(len(self)) if weights is None else np.asarray(weights, np.float64)
         self.check_one_each(np.atleast_1d(array), "weights")
         if array.ndim != 1 or not (np.isfinite(array) & (array >= 0)).all():
@@ -291,7 +422,18 @@ class Bags:
         return array
 
     def source(self, weights: Any, may_miss: bool) -> Source:
-        """What to cut training blocks from. An unlabelled bag just gets the weight 0."""
+        """What `batches` and `packed` cut their blocks from.
+
+        Args:
+            weights: `[bags]`, or None for all 1. An unlabelled bag just gets the weight 0.
+            may_miss: As in `batches`.
+
+        Returns:
+            A named tuple of the offsets, labels, weights, unknown labels and known instances.
+
+        Raises:
+            ValueError: If there are no labels, or a known instance has a class that its bag lacks.
+        """
         labels, unlabelled = self.require_labels(), self.is_unlabelled
         unknown = self.unknown if self.unknown[~unlabelled].any() else None
         weights = np.where(unlabelled, 0, self.checked_weights(weights))
@@ -324,11 +466,24 @@ class Bags:
 
         Args:
             batch_size: The most bags in a batch. By default there is one batch for each shape.
-            seed: Shuffles the bags and the batches.
-            weights: A weight for each bag; by default 1.
+            seed: Shuffles the bags and the batches. None does not shuffle.
+            weights: A weight for each bag, `[bags]`; by default 1. An unlabelled bag gets 0.
             approximate_above: As given to `make_train_step`.
             may_miss: For a bag model with a `miss_rate`: a bag's known instances may show one
                 class that it does not list.
+
+        Yields:
+            A `Batch` of NumPy arrays, for the step of `make_train_step`. If some labels are
+            unknown or some instances known, it is a named tuple that also has `unknown`, boolean
+            `[bags, C]`, and `allowed`, boolean `[bags, n, C + 1]`, as `log_likelihood` takes
+            them. Either may be None.
+
+        Examples:
+            >>> import numpy as np
+            >>> import mimljax
+            >>> bags = mimljax.Bags.from_arrays(np.ones((12, 3)), [2] * 6, ["jay", "wren"] * 3)
+            >>> [int(batch.weights.sum()) for batch in bags.batches(4, seed=0)]
+            [3, 3]
         """
         if batch_size is not None and batch_size < 1:
             raise ValueError(f"batch_size must be at least 1, not {batch_size}.")
@@ -355,10 +510,23 @@ class Bags:
         """All the bags as one pytree, for full-batch steps.
 
         Args:
-            weights: A weight for each bag; by default 1.
+            weights: A weight for each bag, `[bags]`; by default 1. An unlabelled bag gets 0.
             bound_labels: Group bags by their number of labels too, as `log_likelihood` needs.
             approximate_above: As given to `make_train_step`.
             may_miss: As in `batches`.
+
+        Returns:
+            A named tuple that the step of `make_train_step` takes in place of a `Batch`. It has
+            `instances`, `[rows, features...]`, and `blocks`, one for each padded shape. A block
+            is like a `Batch`, but holds row numbers, `[bags, n]`, in place of features.
+
+        Examples:
+            >>> import numpy as np
+            >>> import mimljax
+            >>> bags = mimljax.Bags.from_arrays(np.ones((7, 3)), [2, 5], ["jay", "wren"])
+            >>> (block,) = bags.packed().blocks
+            >>> block.rows[1][block.mask[1]].tolist()
+            [2, 3, 4, 5, 6]
         """
         source = self.source(weights, may_miss)
         layout, groups = self._layout(bound_labels, approximate_above)

@@ -18,7 +18,22 @@ _COMMON = 0.1
 
 
 class BagWarning(UserWarning):
-    """Some bags were left out, or treated differently from the rest."""
+    """Some bags were left out, or treated differently from the rest.
+
+    For example, a bag is empty, has more labels than instances, or is approximated by belief
+    propagation. Filter it as you would any `UserWarning`.
+
+    Examples:
+        >>> import warnings
+        >>> import numpy as np
+        >>> import mimljax
+        >>> bags = [np.zeros((2, 3)), np.ones((2, 3)), np.ones((0, 3))]
+        >>> with warnings.catch_warnings(action="error", category=mimljax.BagWarning):
+        ...     mimljax.SD(2).fit(bags)
+        Traceback (most recent call last):
+            ...
+        mimljax.bags.screening.BagWarning: 1 of 3 bags are empty, and get the cluster -1.
+    """
 
 
 class Limits(NamedTuple):

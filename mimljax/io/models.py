@@ -37,7 +37,30 @@ def _estimator(record: dict[str, Any]) -> Any:
 
 
 def load(path: storage.StrPath) -> Any:
-    """Read a model that `save` wrote. This runs no code from the file."""
+    """Read a model that `save` or a command wrote. This runs no code from the file.
+
+    Every release opens the files of earlier ones.
+
+    Args:
+        path: The model file.
+
+    Returns:
+        The fitted estimator, of the class that was saved: `MIMLClassifier`, `MILBoostClassifier`,
+        `BMCL`, `SD`, `BAMIC`, `M3IC` or `vision.ObjectDiscovery`.
+
+    Raises:
+        ValueError: If the file is damaged, is not a model, or needs a newer mimljax.
+
+    Examples:
+        >>> import tempfile
+        >>> import mimljax
+        >>> model = mimljax.SD(2).fit([[[0.0]], [[0.2]], [[5.0]]])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     model.save(f"{folder}/model.mimljax")
+        ...     loaded = mimljax.load(f"{folder}/model.mimljax")
+        >>> loaded.predict([[[4.8]], [[0.1]]]).tolist()
+        [1, 0]
+    """
     return _open(path, _estimator)
 
 

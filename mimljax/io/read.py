@@ -191,15 +191,16 @@ def read_bags(
 ) -> Bags:
     """Read bags from a file, a folder or a DataFrame.
 
-    Most files need no option. Where one is ambiguous, a `ValueError` names the option to set.
-    Column names ignore case and spacing, and may be patterns such as `"mfcc_*"`. A label of `NA`
-    is unknown, and a column `known_label` holds instance labels to train on.
+    A table has a row for each instance, in any order. Most files need no option. Column names
+    ignore case and spacing, and may be patterns such as `"mfcc_*"`. A label of `NA` is unknown,
+    and a column `known_label` holds instance labels to train on. A choice that you should know of
+    is reported as a warning.
 
     Args:
         path: A table (CSV, TSV, xlsx, Parquet or a DataFrame), ARFF, .mat, .npz, C4.5 or sparse
             file, or a folder.
-        format: Overrules the file's name: csv, headerless, xlsx, parquet, arff, mat, npz,
-            sparse or c45.
+        format: Overrules the file's name: `"csv"`, `"headerless"`, `"xlsx"`, `"parquet"`,
+            `"arff"`, `"mat"`, `"npz"`, `"sparse"` or `"c45"`.
         bag_column: The column of bag ids; by default `bag`.
         labels: One column of class names (by default `labels`), or several 0/1 columns.
             In .mat and .npz files, the variable.
@@ -208,14 +209,39 @@ def read_bags(
         features: The feature columns; by default all that have no other role.
         keep: Columns to carry along as text, in `Bags.columns`.
         label_separator: What joins the names in a cell of labels.
-        delimiter: The character between cells.
-        decimal: `"."` or `","`.
+        delimiter: The character between cells; by default a comma, semicolon, tab or bar.
+        decimal: The decimal mark, `"."` or `","`; by default whichever fits.
         encoding: By default UTF-8, UTF-16 or Windows-1252, whichever fits.
-        sheet: The sheet of a workbook.
+        sheet: The name of a workbook's sheet.
         variable: The variable that holds the bags, in a .mat or .npz file.
         orientation: Whether instances are the `"rows"` or `"columns"` of a bag's matrix.
         label_orientation: Whether bags are the `"rows"` or `"columns"` of a square label matrix.
         progress: Called now and then with the share that has been read.
+
+    Returns:
+        `Bags` with `[instances, features]` instances, and whatever labels, truth and names the
+        source has. A missing feature is NaN.
+
+    Raises:
+        ValueError: If the file is damaged or ambiguous. The message names the option to set.
+        FileNotFoundError: If `path` or `labels_file` does not exist.
+
+    Examples:
+        >>> import pandas as pd
+        >>> import mimljax
+        >>> table = pd.DataFrame(
+        ...     [
+        ...         ["dawn", "jay;wren", "0:01", 4.2, 0.30],
+        ...         ["noon", "wren", "0:04", 1.1, 0.85],
+        ...         ["dawn", "jay;wren", "0:09", 2.6, 0.45],
+        ...     ],
+        ...     columns=["clip", "labels", "start", "pitch", "length"],
+        ... )
+        >>> bags = mimljax.read_bags(table, bag_column="clip", keep="start")
+        >>> bags.ids, bags.class_names, bags.feature_names
+        (('dawn', 'noon'), ('jay', 'wren'), ('pitch', 'length'))
+        >>> bags.columns["start"].tolist()
+        ['0:01', '0:09', '0:04']
     """
     options = Options(
         format=format,
