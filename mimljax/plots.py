@@ -22,15 +22,18 @@ from mimljax.estimators.evaluation import class_results
 
 __all__ = [
     "bag_strips",
+    "class_colours",
     "class_scores",
     "confusion_matrix",
     "image_bags",
     "learning_curve",
     "novelty_histogram",
     "roc",
+    "roc_curves",
 ]
 
 NOVEL_COLOUR = "#c51b2d"
+"""The red that every figure keeps for the novel class."""
 _NO_CLASS_COLOUR = "#e4e4e4"
 _INK = "#1f5f8b"
 _MOST_CLASSES = 40
@@ -38,7 +41,19 @@ _LONGEST_NAME = 28
 
 
 def class_colours(classes: Sequence[Any]) -> dict[Any, str]:
-    """A colour for each class. Red is kept for the novel class, and pale grey for none."""
+    """A colour for each class. Red is kept for the novel class, and pale grey for none.
+
+    Args:
+        classes: The class names. Colours go by position, and repeat after 24.
+
+    Returns:
+        A hex colour for each class, for `"novel"`, and for `""`, which is no class.
+
+    Examples:
+        >>> from mimljax import plots
+        >>> plots.class_colours(["jay", "wren"])
+        {'novel': '#c51b2d', '': '#e4e4e4', 'jay': '#1f77b4', 'wren': '#ff7f0e'}
+    """
     paired = [to_hex(matplotlib.colormaps["tab20"](index)) for index in range(20)]
     palette = [paired[index + shade] for shade in (0, 1) for index in (0, 2, 4, 8, 10, 12, 16, 18)]
     palette += [
@@ -63,7 +78,22 @@ def _axes(width: float = 5.2, height: float = 3.2) -> tuple[Figure, Axes]:
 
 
 def learning_curve(*histories: np.ndarray) -> Figure:
-    """The training loss at each step, with a line for each `history_`."""
+    """The training loss at each step.
+
+    Args:
+        *histories: One or more `[steps]` arrays, such as a classifier's `history_`.
+
+    Returns:
+        A `Figure` with a line for each history.
+
+    Examples:
+        >>> import io
+        >>> from mimljax import plots
+        >>> figure = plots.learning_curve([2.0, 0.9, 0.6], [1.8, 1.0, 0.7, 0.6])
+        >>> len(figure.axes[0].lines)
+        2
+        >>> figure.savefig(io.BytesIO(), format="svg")  # Or a path.
+    """
     figure, axes = _axes()
     for history in histories:
         axes.plot(
@@ -77,7 +107,24 @@ def learning_curve(*histories: np.ndarray) -> Figure:
 
 
 def class_scores(predictions: Predictions) -> Figure:
-    """Precision and recall of the bag labels, for the most common classes."""
+    """Precision and recall of the bag labels, for the 40 most common classes.
+
+    Args:
+        predictions: From `mimljax.annotate` or `mimljax.cross_validate`.
+            Their bags need labels.
+
+    Returns:
+        A `Figure` with a pair of bars for each class, the commonest at the top.
+
+    Examples:
+        >>> import mimljax
+        >>> train, test = mimljax.datasets.digit_bags()
+        >>> model = mimljax.MIMLClassifier("linear", penalty=0.03, novel_weight=0.9).fit(train)
+        >>> predictions = mimljax.annotate(model, test, likelihoods=False)
+        >>> figure = mimljax.plots.class_scores(predictions)
+        >>> [bars.get_label() for bars in figure.axes[0].containers]
+        ['Precision', 'Recall']
+    """
     results = sorted(class_results(predictions), key=lambda result: -result.given)[:_MOST_CLASSES]
     figure, axes = _axes(6.4, 1.2 + 0.25 * len(results))
     rows = np.arange(len(results))
@@ -94,7 +141,26 @@ def class_scores(predictions: Predictions) -> Figure:
 
 
 def novelty_histogram(predictions: Predictions) -> Figure:
-    """How the novelty scores are spread; with truth, for known and novel instances apart."""
+    """How the novelty scores are spread; with truth, for known and novel instances apart.
+
+    Args:
+        predictions: From `mimljax.annotate` or `mimljax.cross_validate`.
+
+    Returns:
+        A `Figure` with a stacked histogram of p(novel).
+
+    Raises:
+        ValueError: If the model has no novel class.
+
+    Examples:
+        >>> import mimljax
+        >>> train, test = mimljax.datasets.digit_bags()
+        >>> model = mimljax.MIMLClassifier("linear", penalty=0.03, novel_weight=0.9).fit(train)
+        >>> predictions = mimljax.annotate(model, test, likelihoods=False)
+        >>> figure = mimljax.plots.novelty_histogram(predictions)
+        >>> figure.axes[0].get_legend_handles_labels()[1]
+        ['Truly known', 'Truly novel']
+    """
     novelty = predictions.novelty
     if novelty is None:
         raise ValueError("This model has no novel class, so it has no novelty scores.")
@@ -121,7 +187,25 @@ def novelty_histogram(predictions: Predictions) -> Figure:
 
 
 def bag_strips(predictions: Predictions, *, max_bags: int = 40, max_instances: int = 200) -> Figure:
-    """The first bags, each as a strip with the colours of its first instances' labels."""
+    """The first bags, each as a strip with the colours of its instances' predicted labels.
+
+    Args:
+        predictions: From `mimljax.annotate` or `mimljax.cross_validate`.
+        max_bags: The most bags to draw.
+        max_instances: The most instances to draw, from the start of each bag.
+
+    Returns:
+        A `Figure` with a row for each bag, in the colours of `class_colours`.
+
+    Examples:
+        >>> import mimljax
+        >>> train, test = mimljax.datasets.digit_bags()
+        >>> model = mimljax.MIMLClassifier("linear", penalty=0.03, novel_weight=0.9).fit(train)
+        >>> predictions = mimljax.annotate(model, test, likelihoods=False)
+        >>> figure = mimljax.plots.bag_strips(predictions, max_bags=3)
+        >>> [label.get_text() for label in figure.axes[0].get_yticklabels()]  # The bags' ids.
+        ['0', '1', '2']
+    """
     colours = class_colours(predictions.classes)
     strips = [
         labels[:max_instances]
@@ -149,7 +233,27 @@ def bag_strips(predictions: Predictions, *, max_bags: int = 40, max_instances: i
 
 
 def confusion_matrix(predictions: Predictions) -> Figure:
-    """True against predicted instance labels, shaded by the share of each row."""
+    """True against predicted instance labels, shaded by the share of each row.
+
+    Args:
+        predictions: From `mimljax.annotate` or `mimljax.cross_validate`.
+            A true label that is not among their classes counts as novel.
+
+    Returns:
+        A `Figure` of counts, with a row for each of the 40 most common true classes.
+
+    Raises:
+        ValueError: If no instance has a true label.
+
+    Examples:
+        >>> import mimljax
+        >>> train, test = mimljax.datasets.digit_bags()
+        >>> model = mimljax.MIMLClassifier("linear", penalty=0.03, novel_weight=0.9).fit(train)
+        >>> predictions = mimljax.annotate(model, test, likelihoods=False)
+        >>> figure = mimljax.plots.confusion_matrix(predictions)
+        >>> [label.get_text() for label in figure.axes[0].get_yticklabels()]
+        ['2', '3', '4', '5', '6', '7', '8', '9', 'novel']
+    """
     known, novel = predictions.truly_known_and_novel()
     if predictions.bags.truth is None or not (known | novel).any():
         raise ValueError("A confusion matrix needs true instance labels, and these bags have none.")
@@ -186,7 +290,24 @@ def confusion_matrix(predictions: Predictions) -> Figure:
 
 
 def roc_curves(predictions: Predictions) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """The truth and the scores of each yes-or-no question whose answers are known and mixed."""
+    """The truth and the scores of each yes-or-no question whose answers are known and mixed.
+
+    Args:
+        predictions: From `mimljax.annotate` or `mimljax.cross_validate`.
+
+    Returns:
+        What `roc` draws: a flat boolean truth and its scores, for `"Novel instances"` and for
+        `"Bag labels"`. Either name may be missing.
+
+    Examples:
+        >>> import mimljax
+        >>> train, test = mimljax.datasets.digit_bags()
+        >>> model = mimljax.MIMLClassifier("linear", penalty=0.03, novel_weight=0.9).fit(train)
+        >>> predictions = mimljax.annotate(model, test, likelihoods=False)
+        >>> truth, scores = mimljax.plots.roc_curves(predictions)["Bag labels"]
+        >>> truth.shape, scores.shape  # 100 bags times 8 classes.
+        ((800,), (800,))
+    """
     known, novel = predictions.truly_known_and_novel()
     scored, questions = known | novel, {}
     if predictions.novelty is not None:
@@ -201,7 +322,26 @@ def roc_curves(predictions: Predictions) -> dict[str, tuple[np.ndarray, np.ndarr
 
 
 def roc(predictions: Predictions) -> Figure:
-    """ROC curves for finding the novel instances, and for all the bag labels pooled."""
+    """ROC curves for finding the novel instances, and for all the bag labels pooled.
+
+    Args:
+        predictions: From `mimljax.annotate` or `mimljax.cross_validate`.
+
+    Returns:
+        A `Figure` with each curve that the truth and the labels allow, and its AUC in the legend.
+
+    Raises:
+        ValueError: If they allow neither curve.
+
+    Examples:
+        >>> import mimljax
+        >>> train, test = mimljax.datasets.digit_bags()
+        >>> model = mimljax.MIMLClassifier("linear", penalty=0.03, novel_weight=0.9).fit(train)
+        >>> predictions = mimljax.annotate(model, test, likelihoods=False)
+        >>> figure = mimljax.plots.roc(predictions)
+        >>> figure.axes[0].get_legend_handles_labels()[1]  # doctest: +ELLIPSIS
+        ['Novel instances, AUC 0.9...', 'Bag labels, AUC 0.9...']
+    """
     curves = roc_curves(predictions)
     if not curves:
         raise ValueError("An ROC curve needs bag labels, or truth with novel and known instances.")
@@ -223,7 +363,23 @@ def roc(predictions: Predictions) -> Figure:
 
 
 def image_bags(bags: Bags, labels: Sequence[Iterable[Any]], image_shape: tuple[int, int]) -> Figure:
-    """Bags whose instances are small grey images, each above its label. Novel ones are framed."""
+    """Bags whose instances are small grey images, each above its label. Novel ones are framed.
+
+    Args:
+        bags: Labelled `Bags`. Each instance holds the pixels of one image, row after row.
+        labels: For each bag, its instances' labels, as from `predict_instances`.
+        image_shape: The height and width of an image.
+
+    Returns:
+        A `Figure` with a row for each bag, beside its label set.
+
+    Examples:
+        >>> import mimljax
+        >>> bags, _ = mimljax.datasets.digit_bags(n_train=3, bag_size=4)
+        >>> figure = mimljax.plots.image_bags(bags, bags.split(bags.truth), (8, 8))
+        >>> [text.get_text() for text in figure.axes[0].texts] == bags.truth.tolist()
+        True
+    """
     columns = int(bags.sizes.max())
     figure = Figure(figsize=(1.2 + 0.62 * columns, 0.8 * len(bags) + 0.3), layout="constrained")
     # One axes and one image: a pair for each instance would take seconds to draw.

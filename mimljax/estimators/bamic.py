@@ -15,19 +15,44 @@ _MOST_BAGS = 20_000
 
 
 class BAMIC(BagClusterer):
-    """Bag-level multi-instance clustering (Zhang and Zhou, 2009). Time is quadratic in instances.
+    r"""Bag-level multi-instance clustering: k-medoids under a Hausdorff distance.
 
-    `n_components`, `scaling`, `impute` and `random_state` are as in `BMCL`.
+    Take each instance's distance to the nearest one in the other bag, in the projected features.
+    The average Hausdorff distance is the mean of those, over the instances of both bags:
+
+    .. math::
+
+        d(A, B) = \frac{\sum_{a \in A} \min_{b \in B} \|a - b\|
+        + \sum_{b \in B} \min_{a \in A} \|a - b\|}{|A| + |B|}
+
+    The minimal distance is the least of them, and the maximal one the greatest. Time is quadratic
+    in instances, and `fit` takes up to 20,000 bags. It follows the paper in outline.
 
     Args:
         n_clusters: The number of clusters.
         distance: The `"average"`, `"minimal"` or `"maximal"` Hausdorff distance.
         n_starts: The best of this many runs of k-medoids is kept.
+        n_components: The principal components to keep; None keeps all.
+        scaling: `"standard"`, `"rank"` or `"shared"`, as in `MIMLClassifier`.
+        impute: Replace missing features with their training median, in place of an error.
+        random_state: Seeds the starts.
 
     Attributes:
-        labels_: Each bag's cluster. 0 is the largest, and -1 marks an empty bag.
-        medoid_indices_: The position of the bag at the centre of each cluster.
+        labels_: Each bag's cluster, `[bags]`. 0 is the largest, and -1 marks an empty bag.
+        medoid_indices_: The position of the bag at the centre of each cluster, `[n_clusters]`.
         inertia_: The summed distance from the bags to their medoids, in the projected features.
+        n_features_in_: The number of features.
+        feature_names_in_: Their names, if the training bags had any.
+
+    Examples:
+        >>> import mimljax
+        >>> bags = [[[0.0], [4.0]], [[0.1], [4.1]], [[4.3], [0.3]], [[9.0]]]
+        >>> model = mimljax.BAMIC(2).fit(bags)
+        >>> model.labels_.tolist(), model.medoid_indices_.tolist()
+        ([0, 0, 0, 1], [1, 3])
+
+    References:
+        Zhang and Zhou, 2009.
     """
 
     def __init__(

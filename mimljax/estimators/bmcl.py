@@ -17,9 +17,34 @@ from mimljax.likelihood.models import PerClass
 
 
 class SD(BagClusterer):
-    """k-means on each bag's first instance: in a photo's bag, the most salient window.
+    r"""k-means on each bag's first instance: in a photo's bag, the most salient window.
 
-    The arguments are as in `BMCL`.
+    With :math:`x_{b1}` the first instance of bag :math:`b` in the projected features, it seeks the
+    centres :math:`\mu_k` that minimise
+
+    .. math:: \sum_b \min_k \|x_{b1} - \mu_k\|^2
+
+    Args:
+        n_clusters: The number of clusters.
+        n_components: The principal components to keep; None keeps all.
+        scaling: `"standard"`, `"rank"` or `"shared"`, as in `MIMLClassifier`.
+        impute: Replace missing features with their training median, in place of an error.
+        random_state: Seeds k-means.
+
+    Attributes:
+        labels_: Each bag's cluster, `[bags]`. 0 is the largest, and -1 marks an empty bag.
+        n_features_in_: The number of features.
+        feature_names_in_: Their names, if the training bags had any.
+
+    Examples:
+        >>> import mimljax
+        >>> bags = [[[0.0], [9.0]], [[0.2]], [[5.0], [0.1]]]
+        >>> mimljax.SD(2).fit_predict(bags).tolist()
+        [0, 0, 1]
+
+    References:
+        Zhu, Wu, Wei, Chang and Tu, *Unsupervised object class discovery via saliency-guided
+        multiple class learning*, CVPR 2012.
     """
 
     def __init__(
@@ -53,29 +78,57 @@ class SD(BagClusterer):
 
 
 class BMCL(BagClusterer):
-    """Bottom-up multiple class learning (Zhu et al., 2012): classes and detectors.
+    r"""Bottom-up multiple class learning: finds classes without labels, and a detector for each.
 
-    Each bag holds instances of exactly one class, among others that belong to none.
+    Each bag holds instances of exactly one class, among others that belong to none. Detector
+    :math:`k` gives instance :math:`j` the logit :math:`h_k(x_j)`, and the bag a noisy-OR
+    probability :math:`q_k`:
+
+    .. math::
+
+        q_k = 1 - \prod_j \left( 1 - \sigma(h_k(x_j)) \right), \qquad
+        p(k \mid X) \propto q_k \prod_{t \ne k} (1 - q_t)
+
+    Each round trains the detectors on the bags' classes, and reassigns each bag by detectors that
+    did not see it. It follows the paper in outline.
 
     Args:
         n_clusters: The number of classes. 1 needs negative bags.
         scorer: `"linear"`, or `"boosted"` for MIL-Boost with stumps.
         penalty: The linear scorer's L2 penalty. A weak one memorises the start.
-        init: A class from 0 to `n_clusters - 1` for each bag, to start from. By default there are
-            six starts: k-means and spectral clustering of each bag's first instance, of its mean,
-            and of its oddest instance.
+        init: A class from 0 to `n_clusters - 1` for each bag, `[bags]`, to start from. By default
+            there are six starts: k-means and spectral clustering of each bag's first instance, of
+            its mean, and of its oddest instance. The spectral ones need 20 to 10,000 bags.
         n_rounds: The most reassignments from each start.
-        cv: The folds that bags are held out in, to be reassigned.
+        cv: The number of folds that bags are held out in, to be reassigned.
         n_components: The principal components to keep; None keeps all.
         scaling: `"standard"`, `"rank"` or `"shared"`, as in `MIMLClassifier`.
         impute: Replace missing features with their training median, in place of an error.
         random_state: Seeds k-means and the folds.
 
     Attributes:
-        labels_: Each bag's class. 0 is the largest, and -1 marks an empty bag.
+        labels_: Each bag's class, `[bags]`. 0 is the largest, and -1 marks an empty bag.
         start_: The name of the start that won.
-        merits_: For each start, each round's held-out log-likelihood, with a bonus for even and
-            compact classes. The round with the highest is kept.
+        merits_: For each start's name, each round's held-out log-likelihood, with a bonus for even
+            and compact classes. The round with the highest is kept.
+        n_features_in_: The number of features.
+        feature_names_in_: Their names, if the training bags had any.
+
+    Examples:
+        >>> import numpy as np
+        >>> import mimljax
+        >>> bags = np.random.default_rng(0).normal(size=(12, 4, 3))
+        >>> bags[:8, 2, 0] += 12  # In each bag, only instance 2 shows the class.
+        >>> bags[8:, 2, 1] += 12
+        >>> model = mimljax.BMCL(2, scaling="shared").fit(bags)
+        >>> model.labels_.tolist()
+        [0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1]
+        >>> (model.predict_instance_proba(bags)[0] > 0.5).astype(int).tolist()
+        [[0, 0], [0, 0], [1, 0], [0, 0]]
+
+    References:
+        Zhu, Wu, Wei, Chang and Tu, *Unsupervised object class discovery via saliency-guided
+        multiple class learning*, CVPR 2012.
     """
 
     def __init__(
@@ -104,7 +157,20 @@ class BMCL(BagClusterer):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, *, negatives: Any = None) -> Self:
-        """Find the classes of the bags `X`. `negatives` are bags that hold none; `y` is ignored."""
+        """Find the classes of the bags, and learn their detectors.
+
+        Args:
+            X: An `[n, features]` array for each bag, or `Bags`.
+            y: Ignored, as are any labels that `X` holds.
+            negatives: More bags, in the same form, that hold none of the classes.
+
+        Returns:
+            The clusterer itself, with the class of each bag of `X` in `labels_`.
+
+        Raises:
+            ValueError: If there are fewer bags with instances than classes, or one class and no
+                negatives.
+        """
         check_choice("scorer", self.scorer, ["linear", "boosted"])
         check_number("penalty", self.penalty, 0)
         check_number("n_rounds", self.n_rounds, 0, whole=True)
@@ -154,12 +220,26 @@ class BMCL(BagClusterer):
         return self._posterior(bags).argmax(1)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The probability of each class in each bag, given that it holds exactly one."""
+        """The probability of each class in each bag, given that it holds exactly one.
+
+        Args:
+            X: An `[n, features]` array for each bag, or `Bags`.
+
+        Returns:
+            `[bags, n_clusters]`. Rows sum to 1, and an empty bag's classes are equally likely.
+        """
         bags = self._conformed(X)
         return self._posterior(Bags.from_arrays(self._projection.apply(bags.instances), bags.sizes))
 
     def predict_instance_proba(self, X: Any) -> list[np.ndarray]:
-        """For each bag, each detector's probability for each instance. Rows need not sum to 1."""
+        """Each detector's probability for each instance.
+
+        Args:
+            X: An `[n, features]` array for each bag, or `Bags`.
+
+        Returns:
+            `[n, n_clusters]` for each bag. Rows need not sum to 1.
+        """
         bags = self._conformed(X)
         logits = detectors.logits_of(self._detectors, self._projection.apply(bags.instances))
         return bags.split(expit(logits.astype(float)))

@@ -42,11 +42,29 @@ class BagClassifier(ClassifierMixin, Estimator, Learner):  # type: ignore[misc]
 
     @available_if(_has_novel_class)  # type: ignore[untyped-decorator]
     def novelty_scores(self, X: Any) -> list[np.ndarray]:
-        """For each bag, the probability that each instance belongs to no known class."""
+        """The probability that each instance belongs to no known class.
+
+        Only a model with `bag_model="label_set"` and `novel=True` has this method.
+
+        Args:
+            X: An `[n, features]` array for each bag, or `Bags`.
+
+        Returns:
+            An `[n]` array for each bag.
+        """
         return [probabilities[:, 0] for probabilities in self.predict_instance_proba(X)]
 
     def _label_log_odds(self, X: Any) -> np.ndarray:
-        """The log-odds of each of `classes_` in each bag, for labels given as sets or a matrix."""
+        """The log-odds of each of `classes_` in each bag.
+
+        A model that was given one label for each bag does not have this method.
+
+        Args:
+            X: An `[n, features]` array for each bag, or `Bags`.
+
+        Returns:
+            `[bags, C]`: the logit of `predict_proba`, kept finite.
+        """
         limits = np.finfo(np.float64)
         return logit(self.predict_proba(X).clip(limits.tiny, 1 - limits.epsneg))
 
@@ -57,7 +75,14 @@ class BagClassifier(ClassifierMixin, Estimator, Learner):  # type: ignore[misc]
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy for single labels, and otherwise one minus the Hamming loss.
 
-        Unknown labels are not scored.
+        Args:
+            X: An `[n, features]` array for each bag, or `Bags`.
+            y: The bags' labels, in any form that `fit` takes; by default those that `X` holds.
+                Unknown labels are not scored. A label that the model has no class for is a miss.
+            sample_weight: A weight for each bag, `[bags]`; by default 1.
+
+        Returns:
+            A number from 0 to 1. Higher is better.
         """
         bags = self._conformed(X)
         given, classes = self._coding.labelled(bags, y), self._coding.classes

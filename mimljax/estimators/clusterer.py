@@ -76,11 +76,29 @@ class BagClusterer(ClusterMixin, Estimator):  # type: ignore[misc]
         return self
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Cluster a list of `(instances, features)` arrays, or `Bags`. Labels are ignored."""
+        """Cluster the bags.
+
+        Args:
+            X: An `[n, features]` array for each bag, or `Bags`.
+            y: Ignored, as are any labels that `X` holds.
+
+        Returns:
+            The clusterer itself, with each bag's cluster in `labels_`.
+
+        Raises:
+            ValueError: If there are fewer bags with instances than clusters.
+        """
         return self._fit(X)
 
     def predict(self, X: Any) -> np.ndarray:
-        """The cluster of each new bag; -1 for an empty one."""
+        """The cluster of each new bag.
+
+        Args:
+            X: An `[n, features]` array for each bag, or `Bags`.
+
+        Returns:
+            Integer `[bags]`, with -1 for an empty bag.
+        """
         bags = self._conformed(X)
         clusters = np.full(len(bags), NO_CLUSTER)
         if bags.sizes.any():

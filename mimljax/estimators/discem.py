@@ -94,11 +94,20 @@ def _row_weights(bags: Bags, weights: np.ndarray, model: PredictiveModel) -> np.
 
 
 class DiscEMClassifier(BagClassifier):
-    """DiscEM (Zhu et al., 2012): retrain a strong classifier on the posterior, round by round.
+    r"""DiscEM: retrain a strong classifier on the posterior, round by round.
+
+    Each round takes the exact posterior of instance :math:`j`'s label, given its bag's label set
+    :math:`L_i`:
+
+    .. math:: q_{ij}(c) = p(y_{ij} = c \mid L_i, X_i)
+
+    It then fits the classifier anew on each instance once for each class :math:`c`, with the sample
+    weight :math:`q_{ij}(c)`. Under noisy-OR, each class has a yes-or-no classifier of its own.
 
     A flexible classifier would memorise its first posterior and hand it straight back. So each
-    bag's posterior comes from a classifier that did not see that bag. The arguments from
-    `miss_rate` on are as in `MIMLClassifier`.
+    bag's posterior comes from a classifier that did not see that bag.
+
+    `save` refuses this model, since only pickle can store the classifier.
 
     Args:
         estimator: A scikit-learn classifier with `predict_proba`, whose `fit` takes
@@ -106,17 +115,48 @@ class DiscEMClassifier(BagClassifier):
         bag_model: `"label_set"` or `"noisy_or"`. `"auto"` is noisy-OR for binary labels, and
             otherwise the label-set model.
         n_rounds: The most rounds.
-        cv: The folds for those held-out posteriors. None trains on all the bags at once, which
-            is plain EM and suits only a classifier that cannot memorise.
+        cv: The number of folds for those held-out posteriors. None trains on all the bags at once,
+            which is plain EM and suits only a classifier that cannot memorise.
         tolerance: Stop after three rounds that fail to raise the best likelihood by this much.
         novel: Whether the label-set model has a novel class.
-        novel_weight: See `MIMLClassifier`. It is not chosen automatically here.
+        novel_weight: Multiplies p(novel), as in `MIMLClassifier`. It cannot be `"auto"` here.
+        miss_rate: The chance that the labeller leaves out a bag's only class. At most one class
+            of a bag is missed.
+        novel_label: The novel class's name: by default `"novel"`, or -1 among numbers.
+        positive_label: With two single labels under a per-class bag model, the one that a
+            single instance is enough to give a bag. By default it is the larger number, or the
+            name that is not a word such as "no" or "healthy"; in doubt, a warning names it.
+        approximate_above: Use belief propagation for just the bags with more labels than this.
+            A warning says how many those are. By default every bag is exact.
+        impute: Replace missing features with their training median, in place of an error.
+        unusable: For empty and impossible bags, `"warn"` leaves them out and `"error"` raises.
+        random_state: Seeds the folds, and the classifier if it has no seed of its own.
 
     Attributes:
-        log_likelihoods_: After each round, the mean log-likelihood of a bag; held out, unless
-            `cv` is None. It includes `novel_weight`.
+        classes_: The known classes, `[C]`.
+        log_likelihoods_: After each round, the mean log-likelihood of a bag, `[rounds]`; held out,
+            unless `cv` is None. It includes `novel_weight`.
         best_round_: The position of the best of those. The final classifier learns its posterior.
         converged_: Whether the likelihood stopped rising before `n_rounds`.
+        n_features_in_: The number of features.
+        feature_names_in_: Their names, if the training bags had any.
+
+    Examples:
+        >>> import numpy as np
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> import mimljax
+        >>> bags = np.random.default_rng(0).normal(size=(60, 6, 5))
+        >>> y = np.arange(60) % 2
+        >>> bags[y == 1, 0, 3] += 8  # In a positive bag, instance 0 stands out in feature 3.
+        >>> model = mimljax.DiscEMClassifier(LogisticRegression(), n_rounds=5).fit(bags, y)
+        >>> model.predict_instances(bags)[1].tolist()
+        [1, 0, 0, 0, 0, 0]
+        >>> bool(model.log_likelihoods_[-1] > model.log_likelihoods_[0])
+        True
+
+    References:
+        Zhu, Wu, Wei, Chang and Tu, *Unsupervised object class discovery via saliency-guided
+        multiple class learning*, CVPR 2012.
     """
 
     def __init__(

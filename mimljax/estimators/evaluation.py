@@ -27,10 +27,35 @@ def cross_validate(
     likelihoods: bool = True,
     progress: Progress = ignore_progress,
 ) -> tuple[Predictions, list[BagClassifier]]:
-    """Each bag's predictions from the model that did not see it, and the folds' models.
+    """Predict each bag by a model that did not see it.
 
-    The folds spread each label as evenly as they can. Bags with the same value in `groups`,
-    such as a site or a patient, stay in one fold. `likelihoods` is as in `annotate`.
+    The folds spread each label as evenly as they can, so that rare labels stay in training.
+
+    Args:
+        estimator: A `MIMLClassifier`, `MILBoostClassifier` or `DiscEMClassifier`. Each fold fits a
+            clone of it.
+        bags: Labelled `Bags`. If each has exactly one label, exactly one is predicted.
+        n_folds: The number of folds; at least 2.
+        groups: `[bags]`. Bags with the same value, such as a site or a patient, stay in one fold.
+        seed: Seeds the folds.
+        likelihoods: False leaves out the likelihood of the given labels, as in `annotate`.
+        progress: Called with the share of the work done and what is under way.
+
+    Returns:
+        The held-out `Predictions`, in the order of `bags`, and a list of the folds' fitted models.
+
+    Raises:
+        ValueError: If the bags have no labels, or there are fewer bags or groups than folds.
+
+    Examples:
+        >>> import mimljax
+        >>> bags, _ = mimljax.datasets.digit_bags()
+        >>> model = mimljax.MIMLClassifier("linear", penalty=0.03, novel_weight=0.9)
+        >>> held_out, models = mimljax.cross_validate(model, bags, 3, likelihoods=False)
+        >>> len(models), held_out.bag_labels.shape
+        (3, (300, 8))
+        >>> mimljax.metrics.hamming_loss(bags.labels, held_out.bag_labels) < 0.05
+        True
     """
     if groups is not None:
         bags.check_one_each(groups, "groups")

@@ -72,14 +72,21 @@ class Learner(Predictor, Saved):
         """Learn from bags and their labels.
 
         Args:
-            X: A list of `(instances, features)` arrays, or `Bags`.
-            y: A set for each bag, a 0/1 or -1/+1 matrix (which may be sparse), or one label for
-                each bag. By default the labels that `X` holds, which count as a 0/1 matrix.
-                NaN in a matrix is unknown, and so is None in place of a set or a label.
-            sample_weight: A weight for each bag.
+            X: An `[n, features]` array for each bag, or `Bags`.
+            y: A set for each bag, a 0/1 or -1/+1 matrix `[bags, C]` (which may be sparse), or one
+                label for each bag. By default the labels that `X` holds, which count as a 0/1
+                matrix. NaN in a matrix is unknown, and so is None in place of a set or a label.
+            sample_weight: A weight of at least 0 for each bag, `[bags]`; by default 1.
             known: For each bag, its instances' labels where they are known: a class, `"novel"`,
                 or None. By default those in `X.known`.
             progress: Called with the share of the work done and what is under way.
+
+        Returns:
+            The classifier itself.
+
+        Raises:
+            ValueError: If a setting is out of range, a feature is missing without `impute`, or
+                the labels cannot be learned from. The message says which.
         """
         self._fitted = False
         bags = as_bags(X)

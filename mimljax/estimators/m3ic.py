@@ -12,18 +12,49 @@ from mimljax.estimators.common import check_number
 
 
 class M3IC(BagClusterer):
-    """Maximum margin multiple instance clustering (Zhang et al., 2009), from `BMCL`'s starts.
+    r"""Maximum margin multiple instance clustering, from `BMCL`'s starts.
 
-    `n_components`, `scaling`, `impute` and `random_state` are as in `BMCL`.
+    Each of the :math:`K` clusters has a weight vector :math:`w_k`. A bag's margin for a cluster is
+    that of its best instance, in the projected features:
+
+    .. math::
+
+        m_{bk} = \frac{K}{K - 1} \max_j
+        \left( w_k^\top x_{bj} - \frac{1}{K} \sum_t w_t^\top x_{bj} \right)
+
+    Training alternates between the weights and the clusters :math:`k_b` of the :math:`B` bags, to
+    lower
+
+    .. math:: \frac{1}{2} \sum_k \|w_k\|^2 + \frac{C}{B} \sum_b \max(0, 1 - m_{b k_b})
+
+    It follows the paper in outline.
 
     Args:
         n_clusters: The number of clusters; at least 2.
         C: The weight of the mean hinge loss, against half the squared weights.
-        balance: In training, each cluster holds at least this share of an even split.
+        balance: In training, each cluster holds at least this share of an even split; from 0 to 1.
+        n_components: The principal components to keep; None keeps all.
+        scaling: `"standard"`, `"rank"` or `"shared"`, as in `MIMLClassifier`.
+        impute: Replace missing features with their training median, in place of an error.
+        random_state: Seeds the starts.
 
     Attributes:
-        labels_: Each bag's cluster: that of its widest margin. -1 marks an empty bag.
+        labels_: Each bag's cluster, `[bags]`: that of its widest margin. -1 marks an empty bag.
         objective_: The value that the best run reached, in the projected features.
+        n_features_in_: The number of features.
+        feature_names_in_: Their names, if the training bags had any.
+
+    Examples:
+        >>> import numpy as np
+        >>> import mimljax
+        >>> bags = np.random.default_rng(0).normal(size=(12, 4, 3))
+        >>> bags[:8, 2, 0] += 12  # In each bag, only instance 2 shows the cluster.
+        >>> bags[8:, 2, 1] += 12
+        >>> mimljax.M3IC(2, scaling="shared").fit_predict(bags).tolist()
+        [0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1]
+
+    References:
+        Zhang et al., IJCAI 2009.
     """
 
     def __init__(

@@ -8,9 +8,22 @@ from mimljax.estimators.miml_learner import MIMLLearner
 
 
 class MIMLClassifier(BagClassifier, MIMLLearner):
-    """Learns the classes of instances, and which are novel, from the label sets of their bags.
+    r"""Learns the classes of instances, and which are novel, from the label sets of their bags.
 
-    Settings left at `"auto"` are chosen on held-out training bags, from bag labels alone.
+    A scorer gives instance :math:`i` the probability :math:`p_i(c)` of each class, where 0 is
+    novel. The label-set bag model sums over the instance labels that give the bag its label set
+    :math:`L`:
+
+    .. math:: p(L \mid X) = \sum_{y:\ \{y_1, \dots, y_n\} \setminus \{0\} = L}\ \prod_i p_i(y_i)
+
+    Training minimises the mean negative log-likelihood of a bag, weighted by `sample_weight`, plus
+    the penalty :math:`\lambda` on the scorer's weights :math:`W`:
+
+    .. math:: -\frac{\sum_b w_b \log p(L_b \mid X_b)}{\sum_b w_b} + \frac{\lambda}{2} \|W\|^2
+
+    `novel_weight`, `contexts` and `miss_rate` change the likelihood as they do in
+    `log_likelihood`. Settings left at `"auto"` are chosen on held-out training bags, from bag
+    labels alone. With fewer than ten bags they keep their starting values.
 
     Args:
         scorer: `"linear"`, `"rbf"` (Nystrom features) or `"mlp"`.
@@ -18,14 +31,16 @@ class MIMLClassifier(BagClassifier, MIMLLearner):
         bag_model: `"label_set"` gives each instance one label. `"noisy_or"`,
             `"generalised_mean"` and `"log_sum_exp"` model each class apart, so that an instance
             may have several labels or none; they have no novel class.
-        penalty: The L2 penalty, beside the mean negative log-likelihood of a bag.
-        width: The kernel's delta, as a multiple of the mean squared distance between instances.
+        penalty: The L2 penalty :math:`\lambda`, or `"auto"`.
+        width: The :math:`\delta` of the kernel :math:`\exp(-\|x - x'\|^2 / \delta)`, as a multiple
+            of the mean squared distance between instances; or `"auto"`.
         novel_weight: Multiplies p(novel) in training and in the posterior. 1 is the model of
             Pham et al.; lower values keep the novel class from taking known instances.
             With contexts, `"auto"` is 1.
         contexts: Learn which classes come together, and that a class recurs within a bag. A
-            number is the tilt: the log weight that each class costs a context. False is none.
-            `"auto"` is none with a number for `novel_weight`, a per-class bag model, or `"em"`.
+            number from 0 to 50 is the tilt: the log weight that each class costs a context. False
+            is none. `"auto"` is none with a number for `novel_weight`, a per-class bag model, or
+            `solver="em"`.
         miss_rate: The chance that the labeller leaves out a bag's only class. At most one class
             of a bag is missed.
         scaling: `"standard"`, `"rank"` (percentiles), or `"shared"` (one scale for all columns).
@@ -34,10 +49,11 @@ class MIMLClassifier(BagClassifier, MIMLLearner):
         hidden: The widths of the MLP's hidden layers.
         solver: `"lbfgs"`, or the paper's generalised EM, `"em"`.
         max_steps: The most steps of one training run.
-        tolerance: See `mimljax.fit`.
+        tolerance: The change in the loss at which a run has converged. See `mimljax.fit`.
         novel_label: The novel class's name: by default `"novel"`, or -1 among numbers.
         positive_label: With two single labels under a per-class bag model, the one that a
-            single instance is enough to give a bag.
+            single instance is enough to give a bag. By default it is the larger number, or the
+            name that is not a word such as "no" or "healthy"; in doubt, a warning names it.
         approximate_above: Use belief propagation for just the bags with more labels than this.
             A warning says how many those are. By default every bag is exact.
         impute: Replace missing features with their training median, in place of an error.
@@ -45,11 +61,34 @@ class MIMLClassifier(BagClassifier, MIMLLearner):
         random_state: Seeds the folds, the landmarks and the MLP.
 
     Attributes:
-        classes_: The known classes.
-        settings_: The penalty, width, scaling, novel weight and contexts that were used.
-        trials_: The settings that were tried, each with its held-out Brier score.
-        history_: The loss at each step of the final run.
+        classes_: The known classes, `[C]`.
+        settings_: The penalty, width, scaling, novel weight and contexts that were used, as a dict
+            of arguments for the constructor.
+        trials_: A dict for each choice of settings that was tried, with its held-out Brier score
+            as `"brier"`.
+        history_: The loss at each step of the final run, `[steps]`.
         converged_: Whether that run converged.
+        n_features_in_: The number of features.
+        feature_names_in_: Their names, if the training bags had any.
+
+    Examples:
+        The bags' labels name the digits from 2 to 9, so 0 and 1 are novel. Fixed settings skip the
+        search.
+
+        >>> import mimljax
+        >>> train, test = mimljax.datasets.digit_bags()
+        >>> model = mimljax.MIMLClassifier("linear", penalty=0.03, novel_weight=0.9)
+        >>> model = model.fit(train, train.label_sets)
+        >>> sorted(model.predict(test)[1])
+        ['2', '3', '9']
+        >>> model.predict_instances(test)[1].tolist()
+        ['novel', 'novel', 'novel', '9', 'novel', '9', '3', '2', 'novel', '3']
+        >>> mimljax.metrics.novelty_auc(test.truth, model.novelty_scores(test)) > 0.95
+        True
+
+    References:
+        Pham, Raich, Fern and Perez Arriaga, *Multi-instance multi-label learning in the presence
+        of novel class instances*, ICML 2015.
     """
 
     def _restore_scorer(self, state: dict[str, Any]) -> None:

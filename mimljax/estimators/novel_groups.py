@@ -20,10 +20,21 @@ _WEAKEST_SILHOUETTE = 0.1
 
 
 class NovelGroups(NamedTuple):
+    """The candidate classes that `group_novel` finds. Group 0 is the largest.
+
+    Attributes:
+        groups: For each bag, each instance's group, `[n]`; -1 where it is not novel.
+        examples: For each group, the bag id and position of its most typical instances.
+
+    Examples:
+        >>> import mimljax
+        >>> found = mimljax.group_novel([[[0.0], [5.0]]], [[0.1, 0.9]])
+        >>> found.groups[0].tolist(), found.examples
+        ([-1, 0], [[('0', 1)]])
+    """
+
     groups: list[np.ndarray]
-    """For each bag, each instance's group, largest first; -1 where it is not novel."""
     examples: list[list[tuple[str, int]]]
-    """For each group, the bag id and position of its most typical instances."""
 
 
 def _best_clustering(rows: np.ndarray, n_groups: int | None, seed: int) -> KMeans:
@@ -68,12 +79,30 @@ def group_novel(
     It is k-means on the features' ranks. Groups are suggestions: look at their examples.
 
     Args:
-        X: The bags.
-        novelty: Their instances' scores, from `novelty_scores`.
+        X: An `[n, features]` array for each bag, or `Bags`.
+        novelty: An `[n]` array of scores for each bag, as from `novelty_scores`, or one flat
+            `[instances]` array.
         n_groups: By default the number, up to ten, with the best silhouette.
         threshold: An instance is novel if its score is above this.
         n_examples: The most examples for each group, each from another bag.
         seed: Seeds k-means.
+
+    Returns:
+        `NovelGroups`: an `[n]` array of groups for each bag, with -1 for the instances that are
+        not novel, and each group's examples.
+
+    Raises:
+        ValueError: If there is not one score for each instance.
+
+    Examples:
+        >>> import mimljax
+        >>> bags = [[[0.0], [5.0], [9.0]], [[0.1], [5.1], [0.2]]]
+        >>> novelty = [[0.9, 0.1, 0.8], [0.7, 0.2, 0.9]]
+        >>> groups, examples = mimljax.group_novel(bags, novelty, n_groups=2, n_examples=1)
+        >>> [own.tolist() for own in groups]
+        [[0, -1, 1], [0, -1, 0]]
+        >>> examples
+        [[('1', 0)], [('0', 2)]]
     """
     bags = as_bags(X)
     if n_groups is not None:

@@ -65,12 +65,27 @@ class Predictor(abc.ABC):
         return self._coding.widen(prediction.bag_probabilities(self._model, logits, bags))
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The probability of each of `classes_` in each bag."""
+        """The probability of each of `classes_` in each bag.
+
+        Args:
+            X: An `[n, features]` array for each bag, or `Bags`.
+
+        Returns:
+            `[bags, C]`. If `fit` was given one label for each bag, each row sums to 1.
+        """
         bags = self._conformed(X)
         return self._bag_probabilities(self._logits(bags.instances), bags)
 
     def predict(self, X: Any) -> Any:
-        """Each bag's labels, in the form that `fit` was given."""
+        """Each bag's labels, in the form that `fit` was given.
+
+        Args:
+            X: An `[n, features]` array for each bag, or `Bags`.
+
+        Returns:
+            A list of sets, or a `[bags, C]` matrix, of the classes whose probability is above 0.5.
+            For single labels, each bag's most probable class, `[bags]`.
+        """
         probabilities = self.predict_proba(X)
         return self._coding.decode(probabilities)
 
@@ -116,18 +131,30 @@ class Predictor(abc.ABC):
         return self._coding.widen(probabilities)
 
     def predict_instance_proba(self, X: Any, y: Any = None) -> list[np.ndarray]:
-        """For each bag, its instances' probabilities; given the bags' labels `y`, the posterior.
+        """Each instance's probabilities; given the bags' labels, the posterior.
 
-        The columns are the novel class, if the model has one, and then `classes_`. The posterior
-        also follows any instance labels in `X.known`.
+        Args:
+            X: An `[n, features]` array for each bag, or `Bags`.
+            y: The bags' labels, in any form that `fit` takes. The posterior also follows any
+                instance labels in `X.known`. Without `y`, no label that `X` holds is used.
+
+        Returns:
+            For each bag, `[n, 1 + C]`: the novel class and then `classes_`. If the model has no
+            novel class, `[n, C]`. Rows sum to 1 if `gives_instances_one_label`.
         """
         bags = self._conformed(X)
         return bags.split(self._instance_probabilities(bags, y))
 
     def predict_instances(self, X: Any, y: Any = None) -> list[np.ndarray]:
-        """For each bag, each instance's most probable class.
+        """Each instance's most probable class.
 
-        Where an instance may have several labels, or none, this is a 0/1 matrix instead.
+        Args:
+            X: An `[n, features]` array for each bag, or `Bags`.
+            y: The bags' labels, to predict from the posterior, as in `predict_instance_proba`.
+
+        Returns:
+            For each bag, `[n]` class names, where novel is `novel_label`. If an instance may have
+            several labels, or none, it is a 0/1 matrix `[n, C]` instead.
         """
         bags = self._conformed(X)
         probabilities = self._instance_probabilities(bags, y)
@@ -137,7 +164,17 @@ class Predictor(abc.ABC):
         return bags.split(names_array(novel + self._coding.classes)[probabilities.argmax(1)])
 
     def log_likelihood(self, X: Any, y: Any = None) -> np.ndarray:
-        """log p(labels | instances) of each bag. The lowest are the labels to check first."""
+        """log p(labels | instances) of each bag. The lowest are the labels to check first.
+
+        It leaves out `novel_weight` and any known instances.
+
+        Args:
+            X: An `[n, features]` array for each bag, or `Bags`.
+            y: The bags' labels, in any form that `fit` takes; by default those that `X` holds.
+
+        Returns:
+            `[bags]`, with `-inf` for a bag that cannot have its labels.
+        """
         bags = dataclasses.replace(self._conformed(X), known=None)
         model = self._model.with_novel_weight(1.0)
         return prediction.log_likelihoods(

@@ -56,5 +56,12 @@ class Saved(abc.ABC):
         }
 
     def save(self, path: storage.StrPath | IO[bytes]) -> None:
-        """Write one file, atomically, that `mimljax.load` reads. It holds no pickle."""
+        """Write one file that `mimljax.load` reads. It holds no pickle.
+
+        Args:
+            path: A path, which is written atomically, or a file that is open for writing bytes.
+
+        Raises:
+            TypeError: For a `DiscEMClassifier`, whose classifier only pickle can store.
+        """
         storage.write(path, self._record())

@@ -49,6 +49,10 @@ def _share(progress: Progress, start: float, end: float) -> Progress:
 class ObjectDiscovery(Estimator):
     """Finds the classes of object in a folder of photos, each of which shows one, without labels.
 
+    With bMCL, a photo's most salient windows are a positive bag, and some of the least salient a
+    negative one. `mimljax.BMCL` learns a detector for each class from those bags. The box comes
+    from a map: the detector's response on each patch, times the root of its saliency.
+
     Args:
         n_clusters: The number of classes. 1 localises a single class.
         method: `"bmcl"` gives boxes, co-saliency and detectors. `"sd"` gives the most salient
@@ -56,8 +60,34 @@ class ObjectDiscovery(Estimator):
         features: `"dinov2"`, or `"classic"`, which needs no download. UnSL uses neither.
         scorer: bMCL's detectors: `"linear"` or `"boosted"`.
         weights: A folder with DINOv2's files; by default they come from the Hugging Face hub.
-        cache: Where features are kept; by default in the user's cache folder.
+        cache: The folder where features are kept; by default in the user's cache folder.
         random_state: Seeds the clustering.
+
+    Examples:
+        >>> import tempfile
+        >>> from PIL import Image
+        >>> import mimljax
+        >>> with tempfile.TemporaryDirectory() as photos, tempfile.TemporaryDirectory() as cache:
+        ...     for number, colour in enumerate(["red", "red", "red", "blue", "blue"]):
+        ...         photo = Image.new("RGB", (96, 96), "grey")
+        ...         photo.paste(colour, (10 + 8 * number, 30, 42 + 8 * number, 62))
+        ...         photo.save(f"{photos}/{number}.png")
+        ...     model = mimljax.vision.ObjectDiscovery(2, features="classic", cache=cache)
+        ...     findings = model.discover(photos)
+        ...     maps = dict(model.co_saliency(findings))
+        ...     detections = model.detect(photos).objects  # Usually a folder of new photos.
+        >>> [found.cluster for found in findings.objects]
+        [0, 0, 0, 1, 1]
+        >>> bool(mimljax.metrics.iou(findings.objects[0].box, (10, 30, 42, 62))[0] > 0.7)
+        True
+        >>> maps["0.png"].size, len(detections)
+        ((96, 96), 5)
+
+    References:
+        Zhu, Wu, Wei, Chang and Tu, *Unsupervised object class discovery via saliency-guided
+        multiple class learning*, CVPR 2012.
+
+        For UnSL: Kim, Faloutsos and Hebert, CVPR 2008. For DINOv2: Oquab et al., 2023.
     """
 
     _clusterer: BagClusterer | None
@@ -129,10 +159,16 @@ class ObjectDiscovery(Estimator):
         """Learn the classes, and give each photo one of them and a box.
 
         Args:
-            folder: The photos, in subfolders too.
-            negatives: A folder of photos that show none of the classes.
-            leave_out: Subfolders to pass over.
+            folder: The photos, in subfolders too. Other files are skipped, with a warning.
+            negatives: A folder of photos that show none of the classes; for bMCL only.
+            leave_out: The paths of subfolders to pass over.
             progress: Called with the share of the work done and what is under way.
+
+        Returns:
+            `Findings` with one `Found` for each photo. Only `"bmcl"` and `"sd"` give boxes.
+
+        Raises:
+            ValueError: If there are fewer photos than classes, or more than 1,000 for UnSL.
         """
         self._fitted = False
         self._check_settings(negatives is not None)
@@ -235,7 +271,22 @@ class ObjectDiscovery(Estimator):
         leave_out: Collection[StrPath] = (),
         progress: Progress = ignore_progress,
     ) -> Findings:
-        """Run the detectors on other photos: every object whose score reaches `threshold`."""
+        """Run the detectors on other photos.
+
+        Args:
+            folder: The photos, in subfolders too.
+            threshold: The lowest score to report. A score is 0 on background and about 1 on a
+                typical object of the class. It is not a probability.
+            leave_out: The paths of subfolders to pass over.
+            progress: Called with the share of the work done and what is under way.
+
+        Returns:
+            `Findings` with every object whose score reaches `threshold`: none, one or several
+            for each photo.
+
+        Raises:
+            ValueError: If the method is not bMCL, or the features are not those of `discover`.
+        """
         self._require_detectors()
         check_number("threshold", threshold, 0)
         album, extractor = Album(folder, self.cache, list(map(Path, leave_out))), self._extractor()
@@ -259,7 +310,19 @@ class ObjectDiscovery(Estimator):
         return Findings(objects, album)
 
     def co_saliency(self, findings: Findings) -> Iterator[tuple[str, Image.Image]]:
-        """Each photo's name and a grey map of what it shares with its class, if it has one."""
+        """A grey map of what each photo shares with its class.
+
+        Args:
+            findings: From this model's `discover` or `detect`. Their features must still be in
+                the cache.
+
+        Yields:
+            For each photo that has an object, its name and the map for its first object's class:
+            a Pillow image of the photo's size, or shrunk to 1,024 pixels a side.
+
+        Raises:
+            ValueError: If the method is not bMCL.
+        """
         self._require_detectors()
         clusters = {found.image: found.cluster for found in reversed(findings.objects)}
         for photo in findings.album.photos:
