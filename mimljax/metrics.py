@@ -19,6 +19,7 @@ from sklearn.metrics.cluster import contingency_matrix
 from mimljax.bags import NOVEL, labels
 
 __all__ = [
+    "bag_accuracy",
     "clustering_accuracy",
     "clustering_scores",
     "corloc",
@@ -138,7 +139,29 @@ def hamming_loss(
 
 
 def bag_accuracy(truth: Any, predicted: Any, *, sample_weight: Any = None) -> float:
-    """The share of bags with no wrong decision, among those that were checked for any class."""
+    r"""The share of bags with no wrong decision, among those that were checked for any class.
+
+    .. math:: \frac{\sum_b w_b \prod_{c \in K_b} [y_{bc} = \hat y_{bc}]}{\sum_b w_b}
+
+    Bag :math:`b` has the weight :math:`w_b`, and was checked for the classes :math:`K_b`.
+
+    Args:
+        truth: A set for each bag, or a 0/1 or -1/+1 matrix `[bags, C]`. Unknown labels, which are
+            NaN in a matrix and None in place of a set, are not scored.
+        predicted: In the same form, with nothing unknown.
+        sample_weight: A weight for each bag, `[bags]`; by default 1.
+
+    Returns:
+        A number from 0 to 1. Higher is better.
+
+    Raises:
+        ValueError: If the forms or shapes differ, or every true label is unknown.
+
+    Examples:
+        >>> from mimljax import metrics
+        >>> metrics.bag_accuracy([{"jay"}, {"wren"}], [{"jay"}, {"jay", "wren"}])
+        0.5
+    """
     wrong, checked = _decisions(truth, predicted, ())
     weights = checked.any(1) * np.asarray(1 if sample_weight is None else sample_weight)
     return float(np.average(~wrong.any(1), weights=weights))
@@ -189,8 +212,8 @@ def instance_accuracy(truth: Any, predicted: Any, *, classes: Iterable[Any] | No
             `"novel"` and -1 do.
 
     Returns:
-        A number from 0 to 1. Read `macro_f1` beside it: where most instances are novel, calling
-        them all novel has a high accuracy.
+        A number from 0 to 1. Read `macro_f1` beside it, since where most instances are novel,
+        calling them all novel has a high accuracy.
 
     Raises:
         ValueError: If the numbers of instances differ, or none has a true label.
@@ -265,7 +288,7 @@ def novelty_auc(truth: Any, scores: Any, *, classes: Iterable[Any] | None = None
             `"novel"` and -1 do.
 
     Returns:
-        The area under the ROC curve: 1 at best, and 0.5 by chance.
+        The area under the ROC curve, which is 1 at best and 0.5 by chance.
 
     Raises:
         ValueError: If the truth lacks novel instances, or known ones.

@@ -111,7 +111,7 @@ def class_scores(predictions: Predictions) -> Figure:
 
     Args:
         predictions: From `mimljax.annotate` or `mimljax.cross_validate`.
-            Their bags need labels.
+            If the bags have no labels, the bars are empty.
 
     Returns:
         A `Figure` with a pair of bars for each class, the commonest at the top.
@@ -296,8 +296,8 @@ def roc_curves(predictions: Predictions) -> dict[str, tuple[np.ndarray, np.ndarr
         predictions: From `mimljax.annotate` or `mimljax.cross_validate`.
 
     Returns:
-        What `roc` draws: a flat boolean truth and its scores, for `"Novel instances"` and for
-        `"Bag labels"`. Either name may be missing.
+        A flat boolean truth and its scores, under `"Novel instances"` and under `"Bag labels"`.
+        Either name may be missing. These are what `roc` draws.
 
     Examples:
         >>> import mimljax

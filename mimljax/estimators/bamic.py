@@ -26,7 +26,7 @@ class BAMIC(BagClusterer):
         + \sum_{b \in B} \min_{a \in A} \|a - b\|}{|A| + |B|}
 
     The minimal distance is the least of them, and the maximal one the greatest. Time is quadratic
-    in instances, and `fit` takes up to 20,000 bags. It follows the paper in outline.
+    in instances, and `fit()` takes up to 20,000 bags. It follows the paper in outline.
 
     Args:
         n_clusters: The number of clusters.

@@ -63,7 +63,7 @@ class BagClassifier(ClassifierMixin, Estimator, Learner):  # type: ignore[misc]
             X: An `[n, features]` array for each bag, or `Bags`.
 
         Returns:
-            `[bags, C]`: the logit of `predict_proba`, kept finite.
+            The logit of `predict_proba`, `[bags, C]`, kept finite.
         """
         limits = np.finfo(np.float64)
         return logit(self.predict_proba(X).clip(limits.tiny, 1 - limits.epsneg))
@@ -77,7 +77,7 @@ class BagClassifier(ClassifierMixin, Estimator, Learner):  # type: ignore[misc]
 
         Args:
             X: An `[n, features]` array for each bag, or `Bags`.
-            y: The bags' labels, in any form that `fit` takes; by default those that `X` holds.
+            y: The bags' labels, in any form that `fit()` takes; by default those that `X` holds.
                 Unknown labels are not scored. A label that the model has no class for is a miss.
             sample_weight: A weight for each bag, `[bags]`; by default 1.
 

@@ -110,7 +110,7 @@ class DiscEMClassifier(BagClassifier):
     `save` refuses this model, since only pickle can store the classifier.
 
     Args:
-        estimator: A scikit-learn classifier with `predict_proba`, whose `fit` takes
+        estimator: A scikit-learn classifier with `predict_proba`, whose `fit()` takes
             `sample_weight`; or a pipeline that ends in one. It sees standardised features.
         bag_model: `"label_set"` or `"noisy_or"`. `"auto"` is noisy-OR for binary labels, and
             otherwise the label-set model.

@@ -254,7 +254,7 @@ class MILBoostClassifier(BagClassifier):
             X: An `[n, features]` array for each bag, or `Bags`.
 
         Returns:
-            An iterator of `n_rounds_` predictions, each in the form that `fit` was given.
+            An iterator of `n_rounds_` predictions, each in the form that `fit()` was given.
         """
         return (
             self._coding.decode(probabilities) for probabilities in self.staged_predict_proba(X)

@@ -22,8 +22,8 @@ class MIMLClassifier(BagClassifier, MIMLLearner):
     .. math:: -\frac{\sum_b w_b \log p(L_b \mid X_b)}{\sum_b w_b} + \frac{\lambda}{2} \|W\|^2
 
     `novel_weight`, `contexts` and `miss_rate` change the likelihood as they do in
-    `log_likelihood`. Settings left at `"auto"` are chosen on held-out training bags, from bag
-    labels alone. With fewer than ten bags they keep their starting values.
+    `mimljax.log_likelihood`. Settings left at `"auto"` are chosen on held-out training bags, from
+    bag labels alone. With fewer than ten bags they keep their starting values.
 
     Args:
         scorer: `"linear"`, `"rbf"` (Nystrom features) or `"mlp"`.

@@ -88,8 +88,8 @@ def group_novel(
         seed: Seeds k-means.
 
     Returns:
-        `NovelGroups`: an `[n]` array of groups for each bag, with -1 for the instances that are
-        not novel, and each group's examples.
+        `NovelGroups`, with each group's examples and an `[n]` array of groups for each bag. An
+        instance that is not novel has the group -1.
 
     Raises:
         ValueError: If there is not one score for each instance.

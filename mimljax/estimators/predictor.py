@@ -71,13 +71,13 @@ class Predictor(abc.ABC):
             X: An `[n, features]` array for each bag, or `Bags`.
 
         Returns:
-            `[bags, C]`. If `fit` was given one label for each bag, each row sums to 1.
+            `[bags, C]`. If `fit()` was given one label for each bag, each row sums to 1.
         """
         bags = self._conformed(X)
         return self._bag_probabilities(self._logits(bags.instances), bags)
 
     def predict(self, X: Any) -> Any:
-        """Each bag's labels, in the form that `fit` was given.
+        """Each bag's labels, in the form that `fit()` was given.
 
         Args:
             X: An `[n, features]` array for each bag, or `Bags`.
@@ -135,12 +135,12 @@ class Predictor(abc.ABC):
 
         Args:
             X: An `[n, features]` array for each bag, or `Bags`.
-            y: The bags' labels, in any form that `fit` takes. The posterior also follows any
+            y: The bags' labels, in any form that `fit()` takes. The posterior also follows any
                 instance labels in `X.known`. Without `y`, no label that `X` holds is used.
 
         Returns:
-            For each bag, `[n, 1 + C]`: the novel class and then `classes_`. If the model has no
-            novel class, `[n, C]`. Rows sum to 1 if `gives_instances_one_label`.
+            For each bag, `[n, 1 + C]`, with the novel class and then `classes_`. If the model has
+            no novel class, `[n, C]`. Rows sum to 1 if `gives_instances_one_label`.
         """
         bags = self._conformed(X)
         return bags.split(self._instance_probabilities(bags, y))
@@ -170,7 +170,7 @@ class Predictor(abc.ABC):
 
         Args:
             X: An `[n, features]` array for each bag, or `Bags`.
-            y: The bags' labels, in any form that `fit` takes; by default those that `X` holds.
+            y: The bags' labels, in any form that `fit()` takes; by default those that `X` holds.
 
         Returns:
             `[bags]`, with `-inf` for a bag that cannot have its labels.

@@ -45,8 +45,8 @@ def load(path: storage.StrPath) -> Any:
         path: The model file.
 
     Returns:
-        The fitted estimator, of the class that was saved: `MIMLClassifier`, `MILBoostClassifier`,
-        `BMCL`, `SD`, `BAMIC`, `M3IC` or `vision.ObjectDiscovery`.
+        The fitted estimator, of the class that was saved. That is `MIMLClassifier`,
+        `MILBoostClassifier`, `BMCL`, `SD`, `BAMIC`, `M3IC` or `vision.ObjectDiscovery`.
 
     Raises:
         ValueError: If the file is damaged, is not a model, or needs a newer mimljax.

@@ -281,8 +281,8 @@ class ObjectDiscovery(Estimator):
             progress: Called with the share of the work done and what is under way.
 
         Returns:
-            `Findings` with every object whose score reaches `threshold`: none, one or several
-            for each photo.
+            `Findings` with every object whose score reaches `threshold`. A photo may have none,
+            one or several.
 
         Raises:
             ValueError: If the method is not bMCL, or the features are not those of `discover`.
@@ -317,8 +317,8 @@ class ObjectDiscovery(Estimator):
                 the cache.
 
         Yields:
-            For each photo that has an object, its name and the map for its first object's class:
-            a Pillow image of the photo's size, or shrunk to 1,024 pixels a side.
+            For each photo that has an object, its name and the map for its first object's class.
+            The map is a Pillow image of the photo's size, or shrunk to 1,024 pixels a side.
 
         Raises:
             ValueError: If the method is not bMCL.
