@@ -20,7 +20,7 @@ class M3IC(BagClusterer):
     .. math::
 
         m_{bk} = \frac{K}{K - 1} \max_j
-        \left( w_k^\top x_{bj} - \frac{1}{K} \sum_t w_t^\top x_{bj} \right)
+        \Big( w_k^\top x_{bj} - \frac{1}{K} \sum_t w_t^\top x_{bj} \Big)
 
     Training alternates between the weights and the clusters :math:`k_b` of the :math:`B` bags, to
     lower

@@ -17,9 +17,9 @@ class MIMLClassifier(BagClassifier, MIMLLearner):
     .. math:: p(L \mid X) = \sum_{y:\ \{y_1, \dots, y_n\} \setminus \{0\} = L}\ \prod_i p_i(y_i)
 
     Training minimises the mean negative log-likelihood of a bag, weighted by `sample_weight`, plus
-    the penalty :math:`\lambda` on the scorer's weights :math:`W`:
+    the penalty :math:`\alpha` on the scorer's weights :math:`W`:
 
-    .. math:: -\frac{\sum_b w_b \log p(L_b \mid X_b)}{\sum_b w_b} + \frac{\lambda}{2} \|W\|^2
+    .. math:: -\frac{\sum_b w_b \log p(L_b \mid X_b)}{\sum_b w_b} + \frac{\alpha}{2} \|W\|^2
 
     `novel_weight`, `contexts` and `miss_rate` change the likelihood as they do in
     `mimljax.log_likelihood`. Settings left at `"auto"` are chosen on held-out training bags, from
@@ -31,7 +31,7 @@ class MIMLClassifier(BagClassifier, MIMLLearner):
         bag_model: `"label_set"` gives each instance one label. `"noisy_or"`,
             `"generalised_mean"` and `"log_sum_exp"` model each class apart, so that an instance
             may have several labels or none; they have no novel class.
-        penalty: The L2 penalty :math:`\lambda`, or `"auto"`.
+        penalty: The L2 penalty :math:`\alpha`, or `"auto"`.
         width: The :math:`\delta` of the kernel :math:`\exp(-\|x - x'\|^2 / \delta)`, as a multiple
             of the mean squared distance between instances; or `"auto"`.
         novel_weight: Multiplies p(novel) in training and in the posterior. 1 is the model of

@@ -39,7 +39,7 @@ class Contexts(NamedTuple):
 
     .. math::
         W(L) = \sum_{m \,:\, L \subseteq S_m} w_m, \qquad
-        Z = \sum_m w_m \prod_i \left( p_{i0} + \sum_{c \in S_m} p_{ic} \right).
+        Z = \sum_m w_m \prod_i \Big( p_{i0} + \sum_{c \in S_m} p_{ic} \Big).
 
     Examples:
         The first two classes are heard at dawn and the third at night, so no bag has all three.

@@ -137,10 +137,10 @@ def log_likelihood(
         novel: Whether an instance may belong to no known class.
         novel_weight: A positive scalar that multiplies p(novel) after the softmax. At any value
             but 1 the result is a training objective, not a probability.
-        max_labels: A static bound on the size of label sets. Every bag costs 2^max_labels.
+        max_labels: A static bound on the size of label sets. Every bag costs `2^max_labels`.
             It is read from `labels` unless they are traced.
         method: `"exact"`, for up to 20 labels; or `"bp"` for belief propagation, which is
-            approximate and costs only max_labels for each instance. See `bp_converged`.
+            approximate and costs only `max_labels` for each instance. See `bp_converged`.
         unknown: Boolean `[..., C]`: nobody checked this bag for the class, so it is neither
             required nor forbidden, whatever `labels` holds.
         allowed: Boolean, shaped like `logits`: the labels that each instance may take. The result
@@ -166,7 +166,8 @@ def log_likelihood(
         >>> print(f"{jnp.exp(mimljax.log_likelihood(logits, labels)):.2f}")
         0.75
         >>> first_is_novel = jnp.array([[True, False], [True, True]])
-        >>> print(f"{jnp.exp(mimljax.log_likelihood(logits, labels, allowed=first_is_novel)):.2f}")
+        >>> value = mimljax.log_likelihood(logits, labels, allowed=first_is_novel)
+        >>> print(f"{jnp.exp(value):.2f}")
         0.25
 
     References:

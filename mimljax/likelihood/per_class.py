@@ -74,8 +74,8 @@ def per_class_log_likelihood(
 
     .. math::
         1 - \prod_i (1 - p_{ic}), \qquad
-        \left( \frac{1}{n} \sum_i p_{ic}^r \right)^{1/r}, \qquad
-        \frac{1}{r} \log \left( \frac{1}{n} \sum_i e^{r p_{ic}} \right).
+        \Big( \frac{1}{n} \sum_i p_{ic}^r \Big)^{1/r}, \qquad
+        \frac{1}{r} \log \Big( \frac{1}{n} \sum_i e^{r p_{ic}} \Big).
 
     Without `unknown` and `miss_rate`, the result for the label set :math:`L` is
 

@@ -1,7 +1,8 @@
-"""The kernel exp(-|x - x'|^2 / delta), through Nystrom features.
+r"""The kernel :math:`\exp(-\| x - x' \|^2 / \delta)`, through Nystrom features.
 
 A linear scorer on these features, with an L2 penalty, is the kernel model with the penalty
-w'Kw, restricted to the landmarks. With every instance a landmark it is that model exactly.
+:math:`w^\top K w`, restricted to the landmarks. With every instance a landmark it is that
+model exactly.
 """
 
 from typing import NamedTuple
