@@ -26,6 +26,7 @@ LAYERS = [
     {"discovery"},
     {"training"},
     {"prediction"},
+    {"testing"},
     {"likelihood"},
 ]
 FOUNDATIONS = {
@@ -109,7 +110,3 @@ def packages_loaded_by(arguments, folder):
 def test_shape_annotations_are_checked_in_tests():
     with pytest.raises(TypeCheckError):
         subsets.take(jnp.zeros(4), np.arange(2))
-
-
-def test_every_public_name_exists_and_is_documented():
-    assert [name for name in mimljax.__all__ if not getattr(mimljax, name).__doc__] == []

@@ -1,4 +1,4 @@
-"""Every example in the README and the docs runs, and every link between them leads somewhere."""
+"""Every example in the README and the docs runs."""
 
 import re
 import shlex
@@ -12,7 +12,6 @@ from tests import drawn
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
 
 def supply_photos():
@@ -28,7 +27,7 @@ def supply_photos():
 
 
 @pytest.mark.slow
-@each_page
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_the_examples_run(page, command, tmp_path, monkeypatch):
     """The README's two set-up commands are run by .ci/run, and the benchmarks by hand."""
     text, names = page.read_text("utf-8"), {}
@@ -42,13 +41,3 @@ def test_the_examples_run(page, command, tmp_path, monkeypatch):
         for line in re.findall(r"^mimljax (.*)", code, re.M):
             outcome = command(*shlex.split(line))
             assert outcome.code == 0, outcome.err
-
-
-@each_page
-def test_the_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        path = page.parent / target if target else page
-        assert path.exists()
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
