@@ -38,8 +38,9 @@ class Reference(SphinxDirective):
 
     def run(self) -> list[nodes.Node]:
         module, names = self.arguments[0], " ".join(self.content).split()
-        lines = [f".. currentmodule:: {module}", ".. autosummary::", "   :nosignatures:", ""]
-        lines += [f"   {name}" for name in names]
+        lines = [f".. currentmodule:: {module}"]
+        if len(names) > 1:
+            lines += [".. autosummary::", "   :nosignatures:", "", *(f"   {own}" for own in names)]
         for name in names:
             value = pkgutil.resolve_name(f"{module}:{name}")
             kind = "class" if inspect.isclass(value) else "function" if callable(value) else "data"

@@ -139,7 +139,7 @@ def noisy_or_log_likelihood(
         mask: Boolean `[..., n]`, true for real instances. Padded scores may hold anything.
 
     Returns:
-        `[...]`: :math:`\log P` for a positive bag and :math:`\log (1 - P)` for a negative one. An
+        `[...]`, :math:`\log P` for a positive bag and :math:`\log (1 - P)` for a negative one. An
         impossible bag gets -inf, and no gradient.
 
     Examples:

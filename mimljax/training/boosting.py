@@ -218,8 +218,8 @@ def boost(
         unusable: For empty and impossible bags, `"warn"` leaves them out and `"error"` raises.
 
     Returns:
-        A `BoostResult`: the trees, the training loss and held-out error of each round, and each
-        feature's gain.
+        A `BoostResult` with the trees, the training loss and held-out error of each round, and
+        each feature's gain.
 
     Examples:
         Only the first bag has a wren, and only it has an instance at 1. So that is the wren.
