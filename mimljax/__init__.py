@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mimljax import datasets, metrics, plots, scorers
+    from mimljax import datasets, metrics, plots, scorers, testing
     from mimljax.bags import Bags, Batch
     from mimljax.bags.screening import BagWarning
     from mimljax.estimators.annotation import annotate
@@ -72,6 +72,7 @@ __all__ = [
     "read_bags",
     "sample_labels",
     "scorers",
+    "testing",
 ]
 
 # Everything loads on first use, so that `mimljax inspect` need not wait for JAX.
@@ -105,7 +106,7 @@ _NAMES_IN = {
     "training.fit": ("FitResult", "fit"),
     "training.steps": ("make_train_step",),
 }
-_MODULES = ("bags", "datasets", "metrics", "plots", "scorers", "storage", "vision")
+_MODULES = ("bags", "datasets", "metrics", "plots", "scorers", "storage", "testing", "vision")
 
 
 def __getattr__(name: str) -> Any:

@@ -3,15 +3,18 @@
 It shares no code with `marginal`.
 """
 
+import functools
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from scipy.special import log_softmax
 
 
+@functools.cache
 def indicators(n: int, choices: int) -> np.ndarray:
     """`[assignments, n, choices]`: I(y_i = c)."""
     return np.eye(choices)[list(itertools.product(range(choices), repeat=n))]
@@ -23,9 +26,9 @@ def log_prior(logits: Array) -> Array:
     return jnp.einsum("hic,ic->h", indicators(*logits.shape), jax.nn.log_softmax(logits))
 
 
-def as_logits(scores: Array) -> Array:
+def as_logits(scores: Any) -> Any:
     """A binary instance as a choice between negative, in column 0, and positive."""
-    return jnp.stack([0 * scores, scores], 1)
+    return scores[:, None] * np.arange(2)
 
 
 class Hidden(NamedTuple):
@@ -47,5 +50,5 @@ class Hidden(NamedTuple):
 def hidden(logits: Array | np.ndarray, labels: np.ndarray) -> Hidden:
     table = indicators(*logits.shape)
     gives_labels = (table.max(1)[:, -len(labels) :] == labels).all(1).astype(float)
-    prior = np.exp(log_prior(logits))
+    prior = np.exp(np.einsum("hic,ic->h", table, log_softmax(np.asarray(logits), 1)))
     return Hidden(table, gives_labels, prior, gives_labels * prior / (gives_labels @ prior))

@@ -80,7 +80,7 @@ def reused_letter(bag: Bag) -> Sides:
     h, mended = bag.scores, zhu_theorem2.posterior(bag.scores)
     literal = (
         (mended > 0)
-        * np.prod(zhu_theorem2.instance_probability(h))
-        / zhu_theorem2.bag_probability(h)
+        * np.prod(np.asarray(zhu_theorem2.instance_probability(h)))
+        / float(zhu_theorem2.bag_probability(h))
     )
     return Sides(complete.hidden(complete.as_logits(h), bag.labels).posterior, mended, literal)

@@ -1,14 +1,17 @@
 """A check has two sides that must agree on every case, and a wrong twin that must not."""
 
-from collections.abc import Callable, Iterable
+import importlib
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import sympy
 
 TOLERANCE = 1e-10
+FLOAT32_TOLERANCE = 2e-5
 _CLEARLY_WRONG = 1e-6
+
+Cases = Callable[[], Iterable[Any]]
 
 
 class Sides(NamedTuple):
@@ -16,6 +19,8 @@ class Sides(NamedTuple):
     right: Any
     twin: Any
     """`right` with one deliberate mistake."""
+    cases: int = 1
+    """How many, if they are a batch."""
 
 
 def at_most(small: Any, large: Any, twin: Any) -> Sides:
@@ -25,43 +30,68 @@ def at_most(small: Any, large: Any, twin: Any) -> Sides:
     )
 
 
-def identical(left: sympy.Expr, right: sympy.Expr, twin: sympy.Expr) -> Sides:
-    """An identity between rational functions: the error is 0 if it holds exactly, and else 1."""
-    return Sides(0.0, float(sympy.cancel(left - right) != 0), float(sympy.cancel(left - twin) != 0))
-
-
 def _error(left: Any, right: Any) -> float:
+    """Absolute up to 1, and relative above. NaN agrees with nothing, and -inf with itself."""
     a, b = (
-        np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(side)]) for side in (left, right)
+        np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(side)]).astype(float)
+        for side in (left, right)
     )
-    return float(np.max(np.abs(a - b) / np.maximum(1, np.abs(a))))
+    with np.errstate(invalid="ignore"):
+        return float(np.max(np.where(a == b, 0, np.abs(a - b) / np.maximum(1, np.abs(a)))))
 
 
 class Outcome(NamedTuple):
+    result: str
+    source: str
     cases: int
     worst_error: float
     twin_rejected: bool
-
-    @property
-    def passed(self) -> bool:
-        return self.worst_error <= TOLERANCE and self.twin_rejected
+    passed: bool
 
 
 class Check(NamedTuple):
     result: str
     source: str
-    cases: Callable[[], Iterable[Any]]
+    cases: Cases
     sides: Callable[[Any], Sides]
+    tolerance: float = TOLERANCE
+    x64: bool = True
+
+    def _each(self) -> Iterator[Sides]:
+        with jax.enable_x64(self.x64):
+            yield from map(self.sides, self.cases())
 
     def run(self) -> Outcome:
-        with jax.enable_x64(True):
-            found = [self.sides(case) for case in self.cases()]
-            errors = [_error(sides.left, sides.right) for sides in found]
-            rejected = any(not _error(sides.left, sides.twin) <= _CLEARLY_WRONG for sides in found)
-        return Outcome(len(found), float(np.max(errors)), rejected)
+        found = list(self._each())
+        worst = float(np.max([_error(sides.left, sides.right) for sides in found]))
+        clearly = max(_CLEARLY_WRONG, 10 * self.tolerance)
+        rejected = any(not _error(sides.left, sides.twin) <= clearly for sides in found)
+        cases, passed = sum(sides.cases for sides in found), worst <= self.tolerance and rejected
+        return Outcome(self.result, self.source, cases, worst, rejected, passed)
+
+    def first_error(self) -> float | None:
+        """That of the first case whose sides disagree."""
+        errors = (_error(sides.left, sides.right) for sides in self._each())
+        return next((error for error in errors if not error <= self.tolerance), None)
 
 
 def check(
-    result: str, source: str, cases: Callable[[], Iterable[Any]]
+    result: str, source: str, cases: Cases, tolerance: float = TOLERANCE
 ) -> Callable[[Callable[[Any], Sides]], Check]:
-    return lambda sides: Check(result, source, cases, sides)
+    return lambda sides: Check(result, source, cases, sides, tolerance)
+
+
+def in_both_precisions(
+    result: str, source: str, cases: Cases
+) -> Callable[[Callable[[Any], Sides]], list[Check]]:
+    """For a witness in NumPy, which stays in float64 while JAX computes in float32."""
+    return lambda sides: [
+        Check(result, source, cases, sides),
+        Check(f"{result}, float32", source, cases, sides, FLOAT32_TOLERANCE, x64=False),
+    ]
+
+
+def checks_in(module: str) -> list[Check]:
+    values = vars(importlib.import_module(f"proofs.{module}")).values()
+    members = (item for value in values for item in (value if isinstance(value, list) else [value]))
+    return [member for member in members if isinstance(member, Check)]

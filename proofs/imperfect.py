@@ -6,6 +6,7 @@ it. It never forms W, Z or a cover. Each keyword is checked alone, and then all 
 
 import functools
 import itertools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -17,174 +18,201 @@ import mimljax
 from proofs.harness import Check, Sides, check
 
 _SIZE, _CLASSES, _CONTEXTS, _BAGS = 4, 3, 4, 24
-_KEYWORDS = ("unknown", "allowed", "miss_rate", "contexts")
+KEYWORDS = ("unknown", "allowed", "miss_rate", "contexts")
+_TABLE = np.eye(_CLASSES + 1)[list(itertools.product(range(_CLASSES + 1), repeat=_SIZE))]
+# Its exponential is 0, which is how the witness does without a novel class.
+_NEVER = -1000.0
 
 
-class Bag(NamedTuple):
-    """With a leading axis, a batch. A keyword that is not in use holds its harmless value."""
+class Point(NamedTuple):
+    """What the likelihood of a batch has derivatives by."""
 
     logits: Any
+    miss_rate: Any
+    contexts: Any
+    """Their log weights."""
+
+
+class Bags(NamedTuple):
+    """A keyword that is not in use holds its harmless value."""
+
     labels: Any
     mask: Any
     unknown: Any
     allowed: Any
-    miss_rate: Any
     sets: Any
-    log_weights: Any
 
 
-def _slips(keyword: str = "") -> dict[str, bool]:
-    """A wrong twin makes the likeliest mistake about one keyword."""
-    return {name: name == keyword for name in _KEYWORDS}
+class _Story(NamedTuple):
+    """What is so of each bag and assignment, whatever the logits."""
+
+    takes: np.ndarray
+    shown: np.ndarray
+    fits: np.ndarray
+    """For each context."""
+    checked: np.ndarray
+    left_out: np.ndarray
+    conflicts: np.ndarray
+
+    @classmethod
+    def of(cls, bags: Bags) -> "_Story":
+        takes = _TABLE * bags.mask[:, None, :, None]
+        shown, labels = takes.max(2)[..., 1:] > 0, bags.labels[:, None]
+        available = bags.sets | bags.unknown[:, None]
+        fits = (available[:, None] | ~shown[:, :, None]).all(3)
+        checked = shown & ~bags.unknown[:, None]
+        left_out, invented = (checked & ~labels).sum(2), (labels & ~checked).any(2)
+        conflicts = (takes * ~bags.allowed[:, None]).any((2, 3)) | invented | (left_out > 1)
+        return cls(takes, shown, fits, checked.sum(2), left_out, conflicts)
 
 
-def _joint(bag: Bag, slip: dict[str, Any]) -> tuple[Array, Array, Array]:
-    """Each assignment's indicators, its chance, and the chance of all that is reported of it."""
-    columns = bag.logits.shape[1]
-    table = np.eye(columns)[list(itertools.product(range(columns), repeat=_SIZE))]
-    takes = jnp.asarray(table) * bag.mask[:, None]
-    shown = takes.max(1)[:, -_CLASSES:] > 0
-    p = jax.nn.softmax(bag.logits)
-    p = jnp.where(slip["allowed"], jax.nn.softmax(bag.logits, where=bag.allowed), p)
-    # A padded row takes each label equally, so that it sums out.
-    independent = (table * jnp.where(bag.mask[:, None], p, 1 / columns)).sum(2).prod(1)
-    available = bag.sets | bag.unknown
-    fits = (available[None] | ~shown[:, None]).all(2)
-    weights = independent * (fits * jnp.exp(bag.log_weights)).sum(1)
-    prior = weights / jnp.where(slip["contexts"], jnp.exp(bag.log_weights).sum(), weights.sum())
-
-    checked = shown & (slip["unknown"] | ~bag.unknown)
-    odds = bag.miss_rate / (1 - bag.miss_rate)
-    left_out, invented = (checked & ~bag.labels).sum(1), (bag.labels & ~checked).any(1)
-    report = jnp.where(invented | (left_out > 1), 0, jnp.where(left_out == 1, odds, 1))
-    report /= jnp.where(slip["miss_rate"], 1, 1 + odds * checked.sum(1))
-    return takes, prior, prior * report * ~(takes * ~bag.allowed).any((1, 2))
+def _joint(point: Point, story: _Story, xp: Any = jnp) -> tuple[Array, Array]:
+    """Each assignment's chance, and the chance of it and of all that is reported of it."""
+    p = xp.exp(point.logits) / xp.exp(point.logits).sum(2, keepdims=True)
+    # A padded row is a factor of 1 with any label, which the sum of the weights divides out.
+    independent = (1 - story.takes.sum(3) + xp.einsum("bhic,bic->bhi", story.takes, p)).prod(2)
+    weights = independent * xp.einsum("bhm,bm->bh", story.fits, xp.exp(point.contexts))
+    prior = weights / weights.sum(1, keepdims=True)
+    odds = point.miss_rate / (1 - point.miss_rate)
+    report = xp.where(story.left_out == 1, odds, 1) / (1 + odds * story.checked)
+    return prior, prior * report * ~story.conflicts
 
 
-def _enumerated(bag: Bag, slip: dict[str, Any]) -> dict[str, Array]:
-    def value(logits: Array, miss_rate: Array, log_weights: Array) -> Array:
-        own = bag._replace(logits=logits, miss_rate=miss_rate, log_weights=log_weights)
-        return jnp.log(_joint(own, slip)[2].sum())
-
-    takes, prior, joint = _joint(bag, slip)
-    point = bag.logits, bag.miss_rate, bag.log_weights
-    gradients = jax.grad(value, (0, 1, 2))(*point)
-    return {
-        "value": value(*point),
-        "posterior": jnp.tensordot(joint, takes, 1) / joint.sum(),
-        "best": jnp.where(bag.mask, takes[joint.argmax()].argmax(1), -1),
-        "hessian": jax.hessian(value)(*point),
-        "instances": jnp.tensordot(prior, takes, 1),
-        "labels": prior @ takes.max(1)[:, -_CLASSES:],
-    } | dict(zip(("logits", "miss_rate", "contexts"), gradients, strict=True))
+def _first_order(value: Callable[[Point], Array], point: Point) -> tuple[Array, Point]:
+    found, pull_back = jax.vjp(value, point)
+    return found, pull_back(np.ones(_BAGS))[0]
 
 
-_witness = jax.jit(jax.vmap(_enumerated, (0, None)))
-_chances = jax.jit(jax.vmap(lambda bag: _joint(bag, _slips())[2].sum()))
+def _along(point: Point) -> Point:
+    """A random direction, to multiply the Hessian by."""
+    rng = np.random.default_rng(1)
+    return jax.tree.map(lambda part: rng.normal(size=np.shape(part)), point)
 
 
-def _batch(keywords: tuple[str, ...], novel: bool) -> Bag:
+@jax.jit
+def _by_autodiff(point: Point, story: _Story) -> Any:
+    def value(point: Point) -> Array:
+        return jnp.log(_joint(point, story)[1].sum(1))
+
+    return jax.jvp(lambda at: _first_order(value, at), (point,), (_along(point),))
+
+
+def _witness(point: Point, bags: Bags) -> dict[str, Any]:
+    story = _Story.of(bags)
+    prior, joint = _joint(point, story, np)
+    (value, gradient), curvature = jax.device_get(_by_autodiff(point, story))
+    with np.errstate(invalid="ignore"):  # A twin may be impossible.
+        posterior = np.einsum("bh,bhic->bic", joint / joint.sum(1, keepdims=True), story.takes)
+    return gradient._asdict() | {
+        "value": value,
+        "posterior": posterior,
+        "best": np.where(bags.mask, _TABLE[joint.argmax(1)].argmax(2), -1),
+        "hessian": curvature,
+        "instances": np.einsum("bh,bhic->bic", prior, story.takes),
+        "labels": np.einsum("bh,bhc->bc", prior, story.shown),
+    }
+
+
+def _batch(keywords: tuple[str, ...], novel: bool) -> tuple[Point, Bags]:
     """Possible bags of every size, with the keywords that are named drawn at random."""
-    rng, many, columns = np.random.default_rng(0), 20 * _BAGS, _CLASSES + novel
+    rng, many = np.random.default_rng(0), 8 * _BAGS
 
     def flags(name: str, chance: float, *shape: int) -> np.ndarray:
-        return (rng.random((many, *shape)) < chance) & (name in keywords)
+        return (rng.random(shape) < chance) & (name in keywords)
 
-    unknown, forbidden = flags("unknown", 0.3, _CLASSES), flags("allowed", 0.3, _SIZE, columns)
-    sets = ~flags("contexts", 0.45, _CONTEXTS, _CLASSES)[:1].repeat(many, 0)
-    bags = Bag(
-        1.5 * rng.normal(size=(many, _SIZE, columns)),
-        (rng.random((many, _CLASSES)) < 0.45) & ~unknown,
-        np.arange(_SIZE) < rng.integers(1, _SIZE + 1, (many, 1)),
-        unknown,
-        ~forbidden,
-        np.full(many, 0.2 * ("miss_rate" in keywords)),
-        sets,
-        rng.normal(size=(many, _CONTEXTS)),
-    )
-    chosen = np.flatnonzero(np.asarray(_chances(bags)) > 0)[:_BAGS]
-    return Bag(*(part[chosen] for part in bags))
+    unknown = flags("unknown", 0.3, many, _CLASSES)
+    allowed = ~flags("allowed", 0.3, many, _SIZE, _CLASSES + 1)
+    sets = ~flags("contexts", 0.45, _CONTEXTS, _CLASSES)
+    labels = (rng.random((many, _CLASSES)) < 0.45) & ~unknown
+    mask = np.arange(_SIZE) < rng.integers(1, _SIZE + 1, (many, 1))
+    logits = 1.5 * rng.normal(size=allowed.shape) + _NEVER * (np.arange(4) == 0) * (not novel)
+    rate, weights = np.float64(0.2 * ("miss_rate" in keywords)), rng.normal(size=(many, _CONTEXTS))
+    story = _Story.of(Bags(labels, mask, unknown, allowed, sets))
+    kept = np.flatnonzero(_joint(Point(logits, rate, weights), story, np)[1].any(1))[:_BAGS]
+    bags = Bags(labels[kept], mask[kept], unknown[kept], allowed[kept], sets)
+    return Point(logits[kept], rate, weights[kept]), bags
 
 
-def _options(bags: Bag, keywords: tuple[str, ...]) -> dict[str, Any]:
-    """The library's keywords, for one bag or a batch."""
-    contexts = mimljax.Contexts(bags.sets.reshape(-1, _CONTEXTS, _CLASSES)[0], bags.log_weights)
-    given = bags._asdict() | {"miss_rate": bags.miss_rate.ravel()[0], "contexts": contexts}
-    novel = bags.logits.shape[-1] > _CLASSES
-    return {name: given[name] for name in keywords} | {"novel": novel}
+def _call(name: str, point: Point, bags: Bags, keywords: tuple[str, ...], novel: bool) -> Array:
+    """The library's function, with its answer in the witness's columns."""
+    columns = slice(1 - novel, None)
+    given = {
+        "unknown": bags.unknown,
+        "allowed": bags.allowed[..., columns],
+        "miss_rate": point.miss_rate,
+        "contexts": mimljax.Contexts(bags.sets, point.contexts),
+    }
+    options = {name: given[name] for name in keywords} | {"novel": novel, "mask": bags.mask}
+    options |= {} if name.endswith("probabilities") else {"labels": bags.labels}
+    logits = jnp.where(bags.mask[..., None], point.logits[..., columns], jnp.nan)
+    found = getattr(mimljax, name)(logits, **options)
+    if name == "most_likely_labels":
+        return jnp.where(found < 0, found, found + 1 - novel)
+    return jnp.pad(found, ((0, 0), (0, 0), (1 - novel, 0))) if found.ndim == 3 else found
 
 
-def _call(function: Any, bag: Bag, keywords: tuple[str, ...]) -> Array:
-    logits = jnp.where(bag.mask[..., None], bag.logits, jnp.nan)
-    return function(logits, bag.labels, bag.mask, max_labels=_CLASSES, **_options(bag, keywords))
+_FUNCTIONS = {
+    "posterior": "posterior",
+    "best": "most_likely_labels",
+    "instances": "instance_probabilities",
+    "labels": "label_probabilities",
+}
 
 
-@functools.partial(jax.jit, static_argnums=1)
-def _library(bags: Bag, keywords: tuple[str, ...]) -> dict[str, Array]:
-    def value(logits: Array, miss_rate: Array, log_weights: Array, bag: Bag) -> Array:
-        own = bag._replace(logits=logits, miss_rate=miss_rate, log_weights=log_weights)
-        return _call(mimljax.log_likelihood, own, keywords)
-
-    point = bags.logits, bags.miss_rate, bags.log_weights, bags
-    total, gradients = jax.vmap(jax.value_and_grad(value, (0, 1, 2)))(*point)
-    by_name = dict(zip(("logits", "miss_rate", "contexts"), gradients, strict=True))
-    found = {
-        "value": total,
-        "posterior": _call(mimljax.posterior, bags, keywords),
-        "best": _call(mimljax.most_likely_labels, bags, keywords),
-    } | {name: part for name, part in by_name.items() if name in ("logits", *keywords)}
-    return found | ({"hessian": jax.vmap(jax.hessian(value))(*point)} if len(keywords) > 1 else {})
-
-
-def _against_enumeration(keywords: tuple[str, ...], novel: bool, slip: str) -> Sides:
-    bags = _batch(keywords, novel)
-    found = _library(bags, keywords)
-    right, twin = (
-        {name: _witness(bags, _slips(own))[name] for name in found} for own in ("", slip)
-    )
-    return Sides(right, found, twin)
+@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+def _library(
+    point: Point, bags: Bags, keywords: tuple[str, ...], novel: bool, asked: tuple[str, ...]
+) -> dict[str, Any]:
+    call = functools.partial(_call, bags=bags, keywords=keywords, novel=novel)
+    found = {name: call(_FUNCTIONS[name], point) for name in asked if name in _FUNCTIONS}
+    first_order = functools.partial(_first_order, functools.partial(call, "log_likelihood"))
+    if "hessian" in asked:
+        (value, gradient), found["hessian"] = jax.jvp(first_order, (point,), (_along(point),))
+    elif "gradient" in asked:
+        value, gradient = first_order(point)
+    else:
+        return found
+    slopes = {name: getattr(gradient, name) for name in {"logits", *keywords} & {*Point._fields}}
+    return found | slopes | {"value": value}
 
 
-_NAMES = ("Unknown classes", "Allowed labels", "A missed label", "Contexts")
-alone = [
-    Check(
-        f"{name}, by the library",
-        "Enumeration",
-        lambda keyword=keyword: [((keyword,), True, keyword)],
-        lambda case: _against_enumeration(*case),
-    )
-    for name, keyword in zip(_NAMES, _KEYWORDS, strict=True)
+def against_enumeration(keywords: tuple[str, ...], novel: bool, *asked: str) -> Sides:
+    """Twin: the witness ignores the last keyword."""
+    point, bags = _batch(keywords, novel)
+    found = _library(point, bags, keywords, novel, asked)
+    ignoring = {
+        "unknown": (point, bags._replace(unknown=np.zeros_like(bags.unknown))),
+        "allowed": (point, bags._replace(allowed=np.ones_like(bags.allowed))),
+        "miss_rate": (point._replace(miss_rate=np.float64(0)), bags),
+        "contexts": (point, bags._replace(sets=np.ones_like(bags.sets))),
+    }
+    right, twin = _witness(point, bags), _witness(*ignoring[keywords[-1]])
+    return Sides(found, *({name: side[name] for name in found} for side in (right, twin)), _BAGS)
+
+
+def _check(result: str, *cases: tuple[Any, ...]) -> Check:
+    return Check(result, "Enumeration", lambda: cases, lambda case: against_enumeration(*case))
+
+
+_WITH_LABELS = ("gradient", "posterior", "best")
+BY_KEYWORD = [
+    _check("Unknown classes", (("unknown",), True, *_WITH_LABELS)),
+    _check("Allowed labels", (("allowed",), True, *_WITH_LABELS)),
+    _check("A missed label", (("miss_rate",), True, *_WITH_LABELS)),
+    _check("Contexts", (("contexts",), True, *_WITH_LABELS)),
+    _check("All four, and no novel class", (KEYWORDS, False, *_WITH_LABELS)),
+    _check("All four, with the Hessian", (KEYWORDS, True, "hessian")),
+    _check("Probabilities under contexts", (("contexts",), False, "instances", "labels")),
 ]
 
 
-@check("All four together, with the Hessian", "Enumeration", lambda: (True, False))
-def together(novel: bool) -> Sides:
-    return _against_enumeration(_KEYWORDS, novel, "miss_rate")
-
-
-@check("Probabilities under contexts", "Enumeration", lambda: (True, False))
-def without_labels(novel: bool) -> Sides:
-    """The twin leaves the contexts out."""
-    bags = _batch(("contexts",), novel)
-    logits = jnp.where(bags.mask[..., None], bags.logits, jnp.nan)
-    found, twin = (
-        [
-            function(logits, bags.mask, **_options(bags, keywords))
-            for function in (mimljax.instance_probabilities, mimljax.label_probabilities)
-        ]
-        for keywords in (("contexts",), ())
-    )
-    right = _witness(bags, _slips())
-    return Sides([right["instances"], right["labels"]], found, twin)
-
-
-@check("Every report that can be made sums to 1", "Normalised", lambda: (True,))
+@check("Every report that can be made sums to 1", "Normalised", lambda: [False])
 def normalised(novel: bool) -> Sides:
     """The twin leaves out the report of no labels."""
-    keywords = ("unknown", "miss_rate", "contexts")
-    bags = _batch(keywords, novel)
-    reports = np.array(list(itertools.product([False, True], repeat=_CLASSES)))
-    every = jax.vmap(lambda own: _call(mimljax.log_likelihood, bags._replace(labels=own), keywords))
-    labels = np.broadcast_to(reports[:, None], (len(reports), *bags.labels.shape))
-    chances = jnp.exp(every(labels)) * ~(labels & bags.unknown).any(2)
-    return Sides(np.ones(_BAGS), chances.sum(0), chances[1:].sum(0))
+    point, bags = _batch(KEYWORDS, novel)
+    bags, chances = bags._replace(allowed=np.ones_like(bags.allowed)), []
+    for report in itertools.product([False, True], repeat=_CLASSES):
+        own = bags._replace(labels=np.tile(report, (_BAGS, 1)))
+        value = _library(point, own, KEYWORDS, novel, _WITH_LABELS)["value"]
+        chances.append(np.exp(np.asarray(value)) * ~(own.labels & bags.unknown).any(1))
+    return Sides(np.ones(_BAGS), sum(chances), sum(chances[1:]), _BAGS)

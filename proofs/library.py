@@ -1,42 +1,59 @@
-"""mimljax's public functions on one bag, padded with NaN so that every size shares a shape."""
+"""mimljax's public functions on one bag, padded with NaN so that every size shares a program."""
 
+import functools
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
 
 import mimljax
 from proofs.cases import CLASSES, SIZES
 
 
-def _padded(
-    function: Callable[..., Array], rows: ArrayLike, labels: ArrayLike, **options: object
-) -> Array:
-    rows, size = jnp.asarray(rows), max(SIZES)
-    padding = jnp.full((size - len(rows), *rows.shape[1:]), jnp.nan)
-    result = function(
-        jnp.concatenate([rows, padding]), labels, np.arange(size) < len(rows), **options
-    )
-    return result[: len(rows)] if result.ndim else result
+class LabelSet(NamedTuple):
+    value: np.ndarray
+    gradient: np.ndarray
+    posterior: np.ndarray
 
 
-def log_likelihood(logits: ArrayLike, labels: np.ndarray, novel: bool = True) -> Array:
-    return _padded(mimljax.log_likelihood, logits, labels, novel=novel, max_labels=CLASSES)
+class NoisyOr(NamedTuple):
+    value: np.ndarray
+    gradient: np.ndarray
+    weights: np.ndarray
 
 
-def posterior(logits: ArrayLike, labels: np.ndarray, novel: bool = True) -> Array:
-    return _padded(mimljax.posterior, logits, labels, novel=novel, max_labels=CLASSES)
+def _padded(function: Callable[[Array, Array, Array], Any]) -> Callable[[np.ndarray, Any], Any]:
+    compiled = jax.jit(function)
+
+    @functools.wraps(function)
+    def on_one_bag(rows: np.ndarray, labels: Any) -> Any:
+        n, size = len(rows), max(SIZES)
+        padded = np.concatenate([rows, np.full((size - n, *rows.shape[1:]), np.nan)])
+        results = jax.device_get(compiled(padded, np.asarray(labels), np.arange(size) < n))
+        return jax.tree.map(lambda result: result[:n] if result.ndim else result, results)
+
+    return on_one_bag
 
 
-def noisy_or_log_likelihood(scores: ArrayLike, positive: bool) -> Array:
-    return _padded(mimljax.noisy_or_log_likelihood, scores, positive)
+@_padded
+def label_set(logits: Array, labels: Array, mask: Array) -> LabelSet:
+    """A column more than there are labels is the novel class."""
+    options = {"novel": logits.shape[1] > len(labels), "max_labels": CLASSES}
+    value = jax.value_and_grad(mimljax.log_likelihood)(logits, labels, mask, **options)
+    return LabelSet(*value, mimljax.posterior(logits, labels, mask, **options))
 
 
-def one_of_k_log_likelihood(logits: ArrayLike, labels: np.ndarray) -> Array:
-    return _padded(mimljax.one_of_k_log_likelihood, logits, labels)
+@_padded
+def noisy_or(*bag: Array) -> NoisyOr:
+    value = jax.value_and_grad(mimljax.noisy_or_log_likelihood)(*bag)
+    return NoisyOr(*value, mimljax.milboost_weights(*bag))
 
 
-def milboost_weights(scores: ArrayLike, positive: bool) -> Array:
-    return _padded(mimljax.milboost_weights, scores, positive)
+@_padded
+def one_of_k(*bag: Array) -> tuple[Array, Array]:
+    return jax.value_and_grad(mimljax.one_of_k_log_likelihood)(*bag)
+
+
+hessian = jax.jit(jax.hessian(mimljax.log_likelihood))

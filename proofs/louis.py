@@ -7,20 +7,28 @@ under the posterior. The twins drop the covariance, which is the information tha
 
 import jax
 import numpy as np
+from jax import Array
 
 from proofs import cases, complete, library, marginal
 from proofs.cases import Bag
 from proofs.harness import Sides, check
 
 marginal_hessian = jax.jit(jax.hessian(marginal.label_set))
-complete_gradients = jax.jit(jax.jacfwd(complete.log_prior))
-complete_hessians = jax.jit(jax.jacfwd(complete_gradients))
+
+
+@jax.jit
+def complete_derivatives(logits: Array) -> tuple[Array, Array]:
+    gradients = jax.jacfwd(complete.log_prior)
+    return gradients(logits), jax.jacfwd(gradients)(logits)
 
 
 def louis_terms(bag: Bag) -> tuple[np.ndarray, np.ndarray]:
     posterior = complete.hidden(bag.logits, bag.labels).posterior
-    gradients = np.reshape(complete_gradients(bag.logits), (len(posterior), -1))
-    expected = np.tensordot(posterior, complete_hessians(bag.logits), 1)
+    gradients, hessians = jax.device_get(complete_derivatives(bag.logits))
+    gradients, expected = (
+        gradients.reshape(len(posterior), -1),
+        np.tensordot(posterior, hessians, 1),
+    )
     return expected, np.cov(gradients.T, aweights=posterior, bias=True).reshape(expected.shape)
 
 
@@ -37,6 +45,6 @@ def largest_bags() -> list[Bag]:
 @check("jax.hessian of log_likelihood", "ours", largest_bags)
 def library_hessian(bag: Bag) -> Sides:
     expected, covariance = louis_terms(bag)
-    found = jax.hessian(library.log_likelihood)(bag.logits, bag.labels)
+    found = library.hessian(bag.logits, bag.labels)
     both = marginal_hessian(bag.logits, bag.labels), expected + covariance
     return Sides(both, (found, found), (found, expected))

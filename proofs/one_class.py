@@ -20,15 +20,15 @@ def same_likelihood(bag: Bag) -> Sides:
     """Twin: the class logit alone as the score."""
     logits, y = two_logits(bag), zhu_theorem2.sign(bag)
     return Sides(
-        marginal.label_set(logits, bag.labels),
-        -zhu_theorem2.loss(bag.scores, y),
-        -zhu_theorem2.loss(logits[:, 1], y),
+        marginal.with_gradient(logits, bag.labels)[0],
+        -float(zhu_theorem2.loss(bag.scores, y)),
+        -float(zhu_theorem2.loss(logits[:, 1], y)),
     )
 
 
 @check("milboost_weights is posterior minus prior", "Pham 4, Zhu 8", cases.binary)
 def same_weights(bag: Bag) -> Sides:
     """Twin: the posterior alone."""
-    posterior = np.asarray(library.posterior(two_logits(bag), bag.labels))[:, 1]
+    posterior = library.label_set(two_logits(bag), bag.labels).posterior[:, 1]
     prior = np.asarray(zhu_theorem2.instance_probability(bag.scores))
-    return Sides(library.milboost_weights(bag.scores, bag.positive), posterior - prior, posterior)
+    return Sides(library.noisy_or(bag.scores, bag.positive).weights, posterior - prior, posterior)

@@ -33,7 +33,7 @@ def positive() -> list[Bag]:
 
 def log_marginal(w: Array, x: Array, allowed: Array) -> Array:
     q = 1 - jnp.prod(1 - jax.nn.sigmoid(x @ w), 0)
-    alone = jnp.array([q[k] * jnp.prod(1 - jnp.delete(q, k)) for k in range(len(q))])
+    alone = jnp.prod(jnp.where(np.eye(len(q), dtype=bool), q, 1 - q), 1)
     return jnp.log(jnp.where(allowed.any(), jnp.sum(alone * allowed), jnp.prod(1 - q)))
 
 
@@ -43,7 +43,7 @@ marginal = jax.jit(jax.value_and_grad(log_marginal))
 def by_enumeration(bag: Bag) -> tuple[float, np.ndarray, np.ndarray]:
     """log Pr(Y | X), and the expected complete-data gradient under the posterior and the prior."""
     p = expit(bag.logits)
-    hidden = np.array(list(itertools.product([0, 1], repeat=p.size))).reshape(-1, *p.shape)
+    hidden = np.indices([2] * p.size).reshape(p.size, -1).T.reshape(-1, *p.shape)
     prior, held = np.where(hidden, p, 1 - p).prod((1, 2)), hidden.any(1)
     fits = (held.sum(1) == bag.labels.any()) & ~(held & ~bag.labels).any(1)
     gradients, evidence = bag.x.T @ (hidden - p), prior[fits].sum()
@@ -76,7 +76,7 @@ def hidden_class(bag: Bag) -> Sides:
 @check("one_of_k_log_likelihood and its gradient", "Zhu 1", with_any_classes_allowed)
 def library_one_of_k(bag: Bag) -> Sides:
     """Twin: a flipped sign."""
-    value, slope = jax.value_and_grad(library.one_of_k_log_likelihood)(bag.logits, bag.labels)
-    gradient = bag.x.T @ np.asarray(slope)
+    value, slope = library.one_of_k(bag.logits, bag.labels)
+    gradient = bag.x.T @ slope
     both = *marginal(bag.w, bag.x, bag.labels), *by_enumeration(bag)[:2]
     return Sides(both, (value, gradient) * 2, (value, -gradient) * 2)

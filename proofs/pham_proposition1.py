@@ -138,4 +138,5 @@ def quadratic_e_step(bag: Bag) -> Sides:
     for i, c in itertools.product(range(len(p)), L | {0}):
         joint[i, c] = proposition([*p[:i], *p[i + 1 :], p[i]], L, c)
     by_paper = joint / joint.sum(1, keepdims=True)
-    return Sides(library.posterior(bag.logits, bag.labels), by_paper, by_paper[[-1] * len(p)])
+    found = library.label_set(bag.logits, bag.labels).posterior
+    return Sides(found, by_paper, by_paper[[-1] * len(p)])

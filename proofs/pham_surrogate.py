@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy.stats import entropy
+from scipy.special import entr
 
 from proofs import cases, complete, library, marginal
 from proofs.cases import Bag
@@ -27,12 +27,15 @@ def surrogate(w: Array, x: Array, instance_posterior: Array) -> Array:
     return jnp.sum(instance_posterior * (x @ w)) - jnp.sum(jnp.log(jnp.exp(x @ w).sum(1)))
 
 
-@jax.jit
-def log_likelihood(w: Array, x: Array, labels: Array) -> Array:
-    return marginal.label_set(x @ w, labels)
+d_surrogate = jax.jit(jax.grad(surrogate))
 
 
-d_surrogate, d_log_likelihood = jax.jit(jax.grad(surrogate)), jax.jit(jax.grad(log_likelihood))
+def log_likelihood(w: np.ndarray, x: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return marginal.with_gradient(x @ w, labels)[0]
+
+
+def d_log_likelihood(w: np.ndarray, x: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return x.T @ marginal.with_gradient(x @ w, labels)[1]
 
 
 @check("The joint sums to the likelihood", "Pham 1-2", cases.with_novel)
@@ -61,7 +64,7 @@ def complete_log_likelihood(bag: Bag) -> Sides:
 def expectation(bag: Bag) -> Sides:
     """Twin: the prior in place of the posterior."""
     hidden = complete.hidden(bag.logits, bag.labels)
-    left = hidden.posterior @ complete.log_prior(bag.x @ bag.other_w)
+    left = hidden.posterior @ np.asarray(complete.log_prior(bag.x @ bag.other_w))
     return Sides(
         left,
         *(
@@ -85,8 +88,8 @@ def same_gradient(bag: Bag) -> Sides:
 def touches(bag: Bag) -> Sides:
     """Twin: no entropy."""
     hidden = complete.hidden(bag.logits, bag.labels)
-    g = surrogate(bag.w, bag.x, hidden.instance_posterior)
-    return Sides(log_likelihood(bag.w, bag.x, bag.labels), g + entropy(hidden.posterior), g)
+    g = float(surrogate(bag.w, bag.x, hidden.instance_posterior))
+    return Sides(log_likelihood(bag.w, bag.x, bag.labels), g + entr(hidden.posterior).sum(), g)
 
 
 @check("Surrogate + entropy lies below it", "Pham 4", cases.with_novel)
@@ -96,8 +99,8 @@ def lies_below(bag: Bag) -> Sides:
     points = [bag.w + distance * bag.other_w for distance in (-1, -0.01, 0.01, 3)]
     g = np.array([surrogate(w, bag.x, hidden.instance_posterior) for w in points])
     likelihood = np.array([log_likelihood(w, bag.x, bag.labels) for w in points])
-    apart = entropy(hidden.instance_posterior, axis=1).sum()
-    return at_most(g, likelihood - entropy(hidden.posterior), likelihood - apart)
+    apart = entr(hidden.instance_posterior).sum()
+    return at_most(g, likelihood - entr(hidden.posterior).sum(), likelihood - apart)
 
 
 @check("EM never lowers the likelihood", "Pham 4", cases.in_threes)
@@ -130,10 +133,8 @@ def em_climbs(bags: tuple[Bag, ...]) -> Sides:
 def library_posterior(bag: Bag) -> Sides:
     """Against Bayes' rule, and against autodiff of the enumeration. Twin: the prior."""
     hidden = complete.hidden(bag.logits, bag.labels)
-    by_autodiff = (
-        d_log_likelihood(bag.logits, np.eye(len(bag.x)), bag.labels) + hidden.instance_prior
-    )
-    found = library.posterior(bag.logits, bag.labels, bag.novel)
+    by_autodiff = marginal.with_gradient(bag.logits, bag.labels)[1] + hidden.instance_prior
+    found = library.label_set(bag.logits, bag.labels).posterior
     return Sides(
         (hidden.instance_posterior, by_autodiff), (found, found), (hidden.instance_prior, found)
     )

@@ -29,7 +29,7 @@ def halved(bag: Bag) -> Sides:
     """Every entry of the table, and the library's value. Twin: only the unions without 0."""
     p, L = probabilities(bag), bag.label_set
     ours, papers = short_table(p, L), union_table(p, L)
-    left = [*ours.values(), library.log_likelihood(bag.logits, bag.labels)]
+    left = [*ours.values(), library.label_set(bag.logits, bag.labels).value]
     value = math.log(papers[L] + papers[L | {0}])
     both, one = [papers[S] + papers[S | {0}] for S in ours], [papers[S] for S in ours]
     return Sides(left, [*both, value], [*one, value])

@@ -29,9 +29,8 @@ def noisy_or(bag: Bag) -> Sides:
         p_i = 1 - mpmath.fprod(1 - p_j for p_j in p)
         factor = (1 - p_i) / p_i if bag.positive else -1
         exact = [mpmath.log(p_i if bag.positive else 1 - p_i), *(factor * p_j for p_j in p)]
-        weights = library.milboost_weights(bag.scores, bag.positive)
-        value = library.noisy_or_log_likelihood(bag.scores, bag.positive)
-        literal = -zhu_theorem2.loss(bag.scores, zhu_theorem2.sign(bag))
+        value, _, weights = library.noisy_or(bag.scores, bag.positive)
+        literal = -float(zhu_theorem2.loss(bag.scores, zhu_theorem2.sign(bag)))
         return Sides(
             1.0,
             _ratios(np.append(value, weights), exact),
@@ -47,9 +46,7 @@ def label_set(bag: Bag) -> Sides:
         p = [[weight / sum(row) for weight in row] for row in weights]
         likelihood = chance_of_labels(p, bag.label_set)
         exact = [chance_with_last(p, bag.label_set, c) / likelihood for c in range(len(p[0]))]
-        ratio = float(
-            mpmath.exp(float(library.log_likelihood(bag.logits, bag.labels))) / likelihood
-        )
-        found = library.posterior(bag.logits, bag.labels)[-1]
+        value, _, posterior = library.label_set(bag.logits, bag.labels)
+        ratio, found = float(mpmath.exp(float(value)) / likelihood), posterior[-1]
         prior = [float(value) for value in p[-1]]
         return Sides([1.0, *map(float, exact)], [ratio, found], [ratio, prior])

@@ -16,16 +16,19 @@ from proofs.cases import Bag
 from proofs.harness import Sides, check
 
 
+@jax.jit
 def instance_probability(h: Array) -> Array:
     """Eq. 5."""
     return 1 / (1 + jnp.exp(-h))
 
 
+@jax.jit
 def bag_probability(h: Array) -> Array:
     """Eq. 6."""
     return 1 - jnp.prod(1 - instance_probability(h))
 
 
+@jax.jit
 def loss(h: Array, y: int) -> Array:
     """Eq. 7, for one bag."""
     return -((y == 1) * jnp.log(bag_probability(h)) + (y == -1) * jnp.log(1 - bag_probability(h)))
@@ -35,7 +38,10 @@ d_p = jax.jit(jax.jacobian(instance_probability))
 d_log_p = jax.jit(jax.jacobian(lambda h: jnp.log(instance_probability(h))))
 d_log_not_p = jax.jit(jax.jacobian(lambda h: jnp.log(1 - instance_probability(h))))
 d_loss = jax.jit(jax.grad(loss))
-d_log_marginal = jax.jit(jax.grad(marginal.noisy_or))
+
+
+def d_log_marginal(h: np.ndarray, positive: bool) -> np.ndarray:
+    return marginal.with_gradient(h, positive)[1]
 
 
 def sign(bag: Bag) -> int:
@@ -57,7 +63,7 @@ def weights(h: np.ndarray, y: int) -> np.ndarray:
 def loss_is_marginal(bag: Bag) -> Sides:
     """Twin: the other label."""
     return Sides(
-        -marginal.noisy_or(bag.scores, bag.positive),
+        -marginal.with_gradient(bag.scores, bag.positive)[0],
         loss(bag.scores, sign(bag)),
         loss(bag.scores, -sign(bag)),
     )
@@ -78,14 +84,14 @@ def theorem(bag: Bag) -> Sides:
 def weights_are_the_gradient(bag: Bag) -> Sides:
     """Twin: a flipped sign."""
     closed_form = weights(bag.scores, sign(bag))
-    return Sides(-d_loss(bag.scores, sign(bag)), closed_form, -closed_form)
+    return Sides(-np.asarray(d_loss(bag.scores, sign(bag))), closed_form, -closed_form)
 
 
 @check("milboost_weights", "Zhu 8", cases.binary)
 def library_weights(bag: Bag) -> Sides:
     """Against autodiff and against the closed form. Twin: the weights of the other label."""
     found, other = (
-        library.milboost_weights(bag.scores, label) for label in (bag.positive, not bag.positive)
+        library.noisy_or(bag.scores, label).weights for label in (bag.positive, not bag.positive)
     )
     both = d_log_marginal(bag.scores, bag.positive), weights(bag.scores, sign(bag))
     return Sides(both, (found, found), (other, other))
@@ -95,7 +101,7 @@ def library_weights(bag: Bag) -> Sides:
 def negative_bags(bag: Bag) -> Sides:
     """Twin: p_ij in place of 1 - p_ij."""
     h, p = bag.scores, np.asarray(instance_probability(bag.scores))
-    steps = [np.sum(d_log_not_p(h), 0), -1 / (1 - p) @ np.asarray(d_p(h))]
+    steps = [np.asarray(d_log_not_p(h)).sum(0), -1 / (1 - p) @ np.asarray(d_p(h))]
     return Sides([d_log_marginal(h, False)] * 2, steps, [steps[0], -1 / p @ np.asarray(d_p(h))])
 
 

@@ -1,0 +1,171 @@
+"""Small faults in the library, each with the check that must catch it. `mutations` applies them.
+
+A row is the check, a piece of the file's text that occurs just once, and what replaces it. Every
+file of `likelihood/` that computes needs a row, and so does each solver and derivative rule in it.
+"""
+
+from typing import NamedTuple
+
+
+class Fault(NamedTuple):
+    file: str
+    """Within the package."""
+    module: str
+    result: str
+    """The check, by its module of `proofs` and its name in the report."""
+    right: str
+    wrong: str
+
+
+_SMALL = "zhu_theorem1", "log_likelihood and its gradient"
+_NOISY_OR = "zhu_theorem1", "noisy_or_log_likelihood and its gradient"
+_WEIGHTS = "zhu_theorem2", "milboost_weights"
+_ONE_OF_K = "one_of_k", "one_of_k_log_likelihood and its gradient"
+_HESSIAN = "louis", "jax.hessian of log_likelihood"
+_POSTERIOR = "pham_proposition1", "The quadratic E-step equals posterior"
+_MANY_BAGS = "solvers", "Inclusion-exclusion and its hand-over"
+_MANY_BAGS_32 = "solvers", "Inclusion-exclusion and its hand-over, float32"
+_MANY_CLASSES = "solvers", "40 classes, 9 labels, in bounded memory"
+_LONE_BAG = "solvers", "One bag of 4,096 and its hand-over"
+_LONG_BAGS = "solvers", "Long bags with every keyword"
+_UNKNOWN = "imperfect", "Unknown classes"
+_ALLOWED = "imperfect", "Allowed labels"
+_MISSED = "imperfect", "A missed label"
+_CONTEXTS = "imperfect", "Contexts"
+_NO_NOVEL = "imperfect", "All four, and no novel class"
+_SECOND_ORDER = "imperfect", "All four, with the Hessian"
+_PACKED = "packed", "Packed bags with 40 classes"
+_TWO_BLOCKS = "packed", "Packed in two blocks, with contexts"
+_PARTIAL = "packed", "Packed, with partial labels"
+_PADDED = "packed", "A padded batch, and a user's function"
+_CONTRACT = "bag_models", "check_bag_model: label sets"
+_PREDICTED = "predictions", "Probabilities, under vmap"
+_PREDICTED_32 = "predictions", "Probabilities, under vmap, float32"
+_IN_NUMPY = "predictions", "Probabilities of ragged bags"
+_RAGGED = "predictions", "Ragged bags with labels, float32"
+_SOLE_LABEL = "predictions", "A bag's only label, float32"
+_BEST = "assignments", "most_likely_labels"
+_DRAWS = "assignments", "sample_labels, float32"
+_PROPAGATION = "assignments", "Belief propagation with one label, float32"
+_PER_CLASS = "per_class", "Noisy-OR with imperfect labels"
+_SOFT_MAXIMA = "per_class", "The soft maxima"
+
+
+def _scaled(
+    check: tuple[str, str], right: str, factor: str = ""
+) -> tuple[tuple[str, str], str, str]:
+    """`factor`, or all of `right`, times 1.001."""
+    return check, right, right.replace(factor or right, f"(1.001 * ({factor or right}))", 1)
+
+
+_BY_FILE = {
+    "likelihood/exact/inclusion_exclusion.py": [
+        _scaled(_MANY_BAGS, "jnp.log1p(by_bag[0])"),
+        _scaled(_MANY_BAGS_32, "(1 / total)"),
+        _scaled(_MANY_CLASSES, "more[0]"),
+        (_MANY_BAGS_32, "error < _LARGEST_ERROR * total", "error < jnp.inf"),
+    ],
+    "likelihood/exact/dispatch.py": [
+        _scaled(_SMALL, "cover(log_q, used,", "log_q"),
+        _scaled(_MANY_BAGS, "log_q[..., chosen]"),
+        (_MANY_BAGS, "pending.at[chosen].set(0)", "0 * pending"),
+        (_LONE_BAG, "lambda: solve(only)", "lambda: results"),
+    ],
+    "likelihood/exact/scaled_recursion.py": [
+        (_SMALL, "arrive - leave * table", "arrive"),
+        _scaled(_SMALL, "jnp.log(jnp.where(is_safe, result, 1))"),
+        _scaled(_POSTERIOR, "row[1 : k + 2] * staying"),
+        _scaled(_LONE_BAG, "total = kept + change", "change"),
+        (_LONE_BAG, "after = turn(end)", "after = end"),
+        (_MANY_CLASSES, "functools.reduce(jnp.add, terms)", "next(terms)"),
+        (_LONG_BAGS, "constant_values=-jnp.inf", "constant_values=-9.0"),
+        (_DRAWS, "rows.swapaxes(0, 1), after", "rows.swapaxes(0, 1), jnp.sqrt(after)"),
+    ],
+    "likelihood/exact/pieces.py": [_scaled(_LONG_BAGS, "scales[:, None, None]")],
+    "likelihood/exact/forward_backward.py": [
+        (_MANY_CLASSES, "all_messages(forward, kept,", "all_messages(forward, start,"),
+    ],
+    "likelihood/exact/scaling.py": [_scaled(_SMALL, "dual + log_total")],
+    "likelihood/exact/subsets.py": [
+        (
+            _MANY_CLASSES,
+            "else jnp.arange",
+            "else lambda n, dtype: jnp.arange(n, dtype=dtype) % 256",
+        ),
+    ],
+    "likelihood/slots.py": [
+        (_SMALL, "jnp.where(mask, log_s, 0).sum(0)", "log_s.sum(0)"),
+        _scaled(_SMALL, "odds / total[None]"),
+        _scaled(_LONE_BAG, "jnp.log1p(excess)"),
+        _scaled(_LONG_BAGS, "0.5, self.log_s,", "self.log_s"),
+    ],
+    "likelihood/logmath.py": [(_MANY_CLASSES, "else x.sum(0)", "else x[:32].sum(0)")],
+    "likelihood/rules.py": [
+        _scaled(_MANY_BAGS, "_solve(problem, method, False).value"),
+        _scaled(_SMALL, "return result.value,", "result.value"),
+        (_MANY_BAGS, "by_logits + novel_count * tangent.log_novel_weight", "by_logits"),
+        _scaled(_HESSIAN, "result.value), by_slot)", "by_slot"),
+        (
+            _SECOND_ORDER,
+            "change._replace(value=_value_tangent(result, primals[0], tangents[0]))",
+            "change",
+        ),
+        _scaled(_CONTRACT, "jnp.moveaxis(part.reshape(*part.shape[:-1], size, bags), -2, 0)"),
+    ],
+    "likelihood/narrowing.py": [_scaled(_PACKED, "jnp.asarray(novel_weight, log_p.dtype)")],
+    "likelihood/label_set.py": [(_NO_NOVEL, "result - (result > 0).astype(jnp.int32)", "result")],
+    "likelihood/imperfect.py": [
+        (_UNKNOWN, "listed + free + added", "listed + added"),
+        (_ALLOWED, "jnp.where(self._is_allowed(), logmath", "jnp.where(True, logmath"),
+        (_MISSED, "log_sum + jnp.log1p(-excess)", "log_sum"),
+        (_DRAWS, "draw(keys[2], bags.of_free(log_p))", "_argmax(bags.of_free(log_p))"),
+    ],
+    "likelihood/missed.py": [(_MISSED, "odds * (count + 1)", "odds * count")],
+    "likelihood/contexts.py": [
+        _scaled(_CONTEXTS, "log_s = jnp.log(s)", "jnp.log(s)"),
+        _scaled(_PREDICTED, "jnp.log1p(-outside)"),
+        _scaled(_PREDICTED, "lax.map(log_s, _columns(sets)).T"),
+        (_PREDICTED_32, "(_any(flags), False)", "(_any(flags[1]), False)"),
+        (_SECOND_ORDER, "primals, tangents)[1]", "primals, (0 * tangents[0], *tangents[1:]))[1]"),
+        (_CONTEXTS, "by_rows + (chances * by_contexts.log_weights).sum(1)", "by_rows"),
+    ],
+    "likelihood/decoding.py": [
+        (_BEST, "(row + rest).argmax(0)", "row.argmax(0)"),
+        (_DRAWS, "jax.random.fold_in(key, position)", "key"),
+    ],
+    "likelihood/propagation.py": [_scaled(_PROPAGATION, "graph.bethe(log_messages)")],
+    "likelihood/unlabelled.py": [
+        (
+            _PREDICTED,
+            "jnp.where(mask[..., None], jnp.where(undefined",
+            "jnp.where(True, jnp.where(undefined",
+        ),
+    ],
+    "likelihood/on_host.py": [(_IN_NUMPY, " + log_weights[used]", "")],
+    "likelihood/binary.py": [
+        _scaled(_NOISY_OR, "jax.nn.softplus(scores + lift[..., None])"),
+        _scaled(_WEIGHTS, "odds.log_negative - odds.log_positive"),
+        _scaled(_SOFT_MAXIMA, "_log_soft_minimum(log_x, mask)"),
+        _scaled(_SOFT_MAXIMA, "_log_mean(log_expm1, mask)"),
+    ],
+    "likelihood/per_class.py": [
+        (_PER_CLASS, "jnp.where(unknown, odds.log_positive, checked)", "checked"),
+    ],
+    "likelihood/one_of_k.py": [(_ONE_OF_K, "jnp.where(labels, alone, -jnp.inf)", "alone")],
+    "likelihood/models/label_set.py": [
+        (_TWO_BLOCKS, "value + log_weight_of(labels, flat)", "value"),
+        (_PARTIAL, "blocks[0].unknown is not None", "False"),
+        _scaled(_SOLE_LABEL, "logits[..., 1:] - logits[..., :1]"),
+    ],
+    "likelihood/models/per_class.py": [(_PER_CLASS, "value + log_known", "value")],
+    "likelihood/models/functions.py": [
+        (_PADDED, "block.labels, block.mask,", "block.labels, block.mask | True,"),
+    ],
+    "likelihood/models/protocol.py": [
+        (_PARTIAL, "allowed[..., -logits.shape[-1] :]", "jnp.ones_like(allowed)"),
+    ],
+    "prediction.py": [_scaled(_RAGGED, "values[block.mask]")],
+    "training/objective.py": [_scaled(_PACKED, "weight.sum()")],
+}
+
+FAULTS = [Fault(file, *check, *texts) for file, rows in _BY_FILE.items() for check, *texts in rows]

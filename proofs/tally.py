@@ -1,0 +1,96 @@
+"""How many bags each solver answers, counted while the compiled programs run.
+
+A check reaches a solver only through the library's own choice, so a new threshold could leave one
+unchecked. The run fails if any count is 0.
+"""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+from unittest import mock
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from mimljax.likelihood import contexts, decoding, narrowing, on_host, propagation
+from mimljax.likelihood.exact import dispatch, pieces
+from mimljax.likelihood.slots import Cover, Slots
+
+_OF_THE_COVER = (
+    "The recursion, chosen by shape",
+    "Inclusion-exclusion, certified",
+    "The recursion, handed over from a batch",
+    "The recursion, handed a lone bag",
+    "The recursion in pieces (among the above)",
+)
+
+
+def _filled(_: Array, members: contexts.Members, *rest: Any) -> Array:
+    return sum(mask.any(1).sum() for mask in members.masks)
+
+
+# Where each is, and how many bags its arguments hold.
+_OTHERS: dict[str, tuple[Any, str, Callable[..., Any]]] = {
+    "Belief propagation": (propagation, "cover", lambda _, used: (used > 0).sum()),
+    "The best assignment": (decoding, "best", lambda bags, _: bags.mask.any(0).sum()),
+    "An exact draw": (decoding, "sample", lambda bags, *_: bags.mask.any(0).sum()),
+    "Packed, from flat logits": (
+        narrowing,
+        "log_likelihood",
+        lambda _, b, *__: b.mask.any(1).sum(),
+    ),
+    "Contexts, by matrix products": (contexts, "_by_products", _filled),
+    "Contexts, in log space": (contexts, "_in_log_space", _filled),
+    "Contexts, in NumPy": (on_host, "_stretches", lambda _, offsets, __: len(offsets) - 1),
+}
+SOLVERS = (*_OF_THE_COVER, *_OTHERS)
+
+_counts: Counter[tuple[str, str]] = Counter()
+
+
+def _add(names: tuple[str, ...], dtype: str, bags: Any) -> None:
+    def add(bags: Any) -> None:
+        _counts.update({(name, dtype): int(own) for name, own in zip(names, bags, strict=True)})
+
+    jax.debug.callback(add, bags)
+
+
+def _counting_covers(cover: Callable[[Slots, bool], Cover]) -> Callable[[Slots, bool], Cover]:
+    def counted(slots: Slots, with_posterior: bool) -> Cover:
+        with (
+            mock.patch.object(dispatch, "_retry", wraps=dispatch._retry) as retry,
+            mock.patch.object(pieces, "others_cover", wraps=pieces.others_cover) as merge,
+        ):
+            result = cover(slots, with_posterior)
+        # An impossible bag, or one with no label, needs no solver's answer.
+        asked = jnp.isfinite(slots.log_inside) & (slots.used > 0)
+        recursed = (asked & ~retry.call_args.args[1] if retry.called else asked).sum()
+        handed, alone = recursed * retry.called, len(asked) == 1
+        bags = recursed - handed, asked.sum() - recursed, handed * (not alone), handed * alone
+        _add(_OF_THE_COVER, slots.q.dtype.name, jnp.stack([*bags, recursed * merge.called]))
+        return result
+
+    return counted
+
+
+def _counting(name: str, solver: Callable[..., Any], bags: Callable[..., Any]) -> Any:
+    def counted(*arguments: Any) -> Any:
+        _add((name,), jax.tree.leaves(arguments)[0].dtype.name, [bags(*arguments)])
+        return solver(*arguments)
+
+    return counted
+
+
+@contextlib.contextmanager
+def counting() -> Iterator[Counter[tuple[str, str]]]:
+    """The counts, by solver and precision. Only programs that were traced in here add to them."""
+    _counts.clear()
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch.object(dispatch, "cover", _counting_covers(dispatch.cover)))
+        for name, (module, attribute, bags) in _OTHERS.items():
+            counted = _counting(name, getattr(module, attribute), bags)
+            stack.enter_context(mock.patch.object(module, attribute, counted))
+        yield _counts
+        jax.effects_barrier()
