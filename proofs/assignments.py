@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 
 import jax
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.special import bdtr, bdtrc
 import mimljax
 from proofs import batches, unions
 from proofs.batches import Batch, draw
-from proofs.harness import Check, Sides, at_most, in_both_precisions
+from proofs.harness import Sides, at_most, in_both_precisions, in_float32
 
 _DRAWS = 1000
 # Of any one count. With about 1,000 counts, right draws would fail for one seed in a thousand.
@@ -25,7 +26,7 @@ def _terms(batch: Batch) -> np.ndarray:
     return unions.every_term(batch.factors, batch.mask, weights).reshape(len(weights), -1)
 
 
-def _call(function, batch: Batch, *key: jax.Array) -> np.ndarray:
+def _call(function: Callable[..., jax.Array], batch: Batch, *key: jax.Array) -> np.ndarray:
     arrays = batch.padded_with_nan, batch.labels, batch.mask
     return np.asarray(function(*key, *arrays, novel_weight=batch.novel_weight, **batch.keywords))
 
@@ -45,12 +46,11 @@ def _to_draw_from() -> list[Batch]:
     return [plain.possible(), dataclasses.replace(imperfect, miss_rate=0.25).possible()]
 
 
-def _counts_fit(batch: Batch) -> Sides:
+@in_float32("sample_labels", "Enumeration", _to_draw_from)
+def counts_fit(batch: Batch) -> Sides:
     """Each assignment's count is in neither far tail of its binomial. Twin: independent labels."""
-    names = "logits", "labels", "mask", "unknown", "allowed"
-    given = {name: part for name in names if (part := getattr(batch, name)) is not None}
-    copies = {name: part.repeat(_DRAWS, 0) for name, part in given.items()}
-    drawn = _call(mimljax.sample_labels, dataclasses.replace(batch, **copies), jax.random.key(0))
+    copies = batch.take(np.arange(len(batch.labels)).repeat(_DRAWS))
+    drawn = _call(mimljax.sample_labels, copies, jax.random.key(0))
     numbers = np.ravel_multi_index(np.maximum(drawn, 0).T, [4] * 3).reshape(-1, _DRAWS)
     counts = np.array([np.bincount(own, minlength=4**3) for own in numbers])
 
@@ -64,10 +64,12 @@ def _counts_fit(batch: Batch) -> Sides:
     return at_most(np.log(_LEAST_TAIL), *tails)._replace(cases=len(counts))
 
 
-draws = Check("sample_labels, float32", "Enumeration", _to_draw_from, _counts_fit, x64=False)
+def _with_one_label() -> list[Batch]:
+    return [draw(64, 5, 3, 1, spread=(1, 3))]
 
 
-def _on_a_tree(batch: Batch) -> Sides:
+@in_float32("Belief propagation with one label", "Enumeration", _with_one_label, _SETTLED)
+def on_a_tree(batch: Batch) -> Sides:
     """With one label the factor graph has no loop. Twin: a gradient without the prior."""
     value = functools.partial(mimljax.log_likelihood, mask=batch.mask, method="bp")
 
@@ -79,13 +81,3 @@ def _on_a_tree(batch: Batch) -> Sides:
     right = batch.expected
     sides = (right.value, right.gradient), (right.value, right.posterior)
     return Sides(library(batch.padded_with_nan), *sides, len(batch.labels))
-
-
-propagation = Check(
-    "Belief propagation with one label, float32",
-    "Enumeration",
-    lambda: [draw(64, 5, 3, 1, spread=(1, 3))],
-    _on_a_tree,
-    _SETTLED,
-    x64=False,
-)

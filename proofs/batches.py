@@ -41,11 +41,13 @@ class Batch:
         given = {"unknown": self.unknown, "allowed": self.allowed, "contexts": self.contexts}
         return given | ({"miss_rate": self.miss_rate} if self.miss_rate else {})
 
-    def possible(self) -> "Batch":
-        kept = np.isfinite(self.expected.value)
+    def take(self, bags: np.ndarray) -> "Batch":
         names = "logits", "labels", "mask", "unknown", "allowed"
         given = {name: part for name in names if (part := getattr(self, name)) is not None}
-        return dataclasses.replace(self, **{name: part[kept] for name, part in given.items()})
+        return dataclasses.replace(self, **{name: part[bags] for name, part in given.items()})
+
+    def possible(self) -> "Batch":
+        return self.take(np.isfinite(self.expected.value))
 
     def as_bags(self) -> "mimljax.Bags":
         """Ragged, with each instance's logits as its features."""
@@ -127,8 +129,8 @@ class Batch:
         return np.exp(with_class - total).T
 
 
-def in_float32(values: np.ndarray) -> np.ndarray:
-    """Rounded first, so that both precisions and the witness start from the same numbers."""
+def rounded(values: np.ndarray) -> np.ndarray:
+    """To float32, so that both precisions and the witness start from the same numbers."""
     return values.astype(np.float32).astype(float)
 
 
@@ -150,14 +152,14 @@ def draw(
     counts = np.append(most, rng.integers(0, most + 1, bags - 1))
     labels = rng.permuted(np.arange(classes) < counts[:, None], axis=1)
     logits = rng.normal(size=(bags, n, classes + 1)) * np.resize(spread, bags)[:, None, None]
-    return Batch(in_float32(logits), labels, rng.permuted(np.arange(n) < sizes[:, None], axis=1))
+    return Batch(rounded(logits), labels, rng.permuted(np.arange(n) < sizes[:, None], axis=1))
 
 
 def mostly_novel(batch: Batch, each_class: float) -> Batch:
     """About `each_class` instances of each class, or else every long bag would have them all."""
     logits = batch.logits.copy()
     logits[..., 0] = np.log(np.exp(logits[..., 1:]).sum(1).mean(1) / each_class)[:, None]
-    return dataclasses.replace(batch, logits=in_float32(logits))
+    return dataclasses.replace(batch, logits=rounded(logits))
 
 
 def with_contexts(batch: Batch) -> Batch:
@@ -181,7 +183,7 @@ def with_clear_instance(batch: Batch) -> Batch:
     """One instance is so clearly of its bag's first class that the others' chances underflow."""
     logits = batch.logits.copy()
     logits[0, 0, 1 + batch.labels[0].argmax()] += 800
-    return dataclasses.replace(batch, logits=in_float32(logits))
+    return dataclasses.replace(batch, logits=rounded(logits))
 
 
 def with_rival_instances(batch: Batch) -> Batch:
@@ -189,4 +191,4 @@ def with_rival_instances(batch: Batch) -> Batch:
     logits, (sets, log_weights) = batch.logits.copy(), batch.contexts
     logits[0, [0, 1], [2, 3]] += 100
     contexts = mimljax.Contexts(sets, np.where(sets.all(1), -np.inf, log_weights))
-    return dataclasses.replace(batch, logits=in_float32(logits), contexts=contexts)
+    return dataclasses.replace(batch, logits=rounded(logits), contexts=contexts)

@@ -1,32 +1,35 @@
-"""Settings for a process whose time goes on compiling programs that run only once."""
+"""Settings for processes whose time goes on compiling programs that run only once."""
 
 import gc
+import multiprocessing
 import os
-
-import jax
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
 
 
 def compile_quickly() -> None:
-    """XLA hardly optimises. Call it before JAX's first computation.
+    """XLA hardly optimises. Call it before JAX's first computation."""
+    import jax
 
-    `host_jit` overrides these flags, so the programs behind `fit` are those that users get.
-    """
     flags = ["--xla_backend_optimization_level=0", "--xla_cpu_parallel_codegen_split_count=1"]
     if jax.__version_info__ < (0, 11):
         flags.append("--xla_cpu_use_fusion_emitters=false")
     os.environ.setdefault("XLA_FLAGS", " ".join(flags))
 
 
-def workers() -> int:
-    """How many processes to start. Those that start from now on have one BLAS thread each."""
-    os.environ.setdefault("OMP_NUM_THREADS", "1")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, 4)
-
-
-def start_worker(optimised: bool) -> None:
-    # The workers share any accelerator, so none may take all of its memory.
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+def _start_worker(optimised: bool) -> None:
     gc.disable()  # JAX's lasting objects are slow to sweep, and a worker's life is short.
     if not optimised:
         compile_quickly()
+
+
+def workers(optimised: bool, **options: Any) -> ProcessPoolExecutor:
+    """One for each core, up to four. This process need not import JAX, which takes seconds."""
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # They share any accelerator.
+    os.environ.setdefault("JAX_ENABLE_COMPILATION_CACHE", "false")
+    os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    context = multiprocessing.get_context("spawn" if os.name == "nt" else "forkserver")
+    context.set_forkserver_preload(["jax", "chex", "optax", "scipy.special"])
+    return ProcessPoolExecutor(min(cores or 1, 4), context, _start_worker, (optimised,), **options)

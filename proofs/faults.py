@@ -23,20 +23,18 @@ _WEIGHTS = "zhu_theorem2", "milboost_weights"
 _ONE_OF_K = "one_of_k", "one_of_k_log_likelihood and its gradient"
 _HESSIAN = "louis", "jax.hessian of log_likelihood"
 _POSTERIOR = "pham_proposition1", "The quadratic E-step equals posterior"
-_MANY_BAGS = "solvers", "Inclusion-exclusion and its hand-over"
-_MANY_BAGS_32 = "solvers", "Inclusion-exclusion and its hand-over, float32"
-_MANY_CLASSES = "solvers", "40 classes, 9 labels, in bounded memory"
-_LONE_BAG = "solvers", "One bag of 4,096 and its hand-over"
+_MANY_BAGS = "solvers", "1,400 bags, 40 classes, and a hand-over"
+_MANY_BAGS_32 = "solvers", "1,400 bags, 40 classes, and a hand-over, float32"
+_MANY_LABELS = "solvers", "Nine labels, in bounded memory, float32"
+_LONE_BAG = "solvers", "One bag of 4,096, and a hand-over"
 _LONG_BAGS = "solvers", "Long bags with every keyword"
-_UNKNOWN = "imperfect", "Unknown classes"
-_ALLOWED = "imperfect", "Allowed labels"
-_MISSED = "imperfect", "A missed label"
-_CONTEXTS = "imperfect", "Contexts"
+_UNKNOWN = _ALLOWED = "imperfect", "Unknown classes and allowed labels"
+_MISSED = _CONTEXTS = "imperfect", "A missed label and contexts"
 _NO_NOVEL = "imperfect", "All four, and no novel class"
 _SECOND_ORDER = "imperfect", "All four, with the Hessian"
 _PACKED = "packed", "Packed bags with 40 classes"
 _TWO_BLOCKS = "packed", "Packed in two blocks, with contexts"
-_PARTIAL = "packed", "Packed, with partial labels"
+_PARTIAL = "packed", "Packed, with partial labels, float32"
 _PADDED = "packed", "A padded batch, and a user's function"
 _CONTRACT = "bag_models", "check_bag_model: label sets"
 _PREDICTED = "predictions", "Probabilities, under vmap"
@@ -62,7 +60,7 @@ _BY_FILE = {
     "likelihood/exact/inclusion_exclusion.py": [
         _scaled(_MANY_BAGS, "jnp.log1p(by_bag[0])"),
         _scaled(_MANY_BAGS_32, "(1 / total)"),
-        _scaled(_MANY_CLASSES, "more[0]"),
+        _scaled(_MANY_LABELS, "more[0]"),
         (_MANY_BAGS_32, "error < _LARGEST_ERROR * total", "error < jnp.inf"),
     ],
     "likelihood/exact/dispatch.py": [
@@ -77,18 +75,18 @@ _BY_FILE = {
         _scaled(_POSTERIOR, "row[1 : k + 2] * staying"),
         _scaled(_LONE_BAG, "total = kept + change", "change"),
         (_LONE_BAG, "after = turn(end)", "after = end"),
-        (_MANY_CLASSES, "functools.reduce(jnp.add, terms)", "next(terms)"),
+        (_MANY_LABELS, "functools.reduce(jnp.add, terms)", "next(terms)"),
         (_LONG_BAGS, "constant_values=-jnp.inf", "constant_values=-9.0"),
         (_DRAWS, "rows.swapaxes(0, 1), after", "rows.swapaxes(0, 1), jnp.sqrt(after)"),
     ],
     "likelihood/exact/pieces.py": [_scaled(_LONG_BAGS, "scales[:, None, None]")],
     "likelihood/exact/forward_backward.py": [
-        (_MANY_CLASSES, "all_messages(forward, kept,", "all_messages(forward, start,"),
+        (_MANY_LABELS, "all_messages(forward, kept,", "all_messages(forward, start,"),
     ],
     "likelihood/exact/scaling.py": [_scaled(_SMALL, "dual + log_total")],
     "likelihood/exact/subsets.py": [
         (
-            _MANY_CLASSES,
+            _MANY_LABELS,
             "else jnp.arange",
             "else lambda n, dtype: jnp.arange(n, dtype=dtype) % 256",
         ),
@@ -99,7 +97,7 @@ _BY_FILE = {
         _scaled(_LONE_BAG, "jnp.log1p(excess)"),
         _scaled(_LONG_BAGS, "0.5, self.log_s,", "self.log_s"),
     ],
-    "likelihood/logmath.py": [(_MANY_CLASSES, "else x.sum(0)", "else x[:32].sum(0)")],
+    "likelihood/logmath.py": [(_MANY_BAGS, "else x.sum(0)", "else x[:32].sum(0)")],
     "likelihood/rules.py": [
         _scaled(_MANY_BAGS, "_solve(problem, method, False).value"),
         _scaled(_SMALL, "return result.value,", "result.value"),

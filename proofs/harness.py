@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from proofs.report import Outcome
+
 TOLERANCE = 1e-10
 FLOAT32_TOLERANCE = 2e-5
 _CLEARLY_WRONG = 1e-6
@@ -38,15 +40,6 @@ def _error(left: Any, right: Any) -> float:
     )
     with np.errstate(invalid="ignore"):
         return float(np.max(np.where(a == b, 0, np.abs(a - b) / np.maximum(1, np.abs(a)))))
-
-
-class Outcome(NamedTuple):
-    result: str
-    source: str
-    cases: int
-    worst_error: float
-    twin_rejected: bool
-    passed: bool
 
 
 class Check(NamedTuple):
@@ -81,14 +74,17 @@ def check(
     return lambda sides: Check(result, source, cases, sides, tolerance)
 
 
+def in_float32(
+    result: str, source: str, cases: Cases, tolerance: float = FLOAT32_TOLERANCE
+) -> Callable[[Callable[[Any], Sides]], Check]:
+    """For a witness in NumPy, which stays in float64 while JAX computes in float32."""
+    return lambda sides: Check(f"{result}, float32", source, cases, sides, tolerance, x64=False)
+
+
 def in_both_precisions(
     result: str, source: str, cases: Cases
 ) -> Callable[[Callable[[Any], Sides]], list[Check]]:
-    """For a witness in NumPy, which stays in float64 while JAX computes in float32."""
-    return lambda sides: [
-        Check(result, source, cases, sides),
-        Check(f"{result}, float32", source, cases, sides, FLOAT32_TOLERANCE, x64=False),
-    ]
+    return lambda sides: [each(result, source, cases)(sides) for each in (check, in_float32)]
 
 
 def checks_in(module: str) -> list[Check]:

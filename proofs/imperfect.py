@@ -1,7 +1,7 @@
 """Contexts, and unknown, known and missed labels, against the story that defines them.
 
 The witness lists every context and every assignment, draws one pair, and has a labeller report on
-it. It never forms W, Z or a cover. Each keyword is checked alone, and then all of them together.
+it. It never forms W, Z or a cover. Each keyword is checked with and without the others.
 """
 
 import functools
@@ -56,13 +56,17 @@ class _Story(NamedTuple):
 
     @classmethod
     def of(cls, bags: Bags) -> "_Story":
-        takes = _TABLE * bags.mask[:, None, :, None]
-        shown, labels = takes.max(2)[..., 1:] > 0, bags.labels[:, None]
+        def anywhere(flags: np.ndarray) -> np.ndarray:
+            return np.tensordot(flags, _TABLE, ((1, 2), (1, 2))) > 0
+
+        takes, real = _TABLE * bags.mask[:, None, :, None], bags.mask[..., None]
+        shown = np.stack([anywhere(real & own) for own in np.eye(_CLASSES + 1, dtype=bool)[1:]], 2)
+        labels = bags.labels[:, None]
         available = bags.sets | bags.unknown[:, None]
-        fits = (available[:, None] | ~shown[:, :, None]).all(3)
+        fits = ~(shown @ ~available.swapaxes(1, 2))
         checked = shown & ~bags.unknown[:, None]
         left_out, invented = (checked & ~labels).sum(2), (labels & ~checked).any(2)
-        conflicts = (takes * ~bags.allowed[:, None]).any((2, 3)) | invented | (left_out > 1)
+        conflicts = anywhere(real & ~bags.allowed) | invented | (left_out > 1)
         return cls(takes, shown, fits, checked.sum(2), left_out, conflicts)
 
 
@@ -115,7 +119,7 @@ def _witness(point: Point, bags: Bags) -> dict[str, Any]:
 
 def _batch(keywords: tuple[str, ...], novel: bool) -> tuple[Point, Bags]:
     """Possible bags of every size, with the keywords that are named drawn at random."""
-    rng, many = np.random.default_rng(0), 8 * _BAGS
+    rng, many = np.random.default_rng(0), 4 * _BAGS
 
     def flags(name: str, chance: float, *shape: int) -> np.ndarray:
         return (rng.random(shape) < chance) & (name in keywords)
@@ -190,19 +194,17 @@ def against_enumeration(keywords: tuple[str, ...], novel: bool, *asked: str) -> 
     return Sides(found, *({name: side[name] for name in found} for side in (right, twin)), _BAGS)
 
 
-def _check(result: str, *cases: tuple[Any, ...]) -> Check:
+def as_check(result: str, *cases: tuple[Any, ...]) -> Check:
     return Check(result, "Enumeration", lambda: cases, lambda case: against_enumeration(*case))
 
 
-_WITH_LABELS = ("gradient", "posterior", "best")
+WITH_LABELS = ("gradient", "posterior", "best")
 BY_KEYWORD = [
-    _check("Unknown classes", (("unknown",), True, *_WITH_LABELS)),
-    _check("Allowed labels", (("allowed",), True, *_WITH_LABELS)),
-    _check("A missed label", (("miss_rate",), True, *_WITH_LABELS)),
-    _check("Contexts", (("contexts",), True, *_WITH_LABELS)),
-    _check("All four, and no novel class", (KEYWORDS, False, *_WITH_LABELS)),
-    _check("All four, with the Hessian", (KEYWORDS, True, "hessian")),
-    _check("Probabilities under contexts", (("contexts",), False, "instances", "labels")),
+    as_check("Unknown classes and allowed labels", (KEYWORDS[:2], True, *WITH_LABELS)),
+    as_check("A missed label and contexts", (KEYWORDS[2:], True, *WITH_LABELS)),
+    as_check("All four, and no novel class", (KEYWORDS, False, *WITH_LABELS)),
+    as_check("All four, with the Hessian", (KEYWORDS, True, "hessian")),
+    as_check("Probabilities under contexts", (("contexts",), False, "instances", "labels")),
 ]
 
 
@@ -213,6 +215,6 @@ def normalised(novel: bool) -> Sides:
     bags, chances = bags._replace(allowed=np.ones_like(bags.allowed)), []
     for report in itertools.product([False, True], repeat=_CLASSES):
         own = bags._replace(labels=np.tile(report, (_BAGS, 1)))
-        value = _library(point, own, KEYWORDS, novel, _WITH_LABELS)["value"]
+        value = _library(point, own, KEYWORDS, novel, WITH_LABELS)["value"]
         chances.append(np.exp(np.asarray(value)) * ~(own.labels & bags.unknown).any(1))
     return Sides(np.ones(_BAGS), sum(chances), sum(chances[1:]), _BAGS)

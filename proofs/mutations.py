@@ -4,12 +4,10 @@ import argparse
 import contextlib
 import importlib.util
 import io
-import multiprocessing
 import shutil
 import sys
 import tempfile
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from proofs import compiling
@@ -45,12 +43,7 @@ def run(faults: Sequence[Fault]) -> bool:
     """Prints a row for each fault, and returns whether all were caught."""
     row, missed = "{:<40} {:<50} {:>8}  {}", 0
     print(row.format("File", "Check", "Error", "Fault"))
-    # Each fault gets a new process, from one that has already imported the slow packages.
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["jax", "chex", "optax", "scipy.special"])
-    with ProcessPoolExecutor(
-        compiling.workers(), context, compiling.start_worker, (False,), max_tasks_per_child=1
-    ) as pool:
+    with compiling.workers(False, max_tasks_per_child=1) as pool:  # A new process for each.
         for fault, error in zip(faults, pool.map(_error_with, faults), strict=True):
             verdict = "MISSED" if error is None else f"{error:.1e}"
             change = f"{fault.right} -> {fault.wrong}"

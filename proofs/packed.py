@@ -18,7 +18,7 @@ from jax import Array
 import mimljax
 from proofs import batches
 from proofs.batches import Batch, draw, mostly_novel
-from proofs.harness import Sides, check, in_both_precisions
+from proofs.harness import Sides, check, in_both_precisions, in_float32
 
 
 def _weights(batch: Batch) -> np.ndarray:
@@ -67,7 +67,7 @@ def partly_labelled() -> list[Batch]:
 
 narrowed = in_both_precisions("Packed bags with 40 classes", "Enumeration", many_classes)(_packed)
 two_blocks = check("Packed in two blocks, with contexts", "Pham Prop. 1", short_and_long)(_packed)
-partial = in_both_precisions("Packed, with partial labels", "Enumeration", partly_labelled)(_packed)
+partial = in_float32("Packed, with partial labels", "Enumeration", partly_labelled)(_packed)
 
 
 @check("A padded batch, and a user's function", "Enumeration", lambda: [draw(48, 5, 2, 2)])

@@ -15,7 +15,7 @@ from jax import Array
 import mimljax
 from mimljax.bags import Block
 from mimljax.likelihood.models import PerClass
-from proofs.batches import in_float32
+from proofs.batches import rounded
 from proofs.harness import Sides, in_both_precisions
 
 _BAGS, _SIZE, _CLASSES, _MISS_RATE, _SHARPNESS = 48, 3, 3, 0.25, 4.0
@@ -37,7 +37,7 @@ def _bags() -> list[Bags]:
     mask = np.arange(_SIZE) < rng.integers(1, _SIZE + 1, (_BAGS, 1))
     first = (rng.random((_BAGS, _CLASSES + 1)) * np.insert(labels, 0, True, 1)).argmax(1)
     is_known = (np.arange(_SIZE) == 0) & mask[:, 1:2] & (rng.random((_BAGS, 1)) < 0.6)
-    logits = in_float32(2 * rng.normal(size=(_BAGS, _SIZE, _CLASSES)))
+    logits = rounded(2 * rng.normal(size=(_BAGS, _SIZE, _CLASSES)))
     unknown = (rng.random(labels.shape) < 0.3) & ~labels
     return [Bags(logits, labels, mask, unknown, np.where(is_known, first[:, None], -1))]
 

@@ -2,8 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import NamedTuple
 
-from proofs.harness import Outcome
+
+class Outcome(NamedTuple):
+    result: str
+    source: str
+    cases: int
+    worst_error: float
+    twin_rejected: bool
+    passed: bool
 
 
 def print_outcomes(outcomes: Iterable[Outcome]) -> list[bool]:
@@ -20,11 +28,11 @@ def print_outcomes(outcomes: Iterable[Outcome]) -> list[bool]:
     return passed
 
 
-def print_answers(solvers: Iterable[str], counts: Counter[tuple[str, str]]) -> list[str]:
+def print_answers(counts: Counter[tuple[str, str]]) -> list[str]:
     """Returns the solvers that answered no bag."""
     row, unreached = "{:<50} {:>9} {:>9}", []
     print("\n" + row.format("Bags answered by", "float64", "float32"))
-    for name in solvers:
+    for name in dict.fromkeys(name for name, _ in counts):
         bags = [counts[name, dtype] for dtype in ("float64", "float32")]
         print(row.format(name, *bags))
         unreached += [] if any(bags) else [name]

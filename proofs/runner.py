@@ -1,12 +1,11 @@
 """Runs the checks, a few processes at a time."""
 
-import multiprocessing
+import functools
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 
-from proofs import compiling, report, tally
-from proofs.harness import Outcome, checks_in
+from proofs import compiling, report
+from proofs.report import Outcome
 
 _PAPERS = (
     "zhu_theorem1", "zhu_theorem2", "pham_surrogate", "pham_proposition1", "symbolic", "saturated",
@@ -17,7 +16,13 @@ _LIBRARY = "solvers", "imperfect", "packed", "bag_models", "predictions", "assig
 MODULES = (*_PAPERS, *_LIBRARY)
 
 
-def _run(modules: Sequence[str]) -> tuple[list[Outcome], Counter[tuple[str, str]]]:
+def _run(optimised: bool, modules: Sequence[str]) -> tuple[list[Outcome], Counter[tuple[str, str]]]:
+    import mimljax.compiling
+    from proofs import tally
+    from proofs.harness import checks_in
+
+    if not optimised:  # Or `host_jit` would override the flags. The process is ours alone.
+        mimljax.compiling._compiler_options = dict
     with tally.counting() as counts:
         outcomes = [check.run() for module in modules for check in checks_in(module)]
     return outcomes, counts.copy()
@@ -31,16 +36,13 @@ def run(modules: Sequence[str], optimised: bool) -> bool:
     counts: Counter[tuple[str, str]] = Counter()
 
     def outcomes() -> Iterator[Outcome]:
-        spawn = multiprocessing.get_context("spawn")
-        with ProcessPoolExecutor(
-            compiling.workers(), spawn, compiling.start_worker, (optimised,)
-        ) as pool:
-            for some, more in pool.map(_run, tasks):
+        with compiling.workers(optimised) as pool:
+            for some, more in pool.map(functools.partial(_run, optimised), tasks):
                 counts.update(more)
                 yield from some
 
     passed = report.print_outcomes(outcomes())
-    unreached = report.print_answers(tally.SOLVERS, counts)
+    unreached = report.print_answers(counts)
     print(f"\n{sum(passed)} passed, {passed.count(False)} failed")
     if unreached and set(modules) == set(MODULES):
         print(f"FAILED: no check reaches {'; '.join(unreached)}. Add one with a shape that does.")

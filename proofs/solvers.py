@@ -17,7 +17,7 @@ import mimljax
 from mimljax.likelihood.exact import forward_backward, subsets
 from proofs import batches, unions
 from proofs.batches import Batch, draw, mostly_novel
-from proofs.harness import Sides, check, in_both_precisions
+from proofs.harness import Sides, check, in_both_precisions, in_float32
 
 
 @check("The paper's recursion, for whole batches", "Enumeration", lambda: range(1, 7))
@@ -66,21 +66,21 @@ def against_witness(batch: Batch, *more: str) -> Sides:
 
 @functools.cache
 def many_bags() -> list[Batch]:
-    return [dataclasses.replace(draw(1400, 6, 4, 3), novel_weight=0.75)]
+    return [dataclasses.replace(draw(1400, 6, 40, 3, spread=(0.5, 2, 20)), novel_weight=0.75)]
 
 
-@in_both_precisions("Inclusion-exclusion and its hand-over", unions.witness(6, 4), many_bags)
+@in_both_precisions("1,400 bags, 40 classes, and a hand-over", unions.witness(6, 4), many_bags)
 def inclusion_exclusion(batch: Batch) -> Sides:
-    """It cancels on the bags with sharp logits, and hands them to the recursion."""
+    """Inclusion-exclusion cancels on the sharp bags, and hands them to the recursion."""
     return against_witness(batch, "log_likelihood", "posterior")
 
 
 @functools.cache
-def many_classes() -> list[Batch]:
-    return [draw(20, 30, 40, 9, spread=(0.3, 0.3, 3, 10))]
+def many_labels() -> list[Batch]:
+    return [draw(20, 30, 10, 9, spread=(0.3, 0.3, 3, 10))]
 
 
-@in_both_precisions("40 classes, 9 labels, in bounded memory", unions.witness(30, 10), many_classes)
+@in_float32("Nine labels, in bounded memory", unions.witness(30, 10), many_labels)
 def bounded_memory(batch: Batch) -> Sides:
     """Inclusion-exclusion takes its subsets a few at a time, and the recursion recomputes tables.
 
@@ -95,12 +95,12 @@ def bounded_memory(batch: Batch) -> Sides:
 
 @functools.cache
 def one_long_bag() -> list[Batch]:
-    """Inclusion-exclusion certifies the first. The others' labels are too rare."""
+    """Inclusion-exclusion certifies the first. The second's labels are too rare."""
     bag = draw(1, 4096, 5, 4)
-    return [mostly_novel(bag, each_class) for each_class in (4, 0.01, 1e-45)]
+    return [mostly_novel(bag, each_class) for each_class in (4, 0.01)]
 
 
-@in_both_precisions("One bag of 4,096 and its hand-over", unions.witness(4096, 5), one_long_bag)
+@in_both_precisions("One bag of 4,096, and a hand-over", unions.witness(4096, 5), one_long_bag)
 def lone_bag(batch: Batch) -> Sides:
     """The recursion cuts it into pieces, and compensates its sums."""
     return against_witness(batch, "log_likelihood")

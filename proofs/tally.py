@@ -45,7 +45,6 @@ _OTHERS: dict[str, tuple[Any, str, Callable[..., Any]]] = {
     "Contexts, in log space": (contexts, "_in_log_space", _filled),
     "Contexts, in NumPy": (on_host, "_stretches", lambda _, offsets, __: len(offsets) - 1),
 }
-SOLVERS = (*_OF_THE_COVER, *_OTHERS)
 
 _counts: Counter[tuple[str, str]] = Counter()
 
@@ -87,6 +86,7 @@ def _counting(name: str, solver: Callable[..., Any], bags: Callable[..., Any]) -
 def counting() -> Iterator[Counter[tuple[str, str]]]:
     """The counts, by solver and precision. Only programs that were traced in here add to them."""
     _counts.clear()
+    _counts.update({(name, "float64"): 0 for name in (*_OF_THE_COVER, *_OTHERS)})
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.object(dispatch, "cover", _counting_covers(dispatch.cover)))
         for name, (module, attribute, bags) in _OTHERS.items():

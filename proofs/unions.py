@@ -69,9 +69,7 @@ def by_recursion(p: np.ndarray, mask: np.ndarray, weight: np.ndarray) -> Sum:
         for i in np.arange(size).reshape(groups, -1)[np.arange(groups) ^ 1].T:
             # p(Y^i = S) = sum_{c in S} p_ic [p(Y^{i-1} = S) + p(Y^{i-1} = S - c)]
             after = tables * (rows[:, i] @ has.T)
-            for c in range(m):
-                lacks, holds = (own.reshape(bags, groups, -1, 2, 2**c) for own in (tables, after))
-                holds[..., 1, :] += rows[:, i, c, None, None] * lacks[..., 0, :]
+            after += ((tables[..., unions ^ bits] * has) @ rows[:, i, :, None])[..., 0]
             tables = np.where(real[:, i, None], after, tables)
             total = np.maximum(tables.sum(2), np.finfo(float).tiny)
             tables, log_scale = tables / total[..., None], log_scale + np.log(total)
