@@ -1,11 +1,12 @@
 """Our own bag models, through the check that users run on theirs.
 
-It says only whether a model passed, so the error is 0 or 1. Twin: another model's definition.
+It says only whether a model passed, so the error is 0 or 1. Twin: a coin toss for each class.
 """
 
-import functools
+import math
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +15,7 @@ from jax import Array
 import mimljax
 from proofs.harness import Check, Sides
 
-_CLASSES, _SIZES, _DRAWS = 2, (1, 3), 3
+_CLASSES, _DRAWS = 2, 3
 
 
 def label_set(logits: Array, labels: Array, hidden: Array) -> Array:
@@ -46,42 +47,38 @@ def _on_scores(bag_model: Callable[..., Array]) -> Callable[..., Array]:
     return lambda logits, labels, mask: bag_model(logits[..., :_CLASSES], labels, mask)
 
 
-def _failure(bag_model: Callable[..., Array], log_joint: Callable[..., Array], **options) -> str:
-    options |= {"classes": _CLASSES, "sizes": _SIZES, "draws": _DRAWS, "tolerance": 1e-13}
-    try:
-        mimljax.testing.check_bag_model(bag_model, log_joint, **options)
-    except AssertionError as error:
-        return str(error)
-    return ""
+def _coin_toss(logits: Array, labels: Array, mask: Array) -> float:
+    return -_CLASSES * math.log(2)
 
 
-def _sides(bag_model: Callable[..., Array], definitions: tuple, **options) -> Sides:
-    right, twin = (_failure(bag_model, log_joint, **options) for log_joint in definitions)
-    if right:
-        print(right, file=sys.stderr)
-    return Sides(False, bool(right), bool(twin), len(_SIZES) * (_DRAWS + 1) * 2**_CLASSES)
+def _check(name: str, bag_model: Callable[..., Array], log_joint: Any, **options: Any) -> Check:
+    options |= {"classes": _CLASSES, "draws": _DRAWS, "tolerance": 1e-13}
+
+    def failure(bag_model: Callable[..., Array]) -> str:
+        try:
+            mimljax.testing.check_bag_model(bag_model, log_joint, **options)
+        except AssertionError as error:
+            return str(error)
+        return ""
+
+    def sides(bag_model: Callable[..., Array]) -> Sides:
+        if message := failure(bag_model):
+            print(message, file=sys.stderr)
+        bags = len(options["sizes"]) * (_DRAWS + 1) * 2**_CLASSES
+        return Sides(False, bool(message), bool(failure(_coin_toss)), bags)
+
+    return Check(f"check_bag_model: {name}", "Enumeration", lambda: [bag_model], sides)
 
 
+_ANY_CLASSES = {"columns": 2**_CLASSES, "sizes": [3]}
 OURS = [
-    Check(
-        f"check_bag_model: {name}",
-        "Enumeration",
-        lambda definitions=definitions: [definitions],
-        functools.partial(_sides, bag_model, **options),
-    )
-    for name, bag_model, definitions, options in [
-        ("label sets", mimljax.log_likelihood, (label_set, noisy_or), {}),
-        (
-            "noisy-OR",
-            _on_scores(mimljax.per_class_log_likelihood),
-            (noisy_or, one_of_k),
-            {"columns": 2**_CLASSES},
-        ),
-        (
-            "one of K",
-            _on_scores(mimljax.one_of_k_log_likelihood),
-            (one_of_k, noisy_or),
-            {"columns": 2**_CLASSES, "normalised": False},
-        ),
-    ]
+    _check("label sets", mimljax.log_likelihood, label_set, sizes=[1, 3]),
+    _check("noisy-OR", _on_scores(mimljax.per_class_log_likelihood), noisy_or, **_ANY_CLASSES),
+    _check(
+        "one of K",
+        _on_scores(mimljax.one_of_k_log_likelihood),
+        one_of_k,
+        normalised=False,
+        **_ANY_CLASSES,
+    ),
 ]

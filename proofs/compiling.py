@@ -7,20 +7,19 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 
-def compile_quickly() -> None:
-    """XLA hardly optimises. Call it before JAX's first computation."""
+def _start_worker(optimised: bool) -> None:
     import jax
 
-    flags = ["--xla_backend_optimization_level=0", "--xla_cpu_parallel_codegen_split_count=1"]
+    gc.disable()  # JAX's lasting objects are slow to sweep, and a worker's life is short.
+    flags = [
+        "--xla_backend_optimization_level=0",
+        "--xla_cpu_parallel_codegen_split_count=1",
+        "--xla_disable_hlo_passes=simplify-while-loops,while-loop-invariant-code-motion",
+    ]
     if jax.__version_info__ < (0, 11):
         flags.append("--xla_cpu_use_fusion_emitters=false")
-    os.environ.setdefault("XLA_FLAGS", " ".join(flags))
-
-
-def _start_worker(optimised: bool) -> None:
-    gc.disable()  # JAX's lasting objects are slow to sweep, and a worker's life is short.
     if not optimised:
-        compile_quickly()
+        os.environ.setdefault("XLA_FLAGS", " ".join(flags))
 
 
 def workers(optimised: bool, **options: Any) -> ProcessPoolExecutor:

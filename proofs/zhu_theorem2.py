@@ -34,9 +34,9 @@ def loss(h: Array, y: int) -> Array:
     return -((y == 1) * jnp.log(bag_probability(h)) + (y == -1) * jnp.log(1 - bag_probability(h)))
 
 
-d_p = jax.jit(jax.jacobian(instance_probability))
-d_log_p = jax.jit(jax.jacobian(lambda h: jnp.log(instance_probability(h))))
-d_log_not_p = jax.jit(jax.jacobian(lambda h: jnp.log(1 - instance_probability(h))))
+d_p = jax.jit(jax.jacfwd(instance_probability))
+d_log_p = jax.jit(jax.jacfwd(lambda h: jnp.log(instance_probability(h))))
+d_log_not_p = jax.jit(jax.jacfwd(lambda h: jnp.log(1 - instance_probability(h))))
 d_loss = jax.jit(jax.grad(loss))
 
 

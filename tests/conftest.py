@@ -41,10 +41,13 @@ def compile_quickly():
 def pytest_configure(config):
     if not config.getoption("optimised"):
         compile_quickly()
-    gc.set_threshold(200_000)  # As in the commands: JAX's lasting objects are slow to sweep.
     if config.getoption("numprocesses", None):
+        # The workers already fill the cores, and splitting a program among threads adds work.
+        split = "--xla_cpu_parallel_codegen_split_count=1"
+        os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {split}".strip()
         # Idle BLAS threads of one worker would spin on the other's core.
         os.environ.setdefault("OMP_NUM_THREADS", "1")
+    gc.set_threshold(200_000)  # As in the commands: JAX's lasting objects are slow to sweep.
     # Workers and subprocesses share what they compile, for this run only.
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         folder = tempfile.TemporaryDirectory()

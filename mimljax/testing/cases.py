@@ -23,7 +23,7 @@ class Case(NamedTuple):
 
 def draw(
     rng: np.random.Generator, size: int, columns: int, classes: int, draws: int, scale: float
-) -> list[list[Case]]:
+) -> list[Case]:
     """For each array of logits, a case for every label vector, with the fewest labels first.
 
     Zeros come before the random logits: training often starts there, and ties break some rules.
@@ -31,7 +31,7 @@ def draw(
     vectors = sorted(itertools.product([True, False], repeat=classes), key=sum)
     arrays = [np.zeros((size, columns)), *scale * rng.normal(size=(draws, size, columns))]
     mask = np.ones(size, bool)
-    return [[Case(logits, np.array(labels), mask) for labels in vectors] for logits in arrays]
+    return [Case(logits, np.array(labels), mask) for logits in arrays for labels in vectors]
 
 
 def _shown(name: str, value: object, width: int) -> str:

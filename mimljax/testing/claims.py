@@ -46,7 +46,8 @@ JIT = Claim(
     "The result differs under jit.",
     "under jit",
     "called directly",
-    "Look for Python state or NumPy randomness, which jit reads only once.",
+    "Look for Python state or NumPy randomness, which jit reads only once; and for 0 times "
+    "infinity, which the compiler may simplify. Use jnp.where in place of a product with a flag.",
 )
 GRAD = Claim(
     "The value differs under jax.grad.",
