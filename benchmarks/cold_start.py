@@ -49,7 +49,7 @@ def commands(folder):
 
 def unpack(revision, folder):
     archive = folder.with_suffix(".zip")
-    subprocess.run(["git", "archive", "-o", archive, revision, "mimljax"], cwd=ROOT, check=True)
+    subprocess.run(["git", "archive", "-o", archive, revision], cwd=ROOT, check=True)
     shutil.unpack_archive(archive, folder)
     return folder
 
