@@ -6,20 +6,19 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
+_LOOP_PASSES = "simplify-while-loops,while-loop-invariant-code-motion"
+
 
 def _start_worker(optimised: bool) -> None:
     import jax
 
     gc.disable()  # JAX's lasting objects are slow to sweep, and a worker's life is short.
-    flags = [
-        "--xla_backend_optimization_level=0",
-        "--xla_cpu_parallel_codegen_split_count=1",
-        "--xla_disable_hlo_passes=simplify-while-loops,while-loop-invariant-code-motion",
-    ]
-    if jax.__version_info__ < (0, 11):
-        flags.append("--xla_cpu_use_fusion_emitters=false")
+    # The workers already fill the cores, and splitting a program among threads adds work.
+    flags = ["--xla_cpu_parallel_codegen_split_count=1"]
     if not optimised:
-        os.environ.setdefault("XLA_FLAGS", " ".join(flags))
+        flags += ["--xla_backend_optimization_level=0", f"--xla_disable_hlo_passes={_LOOP_PASSES}"]
+        flags += ["--xla_cpu_use_fusion_emitters=false"] * (jax.__version_info__ < (0, 11))
+    os.environ.setdefault("XLA_FLAGS", " ".join(flags))
 
 
 def workers(optimised: bool, **options: Any) -> ProcessPoolExecutor:

@@ -1,15 +1,18 @@
 import ast
+import functools
 import os
 import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
+import mimljax
 from mimljax.likelihood.binary import POOLINGS
-from proofs import imperfect, mutations, packed, report, runner, solvers
+from proofs import imperfect, louis, mutations, packed, report, runner, solvers
 from proofs.faults import FAULTS, Fault
 from proofs.harness import FLOAT32_TOLERANCE, TOLERANCE, Check, Sides, checks_in
 
@@ -34,8 +37,19 @@ def test_the_proofs_pass_and_say_which_solver_answered():
     assert all(int(bags) > 100 for bags in row.split()[-2:])
 
 
+def bp_hessian(bag):
+    """With one label, belief propagation is exact. Twin: the Hessian of another bag."""
+    found = bp_second_order(bag.logits, bag.labels)
+    return Sides(found, *(louis.marginal_hessian(z, bag.labels) for z in (bag.logits, -bag.logits)))
+
+
+def with_one_label():
+    return [bag for bag in louis.largest_bags() if bag.labels.sum() == 1]
+
+
+bp_second_order = jax.jit(jax.hessian(functools.partial(mimljax.log_likelihood, method="bp")))
 IN_FLOAT64 = {"tolerance": TOLERANCE, "x64": True}
-# These take no path that `python -m proofs` leaves out, and would cost it half as long again.
+# More mixes of the paths in `python -m proofs`, which would take it half as long again.
 VARIANTS = {
     **{
         f"{keyword} alone": imperfect.as_check("", ((keyword,), True, *imperfect.WITH_LABELS))
@@ -44,6 +58,7 @@ VARIANTS = {
     "all four": imperfect.as_check("", (imperfect.KEYWORDS, True, *imperfect.WITH_LABELS)),
     "Hessian, no novel class": imperfect.as_check("", (imperfect.KEYWORDS, False, "hessian")),
     "no labels": imperfect.as_check("", (("contexts",), True, "instances", "labels")),
+    "Hessian of belief propagation": Check("", "", with_one_label, bp_hessian, 5e-5),
     "nine labels, float64": solvers.bounded_memory._replace(**IN_FLOAT64),
     "partial labels, float64": packed.partial._replace(**IN_FLOAT64),
     "two blocks, float32": packed.two_blocks._replace(tolerance=FLOAT32_TOLERANCE, x64=False),
