@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import mpmath
 import numpy as np
 import pytest
-from jax.test_util import check_grads
 
 from mimljax import milboost_weights, noisy_or_log_likelihood, per_class_log_likelihood
+from tests.hessians import assert_hessian
 
 pytestmark = pytest.mark.numerical
 
@@ -95,7 +95,7 @@ def test_padding_infinities_and_impossible_bags(function):
 @pytest.mark.parametrize("pooling", POOLINGS)
 @pytest.mark.slow
 def test_every_pooling_ignores_padding_and_has_second_derivatives(pooling, float64):
-    logits = jnp.asarray(np.random.default_rng(0).normal(-1, 2, size=(3, 3, 2)))
+    logits = np.random.default_rng(0).normal(-1, 2, size=(3, 3, 2))
     labels, mask = (
         np.array([[1, 0], [0, 1], [0, 0]], bool),
         np.array([[1, 1, 1], [1, 0, 1], [0, 0, 0]], bool),
@@ -106,9 +106,17 @@ def test_every_pooling_ignores_padding_and_has_second_derivatives(pooling, float
         padded = jnp.where(mask[..., None], logits, jnp.nan)
         return per_class_log_likelihood(padded, labels, mask, pooling=pooling)
 
+    def definition(flat):
+        total = 0
+        for bag, c in np.ndindex(2, 2):
+            scores = flat.reshape(logits.shape)[bag, mask[bag], c]
+            p = POOLINGS[pooling]([1 / (1 + mpmath.exp(-score)) for score in scores])
+            total += mpmath.log(p if labels[bag, c] else 1 - p)
+        return total
+
     alone = per_class_log_likelihood(logits[1, ::2], labels[1], pooling=pooling)
     np.testing.assert_allclose(value(logits)[1:], [alone, 0], rtol=1e-14)
-    check_grads(value, (logits,), order=2, atol=1e-7, rtol=1e-7, eps=1e-5)
+    assert_hessian(lambda flat: value(flat.reshape(logits.shape)).sum(), definition, logits.ravel())
 
 
 @pytest.mark.parametrize("function", [noisy_or_log_likelihood, milboost_weights])

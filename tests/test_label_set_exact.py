@@ -4,15 +4,15 @@ import functools
 from collections import Counter
 
 import jax
-import jax.numpy as jnp
+import mpmath
 import numpy as np
 import pytest
-from jax.test_util import check_grads
 from scipy.special import softmax
 from scipy.stats import chisquare
 
 import mimljax
 from tests import reference
+from tests.hessians import assert_hessian
 
 pytestmark = [pytest.mark.numerical, pytest.mark.usefixtures("float64")]
 MODELS = pytest.mark.parametrize(("novel", "weight"), [(True, 1.0), (True, 0.4), (False, 1.0)])
@@ -109,13 +109,23 @@ def test_bags_that_underflow_float64_are_still_exact():
 
 @pytest.mark.slow
 def test_second_derivatives_in_both_modes():
-    logits = jnp.asarray(np.random.default_rng(2).normal(size=(2, 3, 3)))
+    """By the logits and the novel weight."""
+    point = np.append(np.random.default_rng(2).normal(size=18), 0.7)
     labels, mask = np.array([[True, True], [False, True]]), np.array([[1, 1, 1], [1, 0, 1]], bool)
 
-    def value(logits, weight):
-        return mimljax.log_likelihood(logits, labels, mask, novel_weight=weight)
+    def value(flat):
+        logits = flat[:-1].reshape(2, 3, 3)
+        return mimljax.log_likelihood(logits, labels, mask, novel_weight=flat[-1]).sum()
 
-    check_grads(value, (logits, 0.7), order=2, modes=("fwd", "rev"), atol=1e-7, rtol=1e-7, eps=1e-5)
+    def definition(flat):
+        odds, total = np.vectorize(mpmath.exp)(flat[:-1]).reshape(2, 3, 3), 0
+        factors = odds / odds.sum(2, keepdims=True) * [flat[-1], 1, 1]
+        for p, union in [(factors[0], {1, 2}), (factors[1, ::2], {2})]:
+            fitting = (y for y in np.ndindex((3,) * len(p)) if set(y) - {0} == union)
+            total += mpmath.log(sum(p[range(len(p)), y].prod() for y in fitting))
+        return total
+
+    assert_hessian(value, definition, point)
 
 
 def test_hessian_is_finite_with_padding_ruled_out_classes_and_impossible_bags():
