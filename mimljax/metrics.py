@@ -192,6 +192,8 @@ def label_ranking_precision(truth: Any, probabilities: Any) -> float:
     """
     (matrix, unknown), scores = labels.as_flags(truth), np.asarray(probabilities, float)
     labelled = matrix.any(1)  # scikit-learn would give the others a perfect score.
+    if not labelled.any():
+        raise ValueError("No bag has a true label, so there is nothing to rank.")
     if unknown.any():  # Absent and in last place, a class changes no other's precision.
         scores = np.where(unknown, scores.min() - 1, scores)
     return float(label_ranking_average_precision_score(matrix[labelled], scores[labelled]))

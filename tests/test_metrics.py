@@ -15,6 +15,11 @@ def test_hamming_loss():
         metrics.hamming_loss([{"a"}], [[1]])
 
 
+def test_ranking_needs_a_bag_with_a_label():
+    with pytest.raises(ValueError, match="nothing to rank"):
+        metrics.label_ranking_precision([[0, 0], [np.nan, 0]], [[0.9, 0.2], [0.6, 0.4]])
+
+
 def test_instance_scores_skip_unknown_truth_and_count_other_classes_as_novel():
     truth = [["a", None], ["novel", "c", "b"]]
     assert metrics.instance_accuracy(truth, ["a", "a", "novel", "novel", "a"]) == 0.5

@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 import pytest
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_score
 
@@ -165,3 +166,9 @@ def test_any_function_can_be_the_bag_model():
 
 def test_named_scorers_work():
     assert cross_val_score(quick(), Bags.from_list(X), Y, cv=3, scoring="roc_auc").min() > 0.95
+
+
+@pytest.mark.parametrize("name", ["depth_", "n_rounds_", "feature_importances_"])
+def test_what_a_fit_finds_needs_a_fit(name):
+    with pytest.raises(NotFittedError):
+        getattr(quick(), name)

@@ -108,6 +108,17 @@ def test_scikit_learn_tools_work_on_ragged_bags(model):
         quick().predict(X)
 
 
+def test_annotate_takes_what_predict_takes():
+    model = quick().fit(X, SETS)
+    found = mimljax.annotate(model, X)
+    np.testing.assert_array_equal(found.bag_probabilities, model.predict_proba(X))
+    assert found.bags.sizes.tolist() == list(map(len, X)) and found.log_likelihoods is None
+    with pytest.raises(NotFittedError):
+        mimljax.annotate(quick(), X)
+    with pytest.raises(TypeError, match=r"Bags\.from_list"):
+        mimljax.cross_validate(quick(), X, 3)
+
+
 @pytest.mark.parametrize("classes", [1, 2, 3])
 def test_roc_auc_scores_a_label_matrix_of_any_width(classes):
     y, folds = TRAIN.labels[:, :classes].astype(int), list(KFold(2).split(X))

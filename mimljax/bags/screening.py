@@ -65,11 +65,15 @@ class Limits(NamedTuple):
         )
 
 
-def check_trainable(name: str, bags: Any) -> None:
+def require_bags(name: str, bags: Any) -> None:
     if not isinstance(bags, Bags):
         raise TypeError(
             f"{name} is a {type(bags).__name__}. Use Bags.from_list(instances, labels)."
         )
+
+
+def check_trainable(name: str, bags: Any) -> None:
+    require_bags(name, bags)
     if bags.labels is None:
         raise ValueError(f"{name}: these bags have no labels. Give a label set for each bag.")
     bags.check_finite()

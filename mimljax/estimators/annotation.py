@@ -7,6 +7,7 @@ import numpy as np
 
 from mimljax.bags import NOVEL, Bags
 from mimljax.bags.screening import in_classes
+from mimljax.estimators.labels import as_bags
 from mimljax.estimators.predictor import Predictor
 
 
@@ -103,13 +104,13 @@ def for_scoring(bags: Bags) -> Bags:
 
 
 def annotate(
-    model: Predictor, bags: Bags, *, use_labels: bool = False, likelihoods: bool = True
+    model: Predictor, bags: Any, *, use_labels: bool = False, likelihoods: bool = True
 ) -> Predictions:
     """Gather all of a classifier's answers for some bags in one record.
 
     Args:
         model: A fitted `MIMLClassifier`, `MILBoostClassifier` or `DiscEMClassifier`.
-        bags: `Bags`, with or without labels.
+        bags: `Bags`, with or without labels, or a list of `[n, features]` arrays.
         use_labels: Label the instances given their bag's labels, which `bags` must then hold.
         likelihoods: False leaves out the likelihood of the given labels, and the wait to compile
             it.
@@ -126,10 +127,11 @@ def annotate(
         >>> test.split(names)[1].tolist()
         ['novel', 'novel', 'novel', '9', 'novel', '9', '3', '2', 'novel', '3']
     """
+    bags = as_bags(bags)
+    probabilities = model.predict_proba(bags)
     classes = tuple(model.classes_.tolist())
     given = bags.label_sets if use_labels or bags.labels is not None else None
     rows = np.concatenate(model.predict_instance_proba(bags, given if use_labels else None))
-    probabilities = model.predict_proba(bags)
     decided = probabilities > 0.5
     if model.predicts_one_label:
         decided = (np.arange(len(classes)) == probabilities.argmax(1)[:, None]) & (bags.sizes > 0)[

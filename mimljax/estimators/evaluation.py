@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from mimljax import metrics
 from mimljax.bags import Bags
 from mimljax.bags.folds import assign_folds
-from mimljax.bags.screening import in_classes
+from mimljax.bags.screening import in_classes, require_bags
 from mimljax.estimators.annotation import Predictions, annotate, for_scoring
 from mimljax.estimators.classifier import BagClassifier
 from mimljax.estimators.common import Progress, ignore_progress
@@ -57,6 +57,7 @@ def cross_validate(
         >>> mimljax.metrics.hamming_loss(bags.labels, held_out.bag_labels) < 0.05
         True
     """
+    require_bags("bags", bags)
     if groups is not None:
         bags.check_one_each(groups, "groups")
     labels, y, classes, models = bags.require_labels(), targets(bags), bags.class_names, []

@@ -214,11 +214,13 @@ class MILBoostClassifier(BagClassifier):
     @property
     def n_rounds_(self) -> int:
         """The number of rounds that were kept."""
+        check_is_fitted(self)
         return len(self.history_)
 
     @property
     def depth_(self) -> int:
         """The depth that was used."""
+        check_is_fitted(self)
         return self._scorer.params.trees.features.shape[-1].bit_length()
 
     @property
