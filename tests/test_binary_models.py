@@ -106,17 +106,21 @@ def test_every_pooling_ignores_padding_and_has_second_derivatives(pooling, float
         padded = jnp.where(mask[..., None], logits, jnp.nan)
         return per_class_log_likelihood(padded, labels, mask, pooling=pooling)
 
+    weights = np.array([1.5, -0.75, 2])  # So that a rule must use each bag's own cotangent.
+
     def definition(flat):
         total = 0
         for bag, c in np.ndindex(2, 2):
             scores = flat.reshape(logits.shape)[bag, mask[bag], c]
             p = POOLINGS[pooling]([1 / (1 + mpmath.exp(-score)) for score in scores])
-            total += mpmath.log(p if labels[bag, c] else 1 - p)
+            total += weights[bag] * mpmath.log(p if labels[bag, c] else 1 - p)
         return total
 
     alone = per_class_log_likelihood(logits[1, ::2], labels[1], pooling=pooling)
     np.testing.assert_allclose(value(logits)[1:], [alone, 0], rtol=1e-14)
-    assert_hessian(lambda flat: value(flat.reshape(logits.shape)).sum(), definition, logits.ravel())
+    assert_hessian(
+        lambda flat: value(flat.reshape(logits.shape)) @ weights, definition, logits.ravel()
+    )
 
 
 @pytest.mark.parametrize("function", [noisy_or_log_likelihood, milboost_weights])

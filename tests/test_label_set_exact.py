@@ -112,17 +112,19 @@ def test_second_derivatives_in_both_modes():
     """By the logits and the novel weight."""
     point = np.append(np.random.default_rng(2).normal(size=18), 0.7)
     labels, mask = np.array([[True, True], [False, True]]), np.array([[1, 1, 1], [1, 0, 1]], bool)
+    weights = np.array([1.5, -0.75])  # So that a rule must use each bag's own cotangent.
 
     def value(flat):
         logits = flat[:-1].reshape(2, 3, 3)
-        return mimljax.log_likelihood(logits, labels, mask, novel_weight=flat[-1]).sum()
+        return mimljax.log_likelihood(logits, labels, mask, novel_weight=flat[-1]) @ weights
 
     def definition(flat):
         odds, total = np.vectorize(mpmath.exp)(flat[:-1]).reshape(2, 3, 3), 0
         factors = odds / odds.sum(2, keepdims=True) * [flat[-1], 1, 1]
-        for p, union in [(factors[0], {1, 2}), (factors[1, ::2], {2})]:
+        for bag, union in enumerate([{1, 2}, {2}]):
+            p = factors[bag, mask[bag]]
             fitting = (y for y in np.ndindex((3,) * len(p)) if set(y) - {0} == union)
-            total += mpmath.log(sum(p[range(len(p)), y].prod() for y in fitting))
+            total += weights[bag] * mpmath.log(sum(p[range(len(p)), y].prod() for y in fitting))
         return total
 
     assert_hessian(value, definition, point)
