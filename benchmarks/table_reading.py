@@ -1,4 +1,4 @@
-"""Time and peak memory of `read_bags` on everyday CSV tables of two sizes."""
+"""Time and peak memory of `read_bags` on everyday CSV tables, beside `pandas.read_csv`."""
 
 import argparse
 import multiprocessing
@@ -10,6 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from benchmarks.timing import machine
 from mimljax import read_bags
@@ -42,36 +43,41 @@ def peak_bytes():
     return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def measure(path):
+def measure(reader, path):
     """Seconds, the rise in peak memory, and the feature array's bytes."""
     imported, start = peak_bytes(), time.perf_counter()
-    bags = read_bags(path)
-    return time.perf_counter() - start, peak_bytes() - imported, bags.instances.nbytes
+    result = reader(path)
+    seconds, peak = time.perf_counter() - start, peak_bytes() - imported
+    return seconds, peak, result.instances.nbytes if reader is read_bags else 0
 
 
-def measure_in_subprocess(path):
+def measure_in_subprocess(reader, path):
     """A process's peak never falls, so each reading needs a fresh one."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
-        return pool.submit(measure, path).result()
+        return pool.submit(measure, reader, path).result()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--gigabytes", type=float, default=1.0, help="size of the larger table")
-    parser.add_argument("--features", type=int, default=38, help="columns of numbers")
+    parser.add_argument("--gigabytes", type=float, default=1.0, help="size of each table")
+    parser.add_argument("--features", type=int, nargs="+", default=[38, 1024], help="their widths")
+    parser.add_argument("--repeats", type=int, default=3, help="the median is reported")
     arguments = parser.parse_args()
-    print(f"{machine()}; {arguments.features} features\n")
-    print("| Table, GB | Array, GB | Seconds | Seconds per GB | Peak memory / array |")
-    print("| --- | --- | --- | --- | --- |")
+    print(f"{machine()}; pandas {pd.__version__}; {arguments.gigabytes} GB\n")
+    print("| Features | Array, GB | Seconds | pandas, seconds | Ratio | Peak memory / array |")
+    print("| --- | --- | --- | --- | --- | --- |")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table.csv"
-        for share in (0.25, 1):
-            write_table(path, share * arguments.gigabytes * 1e9, arguments.features)
-            gigabytes = path.stat().st_size / 1e9
-            seconds, peak, array = measure_in_subprocess(path)
+        for features in arguments.features:
+            write_table(path, arguments.gigabytes * 1e9, features)
+            runs = [
+                [measure_in_subprocess(reader, path) for reader in (read_bags, pd.read_csv)]
+                for _ in range(arguments.repeats)
+            ]
+            (seconds, peak, array), (baseline, _, _) = np.median(runs, 0)
             print(
-                f"| {gigabytes:.3f} | {array / 1e9:.3f} | {seconds:.1f} "
-                f"| {seconds / gigabytes:.0f} | {peak / array:.2f} |",
+                f"| {features:,} | {array / 1e9:.2f} | {seconds:.1f} | {baseline:.1f} "
+                f"| {seconds / baseline:.2f} | {peak / array:.2f} |",
                 flush=True,
             )
 

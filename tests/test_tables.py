@@ -11,7 +11,7 @@ import pytest
 from mimljax import read_bags
 from mimljax.cli import inspection
 from mimljax.cli.options import ReadFlags
-from mimljax.io import cells, sheets
+from mimljax.io import cells, text
 from mimljax.io.common import DataError, DataNotice
 
 CLEAN = """\
@@ -210,14 +210,14 @@ def test_an_option_settles_the_decimal_mark(read):
 
 
 def test_a_late_change_of_decimal_mark_is_an_error(read, monkeypatch):
-    monkeypatch.setattr(sheets, "_CELLS_PER_CHUNK", 1)
+    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 64)
     for first, late in (("1,5", "2.5"), ("1.5", "2,5"), ("1", "1,234"), ("1", "1.234")):
         with pytest.raises(DataError, match=f"{re.escape(late)}"):
             read("bag;x\n" + f"1;{first}\n" * 40 + f"1;{late}\n")
 
 
 def test_escaping_is_undone_and_leaves_numbers_alone():
-    assert [cells.escape(text) for text in ("=1+1", "@a", "-x", "-1", "+2.5e3", "it's")] == [
+    assert [cells.escape(cell) for cell in ("=1+1", "@a", "-x", "-1", "+2.5e3", "it's")] == [
         "'=1+1",
         "'@a",
         "'-x",
@@ -227,12 +227,12 @@ def test_escaping_is_undone_and_leaves_numbers_alone():
     ]
     rng = np.random.default_rng(0)
     for _ in range(2000):
-        text = "".join(rng.choice(list("'=+-@1a. "), rng.integers(1, 6))).strip()
-        assert cells.as_text(cells.escape(text)) == text
+        cell = "".join(rng.choice(list("'=+-@1a. "), rng.integers(1, 6))).strip()
+        assert cells.as_text(cells.escape(cell)) == cell
 
 
 def test_reading_takes_less_than_three_times_the_array(tmp_path, monkeypatch):
-    monkeypatch.setattr(sheets, "_CELLS_PER_CHUNK", 2**12)
+    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 2**15)
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.integers(0, 99, (20_000, 20))).assign(
         bag=rng.integers(0, 500, 20_000), labels="a"

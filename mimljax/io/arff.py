@@ -8,22 +8,22 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
-from mimljax.bags.labels import Labels, parse
-from mimljax.io import names, sheets, text
-from mimljax.io.cells import as_flag, as_numbers, as_text
+from mimljax.io import names
+from mimljax.io.assembly import read_table, select_columns
+from mimljax.io.cells import as_flag, as_numbers, as_text, texts
 from mimljax.io.common import DataError, Options, Reading, option, refuse_dense_size
+from mimljax.io.labelling import bag_ids, bag_labels
 from mimljax.io.roles import Header
-from mimljax.io.selection import select_columns
-from mimljax.io.table import read_table
+from mimljax.io.table import Table, chunked
+from mimljax.io.text import Text
 
 _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
-_VALUE = re.compile(rf"""\s*+({_QUOTED}|[^,'"{{}}%]*+)\s*+(,|%.*|\Z)""", re.DOTALL)
-_SPARSE_VALUE = re.compile(
-    rf"""\s*+([0-9]{{1,9}})\s++({_QUOTED}|[^,'"{{}}]*+)\s*+(,|\Z)""", re.DOTALL
-)
+_VALUE = re.compile(rf"""\s*+()({_QUOTED}|[^,'"{{}}%]*+)\s*+(,|%.*|\Z)""", re.DOTALL)
+_ENTRY = re.compile(rf"""\s*+([0-9]{{1,9}})\s++({_QUOTED}|[^,'"{{}}]*+)\s*+(,|\Z)""", re.DOTALL)
 _ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(\S.*)", re.IGNORECASE)
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _LARGEST_XML = 2**26
@@ -34,54 +34,37 @@ Value = str | None
 
 class _Attribute(NamedTuple):
     name: str
-    nominal: list[Value] | None
+    nominal: list[Value]
     inner: list["_Attribute"] | None
-
-    @property
-    def omitted(self) -> Value:
-        """What a sparse row means by leaving it out."""
-        return self.nominal[0] if self.nominal else None if self.inner is not None else "0"
-
-    @property
-    def is_flag(self) -> bool:
-        return self.nominal is not None and all(
-            as_flag(value or "") is not None for value in self.nominal
-        )
 
 
 def _unquoted(token: str) -> Value:
-    token = token.strip()
     if token[:1] in ("'", '"'):
         return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), token[1:-1])
-    return None if token == "?" else token
+    return None if token.strip() == "?" else token.strip()
 
 
-def _tokens(pattern: re.Pattern[str], row: str, place: str) -> Iterator[re.Match[str]]:
+def _tokens(pattern: re.Pattern[str], row: str, place: str) -> Iterator[tuple[str, Value]]:
+    """Each value, after its index if the row is sparse."""
     position = 0
     while match := pattern.match(row, position):
-        yield match
-        if match.groups()[-1] != ",":
+        yield match[1], _unquoted(match[2])
+        if match[3] != ",":
             return
         position = match.end()
-    raise DataError(
-        f"{place}: cannot read the values from {row[position : position + 40]!r}. "
-        "Check its quotes and commas."
-    )
+    rest = row[position : position + 40]
+    raise DataError(f"{place}: cannot read the values from {rest!r}. Check its quotes and commas.")
 
 
 def _values(row: str, attributes: list[_Attribute], place: str) -> list[Value]:
-    values: list[Value]
     if row.startswith("{") and row.endswith("}"):
-        values = [attribute.omitted for attribute in attributes]
-        for entry in _tokens(_SPARSE_VALUE, row[1:-1], place) if row[1:-1].strip() else ():
-            if int(entry[1]) >= len(values):
-                raise DataError(
-                    f"{place}: there is no attribute {entry[1]}; they run from 0 to "
-                    f"{len(values) - 1}. Mend the index."
-                )
-            values[int(entry[1])] = _unquoted(entry[2])
+        values = [(own.nominal or ["0" if own.inner is None else None])[0] for own in attributes]
+        for index, value in _tokens(_ENTRY, row[1:-1], place) if row[1:-1].strip() else ():
+            if int(index) >= len(values):
+                raise DataError(f"{place}: there is no attribute {index}; they count from 0.")
+            values[int(index)] = value
     elif re.search(r"""['"?%{]""", row):
-        values = [_unquoted(token[1]) for token in _tokens(_VALUE, row, place)]
+        values = [value for _, value in _tokens(_VALUE, row, place)]
     else:
         values = [value.strip() for value in row.split(",")]
     if len(values) != len(attributes):
@@ -103,18 +86,11 @@ def _header(path: Path, lines: Iterator[tuple[int, str]]) -> list[_Attribute]:
             current = outer
         elif declaration := _ATTRIBUTE.fullmatch(line):
             name, kind = as_text(_unquoted(declaration[1])), declaration[2]
-            nominal = (
-                [_unquoted(token[1]) for token in _tokens(_VALUE, kind[1 : kind.rfind("}")], place)]
-                if kind[0] == "{"
-                else None
-            )
+            listed = _tokens(_VALUE, kind[1 : kind.rfind("}")], place) if kind[0] == "{" else ()
             inner: list[_Attribute] | None = [] if kind.lower().startswith("relational") else None
             if inner is not None and any(attribute.inner is not None for attribute in outer):
-                raise DataError(
-                    f"{place}: only one relational attribute, the bag, can be read. "
-                    f"Remove {name!r}."
-                )
-            current.append(_Attribute(name, nominal, inner))
+                raise DataError(f"{place}: only one relational attribute is read. Remove {name!r}.")
+            current.append(_Attribute(name, [value for _, value in listed], inner))
             current = current if inner is None else inner
         elif keyword != "@relation":
             raise DataError(
@@ -125,18 +101,13 @@ def _header(path: Path, lines: Iterator[tuple[int, str]]) -> list[_Attribute]:
 
 
 def _mulan_labels(path: Path) -> list[str]:
-    if path.stat().st_size > _LARGEST_XML:
-        raise DataError(f"{path}: it is too large for a list of labels. Give Mulan's XML file.")
-    content = "".join(text.lines(path, text.detect_encoding(path, Options())))
-    if "<!ENTITY" in content:
-        raise DataError(f"{path}: XML entities are not read. Write the labels' names out.")
+    if path.stat().st_size > _LARGEST_XML or "<!ENTITY" in (xml := "".join(Text(path).blocks())):
+        raise DataError(f"{path}: it is over 64 MiB or has entities. Give a plain list of labels.")
     try:
-        root = ElementTree.fromstring(content.strip())
+        nodes = ElementTree.fromstring(xml.strip()).iterfind(".//{*}label")
     except ElementTree.ParseError as error:
         raise DataError(f"{path}: this is not well-formed XML ({error}). Mend it.") from None
-    return [
-        as_text(node.get("name")) for node in root.iter() if node.tag.rpartition("}")[2] == "label"
-    ]
+    return [as_text(node.get("name")) for node in nodes]
 
 
 def _label_list(path: Path, options: Options) -> Path | None:
@@ -149,133 +120,72 @@ def _label_list(path: Path, options: Options) -> Path | None:
 
 def _instances(content: Value, attributes: list[_Attribute], place: str) -> np.ndarray:
     rows = [row.strip() for row in (content or "").splitlines() if row.strip()]
-    cells = [
-        value or "?"
-        for row in rows
-        for value in _values(row, attributes, place + ", inside the bag")
-    ]
-    numbers = as_numbers(cells, ".")
-    if isinstance(numbers, int):
-        name = attributes[numbers % len(attributes)].name
-        raise DataError(
-            f"{place}: the attribute {name!r} holds {cells[numbers][:40]!r}. "
-            "Features must be numbers."
-        )
+    inside = f"{place}, inside the bag"
+    cells = [value or "?" for row in rows for value in _values(row, attributes, inside)]
+    if isinstance(numbers := as_numbers(cells, "."), int):
+        name, cell = attributes[numbers % len(attributes)].name, cells[numbers][:40]
+        raise DataError(f"{place}: the attribute {name!r} holds {cell!r}. Give it numbers.")
     return numbers.reshape(len(rows), len(attributes))
 
 
-def _labels(
-    path: Path,
-    attributes: list[_Attribute],
-    rows: list[list[Value]],
-    lines: list[int],
-    listed: bool,
-) -> Labels | None:
-    if all(value is None for row in rows for value in row):
-        return None
-    are_flags = listed or len(attributes) > 1
-    for line, row in zip(lines, rows, strict=True):
-        for attribute, value in zip(attributes, row, strict=True):
-            is_declared = attribute.nominal is None or value in attribute.nominal
-            if value is not None and (not is_declared or (are_flags and as_flag(value) is None)):
-                raise DataError(
-                    f"{path}, line {line}: the label {attribute.name!r} is {value!r}. "
-                    "Give every bag a declared value (0 or 1 for several labels), or choose the "
-                    f"labels with {option('labels')}."
-                )
-    if are_flags:
-        flags = [[as_flag(value or "") for value in row] for row in rows]
-        return parse(flags, [attribute.name for attribute in attributes])
-    return names.label_matrix(
-        [None if value is None else names.signed_label(as_text(value)) for (value,) in rows]
-    )
-
-
-def _label_positions(
-    path: Path, attributes: list[_Attribute], others: list[int], wanted: list[str]
-) -> list[int]:
-    if missing := set(wanted) - {attributes[position].name for position in others}:
+def _label_names(
+    path: Path, others: list[_Attribute], xml: Path | None, options: Options
+) -> list[str]:
+    given = [attribute.name for attribute in others]
+    if options.labels_file is not None and xml is None:
+        return []  # They are joined later, from a table.
+    if options.labels:
+        return [
+            given[column] for column in Header(str(path), given).select(options.labels, "labels")
+        ]
+    wanted = _mulan_labels(xml) if xml else []
+    if missing := some_of(sorted(set(wanted) - set(given))):
+        raise DataError(f"{path}: it has no attributes for the labels {missing}. Check {xml}.")
+    values = (value for attribute in others for value in attribute.nominal or [None])
+    if not wanted and len(others) > 1 and any(as_flag(value or "") is None for value in values):
         raise DataError(
-            f"{path}: it has no attributes for the labels {some_of(sorted(missing))}. "
-            "Check the list of labels."
-        )
-    if wanted:
-        return [position for position in others if attributes[position].name in wanted]
-    if len(others) > 1 and not all(attributes[position].is_flag for position in others):
-        raise DataError(
-            f"{path}: it is not clear which of "
-            f"{some_of(attributes[position].name for position in others)} are labels. "
+            f"{path}: it is not clear which of {some_of(given)} are labels. "
             f"Name them with {option('labels')}, or give Mulan's XML with {option('labels_file')}."
         )
-    return others
+    return wanted or given
 
 
 def read_arff(path: Path, options: Options) -> Reading:
-    encoding = text.detect_encoding(path, options)
-    stripped = (
-        (number, line.strip()) for number, line in enumerate(text.lines(path, encoding, options), 1)
-    )
-    content = ((number, line) for number, line in stripped if line and not line.startswith("%"))
+    text = Text(path, options)
+    content = ((number, line) for number, line in text.content() if not line.startswith("%"))
     attributes = _header(path, content)
-    rows = (
-        (number, _values(line, attributes, f"{path}, line {number}")) for number, line in content
-    )
-    how = {"format": "ARFF", "encoding": encoding}
-    bag = next((position for position, attribute in enumerate(attributes) if attribute.inner), None)
+    rows = ((at, _values(line, attributes, f"{path}, line {at}")) for at, line in content)
+    header, how = [own.name for own in attributes], {"format": "ARFF", "encoding": text.encoding}
+    chunks = chunked(str(path), rows, len(header))
+    table = Table(str(path), header, chunks, how, implied=Options(decimal="."), is_declared=True)
+    bag = next((column for column, own in enumerate(attributes) if own.inner), None)
     if bag is None:
-        chunks = sheets.chunked(str(path), rows, len(attributes))
-        return read_table(
-            sheets.Sheet(
-                str(path),
-                [attribute.name for attribute in attributes],
-                chunks,
-                how,
-                implied=Options(),
-            ),
-            dataclasses.replace(options, decimal="."),
-        )
+        return read_table(table, options)
 
     inner, xml = attributes[bag].inner or [], _label_list(path, options)
-    others = [position for position in range(1, len(attributes)) if position != bag]
-    if options.labels_file is not None and xml is None:
-        labels = []  # They are joined later, from a table.
-    elif options.labels:
-        outer_names = [attributes[position].name for position in others]
-        header = Header(sheets.Sheet(str(path), outer_names, iter(()), how))
-        labels = sorted(others[column] for column in header.select(options.labels, "labels"))
-    else:
-        labels = _label_positions(path, attributes, others, _mulan_labels(xml) if xml else [])
-    lines, arrays, outer, size = [], [], [], 0
-    for number, values in rows:
-        size += (values[bag] or "").count("\n") + 1
-        refuse_dense_size(path, (size, len(inner) + len(attributes)))
-        arrays.append(_instances(values[bag], inner, f"{path}, line {number}"))
-        lines.append(number)
-        outer.append([None if position == bag else value for position, value in enumerate(values)])
-    if not arrays:
+    others = [column for column in range(1, len(header)) if column != bag]
+    wanted = _label_names(path, [attributes[column] for column in others], xml, options)
+    labels = [column for column in others if header[column] in wanted]
+    if not (frames := list(chunks)):
         raise DataError(f"{path}: it has no rows after @data. Add the bags.")
-    ids = [as_text(row[0]) for row in outer] if bag else None
-    if ids and "" in ids:
-        raise DataError(f"{path}, line {lines[ids.index('')]}: the bag has no id. Give it one.")
-    bags = Bags.from_list(arrays, ids=ids, feature_names=[attribute.name for attribute in inner])
-    given = _labels(
-        path,
-        [attributes[position] for position in labels],
-        [[row[position] for position in labels] for row in outer],
-        lines,
-        bool(xml and not options.labels),
+    frame = pd.concat(frames)
+    size = sum((cell or "").count("\n") + 1 for cell in frame[bag])
+    refuse_dense_size(path, (size, len(inner) + len(header)))
+    bags = Bags.from_list(
+        (_instances(cell, inner, f"{path}, line {line}") for line, cell in frame[bag].items()),
+        ids=texts(frame[0]) if bag and bag_ids(table, frame[0]) else None,
+        feature_names=[attribute.name for attribute in inner],
     )
-    carried = {
-        attributes[position].name: np.repeat(
-            np.array([as_text(row[position]) for row in outer], object), bags.sizes
-        )
-        for position in others
-        if position not in labels
-    }
-    bags = dataclasses.replace(names.labelled(bags, given), columns=carried)
-    how["labels"] = (
-        str(xml)
-        if xml and not options.labels
-        else some_of(attributes[position].name for position in labels)
-    )
-    return select_columns(Reading(bags, how, (xml,) if xml else ()), str(path), options)
+    for column in (column for column in labels if attributes[column].nominal):
+        for line, value in frame[column].dropna().items():
+            if value not in attributes[column].nominal:
+                raise table.error(line, f"the label {header[column]!r} is {value!r}. Declare it.")
+    if is_listed := xml is not None and not options.labels:
+        table.implied = Options(labels=tuple(wanted))
+    if frame[labels].notna().any(axis=None):
+        given = bag_labels(table, frame[labels], np.arange(len(bags)), bags.ids, options)
+        bags = names.labelled(bags, given)
+    carried = {header[c]: texts(frame[c]).repeat(bags.sizes) for c in others if c not in labels}
+    how["labels"] = str(xml) if is_listed else some_of(header[column] for column in labels)
+    reading = Reading(dataclasses.replace(bags, columns=carried), how, (xml,) if xml else ())
+    return select_columns(reading, str(path), options)

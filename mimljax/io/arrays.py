@@ -1,53 +1,41 @@
 """NumPy files: one .npz, or a folder with a .npy for each bag."""
 
-import dataclasses
-import zipfile
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from mimljax import storage
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
+from mimljax.io.assembly import select_columns
 from mimljax.io.cells import as_text
-from mimljax.io.common import DataError, Options, Reading, option, refuse_expansion
+from mimljax.io.common import DataError, Options, Reading, open_archive, option
 from mimljax.io.joining import join_labels
-from mimljax.io.names import natural_order
-from mimljax.io.selection import select_columns
-from mimljax.io.variables import Variables
+from mimljax.io.sources import TABLE_SUFFIXES, visible_files
+from mimljax.io.variables import BAG_OF_ROW, CLASS_NAMES, FEATURES, LABELS, Variables
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
-_RESERVED = {
-    "labels",
-    "label",
-    "y",
-    "targets",
-    "target",
-    "bag_labels",
-    "class_names",
-    "classes",
-    "ids",
-    "feature_names",
-}
-_FLAT_LAYOUT = {"offsets", "bag", "bags", "bag_id", "bag_ids", "instances", "features", "x", "data"}
+_RESERVED = {*LABELS, *CLASS_NAMES, "ids", "feature_names"}
+_FLAT_LAYOUT = {"offsets", *BAG_OF_ROW, *FEATURES}
+
+
+def _array(file: IO[bytes], size: int, place: str) -> np.ndarray:
+    try:
+        with file:
+            return storage.read_array(file, size)
+    except ValueError as error:
+        raise DataError(
+            f"{place} is not read: {error}. Save plain arrays: one for each bag, or instances, bag "
+            "(an id for each row) and labels."
+        ) from None
 
 
 def read_npz(path: Path, options: Options) -> Reading:
     arrays = {}
-    with zipfile.ZipFile(path) as archive:
-        refuse_expansion(
-            path, sum(member.file_size for member in archive.infolist()), "unpacking it"
-        )
+    with open_archive(path) as archive:
         for member in archive.infolist():
             name = member.filename.removesuffix(".npy")
-            try:
-                with archive.open(member) as file:
-                    arrays[name] = storage.read_array(file, member.file_size)
-            except ValueError as error:
-                raise DataError(
-                    f"{path}: the array {name!r} is not read: {error}. Save plain arrays, such as "
-                    "instances, bag (an id for each row) and labels."
-                ) from None
+            arrays[name] = _array(archive.open(member), member.file_size, f"{path}: {name!r}")
     found = Variables(path, options, arrays, {}, instances_in_rows=True)
     own = [name for name in arrays if name.lower() not in _RESERVED and name not in options.labels]
     if (
@@ -61,31 +49,13 @@ def read_npz(path: Path, options: Options) -> Reading:
     return found.read("npz")
 
 
-def _bag_in(path: Path) -> np.ndarray:
-    try:
-        with path.open("rb") as file:
-            return storage.read_array(file, path.stat().st_size)
-    except ValueError as error:
-        raise DataError(
-            f"{path}: it is not read: {error}. Save each bag with numpy.save, as a plain array."
-        ) from None
-
-
-def visible_files(folder: Path, *suffixes: str) -> list[Path]:
-    files = (
-        file
-        for file in folder.iterdir()
-        if file.name.lower().endswith(suffixes) and not file.name.startswith((".", "~$"))
-    )
-    return sorted(files, key=lambda file: natural_order(file.name))
-
-
 def read_npy_folder(folder: Path, options: Options) -> Reading:
     files = visible_files(folder, ".npy")
-    bags = Bags.from_list(map(_bag_in, files), ids=(as_text(file.stem) for file in files))
+    arrays = (_array(file.open("rb"), file.stat().st_size, f"{file}: it") for file in files)
+    bags = Bags.from_list(arrays, ids=(as_text(file.stem) for file in files))
     reading = Reading(bags, {"format": "a .npy file for each bag"}, tuple(files))
     tables = (
-        [options.labels_file] if options.labels_file else visible_files(folder, *_TABLE_SUFFIXES)
+        [options.labels_file] if options.labels_file else visible_files(folder, *TABLE_SUFFIXES)
     )
     tables = [table for table in tables if table.stem.lower() == "labels"] or tables
     if len(tables) > 1:
@@ -93,6 +63,6 @@ def read_npy_folder(folder: Path, options: Options) -> Reading:
             f"{folder}: the labels could be in {some_of(table.name for table in tables)}. "
             f"Choose one with {option('labels_file')}."
         )
-    options = dataclasses.replace(options, labels_file=tables[0] if tables else None)
+    options = options.but(labels_file=tables[0] if tables else None)
     reading = select_columns(reading, str(folder), options)
     return join_labels(reading, str(folder), tables[0], options, ".npy") if tables else reading

@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from mimljax.bags.checks import some_of
-from mimljax.io import sheets, text
+from mimljax.io.assembly import read_table
 from mimljax.io.cells import as_text
 from mimljax.io.common import DataError, Options, Reading, notice
+from mimljax.io.delimited import Delimited
 from mimljax.io.joining import join_labels
 from mimljax.io.names import plain_label, renamed, true_names
-from mimljax.io.table import read_table
+from mimljax.io.table import trimmed
+from mimljax.io.text import Text
 
 FEATURES_SUFFIX = "features.txt"
 _UNLABELLED = "-1"
@@ -24,9 +26,7 @@ def sibling(features: Path, part: str) -> Path:
 
 def _with_truth(reading: Reading, path: Path) -> Reading:
     bags = reading.bags
-    rows = [
-        (line, sheets.trimmed(row)) for line, row in sheets.open_delimited(path, Options()).rows
-    ]
+    rows = [(line, trimmed(row)) for line, row in Delimited(path, Options()).rows()]
     while rows and as_text(rows[0][1][0]) not in bags.ids:
         rows.pop(0)
     if len(rows) != len(bags.instances):
@@ -44,16 +44,12 @@ def _with_truth(reading: Reading, path: Path) -> Reading:
             )
         label = plain_label(as_text(cells[1])) if len(cells) == 2 else ""
         truth.append("" if label == _UNLABELLED else label)
-    return Reading(
-        dataclasses.replace(bags, truth=true_names(truth, bags.class_names)),
-        reading.how | {"truth": str(path)},
-        (*reading.files, path),
-    )
+    bags = dataclasses.replace(bags, truth=true_names(truth, bags.class_names))
+    return reading.including(path, "truth", bags)
 
 
 def _with_names(reading: Reading, path: Path) -> Reading:
-    lines = text.lines(path, text.detect_encoding(path, Options()))
-    entries = (re.fullmatch(r"([^\s,;]+)[\s,;]+(.+)", as_text(line)) for line in lines)
+    entries = (re.fullmatch(r"([^\s,;]+)[\s,;]+(.+)", as_text(line)) for line in Text(path).lines())
     name_of = {entry[1]: entry[2] for entry in entries if entry}
     bags = reading.bags
     if nameless := [number for number in bags.class_names if number not in name_of]:
@@ -61,19 +57,13 @@ def _with_names(reading: Reading, path: Path) -> Reading:
     classes = tuple(name_of.get(number, number) for number in bags.class_names)
     if len(set(classes)) < len(classes):
         raise DataError(f"{path}: two classes have the same name. Make each one distinct.")
-    return Reading(
-        renamed(bags, lambda name: name_of.get(name, name)),
-        reading.how | {"class names": str(path)},
-        (*reading.files, path),
-    )
+    return reading.including(path, "class names", renamed(bags, lambda own: name_of.get(own, own)))
 
 
 def read_birdsong(features: Path, options: Options) -> Reading:
     labels = options.labels_file or sibling(features, "bag_labels")
-    options = dataclasses.replace(options, labels_file=labels)
-    reading = read_table(sheets.delimited_sheet(features, options), options)._replace(
-        files=(features,)
-    )
+    options = options.but(labels_file=labels)
+    reading = read_table(Delimited(features, options).table(), options)
     if labels.exists():
         reading = join_labels(reading, str(features), labels, options)
     if (truth := sibling(features, "instance_labels")).exists():

@@ -3,10 +3,13 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
+
+from mimljax.bags.labels import is_missing
 
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
 _PLAIN_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
@@ -32,7 +35,7 @@ def escape(text: str) -> str:
 
 
 def as_text(cell: Any) -> str:
-    if cell is None or (isinstance(cell, float | np.floating) and math.isnan(cell)):
+    if is_missing(cell) or cell is pd.NaT:
         return ""
     if isinstance(cell, float | np.floating) and float(cell).is_integer():
         return str(int(cell))
@@ -55,8 +58,6 @@ def as_flag(text: str) -> bool | None:
 
 def as_number(cell: Any, decimal: str) -> float | None:
     """NaN for a missing value, and None for text that is no number."""
-    if cell is None:
-        return math.nan
     if isinstance(cell, int | float | np.number | np.bool_):
         return float(cell)
     word = as_text(cell).lower().replace("\u2212", "-")
@@ -67,10 +68,12 @@ def as_number(cell: Any, decimal: str) -> float | None:
     return float(re.sub(rf"[^0-9e+\-{decimal}]", "", word).replace(",", "."))
 
 
-def as_numbers(cells: Sequence[Any] | np.ndarray, decimal: str) -> np.ndarray | int:
+def is_number(cell: Any) -> bool:
+    return as_number(cell, ".") is not None or as_number(cell, ",") is not None
+
+
+def as_numbers(cells: Sequence[Any], decimal: str) -> np.ndarray | int:
     """The cells as floats, or else the position of the first that is no number."""
-    if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
-        return cells.astype(np.float64)
     try:
         joined = "\0".join(cells)
         # float() alone would read the id 188_1 as 1881, and 1.234,5 not at all.
@@ -84,19 +87,29 @@ def as_numbers(cells: Sequence[Any] | np.ndarray, decimal: str) -> np.ndarray | 
     return numbers.index(None) if None in numbers else np.array(numbers, np.float64)
 
 
-def decimal_evidence(columns: Iterable[Sequence[Any]]) -> dict[str, str]:
+def decimal_evidence(cells: Iterable[Any]) -> dict[str, str]:
     """A cell that needs a decimal point, one that needs a comma, and one that could be either."""
     found: dict[str, str] = {}
-    for column in columns:
-        joined = "\0".join(map(str, column))
-        for cell in column if "," in joined or "." in joined else ():
-            if isinstance(cell, str) and ("," in cell or "." in cell):
-                word = cell.strip().replace("\u2212", "-")
-                marks = "".join(
-                    mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(word)
-                )
-                either = "either ," if "," in word else "either ."
-                found.setdefault(either if marks == ".," else marks, word)
-                if marks == ".":  # It outranks the rest, so look no further.
-                    return found
+    for cell in cells:
+        if isinstance(cell, str) and ("," in cell or "." in cell):
+            word = cell.strip().replace("\u2212", "-")
+            marks = "".join(mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(word))
+            either = "either ," if "," in word else "either ."
+            found.setdefault(either if marks == ".," else marks, word)
+            if marks == ".":  # It outranks the rest, so look no further.
+                break
     return found
+
+
+def factorize(cells: pd.Series, convert: Callable[[Any], Any] = as_text) -> tuple[np.ndarray, Any]:
+    """A code for each cell, and the distinct converted values in the order that they come."""
+    codes, raw = np.arange(len(cells)), cells
+    if cells.dtype != object or pd.api.types.is_string_dtype(cells):  # Lists have no hash.
+        codes, raw = pd.factorize(cells, use_na_sentinel=False)
+    merged, values = pd.factorize(pd.Series([convert(cell) for cell in raw.array], dtype=object))
+    return merged[codes], values.to_numpy(object)
+
+
+def texts(cells: pd.Series) -> np.ndarray:
+    codes, values = factorize(cells)
+    return values[codes]

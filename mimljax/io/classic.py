@@ -1,87 +1,50 @@
 """The text formats of the classic benchmarks: C4.5, and sparse `instance:bag:label`."""
 
-import dataclasses
 import itertools
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from mimljax.io import sheets, text
+from mimljax.io.assembly import read_table
 from mimljax.io.cells import as_number, as_numbers
 from mimljax.io.common import DataError, Options, Reading, refuse_dense_size
-from mimljax.io.sheets import Chunk, Row, Sheet
-from mimljax.io.table import read_table
+from mimljax.io.table import Table, chunked, numbered
+from mimljax.io.text import Text
 
-_SPARSE_START = re.compile(r"([^\s:,;]+):([^\s:,;]+):([^\s:,;]+)")
-_SPARSE_ENTRY = re.compile(r"([0-9]{1,18}):([^\s:]+)")
+_SPARSE_ROW = re.compile(r"[^\s:,;]+:([^\s:,;]+):([^\s:,;]+)((?:\s++[0-9]{1,18}:[^\s:,]++)*+)")
 _SIZES = re.compile(r"([0-9]{1,18})\s+([0-9]{1,18})")
 
 
-def _content(
-    path: Path, encoding: str, comment: str, options: Options | None = None
-) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(text.lines(path, encoding, options), 1):
-        if content := line.partition(comment)[0].strip():
-            yield number, content
-
-
-def looks_sparse(path: Path, options: Options) -> bool:
-    head = itertools.islice(_content(path, text.detect_encoding(path, options), "#"), 2)
-    return any(
-        _SPARSE_START.fullmatch(words[0])
-        and all(map(_SPARSE_ENTRY.fullmatch, words[1:3]))
-        and len(words) > 1
-        for words in (line.split(maxsplit=3) for _, line in head)
-    )
-
-
-def _sparse_row(path: Path, number: int, line: str) -> tuple[re.Match[str], np.ndarray, np.ndarray]:
-    first, *words = line.split()
-    start, entries = (
-        _SPARSE_START.fullmatch(first),
-        [_SPARSE_ENTRY.fullmatch(word) for word in words],
-    )
-    if start is None or None in entries:
-        bad = first if start is None else words[entries.index(None)]
-        raise DataError(
-            f"{path}, line {number}: cannot read {bad[:60]!r}. "
-            "Write instance:bag:label, then index:value pairs."
-        )
-    indices = np.array([int(entry[1]) for entry in entries if entry], np.int64)
-    values = as_numbers([entry[2] for entry in entries if entry], ".")
-    if isinstance(values, int) or "," in line:
-        raise DataError(
-            f"{path}, line {number}: a value is not a plain number. Write it like 1.5 or 2e-3."
-        )
-    if len(np.unique(indices)) < len(indices):
-        raise DataError(
-            f"{path}, line {number}: a feature is given twice. Keep one value for each index."
-        )
-    return start, indices, values
+def looks_sparse(text: Text) -> bool:
+    starts = (_SPARSE_ROW.match(line) for _, line in itertools.islice(text.content("#"), 2))
+    return any(start and start[3] for start in starts)
 
 
 def read_sparse(path: Path, options: Options) -> Reading:
-    encoding = text.detect_encoding(path, options)
-    lines: list[int] = []
-    declared, starts, entries = None, [], []
-    for number, line in _content(path, encoding, "#", options):
-        if not lines and declared is None and (sizes := _SIZES.fullmatch(line)):
+    text, declared, starts, entries = Text(path, options), None, {}, []
+    for number, line in text.content("#"):
+        if not starts and declared is None and (sizes := _SIZES.fullmatch(line)):
             declared = int(sizes[1]), int(sizes[2])
             refuse_dense_size(path, declared)
             continue
-        start, indices, values = _sparse_row(path, number, line)
-        lines.append(number)
-        starts.append((start[2], start[3]))
+        row = _SPARSE_ROW.fullmatch(line)
+        words = row[3].replace(":", " ").split() if row else []
+        indices, values = np.array(words[::2], np.int64), as_numbers(words[1::2], ".")
+        if row is None or isinstance(values, int):
+            raise DataError(
+                f"{path}, line {number}: cannot read it. "
+                "Write instance:bag:label, then index:value pairs such as 3:1.5."
+            )
+        if len(np.unique(indices)) < len(indices):
+            raise DataError(f"{path}, line {number}: a feature is given twice. Keep one value.")
+        starts[number] = row[1], row[2]
         entries.append((indices, values))
-    used = np.concatenate([np.zeros(0, int), *(indices for indices, _ in entries)])
-    if not len(used):
-        raise DataError(
-            f"{path}: it holds no feature values. Write instance:bag:label, then index:value pairs."
-        )
+    if not len(used := np.concatenate([np.zeros(0, int), *(own for own, _ in entries)])):
+        raise DataError(f"{path}: it holds no feature values. Add index:value pairs to its rows.")
     base = min(int(used.min()), 1)
-    found = len(lines), int(used.max()) + 1 - base
+    found = len(starts), int(used.max()) + 1 - base
     if declared is not None and (declared[0] != found[0] or declared[1] < found[1]):
         raise DataError(
             f"{path}: its first line declares {declared[0]} rows and {declared[1]} features, but "
@@ -90,82 +53,50 @@ def read_sparse(path: Path, options: Options) -> Reading:
         )
     refuse_dense_size(path, declared or found)
     dense = np.zeros(declared or found)
-    for row, (indices, values) in zip(dense, entries, strict=True):
-        row[indices - base] = values
-    chunk = Chunk(np.array(lines), [*zip(*starts, strict=True), *dense.T])
-    header = ["bag", "label", *sheets.numbered(dense.shape[1])]
-    return read_table(
-        Sheet(
-            str(path),
-            header,
-            iter([chunk]),
-            {"format": "sparse", "encoding": encoding},
-            implied=Options(),
-        ),
-        options,
+    for features, (indices, values) in zip(dense, entries, strict=True):
+        features[indices - base] = values
+    parts = [pd.DataFrame.from_dict(starts, "index"), pd.DataFrame(dense, list(starts), copy=False)]
+    header = ["bag", "label", *numbered(dense.shape[1])]
+    chunk, how = (
+        pd.concat(parts, axis=1, ignore_index=True),
+        {"format": "sparse", "encoding": text.encoding},
     )
+    return read_table(Table(str(path), header, [chunk], how, implied=Options()), options)
 
 
-def _c45_attributes(path: Path) -> dict[str, bool]:
-    """Each attribute's name, and whether it is continuous."""
-    attributes = {}
-    for number, line in _content(path, text.detect_encoding(path, Options()), "|"):
-        name, colon, kind = line.partition(":")
-        if colon and name.strip() in attributes:
-            raise DataError(
-                f"{path}, line {number}: {name.strip()!r} is declared twice. Rename one."
-            )
-        if colon:
-            attributes[name.strip()] = kind.strip().lower().startswith("continuous")
-    return attributes
-
-
-def looks_c45(path: Path, options: Options) -> bool:
+def looks_c45(text: Text) -> bool:
     """Without a .names file: a named bag, a named instance, numbers, and a full stop."""
-    head = list(itertools.islice(_content(path, text.detect_encoding(path, options), "|"), 5))
-    rows = [line.split(",") for _, line in head]
+    rows = [line.split(",") for _, line in itertools.islice(text.content("|"), 5)]
     return bool(rows) and all(
-        len(row) > 3
-        and row[-1].endswith(".")
-        and as_number(row[0], ".") is None
-        and as_number(row[1], ".") is None
+        len(row) > 3 and row[-1].endswith(".") and {as_number(id, ".") for id in row[:2]} == {None}
         for row in rows
     )
 
 
 def read_c45(path: Path, options: Options) -> Reading:
     """The first attribute is the bag, and the class comes last. A second id is not a feature."""
-    encoding, names = text.detect_encoding(path, options), path.with_suffix(".names")
-    rows: Iterator[Row] = (
-        (number, line.removesuffix(".").split(","))
-        for number, line in _content(path, encoding, "|", options)
-    )
-    first = list(itertools.islice(rows, 1))
+    text, names = Text(path, options), path.with_suffix(".names")
+    width = next(text.content("|"), (0, ""))[1].count(",") + 1
     if names.exists():
-        attributes = _c45_attributes(names)
-    elif first and looks_c45(path, options):
-        attributes = {"bag": False, "instance": False} | dict.fromkeys(
-            sheets.numbered(len(first[0][1]) - 3), True
-        )
+        declared = [line.split(":", 1) for _, line in Text(names).content("|") if ":" in line]
+    elif looks_c45(text):
+        declared = [
+            ["bag", ""],
+            ["instance", ""],
+            *([f, "continuous"] for f in numbered(width - 3)),
+        ]
     else:
-        raise DataError(
-            f"{path}: C4.5 data needs {names.name} beside it, to say which columns are ids."
-        )
-    if len(attributes) < 2:
-        raise DataError(
-            f"{names}: it declares no features. Write a line `name: continuous.` for each."
-        )
-    header = list(attributes)
-    if not (first and len(first[0][1]) == len(header) and not attributes[header[-1]]):
+        raise DataError(f"{path}: it needs {names.name} beside it, to say which columns are ids.")
+    if len(declared) < 2:
+        raise DataError(f"{names}: it declares no features. Write `name: continuous.` for each.")
+    header = [name.strip() for name, _ in declared]
+    discrete = [name.strip() for name, kind in declared if not re.match(r"(?i)\s*continuous", kind)]
+    if width != len(header) or header[-1] not in discrete:
         header.append("(class)")  # Usually the class is not declared among the attributes.
-    implied = Options(
-        bag_column=header[0], keep=tuple(name for name in header[1:-1] if not attributes[name])
-    )
-    chunks = sheets.chunked(str(path), itertools.chain(first, rows), len(header))
-    sheet = Sheet(
-        str(path), header, chunks, {"format": "C4.5", "encoding": encoding}, implied=implied
-    )
-    reading = read_table(
-        sheet, dataclasses.replace(options, labels=options.labels or (header[-1],), decimal=".")
-    )
+    kept = tuple(name for name in discrete if name not in (header[0], header[-1]))
+    rows = ((number, line.removesuffix(".").split(",")) for number, line in text.content("|"))
+    how = {"format": "C4.5", "encoding": text.encoding}
+    table = Table(str(path), header, chunked(str(path), rows, len(header)), how)
+    table.implied = Options(bag_column=header[0], keep=kept, decimal=".")
+    reading = read_table(table, options.but(labels=options.labels or (header[-1],)))
     return reading._replace(files=(names,) if names.exists() else ())

@@ -3,16 +3,16 @@
 import dataclasses
 import math
 import warnings
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mimljax.bags import Bags
 
 MAX_FILE_BYTES = 64 * 2**30
 MAX_FEATURES = 1_000_000
 MAX_NESTING = 32
-MAX_LINE_CHARACTERS = 2**28
 _ALWAYS_ALLOWED_BYTES = 2**29
 _MAX_EXPANSION = 500
 
@@ -55,6 +55,9 @@ class Options:
     label_orientation: str | None = None
     progress: Callable[[float], None] | None = None
 
+    def but(self, **changes: Any) -> "Options":
+        return dataclasses.replace(self, **changes)
+
 
 class Reading(NamedTuple):
     bags: Bags
@@ -62,6 +65,9 @@ class Reading(NamedTuple):
     """The choices that the reader made, for people to check."""
     files: tuple[Path, ...] = ()
     """Files that were read besides the one named."""
+
+    def including(self, path: Path, role: str, bags: Bags) -> "Reading":
+        return Reading(bags, self.how | {role: str(path)}, (*self.files, path))
 
 
 def refuse_expansion(path: Path, declared_bytes: int, what: str) -> None:
@@ -82,3 +88,9 @@ def refuse_dense_size(path: Path, shape: tuple[int, int]) -> None:
             "Check that it is not damaged, or reduce the features first."
         )
     refuse_expansion(path, 8 * math.prod(shape), f"its {shape[0]:,} x {shape[1]:,} values")
+
+
+def open_archive(path: Path) -> zipfile.ZipFile:
+    with zipfile.ZipFile(path) as archive:
+        refuse_expansion(path, sum(part.file_size for part in archive.infolist()), "unpacking it")
+    return zipfile.ZipFile(path)

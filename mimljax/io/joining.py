@@ -4,35 +4,32 @@ import dataclasses
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from mimljax.bags import Bags, checks
-from mimljax.io import names, sheets
-from mimljax.io.cells import as_text, name_key
+from mimljax.bags import Bags
+from mimljax.bags.checks import some_of
+from mimljax.io import names
+from mimljax.io.cells import name_key, texts
 from mimljax.io.common import DataError, Options, Reading, notice, option
-from mimljax.io.labelling import BagColumns, Coded
+from mimljax.io.labelling import bag_ids, bag_labels, filled_rows
 from mimljax.io.roles import Header, looks_like_id
-from mimljax.io.sheets import Sheet
+from mimljax.io.sources import TABLE_SUFFIXES, TABLES, suffix_of
+from mimljax.io.table import NO_HEADER, Table
 
 
-def _label_sheet(path: Path, options: Options) -> Sheet:
-    if path.suffix.lower() in sheets.SHEET_SUFFIXES:
-        return sheets.SHEET_SUFFIXES[path.suffix.lower()](path, options)
-    start, rows, how = sheets.open_delimited(path, options)
-    if start.header is None:
-        raise sheets.no_header(str(path), start.rows, options)
-    header = [as_text(cell) for cell in sheets.trimmed(start.rows[start.header][1])]
-    body = list(rows)[start.header + 1 :]
-    if len(header) == 2 and header[1].strip("[]").casefold() == "labels":
-        # Rows may be ragged, with one label in each further cell.
-        header = [header[0], "labels"]
-        body = [(line, [row[0], options.label_separator.join(row[1:])]) for line, row in body]
-    return Sheet(str(path), header, sheets.chunked(str(path), body, len(header)), how)
-
-
-def _open(path: Path, options: Options) -> tuple[Sheet, Header, int]:
-    sheet = _label_sheet(path, options)
-    header = Header(sheet)
-    return sheet, header, header.bag_column(options)
+def _open(path: Path, options: Options) -> tuple[Table, Header, int]:
+    """`bag_column` may name the first file's column, where this one has the usual name."""
+    errors = []
+    for own in (options, options.but(bag_column=None)):
+        try:
+            table = TABLES[TABLE_SUFFIXES.get(suffix_of(path), "csv")](path, own)
+            if table.how.get("header") == NO_HEADER:
+                raise DataError(f"{path}: no column is named 'bag'. Add a header.")
+            header = Header(table.name, table.header)
+            return table, header, header.bag_column(own)
+        except DataError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def _label_columns(header: Header, taken: set[int], options: Options) -> list[int]:
@@ -45,7 +42,7 @@ def _label_columns(header: Header, taken: set[int], options: Options) -> list[in
     doubtful = [header.names[column] for column in rest if looks_like_id(header.names[column])]
     if 0 < len(doubtful) < len(rest):
         raise DataError(
-            f"{header.source}: it is not clear whether {checks.some_of(doubtful)} hold labels. "
+            f"{header.source}: it is not clear whether {some_of(doubtful)} hold labels. "
             f"Name the columns that do with {option('labels')}."
         )
     return rest
@@ -53,75 +50,42 @@ def _label_columns(header: Header, taken: set[int], options: Options) -> list[in
 
 def _without_label_features(bags: Bags, label_columns: list[str], source: str) -> Bags:
     """A table that was merged with its labels holds them too."""
-    keys, given = set(map(name_key, label_columns)), bags.feature_names or ()
-    if not (leaked := [name for name in given if name_key(name) in keys]):
+    keys, given = set(map(name_key, label_columns)), np.array(bags.feature_names or (), object)
+    if not (leaked := np.array([name_key(name) in keys for name in given], bool)).any():
         return bags
-    if len(leaked) == len(given):
+    if leaked.all():
         raise DataError(f"{source}: all its columns are labels. Add a column for each feature.")
-    notice(f"{source}: {checks.some_of(leaked)} are columns of labels, so they are not features.")
-    kept = [column for column, name in enumerate(given) if name_key(name) not in keys]
-    return dataclasses.replace(
-        bags,
-        instances=bags.instances[:, kept],
-        feature_names=tuple(given[column] for column in kept),
-    )
+    notice(f"{source}: {some_of(given[leaked])} are columns of labels, so they are not features.")
+    kept = tuple(given[~leaked])
+    return dataclasses.replace(bags, instances=bags.instances[:, ~leaked], feature_names=kept)
 
 
 def join_labels(
     reading: Reading, source: str, path: Path, options: Options, suffix: str = ""
 ) -> Reading:
     """Give the bags their labels. The table's ids may end in `suffix`, as file names do."""
-    bags = reading.bags
-    own = Options(
-        bag_column=options.bag_column,
-        labels=options.labels,
-        label_separator=options.label_separator,
-        encoding=options.encoding,
-        sheet=None if "sheet" in reading.how else options.sheet,
+    bags, sheet = reading.bags, None if "sheet" in reading.how else options.sheet
+    table, header, bag = _open(
+        path, options.but(format=None, delimiter=None, sheet=sheet, progress=None)
     )
-    try:
-        sheet, header, bag = _open(path, own)
-    except DataError as error:
-        # The option may name the first file's column, where this one has the usual name.
-        try:
-            sheet, header, bag = _open(path, dataclasses.replace(own, bag_column=None))
-        except DataError:
-            raise error from None
-    carried = Header(Sheet(source, list(bags.columns), iter(()), {}))
-    lacking = [pattern for pattern in options.keep if not carried.matching(pattern)]
-    kept = {column: Coded() for column in header.select(lacking, "carried columns")}
-    columns = _label_columns(header, {bag, *kept}, own)
-    gathered = BagColumns(sheet, bag, columns, own)
-    for chunk in sheet.chunks:
-        gathered.add(chunk)
-        for column, coded in kept.items():
-            coded.add(chunk.columns[column], chunk.lines)
-
-    ids = gathered.checked_ids()
+    lacking = [name for name in options.keep if not Header(source, [*bags.columns]).matching(name)]
+    kept = header.select(lacking, "carried columns")
+    columns = _label_columns(header, {bag, *kept}, options)
+    frame = pd.concat(filled_rows(table, bag))
+    owners, ids = bag_ids(table, frame[bag])
     if all(name.endswith(suffix) for name in ids) and set(ids) != set(bags.ids):
         ids = tuple(name.removesuffix(suffix) for name in ids)
-    row_of = {name: row for row, name in enumerate(ids)}
-    _refuse_unmatched(bags, row_of, source, path)
-    rows = [row_of[name] for name in bags.ids]
-    of_instance = np.repeat(np.unique(gathered.ids.codes, return_index=True)[1][rows], bags.sizes)
-    texts = {
-        sheet.header[column]: np.array(coded.values, object)[coded.codes[of_instance]]
-        for column, coded in kept.items()
-    }
-    bags = dataclasses.replace(bags, columns={**bags.columns, **texts})
-    labels = gathered.labels()
-    bags = names.labelled(bags, labels and labels.of(rows))
-    bags = _without_label_features(bags, [sheet.header[column] for column in columns], source)
-    return Reading(bags, reading.how | {"labels": str(path)}, (*reading.files, path))
-
-
-def _refuse_unmatched(bags: Bags, row_of: dict[str, int], source: str, path: Path) -> None:
-    present, faults = set(bags.ids), []
-    if unlabelled := [name for name in bags.ids if name not in row_of]:
-        faults.append(f"the bags {checks.some_of(unlabelled)} of {source} have no row in it")
-    if absent := [name for name in row_of if name not in present]:
-        faults.append(f"its bags {checks.some_of(absent)} are not in {source}")
-    if faults:
+    if set(ids) != set(bags.ids):
         raise DataError(
-            f"{path}: {', and '.join(faults)}. Ids are text, so 007 is not 7; make the two agree."
+            f"{path}: the bags {some_of(sorted(set(bags.ids) - set(ids)))} of {source} have no row "
+            f"in it, and its bags {some_of(sorted(set(ids) - set(bags.ids)))} are not in {source}. "
+            "Ids are text, so 007 is not 7; make the two agree."
         )
+    rows = pd.Index(ids).get_indexer(bags.ids)
+    of_instance = np.unique(owners, return_index=True)[1][rows].repeat(bags.sizes)
+    carried = {table.header[column]: texts(frame[column])[of_instance] for column in kept}
+    bags = dataclasses.replace(bags, columns={**bags.columns, **carried})
+    labels = bag_labels(table, frame[columns], owners, ids, options)
+    bags = names.labelled(bags, labels and labels.of(rows))
+    bags = _without_label_features(bags, [table.header[column] for column in columns], source)
+    return reading.including(path, "labels", bags)

@@ -2,190 +2,161 @@
 
 import itertools
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from mimljax.bags import checks
-from mimljax.bags.labels import Labels
-from mimljax.io import label_columns, names, sheets
-from mimljax.io.cells import as_text, name_key
+from mimljax.bags.checks import some_of
+from mimljax.bags.labels import Labels, is_missing, sets_to_matrix
+from mimljax.io import names
+from mimljax.io.cells import as_flag, as_text, factorize, name_key
 from mimljax.io.common import DataError, Options, notice, option
 from mimljax.io.roles import LABEL_NAMES
-from mimljax.io.sheets import Chunk, Sheet
+from mimljax.io.table import NO_HEADER, Table
 
 _ROUNDED_ID = re.compile(r"[1-9][.,][0-9]+E\+[1-9][0-9]")
+_SUMMARY = re.compile(r"(grand )?totals?:?|sum|average|mean", re.IGNORECASE)
+_YES, _NO, _BLANK, _UNKNOWN = "yn_?"
 
 
-class Coded:
-    """A column kept as its distinct values and a small number for each row."""
-
-    def __init__(self, convert: Callable[[Any], Hashable] = as_text) -> None:
-        self._convert = convert
-        self._codes: dict[Any, int] = {}
-        self._parts: list[np.ndarray] = []
-        self.first_lines: list[int] = []
-
-    def add(self, cells: Sequence[Any], lines: np.ndarray) -> None:
-        codes = np.empty(len(cells), np.int32)
-        seen: dict[Any, int] = {}
-        for row, cell in enumerate(cells):
-            key = (
-                cell
-                if isinstance(cell, str)
-                else repr(cell.tolist() if isinstance(cell, np.ndarray) else cell)
+def bag_ids(table: Table, cells: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
+    """The number of each row's bag, and the ids in the order that they come."""
+    owners, ids = factorize(cells)
+    for code, name in enumerate(ids):
+        if not name or "\n" in name or "\r" in name:
+            raise table.error(
+                cells.index[np.argmax(owners == code)],
+                "the bag's id runs over several lines. Check its quotes."
+                if name
+                else f"the column {table.header[cells.name]!r} is empty. Give every row its bag.",
             )
-            if key not in seen:
-                seen[key] = self._codes.setdefault(self._convert(cell), len(self._codes))
-                if len(self._codes) > len(self.first_lines):
-                    self.first_lines.append(int(lines[row]))
-            codes[row] = seen[key]
-        self._parts.append(codes)
-
-    @property
-    def values(self) -> list[Any]:
-        return list(self._codes)
-
-    @property
-    def codes(self) -> np.ndarray:
-        self._parts = [np.concatenate(self._parts)] if len(self._parts) > 1 else self._parts
-        return self._parts[0]
+    if rounded := list(filter(_ROUNDED_ID.fullmatch, ids)):
+        notice(
+            f"{table.name}: a spreadsheet seems to have rounded the ids {some_of(rounded)}, which "
+            "can merge bags. Format the column as text."
+        )
+    if _SUMMARY.fullmatch(last := ids[owners[-1]]) and owners[-1] not in owners[:-1]:
+        message = f"the last row, {last!r}, looks like a summary. Remove it, or rename the bag."
+        raise table.error(cells.index[-1], message)
+    return owners, tuple(ids)
 
 
-class BagColumns:
-    """Gathers a table's bag ids and labels, a chunk at a time."""
+def _given(table: Table, cell: Any) -> Any:
+    """In the classic formats, only a missing value has no text."""
+    return "?" if table.implied is not None and is_missing(cell) else cell
 
-    def __init__(self, sheet: Sheet, bag: int, labels: list[int], options: Options) -> None:
-        self._sheet, self._bag, self._labels, self._options = sheet, bag, labels, options
-        self._flags = False
-        self.ids = Coded()
-        self._cells = Coded(self._names_in)
-        self._lines: list[np.ndarray] = []
 
-    def _text(self, cell: Any) -> str:
-        """In the classic formats, only a missing value has no text."""
-        return "?" if cell is None and self._sheet.implied is not None else as_text(cell)
+def _mark(text: str) -> str | None:
+    if not text or names.says_unknown(text):
+        return _UNKNOWN if text else _BLANK
+    return {True: _YES, False: _NO, None: None}[as_flag(text)]
 
-    def _names_in(self, cell: Any) -> Any:
-        if self._flags:
-            return cell
-        if self._sheet.implied is not None:
-            return tuple(filter(None, [self._text(cell)]))
-        return names.split_labels(cell, self._options.label_separator)
 
-    def _marks(self, chunk: Chunk) -> list[str]:
-        """For each row, a letter for each label column."""
-        marks = []
-        for column in self._labels:
-            cells = Coded(self._text)
-            cells.add(chunk.columns[column], chunk.lines)
-            letters = list(map(label_columns.mark, cells.values))
-            if None in letters:
-                bad = letters.index(None)
-                raise DataError(
-                    f"{self._sheet.place(cells.first_lines[bad])}: the label column "
-                    f"{self._sheet.header[column]!r} holds {cells.values[bad]!r}. Write 1, 0 or "
-                    f"NA, or choose the columns with {option('labels')}."
-                )
-            marks.append(np.array(letters)[cells.codes])
-        return np.column_stack(marks).view(f"U{len(marks)}").ravel().tolist()
-
-    def add(self, chunk: Chunk) -> None:
-        self.ids.add(chunk.columns[self._bag], chunk.lines)
-        if self._labels:
-            if not self._lines:
-                self._flags = _are_flags(self._sheet, self._labels, chunk)
-            self._cells.add(
-                self._marks(chunk) if self._flags else chunk.columns[self._labels[0]], chunk.lines
+def _from_flags(table: Table, frame: pd.DataFrame) -> Labels:
+    """A column for each class. Where absence is written out, a blank means something else."""
+    header, marks = [table.header[column] for column in frame], np.empty(frame.shape, "U1")
+    for position, (_, cells) in enumerate(frame.items()):
+        codes, texts = factorize(cells, lambda cell: as_text(_given(table, cell)))
+        if None in (letters := list(map(_mark, texts))):
+            raise table.error(
+                cells.index[np.argmax(codes == letters.index(None))],
+                f"the label column {header[position]!r} holds {texts[letters.index(None)]!r}. "
+                f"Write 1, 0 or NA, or choose the columns with {option('labels')}.",
             )
-            self._lines.append(chunk.lines.astype(np.uint32))
+        marks[:, position] = np.array(letters)[codes]
+    unknown = (marks == _UNKNOWN) | ((marks == _BLANK) & (marks == _NO).any(0))
+    merge = names.Spellings(zip(header, (marks == _YES).sum(0) + 1, strict=True), table.name)
+    classes = tuple(dict.fromkeys(map(merge, header)))
+    columns = sets_to_matrix([{merge(name)} for name in header], classes)
+    return Labels((marks == _YES) @ columns, unknown @ columns, classes)
 
-    def checked_ids(self) -> tuple[str, ...]:
-        ids = self.ids.values
-        if not ids:
-            raise DataError(
-                f"{self._sheet.name}: it has a header but no rows. Add the data below it."
-            )
-        if "" in ids:
-            raise DataError(
-                f"{self._sheet.place(self.ids.first_lines[ids.index('')])}: the column "
-                f"{self._sheet.header[self._bag]!r} is empty. Give every row its bag."
-            )
-        if broken := [code for code, name in enumerate(ids) if "\n" in name or "\r" in name]:
-            raise DataError(
-                f"{self._sheet.place(self.ids.first_lines[broken[0]])}: the bag's id runs over "
-                "several lines. Check its quotes."
-            )
-        if rounded := [name for name in ids if _ROUNDED_ID.fullmatch(name)]:
-            notice(
-                f"{self._sheet.name}: a spreadsheet seems to have rounded the ids "
-                f"{checks.some_of(rounded)}, which can merge bags. Format the column as text."
-            )
-        codes = self.ids.codes
-        is_summary = re.fullmatch(r"(grand )?totals?:?|sum|average|mean", ids[-1], re.IGNORECASE)
-        if (
-            is_summary
-            and np.count_nonzero(codes == len(ids) - 1) == 1
-            and codes[-1] == len(ids) - 1
-        ):
-            raise DataError(
-                f"{self._sheet.place(self.ids.first_lines[-1])}: the last row, {ids[-1]!r}, looks "
-                "like a summary. Remove it, or rename the bag."
-            )
-        return tuple(ids)
 
-    def labels(self) -> Labels | None:
-        codes, bags, sheet = self._cells.codes, self.ids.codes, self._sheet
-        labels: Labels | None
-        if self._flags:
-            header = [sheet.header[column] for column in self._labels]
-            labels = label_columns.from_marks(self._cells.values, header, sheet.name)
-        else:
-            labels = label_columns.from_names(
-                self._cells.values, np.bincount(codes), sheet, self._options
-            )
-        if labels is None:
-            return None
-        of_row = np.unique(labels.matrix, axis=0, return_inverse=True)[1].ravel()[codes]
-        first_row = np.unique(bags, return_index=True)[1]
-        if len(conflicts := np.flatnonzero(of_row != of_row[first_row][bags])):
-            self._refuse_conflict(labels, conflicts, first_row)
-        labels_of_bags = labels.of(codes[first_row])
-        # If any row of a bag says that a class is absent, it was checked.
-        others = np.flatnonzero(codes != codes[first_row][bags])
-        np.logical_and.at(labels_of_bags.unknown, bags[others], labels.unknown[codes[others]])
-        return labels_of_bags
+def from_names(table: Table, column: pd.Series, options: Options) -> Labels | None:
+    """One column of class names. A blank is the empty set, except among yeses and noes."""
+    separator = "\0" if table.is_declared else options.label_separator
+    codes, cells = factorize(
+        column, lambda cell: names.split_labels(_given(table, cell), separator)
+    )
+    in_lists = {name for cell in cells if len(cell) > 1 for name in cell}  # So these are classes.
+    sets = [
+        None if len(cell) == 1 and names.says_unknown(cell[0]) and cell[0] not in in_lists else cell
+        for cell in cells
+    ]
+    words = {names.spelling_key(name) for cell in sets for name in cell or ()}
+    is_yes_or_no = not in_lists and len(words) == 2 and set(map(as_flag, words)) == {True, False}
+    if is_yes_or_no and not all(sets):
+        sets = [(cell if as_flag(cell[0]) else ()) if cell else None for cell in sets]
+    if table.implied is not None:
+        sets = [names.signed_label(*cell) if cell and not cell[1:] else cell for cell in sets]
+    found = [name for cell in sets for name in cell or ()]
+    names.refuse_other_separators(found, table.name, options)
+    labels = names.label_matrix(sets, np.bincount(codes).clip(max=100), table.name)
+    return labels and labels.of(codes)
 
-    def _refuse_conflict(
-        self, labels: Labels, conflicts: np.ndarray, first_row: np.ndarray
-    ) -> None:
-        ids, bags, lines = self.ids.values, self.ids.codes, np.concatenate(self._lines)
-        here, there = conflicts[0], first_row[bags[conflicts[0]]]
+
+def _are_flags(table: Table, frame: pd.DataFrame) -> bool:
+    """Several label columns hold 0/1. One holds names, unless it is 0/1 and named for a class."""
+    if frame.shape[1] != 1 or table.implied is not None:
+        return frame.shape[1] != 1 or bool(table.implied and table.implied.labels)
+    if name_key(table.header[frame.columns[0]]) in LABEL_NAMES:
+        return False
+    texts = {
+        text.lower() for text in factorize(frame.iloc[:, 0])[1] if not names.says_unknown(text)
+    }
+    return bool(texts) and texts <= {"", "0", "1", "true", "false"}
+
+
+def united(rows: Labels, owners: np.ndarray) -> Labels:
+    """A bag has each class that any of its rows has."""
+    present, unknown = (pd.DataFrame(own).groupby(owners).any().to_numpy(bool) for own in rows[:2])
+    return Labels(present, unknown & ~present, rows.classes)
+
+
+def bag_labels(
+    table: Table, frame: pd.DataFrame, owners: np.ndarray, ids: Sequence[str], options: Options
+) -> Labels | None:
+    """From the label columns, and the number of each row's bag."""
+    if _are_flags(table, frame):
+        rows: Labels | None = _from_flags(table, frame)
+    else:
+        rows = from_names(table, frame.iloc[:, 0], options)
+    if rows is None:
+        return None
+    first = np.unique(owners, return_index=True)[1]
+    labels = rows.of(first)
+    if len(conflicts := np.flatnonzero((rows.matrix != labels.matrix[owners]).any(1))):
+        here, there = conflicts[0], first[owners[conflicts[0]]]
         now, before = (
             "NA" if own.unknown.all() else list(itertools.compress(own.classes, own.matrix))
-            for own in map(labels.of, self._cells.codes[[here, there]])
+            for own in map(rows.of, (here, there))
         )
         cure = (
-            "With no header, the columns are read as label, bag, features; if they are not, add "
-            "one."
-            if self._sheet.how.get("header") == sheets.NO_HEADER
+            "With no header, the columns are read as label, bag, features. Add a header."
+            if table.how.get("header") == NO_HEADER
             else "Repeat a bag's whole label set on each of its rows; "
             "labels of single instances go in a column 'instance_label'."
         )
-        raise DataError(
-            f"{self._sheet.place(lines[here])}: bag {ids[bags[here]]!r} has the labels {now} here "
-            f"but {before} on {self._sheet.unit} {lines[there]}. Conflicting bags: "
-            f"{checks.some_of(ids[bag] for bag in np.unique(bags[conflicts]))}. {cure}"
+        raise table.error(
+            frame.index[here],
+            f"bag {ids[owners[here]]!r} has the labels {now} here but {before} on {table.unit} "
+            f"{frame.index[there]}. Conflicting bags: "
+            f"{some_of(ids[bag] for bag in np.unique(owners[conflicts]))}. {cure}",
         )
+    if labels.unknown.any():  # If any row of a bag says that a class is absent, it was checked.
+        np.logical_and.at(labels.unknown, owners, rows.unknown)
+    return labels
 
 
-def _are_flags(sheet: Sheet, columns: list[int], first: Chunk) -> bool:
-    """Several label columns hold 0/1. One holds names, unless it is 0/1 and named for a class."""
-    if len(columns) != 1 or (sheet.implied is not None and sheet.implied.labels):
-        return True
-    if sheet.implied is not None or name_key(sheet.header[columns[0]]) in LABEL_NAMES:
-        return False
-    texts = {as_text(cell) for cell in first.columns[columns[0]]}
-    checked = {text.lower() for text in texts if not names.says_unknown(text)}
-    return bool(checked) and checked <= {"", "0", "1", "true", "false"}
+def filled_rows(table: Table, bag: int) -> Any:
+    """The table's chunks without their blank rows."""
+    is_empty = True
+    for chunk in table.chunks:
+        if len(suspects := chunk[chunk[bag].isna() | chunk[bag].astype(str).str.strip().eq("")]):
+            chunk = chunk.drop(suspects.index[suspects.map(as_text).eq("").all(axis=1)])
+        if len(chunk):
+            is_empty = False
+            yield chunk
+    if is_empty:
+        raise DataError(f"{table.name}: it has a header but no rows. Add the data below it.")

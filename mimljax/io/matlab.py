@@ -11,20 +11,15 @@ from typing import Any
 import numpy as np
 import scipy  # It loads `io` and `sparse` on first use.
 
-from mimljax.io.common import (
-    MAX_NESTING,
-    DataError,
-    Options,
-    Reading,
-    refuse_dense_size,
-    refuse_expansion,
-)
+from mimljax.io import common
+from mimljax.io.common import DataError, Options, Reading
 from mimljax.io.variables import Variables
 
 _HEADER_BYTES = 128
 _MATRIX, _COMPRESSED = 14, 15
 _DATA_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}
 _CELL, _STRUCT, _OBJECT, _SPARSE, _FUNCTION, _OPAQUE = 1, 2, 3, 5, 16, 17
+_ELEMENT_TYPES = {*_DATA_TYPES, _MATRIX, _COMPRESSED}
 _COMPLEX = 0x800
 
 
@@ -41,11 +36,7 @@ class _Skeleton:
             start, padded = position + 8, size if kind == _COMPRESSED else size + -size % 8
             if kind >> 16:  # A small element lives inside its tag.
                 kind, size, start, padded = kind & 0xFFFF, kind >> 16, position + 4, 4
-            if (
-                size > padded
-                or start + size > len(data)
-                or kind not in {*_DATA_TYPES, _MATRIX, _COMPRESSED}
-            ):
+            if size > min(padded, len(data) - start) or kind not in _ELEMENT_TYPES:
                 raise ValueError("an element is malformed")
             found.append((kind, data[start : start + size]))
             position = start + padded
@@ -55,23 +46,25 @@ class _Skeleton:
         inflater, blocks, pending = zlib.decompressobj(), [], bytes(packed)
         while block := inflater.decompress(pending, 2**26):
             self._unpacked += len(block)
-            refuse_expansion(self._path, self._unpacked, "unpacking it")
+            common.refuse_expansion(self._path, self._unpacked, "unpacking it")
             blocks.append(block)
             pending = inflater.unconsumed_tail
         return memoryview(b"".join(blocks))
 
-    def _check_matrix(self, content: memoryview, depth: int) -> None:
-        if depth > MAX_NESTING:
-            raise DataError(
-                f"{self._path}: it nests deeper than {MAX_NESTING} levels. "
-                "Save the bags as variables of their own."
-            )
+    def check(self, data: memoryview, depth: int = 0) -> None:
+        if depth > common.MAX_NESTING + 2:
+            raise ValueError(f"it nests deeper than {common.MAX_NESTING} levels. Flatten it.")
+        for kind, content in self._elements(data):
+            if kind == _COMPRESSED:
+                self.check(self._inflate(content), depth + 1)
+            elif kind == _MATRIX and len(content):
+                self._check_matrix(content)
+                self.check(content, depth + 1)
+
+    def _check_matrix(self, content: memoryview) -> None:
         parts = self._elements(content)
-        if not parts:
-            return
         flags = struct.unpack_from(self._order + "I", parts[0][1])[0]
-        kind, nested = flags & 0xFF, [data for part, data in parts if part == _MATRIX]
-        if kind != _OPAQUE:
+        if (kind := flags & 0xFF) != _OPAQUE:
             count = math.prod(np.frombuffer(parts[1][1], self._order + "u4").tolist())
             if kind != _SPARSE and count > len(content):
                 raise ValueError(f"a matrix declares {count:,} values that are not there")
@@ -79,40 +72,17 @@ class _Skeleton:
             expected = (6 if kind == _SPARSE else 4) + bool(flags & _COMPLEX)
             if len(parts) != expected or any(part not in _DATA_TYPES for part, _ in parts):
                 raise ValueError("a matrix is malformed")
-        for data in nested:
-            self._check_matrix(data, depth + 1)
-
-    def check(self, data: memoryview) -> None:
-        for kind, content in self._elements(data):
-            for _, matrix in (
-                self._elements(self._inflate(content)) if kind == _COMPRESSED else [(kind, content)]
-            ):
-                self._check_matrix(matrix, 0)
 
 
 def _load(path: Path) -> dict[str, Any]:
     content = path.read_bytes()
-    if content.startswith((b"MATLAB 7.3", b"\x89HDF")):
-        raise DataError(
-            f"{path}: version 7.3 files are not read. "
-            "In MATLAB, save it again with save(..., '-v7')."
-        )
-    if content[126:_HEADER_BYTES] not in (b"IM", b"MI"):
-        raise DataError(
-            f"{path}: this is not a MATLAB file of version 5 to 7. "
-            "In MATLAB, save it with save(..., '-v7')."
-        )
-    _Skeleton(path, "<" if content[126:_HEADER_BYTES] == b"IM" else ">").check(
-        memoryview(content)[_HEADER_BYTES:]
-    )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    order = {b"IM": "<", b"MI": ">"}.get(content[126:_HEADER_BYTES])
+    if order is None or content.startswith(b"MATLAB 7.3"):
+        raise DataError(f"{path}: it is not of MATLAB 5 to 7. Save it with save(..., '-v7').")
+    _Skeleton(path, order).check(memoryview(content)[_HEADER_BYTES:])
+    with warnings.catch_warnings(action="ignore"):
         loaded = scipy.io.loadmat(io.BytesIO(content))
     return {name: value for name, value in loaded.items() if not name.startswith("__")}
-
-
-def _is_matrix(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.ndim == 2
 
 
 def _is_names(cell: np.ndarray) -> bool:
@@ -121,44 +91,30 @@ def _is_names(cell: np.ndarray) -> bool:
 
 
 def _gather_prtools(found: Variables, name: str, record: Any) -> None:
-    label_names = (
-        record["lablist"].flat[0] if record["lablist"].dtype == object else record["lablist"]
-    )
-    numbers, identifiers = record["nlab"].ravel().astype(int), record["ident"]
-    if "milbag" not in (identifiers.dtype.names or ()):
-        raise DataError(
-            f"{found.path}: the PRTools data set {name!r} has no 'milbag' identifier. "
-            "Add it with genmil."
-        )
+    classes, numbers, ids = record["lablist"], record["nlab"].ravel().astype(int), record["ident"]
+    if "milbag" not in (ids.dtype.names or ()):
+        raise found.error(f"the PRTools data set {name!r} has no 'milbag'. Add it with genmil.")
     if numbers.min() < 1:
-        raise DataError(
-            f"{found.path}: the PRTools data set {name!r} has unlabelled rows. Label them all."
-        )
+        raise found.error(f"the PRTools data set {name!r} has unlabelled rows. Label them all.")
+    classes = classes.flat[0] if classes.dtype == object else classes
     found.arrays[f"{name}.data"] = record["data"]
-    found.arrays[f"{name}.milbag"] = identifiers.flat[0]["milbag"]
-    found.arrays[f"{name}.labels"] = label_names.ravel()[numbers - 1]
+    found.arrays[f"{name}.milbag"] = ids.flat[0]["milbag"]
+    found.arrays[f"{name}.labels"] = classes.ravel()[numbers - 1]
 
 
 def _gather_cells(found: Variables, name: str, value: np.ndarray) -> None:
     """A cell array with several columns, such as {bag, label}, is one variable for each."""
-    lines = (
-        [value.ravel()]
-        if value.size == max(value.shape)
-        else list(value.T if len(value) >= value.shape[1] else value)
-    )
+    lines = value.T if len(value) >= value.shape[1] else value
     for number, line in enumerate(lines, 1):
         own = name if len(lines) == 1 else f"{name}{{{number}}}"
+        key = f"{name}.labels" if number == 2 else own
         cells = [_dense(found.path, cell) for cell in line]
         if all(cell.size == 1 and cell.dtype.kind in "biufU" for cell in cells):
-            found.arrays[own if len(lines) == 1 or number != 2 else f"{name}.labels"] = np.array(
-                [cell.item() for cell in cells]
-            )
+            found.arrays[key] = np.array([cell.item() for cell in cells])
         elif any(cell.size for cell in cells) and all(map(_is_names, cells)):
-            join = found.options.label_separator.join
-            found.arrays[own if len(lines) == 1 or number != 2 else f"{name}.labels"] = np.array(
-                [join(str(text) for part in cell.flat for text in np.ravel(part)) for cell in cells]
-            )
-        elif all(map(_is_matrix, cells)):
+            sets = ([str(text) for part in cell.flat for text in np.ravel(part)] for cell in cells)
+            found.arrays[key] = np.array(list(map(found.options.label_separator.join, sets)))
+        elif all(cell.dtype.kind in "biuf" and cell.ndim == 2 for cell in cells):
             found.cells[own] = cells
         elif len(cells) == 1:
             _gather(found, own, cells[0])
@@ -166,7 +122,7 @@ def _gather_cells(found: Variables, name: str, value: np.ndarray) -> None:
 
 def _dense(path: Path, value: Any) -> np.ndarray:
     if scipy.sparse.issparse(value):
-        refuse_dense_size(path, value.shape)
+        common.refuse_dense_size(path, value.shape)
         columns = value.tocsc()
         columns.check_format()
         return np.asarray(columns.toarray())
@@ -193,15 +149,12 @@ def _gather(found: Variables, name: str, value: Any) -> None:
 
 def read_matlab(path: Path, options: Options) -> Reading:
     found, loaded = Variables(path, options, {}, {}), _load(path)
-    opaque = [
-        name for name, value in loaded.items() if isinstance(value, scipy.io.matlab.MatlabOpaque)
-    ]
-    for name in loaded:
-        if name not in opaque:
-            _gather(found, name, loaded[name])
-    if opaque and not found.cells and not found.arrays:
-        raise DataError(
-            f"{path}: it holds a MATLAB class object, which only MATLAB can decode. There, convert "
-            "it with struct(...) or to a cell array of bags, and save that with save(..., '-v7')."
+    plain = [name for name in loaded if not isinstance(loaded[name], scipy.io.matlab.MatlabOpaque)]
+    for name in plain:
+        _gather(found, name, loaded[name])
+    if len(plain) < len(loaded) and not found.cells and not found.arrays:
+        raise found.error(
+            "it holds a MATLAB class object, which only MATLAB can decode. There, convert it with "
+            "struct(...) or to a cell array of bags, and save that."
         )
     return found.read("MATLAB")

@@ -38,13 +38,8 @@ def spelling_key(name: str) -> str:
 
 def natural_order(name: str) -> list[Any]:
     """Sorts bag2 before bag10."""
-    return [
-        [
-            (len(part), part) if index % 2 else part
-            for index, part in enumerate(re.split(r"([0-9]+)", name))
-        ],
-        name,
-    ]
+    parts = enumerate(re.split(r"([0-9]+)", name))
+    return [[(len(part), part) if index % 2 else part for index, part in parts], name]
 
 
 def split_labels(cell: Any, separator: str) -> tuple[str, ...]:
@@ -85,9 +80,11 @@ def refuse_other_separators(names: Iterable[str], source: str, options: Options)
 class Spellings:
     """Merges names that differ only in case or spacing into their most common spelling."""
 
-    def __init__(self, names: Iterable[str], source: str) -> None:
+    def __init__(self, uses: Iterable[tuple[str, int]], source: str) -> None:
         variants: dict[str, list[str]] = {}
-        counts = Counter(names)
+        counts: Counter[str] = Counter()
+        for name, times in uses:
+            counts[name] += times
         for name in sorted(counts, key=lambda name: (-counts[name], len(name), name)):
             variants.setdefault(spelling_key(name), []).append(name)
         self._chosen = {key: spellings[0] for key, spellings in variants.items()}
@@ -109,9 +106,11 @@ class Spellings:
         return self._chosen.get(spelling_key(name), name)
 
 
-def label_matrix(sets: Sequence[Iterable[str] | None]) -> Labels | None:
+def label_matrix(sets: Sequence[Iterable[str] | None], uses: Any, source: str) -> Labels | None:
     """None is a bag whose labels are unknown. If no other names a class, there are no labels."""
-    listed = [names or () for names in sets]
+    pairs = zip(sets, np.broadcast_to(uses, len(sets)), strict=True)
+    merge = Spellings(((name, times) for names, times in pairs for name in names or ()), source)
+    listed = [tuple(map(merge, names or ())) for names in sets]
     classes = tuple(sorted({name for names in listed for name in names}, key=natural_order))
     if not classes and None in sets:
         return None
@@ -145,7 +144,7 @@ def renamed(bags: Bags, new_name: Callable[[Any], Any]) -> Bags:
     return dataclasses.replace(bags, class_names=classes, truth=truth, known=known)
 
 
-def true_names(texts: Sequence[str], classes: Sequence[str]) -> np.ndarray:
+def true_names(texts: Any, classes: Sequence[str]) -> np.ndarray:
     """Instance labels in the classes' own spelling, with None where they are unknown."""
     # R writes NA for an empty cell. Until the classes are known, it could be one of them.
     spelling: dict[str, str | None] = dict.fromkeys(_UNKNOWN_WORDS if classes else ())

@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from mimljax.bags.checks import some_of
-from mimljax.io import sheets
 from mimljax.io.cells import as_number, as_text, name_key
 from mimljax.io.common import DataError, Options, notice
+from mimljax.io.delimited import Delimited
 from mimljax.io.results import Table, text_column
+from mimljax.io.table import header_position
 from mimljax.vision.findings import Findings, Truth
 
 _CORNERS = ("x0", "y0", "x1", "y1")
@@ -31,20 +32,17 @@ def object_table(findings: Findings) -> Table:
 
 def _rows(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
     """Each row's place, and its cells by column."""
-    start, rows, _ = sheets.open_delimited(path, Options(bag_column="image"))
-    header = (
-        [] if start.header is None else [name_key(as_text(c)) for c in start.rows[start.header][1]]
-    )
+    file = Delimited(path, options := Options(bag_column="image"))
+    table = None if header_position(file.head, options) is None else file.table(pad=True)
+    header = list(map(name_key, table.header)) if table else []
     wanted = ["image", "class", *(_CORNERS if set(_CORNERS) & set(header) else ())]
-    if start.header is None or any(header.count(name) != 1 for name in wanted):
+    if table is None or any(header.count(name) != 1 for name in wanted):
         raise DataError(
             f"{path}: it needs the columns image and class, and for boxes x0, y0, x1 and y1."
         )
-    body = list(rows)[start.header + 1 :]
-    for chunk in sheets.chunked(str(path), body, len(sheets.trimmed(header)), pad=True):
-        for row, line in enumerate(chunk.lines):
-            cells = {name: as_text(chunk.columns[header.index(name)][row]) for name in wanted}
-            yield f"{path}, line {line}", cells
+    for line, *cells in (row for chunk in table.chunks for row in chunk.itertuples()):
+        if any(map(as_text, cells)):
+            yield f"{path}, line {line}", dict(zip(header, map(as_text, cells), strict=True))
 
 
 def _box(cells: dict[str, str], place: str) -> list[tuple[float, ...]]:

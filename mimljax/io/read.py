@@ -10,65 +10,48 @@ import numpy as np
 
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
-from mimljax.io import arff, arrays, birdsong, classic, matlab, sheets
+from mimljax.io import arff, arrays, birdsong, classic, matlab
+from mimljax.io.assembly import read_table
 from mimljax.io.common import MAX_FILE_BYTES, DataError, Options, Reading, notice, option
+from mimljax.io.frames import frame_table
 from mimljax.io.joining import join_labels
-from mimljax.io.table import read_table
+from mimljax.io.sources import TABLE_SUFFIXES, TABLES, suffix_of, visible_files
+from mimljax.io.text import Text
 from mimljax.storage import StrPath
 
-Reader = Callable[[Path, Options], Reading]
-
-
-def _table_reader(open_sheet: Callable[[Path, Options], sheets.Sheet]) -> Reader:
-    return lambda path, options: read_table(open_sheet(path, options), options)
-
-
-READERS: dict[str, Reader] = {
-    "csv": _table_reader(sheets.delimited_sheet),
-    "headerless": _table_reader(sheets.delimited_sheet),
-    "xlsx": _table_reader(sheets.workbook_sheet),
-    "parquet": _table_reader(sheets.parquet_sheet),
+READERS: dict[str, Callable[[Path, Options], Reading]] = {
     "arff": arff.read_arff,
     "mat": matlab.read_matlab,
     "npz": arrays.read_npz,
     "sparse": classic.read_sparse,
     "c45": classic.read_c45,
 }
-_SUFFIXES = {
-    ".xlsx": "xlsx",
-    ".xlsm": "xlsx",
-    ".parquet": "parquet",
-    ".pq": "parquet",
-    ".arff": "arff",
-    ".mat": "mat",
-    ".npz": "npz",
-}
+_SUFFIXES = TABLE_SUFFIXES | {".arff": "arff", ".mat": "mat", ".npz": "npz"}
 _CHOICES = {
-    "format": tuple(READERS),
+    "format": (*TABLES, *READERS),
     "decimal": (".", ","),
     "orientation": ("rows", "columns"),
     "label_orientation": ("rows", "columns"),
 }
 
 
-def _folder_reader(folder: Path) -> tuple[Path, Reader]:
-    if arrays.visible_files(folder, ".npy"):
-        return folder, arrays.read_npy_folder
-    if len(features := arrays.visible_files(folder, birdsong.FEATURES_SUFFIX)) == 1:
-        return features[0], birdsong.read_birdsong
-    if len(data := arrays.visible_files(folder, *_SUFFIXES, ".csv", ".tsv", ".data")) == 1:
-        return _reader(data[0], Options())
-    raise DataError(
-        f"{folder}: this folder holds {some_of(file.name for file in data) or 'no data file'}. "
-        "Give one file, a folder with a .npy for each bag, or one with *_features.txt and "
-        "*_bag_labels.txt."
-    )
+def _file_in(folder: Path) -> Path:
+    songs = [
+        file
+        for file in visible_files(folder, ".txt")
+        if file.name.endswith(birdsong.FEATURES_SUFFIX)
+    ]
+    if len(data := songs if len(songs) == 1 else visible_files(folder, *_SUFFIXES, ".data")) != 1:
+        raise DataError(
+            f"{folder}: this folder holds {some_of(file.name for file in data) or 'no data file'}. "
+            "Give one file, a folder with a .npy for each bag, or one with *_features.txt and "
+            "*_bag_labels.txt."
+        )
+    return data[0]
 
 
-def _reader(path: Path, options: Options) -> tuple[Path, Reader]:
-    suffix = path.suffix.lower()
-    if path.is_dir():
-        return _folder_reader(path)
+def _format_of(path: Path, options: Options) -> str:
+    suffix = suffix_of(path)
     if not path.is_file():
         raise DataError(f"{path}: this is not an ordinary file. Save the data to a file first.")
     if path.stat().st_size > MAX_FILE_BYTES:
@@ -78,21 +61,32 @@ def _reader(path: Path, options: Options) -> tuple[Path, Reader]:
     if suffix == ".npy":
         raise DataError(f"{path}: a .npy file is one bag. Give the folder that holds them all.")
     if options.format or suffix in _SUFFIXES:
-        return path, READERS[options.format or _SUFFIXES[suffix]]
-    if (
-        path.name.endswith(birdsong.FEATURES_SUFFIX)
-        and birdsong.sibling(path, "bag_labels").exists()
+        return options.format or _SUFFIXES[suffix]
+    if classic.looks_sparse(text := Text(path, options.but(progress=None))):
+        return "sparse"
+    is_declared = suffix in (".data", ".test") and path.with_suffix(".names").exists()
+    return "c45" if is_declared or classic.looks_c45(text) else "csv"
+
+
+def _read_path(source: Path, options: Options) -> Reading:
+    if source.is_dir() and visible_files(source, ".npy"):
+        return arrays.read_npy_folder(source, options)
+    path = _file_in(source) if source.is_dir() else source
+    path = path.with_suffix(".data") if path.suffix.lower() == ".names" else path
+    if options.labels_file is not None and options.labels_file.samefile(path):
+        raise DataError(
+            f"{path}: it is given as its own file of labels. Save the labels in a file of their "
+            f"own, or name their columns with {option('labels')}."
+        )
+    if path.name.endswith(birdsong.FEATURES_SUFFIX) and (
+        source.is_dir() or (not options.format and birdsong.sibling(path, "bag_labels").exists())
     ):
-        return path, birdsong.read_birdsong
-    if suffix not in (".csv", ".tsv"):
-        data = path.with_suffix(".data") if suffix == ".names" else path
-        if classic.looks_sparse(data, options):
-            return data, classic.read_sparse
-        if (
-            data.suffix in (".data", ".test") and data.with_suffix(".names").exists()
-        ) or classic.looks_c45(data, options):
-            return data, classic.read_c45
-    return path, READERS["csv"]
+        reading = birdsong.read_birdsong(path, options)
+    elif (kind := _format_of(path, options)) in TABLES:
+        reading = read_table(TABLES[kind](path, options), options)
+    else:
+        reading = READERS[kind](path, options)
+    return reading._replace(files=(path, *reading.files))
 
 
 def _check_options(options: Options) -> None:
@@ -101,26 +95,18 @@ def _check_options(options: Options) -> None:
             raise DataError(
                 f"{option(name)} must be one of {some_of(choices)}, not {getattr(options, name)!r}."
             )
-    if not options.label_separator or (
-        options.delimiter is not None and len(options.delimiter) != 1
+    if (
+        not options.label_separator
+        or len("," if options.delimiter is None else options.delimiter) != 1
     ):
         raise DataError(
             f"{option('delimiter')} must be one character, and {option('label_separator')} at "
             "least one."
         )
-
-
-def _read(source: Any, options: Options) -> Reading:
-    if hasattr(source, "columns"):
-        return read_table(sheets.frame_sheet(source), options)
-    path, reader = _reader(source, options)
-    if options.labels_file is not None and options.labels_file.samefile(path):
-        raise DataError(
-            f"{path}: it is given as its own file of labels. Save the labels in a file of their "
-            f"own, or name their columns with {option('labels')}."
-        )
-    reading = reader(path, options)
-    return reading._replace(files=(path, *reading.files))
+    try:
+        "a".encode(options.encoding or "utf-8")
+    except LookupError:
+        raise DataError(f"{options.encoding!r} is not an encoding. Try utf-8 or cp1252.") from None
 
 
 def _note_unknown_labels(bags: Bags, source: str) -> None:
@@ -148,7 +134,9 @@ def read(source: Any, options: Options) -> Reading:
         if path is not None and not path.exists():
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
     try:
-        reading = _read(source, options)
+        reading = (
+            read_table(frame_table(source), options) if is_frame else _read_path(source, options)
+        )
         if options.labels_file is not None and options.labels_file not in reading.files:
             reading = join_labels(reading, name, options.labels_file, options)
     except (DataError, MemoryError, PermissionError, FileNotFoundError, Warning):
@@ -243,22 +231,7 @@ def read_bags(
         >>> bags.columns["start"].tolist()
         ['0:01', '0:09', '0:04']
     """
-    options = Options(
-        format=format,
-        bag_column=bag_column,
-        labels=_names(labels),
-        labels_file=None if labels_file is None else Path(labels_file),
-        truth_column=truth_column,
-        features=_names(features),
-        keep=_names(keep),
-        label_separator=label_separator,
-        delimiter=delimiter,
-        decimal=decimal,
-        encoding=encoding,
-        sheet=sheet,
-        variable=variable,
-        orientation=orientation,
-        label_orientation=label_orientation,
-        progress=progress,
-    )
-    return read(path, options).bags
+    settings = {name: value for name, value in locals().items() if name != "path"}
+    settings |= {"labels": _names(labels), "features": _names(features), "keep": _names(keep)}
+    settings["labels_file"] = None if labels_file is None else Path(labels_file)
+    return read(path, Options(**settings)).bags

@@ -11,7 +11,7 @@ import numpy as np
 from mimljax.bags import Bags
 from mimljax.estimators.annotation import Predictions
 from mimljax.io.cells import escape
-from mimljax.io.sheets import numbered
+from mimljax.io.table import numbered
 
 Table = dict[str, np.ndarray]
 """Columns by name: text in object arrays, and numbers in the others."""

@@ -1,158 +1,130 @@
-"""The everyday table: a row for each instance."""
+"""A table is a header and a stream of DataFrames, whatever it was stored in."""
 
 import dataclasses
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
-import numpy as np
+import pandas as pd
 
-from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
-from mimljax.io import names
-from mimljax.io.cells import as_numbers, as_text, decimal_evidence
-from mimljax.io.common import DataError, Options, Reading, notice, option
-from mimljax.io.labelling import BagColumns, Coded
-from mimljax.io.roles import Roles, assign_roles
-from mimljax.io.sheets import Chunk, Sheet
+from mimljax.io.cells import as_text, is_number, name_key
+from mimljax.io.common import DataError, Options, option
 
-_BAGS_TO_JUDGE_BY = 5
-_ROWS_TO_JUDGE_BY = 3
+BAG_NAMES = ("bag", "bagid", "bagname", "bags")
+NO_HEADER = "none; read as label, bag, features"
+ROWS_SEARCHED = 200
+CELLS_PER_CHUNK = 2**20
 
-
-def _decimal_mark(sheet: Sheet, chunk: Chunk, roles: Roles) -> str | None:
-    """The mark that this chunk's numbers use, or None if they need none."""
-    texts = (chunk.columns[column] for column in roles.features)
-    found = decimal_evidence(column for column in texts if not isinstance(column, np.ndarray))
-    if "." in found or "," in found:
-        return "." if "." in found else ","
-    is_continental = sheet.how.get("delimiter") == repr(";")
-    if doubtful := found.get("either ,") or (is_continental and found.get("either .")):
-        raise DataError(
-            f"{sheet.name}: {doubtful!r} could have a decimal mark or a thousands separator. "
-            f"Say which mark is the decimal one with {option('decimal')}."
-        )
-    return "." if "either ." in found else None
+Row = tuple[int, list[Any]]
+"""A line number and its cells."""
 
 
-def _features(sheet: Sheet, chunk: Chunk, roles: Roles, decimal: str) -> np.ndarray:
-    values = np.empty((len(chunk.lines), len(roles.features)))
-    for index, (column, name) in enumerate(roles.features.items()):
-        numbers = as_numbers(chunk.columns[column], decimal)
-        if isinstance(numbers, int):
-            cell = as_text(chunk.columns[column][numbers])
-            other_mark = not isinstance(as_numbers([cell], "," if decimal == "." else "."), int)
-            cure = (
-                f"The rest is read with the decimal mark {decimal!r}; use one mark throughout."
-                if other_mark
-                else f"Mend it, carry the column along as text with {option('keep')}, "
-                f"or name it as the labels with {option('labels')}."
-            )
+@dataclasses.dataclass
+class Table:
+    name: str
+    header: list[str]
+    chunks: Iterable[pd.DataFrame] = ()
+    """Their columns are numbered, and their index holds the line of each row."""
+    how: dict[str, str] = dataclasses.field(default_factory=dict)
+    unit: str = "line"
+    implied: Options | None = None
+    """The options that the format itself settles. Its labels use 0 or -1 for none."""
+    is_declared: bool = False
+    """Whether each label is one name from a declared list, as in ARFF."""
+    numeric: dict[int, str | None] = dataclasses.field(default_factory=dict)
+    """The columns that a parser may turn into numbers, and their decimal mark once it is known."""
+
+    def error(self, line: int, message: str) -> DataError:
+        return DataError(f"{self.name}, {self.unit} {line}: {message}")
+
+
+def numbered(count: int) -> list[str]:
+    return [f"f{number}" for number in range(1, count + 1)]
+
+
+def trimmed(cells: Sequence[Any]) -> list[Any]:
+    end = len(cells)
+    while end and not as_text(cells[end - 1]):
+        end -= 1
+    return list(cells[:end])
+
+
+def chunked(name: str, rows: Iterable[Row], width: int, pad: bool = False) -> Iterator[Any]:
+    def fitted(line: int, cells: list[Any]) -> list[Any]:
+        if len(trimmed(cells)) > width or (len(cells) < width and not pad):
             raise DataError(
-                f"{sheet.place(chunk.lines[numbers])}: the column {name!r} holds {cell[:60]!r}, "
-                f"which is not a number (bag {as_text(chunk.columns[roles.bag][numbers])!r}). "
-                f"{cure}"
+                f"{name}, line {line}: it has {len(cells)} cells where the table has {width} "
+                "columns. Mend or remove the line; a cell that holds the delimiter needs quotes."
             )
-        values[:, index] = numbers
-    return values
+        return (cells + [None] * width)[:width]
+
+    stream = iter(rows)
+    while part := dict(itertools.islice(stream, max(CELLS_PER_CHUNK // width, 16))):
+        cells = [row if len(row) == width else fitted(line, row) for line, row in part.items()]
+        yield pd.DataFrame(cells, list(part), dtype=object)
 
 
-def _without_row_numbers(sheet: Sheet, first: Chunk, roles: Roles) -> Roles:
-    """A saved index may have any name: R calls it X once it has been read and written again."""
-    if 0 not in roles.features or len(roles.features) < 2 or len(first.lines) < _ROWS_TO_JUDGE_BY:
-        return roles
-    numbers = as_numbers(first.columns[0], ".")
-    if isinstance(numbers, int) or numbers[0] not in (0, 1) or (np.diff(numbers) != 1).any():
-        return roles
-    notice(
-        f"{sheet.name}: the first column, {sheet.header[0]!r}, counts the rows, so it is not a "
-        f"feature. To overrule that, set {option('features')}."
-    )
-    return roles._replace(features={c: name for c, name in roles.features.items() if c})
+def _label_count(rows: list[Row]) -> int | None:
+    """The MIML library's CSV gives this on a line above the header."""
+    count = ",".join(map(as_text, trimmed(rows[0][1]))) if len(rows) > 1 else ""
+    is_given = re.fullmatch("[0-9]{1,6}", count) and name_key(as_text(rows[1][1][0])) == "id"
+    return int(count) if is_given else None
 
 
-def _in_bag_order(parts: list[np.ndarray], order: np.ndarray) -> np.ndarray:
-    """Move the chunks into one array, freeing each as it goes."""
-    destination = np.empty_like(order)
-    destination[order] = np.arange(len(order))
-    instances = np.empty((len(order), parts[0].shape[1]))
-    stop = len(order)
-    while parts:
-        part = parts.pop()
-        instances[destination[stop - len(part) : stop]] = part
-        stop -= len(part)
-    return instances
+def header_position(rows: list[Row], options: Options) -> int | None:
+    """The widest of the first rows to name the bag column: a title may name it too."""
+    keys = BAG_NAMES if options.bag_column is None else (name_key(options.bag_column),)
+    widths = {
+        position: len(trimmed(cells))
+        for position, (_, cells) in enumerate(rows)
+        if any(isinstance(cell, str) and name_key(as_text(cell)) in keys for cell in cells)
+    }
+    return max(widths, key=widths.__getitem__, default=None) if _label_count(rows) is None else 1
 
 
-def _flag_like_features(bags: Bags) -> list[str]:
-    """Features that are 0/1 and never change within a bag, as label columns would be."""
-    if np.count_nonzero(bags.sizes > 1) < _BAGS_TO_JUDGE_BY or bags.feature_names is None:
-        return []
-    first = bags.instances[bags.offsets[:-1]]
-    possible = np.isin(first, (-1, 0, 1)).all(0) & (first != first[0]).any(0)
-    return [
-        bags.feature_names[column]
-        for column in np.flatnonzero(possible)
-        if (bags.instances[:, column] == np.repeat(first[:, column], bags.sizes)).all()
-    ]
+def is_headerless(rows: list[Row]) -> bool:
+    """Whether the first row reads as `label, bag, features`, and not as numbered columns."""
+    cells = [as_text(cell) for cell in trimmed(rows[0][1])] if rows else []
+    if len(cells) < 3 or not all(map(is_number, cells[2:])):
+        return False
+    if is_number(cells[0]):
+        return bool(re.fullmatch(r"[^.,]+([.,]0*([eE]\+?[0-9]+)?)?", cells[0]))
+    return len(rows) > 1 and (is_number(cells[1]) or any(r[0] == cells[0] for _, r in rows[1:]))
 
 
-def read_table(sheet: Sheet, options: Options) -> Reading:
-    if sheet.implied is not None:
-        options = dataclasses.replace(
-            options,
-            bag_column=options.bag_column or sheet.implied.bag_column,
-            labels=options.labels or sheet.implied.labels,
-            keep=options.keep + sheet.implied.keep,
+def find_header(name: str, rows: list[Row], options: Options) -> tuple[Table, int]:
+    """From the first rows: a table with no chunks yet, and the last line above its data."""
+    if not rows:
+        raise DataError(f"{name}: it is empty. Give a table with a row for each instance.")
+    position = header_position(rows, options)
+    guessed = position is None and not options.bag_column and is_headerless(rows)
+    if guessed or options.format == "headerless":
+        line, first = rows[0][0], [as_text(cell) for cell in trimmed(rows[0][1])]
+        # pandas numbers the columns of a bare array.
+        is_numbered = len(first) > 3 and first == list(map(str, range(len(first))))
+        header = ["label", "bag", *numbered(len(first) - 2)]
+        table = Table(name, header, how={"header": NO_HEADER}, implied=Options())
+        return table, line if is_numbered else 0
+    if position is None:
+        widest = max((trimmed(cells) for _, cells in rows[:20]), key=len)
+        raise DataError(
+            f"{name}: no column is named {options.bag_column or 'bag'!r}; the table starts with "
+            f"{some_of(as_text(cell)[:40] for cell in widest)}. Name the column that says which "
+            f"bag a row belongs to with {option('bag_column')}, or set {option('delimiter')}."
         )
-    roles = assign_roles(sheet, options)
-    gathered = BagColumns(sheet, roles.bag, roles.labels, options)
-    texts = {column: Coded() for column in [*roles.carried, roles.truth] if column is not None}
-    decimal = options.decimal
-    parts: list[np.ndarray] = []
-    for chunk in sheet.chunks:
-        if not parts and not options.features:
-            roles = _without_row_numbers(sheet, chunk, roles)
-        gathered.add(chunk)
-        # The first chunk with a mark settles it. A later cell that disagrees is an error.
-        decimal = decimal or _decimal_mark(sheet, chunk, roles)
-        parts.append(_features(sheet, chunk, roles, decimal or "."))
-        for column, coded in texts.items():
-            coded.add(chunk.columns[column], chunk.lines)
-
-    ids = gathered.checked_ids()
-    labels = gathered.labels() if roles.labels else None
-    order = np.argsort(gathered.ids.codes, kind="stable")
-
-    def instance_labels(column: int | None) -> np.ndarray | None:
-        if column is None:
-            return None
-        return names.true_names(texts[column].values, ())[texts[column].codes[order]]
-
-    bags = Bags(
-        _in_bag_order(parts, order),
-        np.concatenate([[0], np.cumsum(np.bincount(gathered.ids.codes))]),
-        ids=ids,
-        feature_names=tuple(roles.features.values()),
-        truth=instance_labels(roles.truth),
-        known=instance_labels(roles.known),
-        columns={
-            sheet.header[c]: np.array(texts[c].values, object)[texts[c].codes[order]]
-            for c in roles.carried
-        },
-        source_rows=order,
-    )
-    bags = bags if labels is None else names.labelled(bags, labels)
-    if not options.features and (suspects := _flag_like_features(bags)):
-        message = (
-            f"{sheet.name}: the columns {some_of(suspects)} are 0/1 and constant within each bag, "
-            f"as labels are. If they are labels, name them with {option('labels')}; if not, set "
-            f"{option('features')}."
-        )
-        if labels is None and options.labels_file is None:
-            raise DataError(message)
-        notice(message)
-    how = {
-        "decimal mark": repr(decimal or "."),
-        "bag": sheet.header[roles.bag],
-        "labels": some_of(sheet.header[column] for column in roles.labels) or "none",
-        "truth": "none" if roles.truth is None else sheet.header[roles.truth],
-    } | ({} if roles.known is None else {"known labels": sheet.header[roles.known]})
-    return Reading(bags, sheet.how | how)
+    line, header = rows[position][0], [as_text(cell) for cell in trimmed(rows[position][1])]
+    body = [cells for _, cells in rows[position + 1 :]]
+    if body and re.fullmatch(r"\[(?!labels).*\]", header[-1], re.I):  # It stands for the rest.
+        header[-1:] = numbered(len(trimmed(body[0])) - len(header) + 1)
+    elif body and all(
+        len(row) == len(header) + 1 and as_text(row[0]) == str(number) and as_text(row[-1])
+        for number, row in enumerate(body, 1)
+    ):
+        header.insert(0, "")  # R writes row numbers with no name above them.
+    table = Table(name, header, how={"header": f"line {line}"})
+    if (count := _label_count(rows)) is not None:
+        labels = tuple(header[max(len(header) - count, 1) :])
+        table.implied = Options(bag_column=header[0], labels=labels)
+    return table, line

@@ -1,84 +1,82 @@
-"""Text files in whatever encoding they were saved in."""
+"""Text files, plain or compressed, in whatever encoding they were saved in."""
 
-import codecs
+import bz2
+import gzip
 import io
 import itertools
-from collections.abc import Iterator
+import lzma
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
-from mimljax.io.common import MAX_LINE_CHARACTERS, DataError, Options, option
+import chardet
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-_PACKED = {b"\x1f\x8b": "gzip", b"PK\x03\x04": "zip", b"BZh9": "bzip2", b"\xfd7zXZ": "xz"}
-_LINES_PER_REPORT = 4096
+from mimljax.io.common import DataError, Options, option, refuse_expansion
 
-
-def _is_utf8(path: Path) -> bool:
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    with path.open("rb") as file:
-        try:
-            while block := file.read(2**22):
-                decoder.decode(block)
-            decoder.decode(b"", final=True)
-        except UnicodeDecodeError:
-            return False
-    return True
+COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+# Other code pages cannot be told from Windows-1252 by a few names.
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_MAX_LINE_CHARACTERS = 2**28
+_MAX_LINES_IN_A_CELL = 2**12
+_BLOCK_CHARACTERS = 2**23
 
 
-def detect_encoding(path: Path, options: Options) -> str:
-    if options.encoding is not None:
-        try:
-            "a".encode(options.encoding)
-        except LookupError:
+class Text:
+    def __init__(self, path: Path, options: Options | None = None) -> None:
+        self.path, self._options = path, options or Options()
+        self._unpacked = COMPRESSIONS.get(path.suffix.lower(), lambda file: file)
+        self.encoding = self._options.encoding or self._detected()
+
+    def _detected(self) -> str:
+        with self.path.open("rb") as raw, self._unpacked(raw) as file:
+            start = sample = file.read(2**16)
+            while sample and sample.isascii():  # The first accent may come late.
+                refuse_expansion(self.path, file.tell(), "unpacking it")
+                sample = file.read(2**16)
+        found = chardet.detect(sample or start or b" ", include_encodings=_ENCODINGS)
+        if found["encoding"] is None:
             raise DataError(
-                f"{options.encoding!r} is not an encoding. Try utf-8 or cp1252."
-            ) from None
-        return options.encoding
-    with path.open("rb") as file:
-        start = file.read(4096)
-    for mark, encoding in _MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    for mark, packing in _PACKED.items():
-        if start.startswith(mark):
-            raise DataError(
-                f"{path}: this is a {packing} archive. Unpack it, and give the file inside."
+                f"{self.path}: this is not a text file ({found['mime_type']}). Give it the "
+                f"suffix of its kind, save it as CSV, or set {option('format')}."
             )
-    if b"\0" in start:
-        even, odd = start[::2].count(0), start[1::2].count(0)
-        if max(even, odd) > len(start) / 4 and min(even, odd) < len(start) / 40:
-            return "utf-16-be" if even > odd else "utf-16-le"
-        raise DataError(
-            f"{path}: this is not a text file, and its name does not say what it is. "
-            f"Save it as CSV, or set {option('format')}."
-        )
-    return "utf-8" if _is_utf8(path) else "cp1252"
+        return found["encoding"].lower().replace("ascii", "utf-8").replace("windows-", "cp")
 
+    def _block(self, file: io.TextIOWrapper) -> str:
+        try:
+            parts = [file.read(_BLOCK_CHARACTERS), file.readline(_MAX_LINE_CHARACTERS)]
+            quotes = sum(part.count('"') for part in parts if '"' in part)
+            while quotes % 2 and len(parts) < _MAX_LINES_IN_A_CELL and parts[-1].endswith("\n"):
+                parts.append(file.readline(_MAX_LINE_CHARACTERS))
+                quotes += parts[-1].count('"')
+        except UnicodeError as error:
+            raise DataError(
+                f"{self.path}: this is not {self.encoding} text ({error}). "
+                f"Save it as UTF-8, or set {option('encoding')}."
+            ) from None
+        if len(parts[-1]) == _MAX_LINE_CHARACTERS:
+            raise DataError(f"{self.path}: a line is too long. Check that it is not damaged.")
+        return "".join(parts).removeprefix("\ufeff")
 
-def lines(path: Path, encoding: str, options: Options | None = None) -> Iterator[str]:
-    """The lines, each with its own ending. With `options`, progress is reported."""
-    size, report = max(path.stat().st_size, 1), options and options.progress
-    with path.open("rb") as raw, io.TextIOWrapper(raw, encoding, newline="") as file:
-        for number in itertools.count(1):
-            try:
-                line = file.readline(MAX_LINE_CHARACTERS)
-            except UnicodeError as error:
-                raise DataError(
-                    f"{path}, at or after line {number}: this is not {encoding} text ({error}). "
-                    f"Save it as UTF-8, or set {option('encoding')}."
-                ) from None
-            if len(line) == MAX_LINE_CHARACTERS:
-                raise DataError(
-                    f"{path}, line {number}: it is too long. Check that the file is not damaged."
-                )
-            if not line:
-                return
-            if report and number % _LINES_PER_REPORT == 0:
-                report(raw.tell() / size)
-            yield line.removeprefix("\ufeff") if number == 1 else line
+    def blocks(self) -> Iterator[str]:
+        """The text in pieces that end with a line, and not inside quotes."""
+        with (
+            self.path.open("rb") as raw,
+            io.TextIOWrapper(self._unpacked(raw), self.encoding, newline="") as file,
+        ):
+            while block := self._block(file):
+                refuse_expansion(self.path, file.buffer.tell(), "unpacking it")
+                if self._options.progress:
+                    self._options.progress(raw.tell() / self.path.stat().st_size)
+                yield block
+
+    def lines(self) -> Iterator[str]:
+        return (line for block in self.blocks() for line in io.StringIO(block, newline=""))
+
+    def head(self, count: int) -> list[str]:
+        unreported = Text(self.path, Options(encoding=self.encoding))
+        return list(itertools.islice(unreported.lines(), count))
+
+    def content(self, comment: str = "\n") -> Iterator[tuple[int, str]]:
+        """Each line's number and its text up to any comment, unless that is blank."""
+        texts = (line.partition(comment)[0].strip() for line in self.lines())
+        return ((number, text) for number, text in enumerate(texts, 1) if text)
