@@ -1,6 +1,7 @@
 """The one path from a table with a row for each instance to `Bags`."""
 
 import dataclasses
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -71,14 +72,11 @@ def _drop_row_numbers(table: Table, first: pd.DataFrame, roles: Roles) -> None:
 
 
 def _in_bag_order(parts: list[np.ndarray], order: np.ndarray) -> np.ndarray:
-    """Move the chunks into one array, freeing each as it goes."""
-    destination = np.empty_like(order)
+    destination, instances = np.empty_like(order), np.empty((len(order), parts[0].shape[1]))
     destination[order] = np.arange(len(order))
-    instances, stop = np.empty((len(order), parts[0].shape[1])), len(order)
-    while parts:
-        part = parts.pop()
-        instances[destination[stop - len(part) : stop]] = part
-        stop -= len(part)
+    places = np.split(destination, np.cumsum(list(map(len, parts)))[:-1])
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(instances.__setitem__, places, parts))
     return instances
 
 
@@ -121,6 +119,7 @@ def read_table(table: Table, options: Options) -> Reading:
         frames.append(chunk[others].copy())
     frame = pd.concat(frames)
     owners, ids = bag_ids(table, frame[roles.bag])
+    labels = bag_labels(table, frame[roles.labels], owners, ids, options) if roles.labels else None
     order = np.argsort(owners, kind="stable")
     truth, known = (
         texts(frame[own[0]])[order] if own else None for own in (roles.truth, roles.known)
@@ -135,7 +134,6 @@ def read_table(table: Table, options: Options) -> Reading:
         columns={header[column]: texts(frame[column])[order] for column in roles.carried},
         source_rows=order,
     )
-    labels = bag_labels(table, frame[roles.labels], owners, ids, options) if roles.labels else None
     bags = names.labelled(bags, labels)
     _check_for_flags(bags, table.name, options)
     how = {

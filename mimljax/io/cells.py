@@ -35,6 +35,8 @@ def escape(text: str) -> str:
 
 
 def as_text(cell: Any) -> str:
+    if type(cell) is str and cell.isascii() and "'" not in cell:  # Nearly every cell.
+        return cell.strip()
     if is_missing(cell) or cell is pd.NaT:
         return ""
     if isinstance(cell, float | np.floating) and float(cell).is_integer():
@@ -106,7 +108,12 @@ def factorize(cells: pd.Series, convert: Callable[[Any], Any] = as_text) -> tupl
     codes, raw = np.arange(len(cells)), cells
     if cells.dtype != object or pd.api.types.is_string_dtype(cells):  # Lists have no hash.
         codes, raw = pd.factorize(cells, use_na_sentinel=False)
-    merged, values = pd.factorize(pd.Series([convert(cell) for cell in raw.array], dtype=object))
+    merged, values = pd.factorize(
+        pd.Series(
+            list(map(convert, raw.array.to_numpy(object) if raw.dtype.kind in "OU" else raw.array)),
+            dtype=object,
+        )
+    )
     return merged[codes], values.to_numpy(object)
 
 

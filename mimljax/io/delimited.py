@@ -1,10 +1,13 @@
 """CSV and TSV. Arrow parses them; `csv` takes any block that is not a plain row on each line."""
 
+import collections
 import csv
 import io
 import itertools
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -14,6 +17,36 @@ from mimljax.io import table as tables
 from mimljax.io.common import DataError, Options, refuse_dense_size
 from mimljax.io.table import Row, Table
 from mimljax.io.text import Text
+
+
+def _parse(block: str, delimiter: str, width: int, numeric: dict[int, str | None]) -> Any:
+    """A DataFrame, or None unless each line is a whole row with plain numbers in `numeric`."""
+    is_quoted, decimal = '"' in block, next(iter(numeric.values()), None)
+    if is_quoted and (' "' in block or block.count('"') % 2):
+        return None
+    number, data = pa.float64() if decimal else pa.int64(), block.encode()
+    types = {str(column): number if column in numeric else pa.string() for column in range(width)}
+    try:
+        parsed = pyarrow.csv.read_csv(
+            pa.py_buffer(data),
+            pyarrow.csv.ReadOptions(
+                column_names=types, use_threads=False, block_size=len(data) + 1
+            ),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(
+                column_types=types, null_values=["", "NA", "?"], decimal_point=decimal or "."
+            ),
+        )
+    except ValueError:
+        return None
+    if is_quoted and len(parsed) != block.count("\n", 0, -1) + 1:
+        return None
+    text = [column for column in range(width) if column not in numeric]
+    frame = parsed.select(text).to_pandas(types_mapper=pd.ArrowDtype).set_axis(text, axis=1)
+    if numeric:
+        values = parsed.select(list(numeric)).to_batches()[0].to_tensor(null_to_nan=True).to_numpy()
+        frame = pd.concat([frame, pd.DataFrame(values, columns=list(numeric), copy=False)], axis=1)
+    return frame
 
 
 class Delimited:
@@ -50,48 +83,31 @@ class Delimited:
     def rows(self) -> Iterator[Row]:
         return self._rows(self._text.lines(), self._delimiter)
 
-    def _parsed(self, block: str, table: Table) -> pd.DataFrame | None:
-        """None unless each line is a whole row, with plain numbers where numbers are expected."""
-        if '"' in block and (' "' in block or block.count('"') % 2):
-            return None
-        decimal = next(iter(table.numeric.values()), None)
-        number = pa.float64() if decimal else pa.int64()
-        types = {
-            str(c): number if c in table.numeric else pa.string() for c in range(len(table.header))
-        }
-        try:
-            parsed = pyarrow.csv.read_csv(
-                pa.py_buffer(block.encode()),
-                pyarrow.csv.ReadOptions(column_names=list(types)),
-                pyarrow.csv.ParseOptions(delimiter=self._delimiter),
-                pyarrow.csv.ConvertOptions(
-                    column_types=types, null_values=["", "NA", "?"], decimal_point=decimal or "."
-                ),
-            )
-        except (pa.ArrowInvalid, ValueError):
-            return None
-        if len(parsed) != block.count("\n") + (not block.endswith("\n")):
-            return None
-        return parsed.to_pandas(types_mapper={pa.string(): pd.ArrowDtype(pa.string())}.get)
+    def _parsed(self, table: Table, above: int) -> Iterator[tuple[str, Any]]:
+        """Each block below line `above`, and its frame. The first settles which are numbers."""
+        pending: collections.deque[tuple[str, Future[Any]]] = collections.deque()
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            for block in self._text.blocks():
+                if above:
+                    rest = io.StringIO(block, newline="")
+                    above -= len(list(itertools.islice(rest, above)))
+                    block = rest.read()
+                layout = self._delimiter, len(table.header), dict(table.numeric)
+                pending.append((block, pool.submit(_parse, block, *layout)))
+                while len(pending) > (2 * pa.cpu_count() if table.numeric else 0):
+                    yield pending[0][0], pending.popleft()[1].result()
+            yield from ((block, frame.result()) for block, frame in pending)
 
-    def _chunks(self, table: Table, above: int, pad: bool) -> Iterator[pd.DataFrame]:
-        done, width = 0, len(table.header)
-        for block in self._text.blocks():
-            if done < above:
-                rest = io.StringIO(block, newline="")
-                done += len(list(itertools.islice(rest, above - done)))
-                block = rest.read()
-            if (frame := self._parsed(block, table)) is not None:
-                frame.index, frame.columns = frame.index + done + 1, range(width)
-                done += len(frame)
-                yield frame
+    def _chunks(self, table: Table, done: int, pad: bool) -> Iterator[pd.DataFrame]:
+        for block, frame in self._parsed(table, done):
+            lines = frame if frame is not None else list(io.StringIO(block, newline=""))
+            refuse_dense_size(self.path, (done + len(lines), len(table.header)))
+            if frame is None:
+                rows = self._rows(lines, self._delimiter, done)
+                yield from tables.chunked(table.name, rows, len(table.header), pad)
             else:
-                lines = list(io.StringIO(block, newline=""))
-                yield from tables.chunked(
-                    table.name, self._rows(lines, self._delimiter, done), width, pad
-                )
-                done += len(lines)
-            refuse_dense_size(self.path, (done, width))
+                yield frame.set_axis(frame.index + done + 1)
+            done += len(lines)
 
     def table(self, pad: bool = False) -> Table:
         table, above = tables.find_header(str(self.path), self.head, self._options)

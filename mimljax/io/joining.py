@@ -11,7 +11,7 @@ from mimljax.bags.checks import some_of
 from mimljax.io import names
 from mimljax.io.cells import name_key, texts
 from mimljax.io.common import DataError, Options, Reading, notice, option
-from mimljax.io.labelling import bag_ids, bag_labels, filled_rows
+from mimljax.io.labelling import bag_ids, bag_labels, filled_rows, first_rows
 from mimljax.io.roles import Header, looks_like_id
 from mimljax.io.sources import TABLE_SUFFIXES, TABLES, suffix_of
 from mimljax.io.table import NO_HEADER, Table
@@ -82,7 +82,7 @@ def join_labels(
             "Ids are text, so 007 is not 7; make the two agree."
         )
     rows = pd.Index(ids).get_indexer(bags.ids)
-    of_instance = np.unique(owners, return_index=True)[1][rows].repeat(bags.sizes)
+    of_instance = first_rows(owners)[rows].repeat(bags.sizes)
     carried = {table.header[column]: texts(frame[column])[of_instance] for column in kept}
     bags = dataclasses.replace(bags, columns={**bags.columns, **carried})
     labels = bag_labels(table, frame[columns], owners, ids, options)

@@ -108,6 +108,11 @@ def _are_flags(table: Table, frame: pd.DataFrame) -> bool:
     return bool(texts) and texts <= {"", "0", "1", "true", "false"}
 
 
+def first_rows(owners: np.ndarray) -> np.ndarray:
+    """Bags are numbered as they first come."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(owners), prepend=-1))
+
+
 def united(rows: Labels, owners: np.ndarray) -> Labels:
     """A bag has each class that any of its rows has."""
     present, unknown = (pd.DataFrame(own).groupby(owners).any().to_numpy(bool) for own in rows[:2])
@@ -124,7 +129,7 @@ def bag_labels(
         rows = from_names(table, frame.iloc[:, 0], options)
     if rows is None:
         return None
-    first = np.unique(owners, return_index=True)[1]
+    first = first_rows(owners)
     labels = rows.of(first)
     if len(conflicts := np.flatnonzero((rows.matrix != labels.matrix[owners]).any(1))):
         here, there = conflicts[0], first[owners[conflicts[0]]]
@@ -153,8 +158,9 @@ def filled_rows(table: Table, bag: int) -> Any:
     """The table's chunks without their blank rows."""
     is_empty = True
     for chunk in table.chunks:
-        if len(suspects := chunk[chunk[bag].isna() | chunk[bag].astype(str).str.strip().eq("")]):
-            chunk = chunk.drop(suspects.index[suspects.map(as_text).eq("").all(axis=1)])
+        if (nameless := chunk[bag].astype("string").str.strip().fillna("") == "").any():
+            is_blank = chunk[nameless].map(as_text).eq("").all(axis=1)
+            chunk = chunk.drop(is_blank.index[is_blank])
         if len(chunk):
             is_empty = False
             yield chunk

@@ -79,7 +79,7 @@ def header_position(rows: list[Row], options: Options) -> int | None:
     widths = {
         position: len(trimmed(cells))
         for position, (_, cells) in enumerate(rows)
-        if any(isinstance(cell, str) and name_key(as_text(cell)) in keys for cell in cells)
+        if set(keys) & set(name_key(as_text("\0".join(map(str, cells)))).split("\0"))
     }
     return max(widths, key=widths.__getitem__, default=None) if _label_count(rows) is None else 1
 

@@ -18,7 +18,7 @@ COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.ope
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _MAX_LINE_CHARACTERS = 2**28
 _MAX_LINES_IN_A_CELL = 2**12
-_BLOCK_CHARACTERS = 2**23
+_BLOCK_CHARACTERS = 2**22
 
 
 class Text:
@@ -29,10 +29,10 @@ class Text:
 
     def _detected(self) -> str:
         with self.path.open("rb") as raw, self._unpacked(raw) as file:
-            start = sample = file.read(2**16)
+            start = sample = file.read(2**17)
             while sample and sample.isascii():  # The first accent may come late.
                 refuse_expansion(self.path, file.tell(), "unpacking it")
-                sample = file.read(2**16)
+                sample = file.read(2**17)
         found = chardet.detect(sample or start or b" ", include_encodings=_ENCODINGS)
         if found["encoding"] is None:
             raise DataError(
