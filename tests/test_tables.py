@@ -64,7 +64,6 @@ SAVED_FORMS = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
     "utf-16 without a mark": CLEAN.encode("utf-16-be"),
-    "windows-1252": CLEAN.encode("cp1252"),
     "decomposed accents": CLEAN.replace("é", "e\u0301"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -76,7 +75,6 @@ SAVED_FORMS = {
     ),
     "spaces": CLEAN.replace(",", " , ").replace(";", " ; "),
     "pandas index": FRAME.to_csv(),
-    "pandas index twice": FRAME.reset_index(names="Unnamed: 0").to_csv(),
     "R row names": FRAME.set_axis([1, 2, 3, 4]).to_csv(index_label=False),
     "typeset minus": CLEAN.replace("-", "\u2212"),
 }
@@ -85,6 +83,19 @@ SAVED_FORMS = {
 @pytest.mark.parametrize("form", SAVED_FORMS)
 def test_saved_forms(read, form):
     assert_is_the_clean_table(read(SAVED_FORMS[form]))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.encode("cp1252"), "not UTF-8.*--encoding"),
+        (FRAME.reset_index(names="Unnamed: 0").to_csv(), "leaving out 'Unnamed: 0'"),
+        (CLEAN.replace("NA,", "\ufeff" + CLEAN.splitlines()[0] + "\nNA,"), "header at line 5"),
+    ],
+)
+def test_saved_forms_that_come_with_a_notice(read, content, message):
+    with pytest.warns(DataNotice, match=message):
+        assert_is_the_clean_table(read(content))
 
 
 def test_frames_workbooks_and_parquet(tmp_path):
@@ -267,7 +278,8 @@ def test_headerless_tables_from_numpy_and_pandas(tmp_path):
     ("content", "message", "features"),
     [
         ("X,bag,x\n1,a,5\n2,a,7\n3,b,6\n", "'X', counts the rows", ("x",)),
-        ("...1,bag,label_jay,label2,x\n4,a,1,0,5\n", "'label_jay', 'label2' look like", ("x",)),
+        ("...1,bag,x\n4,a,5\n", "leaving out '...1'", ("x",)),
+        ("bag,label_jay,label2,x\na,1,0,5\n", "'label_jay', 'label2' look like", ("x",)),
         ("bag,labels,species,x\na,1,1,5\n", "'species' look like", ("x",)),
         ("bag,Start (s),x\na,1,5\n", "Start.*as features.*--keep", ("Start (s)", "x")),
         ('bag,labels,x\na,"jay,wren",5\n', "'jay,wren' as one class.*--label-separator", ("x",)),

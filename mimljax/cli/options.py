@@ -59,6 +59,15 @@ class ReadFlags:
     label_orientation: Annotated[
         str | None, _reading("Bags are the 'rows' or 'columns' of square labels.")
     ] = None
+    union_labels: Annotated[
+        bool, _reading("Give each bag the labels of all its rows.", "--union-labels")
+    ] = False
+    verbatim_labels: Annotated[
+        bool, _reading("Every label is a class as written: Co and CO, NA, 0.", "--verbatim-labels")
+    ] = False
+    negative_label: Annotated[
+        str | None, _reading("The label that means no class, such as 0 or normal.")
+    ] = None
     format: Annotated[
         str | None, _reading("csv, headerless, xlsx, parquet, arff, mat, npz, sparse or c45.")
     ] = None

@@ -1,6 +1,5 @@
 """The work of `predict`. Without a report or groups, it does not import scikit-learn."""
 
-import dataclasses
 import functools
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from mimljax.cli.outputs import Writer, check_table_names, write_all
 from mimljax.estimators.annotation import annotate
 from mimljax.estimators.predictor import SavedClassifier
 from mimljax.io import results
+from mimljax.io.cells import as_text
 from mimljax.io.models import load_to_predict
 from mimljax.io.names import in_spelling_of
 
@@ -50,7 +50,10 @@ def run(
                 "one from `mimljax discover` is for `mimljax detect`."
             )
         count = _group_count(novel_groups, model)
-        options = dataclasses.replace(options, features=options.features or model.feature_names)
+        options = options.but(
+            features=options.features or model.feature_names,
+            classes=tuple(map(as_text, model.classes_.tolist())),
+        )
         bags = read_data(data, options, [output, bag_output, report], model_file).bags
         bags = in_spelling_of(bags, model.classes_.tolist())
         if use_labels:

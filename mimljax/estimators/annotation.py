@@ -127,7 +127,7 @@ def annotate(
         >>> test.split(names)[1].tolist()
         ['novel', 'novel', 'novel', '9', 'novel', '9', '3', '2', 'novel', '3']
     """
-    bags = as_bags(bags)
+    bags = model._in_own_classes(as_bags(bags))
     probabilities = model.predict_proba(bags)
     classes = tuple(model.classes_.tolist())
     given = bags.label_sets if use_labels or bags.labels is not None else None

@@ -1,6 +1,7 @@
 """What a model learns about its input columns: their names, stand-ins and scales."""
 
 import dataclasses
+import warnings
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from mimljax.bags import Bags, mapped
 from mimljax.bags.checks import column_order
+from mimljax.bags.screening import BagWarning
 
 SCALINGS = ("standard", "rank", "shared")
 _KNOTS = 101
@@ -36,8 +38,45 @@ class Columns:
         names = None if bags.feature_names is None else list(bags.feature_names)
         return cls(bags.instances.shape[1], names, medians)
 
+    def _with_carried(self, bags: Bags) -> Bags:
+        """A reader may carry along as text a column that the model has as a feature."""
+        own = bags.feature_names or [f"f{n + 1}" for n in range(bags.instances.shape[1])]
+        wanted = (bags.feature_names and self.names) or [f"f{n + 1}" for n in range(self.count)]
+        lacking = [name for name in wanted if name in bags.columns and name not in own]
+        if not lacking:
+            return bags
+        try:
+            added = [np.asarray(bags.columns[name], float) for name in lacking]
+        except ValueError:
+            return bags
+        values, names = np.column_stack([bags.instances, *added]), (*own, *lacking)
+        return dataclasses.replace(
+            bags, instances=values, feature_names=bags.feature_names and names
+        )
+
+    def _without_label(self, bags: Bags) -> Bags:
+        """A reader leaves out a last feature that repeats the label, but only if it has labels."""
+        values, names = bags.instances, bags.feature_names
+        if values.shape[1] != self.count + 1 or bags.labels is not None:
+            return bags
+        if set(np.unique(values[:, -1])) not in ({0, 1}, {-1, 1}, {0}, {-1}, {1}):
+            return bags
+        if names and self.names and set(names[:-1]) != set(self.names):
+            return bags
+        warnings.warn(
+            "Leaving out the last feature: the model lacks it, and it holds only flags, as a "
+            "copy of the label would.",
+            BagWarning,
+            stacklevel=1,  # One place, so that it is shown once.
+        )
+        return dataclasses.replace(
+            bags, instances=values[:, :-1], feature_names=names and names[:-1]
+        )
+
     def conform(self, bags: Bags) -> Bags:
         """The bags with exactly these columns, in order, and every value finite."""
+        if bags.instances.ndim == 2 and bags.instances.shape[1] != self.count:
+            bags = self._without_label(self._with_carried(bags))
         values, names = bags.instances, bags.feature_names
         if not len(values):
             values, names = np.zeros((0, self.count), np.float32), None

@@ -17,6 +17,8 @@ _NEGATIVE_NAME = re.compile(
     r"|other|(non|not[ _-]|no[ _-]).*)",
     re.IGNORECASE,
 )
+_YES = re.compile(r"\+?1|true|t|yes|y|x|pos(itive)?", re.IGNORECASE)
+_NO = re.compile(r"0|-1|false|f|no|n|neg(ative)?", re.IGNORECASE)
 
 
 def as_bags(X: Any) -> Bags:
@@ -82,6 +84,11 @@ def _relabelled(bags: Bags, y: Any, classes: tuple[Any, ...] | None) -> Bags:
             stacklevel=1,  # One place, so that it is shown once.
         )
     return given
+
+
+def _repeats(bags: Bags, y: Any) -> bool:
+    """Whether `y` is the bags' own `labels` or `label_sets`."""
+    return y is bags.labels or (is_label_sets(y) and list(y) == bags.label_sets)
 
 
 def renumbering_hint(classes: tuple[Any, ...]) -> str:
@@ -153,8 +160,22 @@ class LabelCoding:
     def modelled(self) -> tuple[Any, ...]:
         return self.classes if self.positive is None else (self.classes[self.positive],)
 
+    def from_flag(self, bags: Bags) -> Bags:
+        """Bags with one class, for a model whose classes are a yes and a no."""
+        if len(bags.class_names) != 1 or len(self.classes) != 2:
+            return bags
+        yes, no = ([bool(word.fullmatch(str(c))) for c in self.classes] for word in (_YES, _NO))
+        name = bags.class_names[0]
+        is_own = name in self.classes and (self.form != "single" or no[self.classes.index(name)])
+        if is_own or sum(yes) != 1 or sum(no) != 1 or _NO.fullmatch(str(name)):
+            return bags
+        labels, unknown = bags.require_labels() == yes, bags.unknown.repeat(2, 1)
+        return dataclasses.replace(bags, labels=labels, unknown=unknown, class_names=self.classes)
+
     def labelled(self, bags: Bags, y: Any) -> Bags:
         """The bags with `y` for labels, whether the model knows its classes or not."""
+        if (translated := self.from_flag(bags)) is not bags and (y is None or _repeats(bags, y)):
+            return translated
         if (y := dense(y)) is not None and names_no_class(y):
             return _relabelled(bags, y, self.classes)
         if not _is_bare_matrix(y):

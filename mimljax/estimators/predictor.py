@@ -49,6 +49,9 @@ class Predictor(abc.ABC):
     def _conformed(self, X: Any) -> Bags:
         return self._columns.conform(as_bags(X))
 
+    def _in_own_classes(self, bags: Bags) -> Bags:
+        return self._coding.from_flag(bags)
+
     @property
     def predicts_one_label(self) -> bool:
         """Whether the model was given, and so predicts, exactly one label for each bag."""

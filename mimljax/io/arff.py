@@ -13,18 +13,24 @@ import pandas as pd
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
 from mimljax.io import names
-from mimljax.io.assembly import read_table, select_columns
-from mimljax.io.cells import as_flag, as_numbers, as_text, texts
-from mimljax.io.common import DataError, Options, Reading, option, refuse_dense_size
-from mimljax.io.labelling import bag_ids, bag_labels
-from mimljax.io.roles import Header
+from mimljax.io.assembly import read_table
+from mimljax.io.cells import as_flag, as_number, as_numbers, as_text, name_key, texts
+from mimljax.io.common import DataError, Options, Reading, notice, option, refuse_dense_size
+from mimljax.io.labelling import bag_labels
+from mimljax.io.roles import LABEL_NAMES, Header
+from mimljax.io.rows import bag_ids
+from mimljax.io.selection import select_columns
 from mimljax.io.table import Table, chunked
 from mimljax.io.text import Text
 
 _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 _VALUE = re.compile(rf"""\s*+()({_QUOTED}|[^,'"{{}}%]*+)\s*+(,|%.*|\Z)""", re.DOTALL)
 _ENTRY = re.compile(rf"""\s*+([0-9]{{1,9}})\s++({_QUOTED}|[^,'"{{}}]*+)\s*+(,|\Z)""", re.DOTALL)
+_WORD = re.compile(rf"""{_QUOTED}|[^\s,'"]++""")
+_UNCOMMENTED = re.compile(rf"""(?:{_QUOTED}|[^'"%]++)*+(?=%)""", re.DOTALL)
+_WEIGHT = re.compile(r"(?<=[\s,}])\{\s*+([0-9.eE+-]++)\s*+\}$")
 _ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(\S.*)", re.IGNORECASE)
+_ID_NAME = re.compile(r"bag|name|(\b|_)id$", re.IGNORECASE)
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _LARGEST_XML = 2**26
 
@@ -56,17 +62,33 @@ def _tokens(pattern: re.Pattern[str], row: str, place: str) -> Iterator[tuple[st
     raise DataError(f"{place}: cannot read the values from {rest!r}. Check its quotes and commas.")
 
 
+def _bare(row: str, place: str) -> str:
+    """Without its comment and its weight."""
+    if "%" in row and (start := _UNCOMMENTED.match(row)):
+        row = start[0].rstrip()
+    if row.endswith("}") and (weight := _WEIGHT.search(row)):
+        if as_number(weight[1], ".") != 1:
+            source = place.rpartition(", line")[0]
+            notice(f"{source}: its rows' weights are ignored. Give sample_weight to fit instead.")
+        return row[: weight.start()].rstrip(", \t")
+    return row
+
+
 def _values(row: str, attributes: list[_Attribute], place: str) -> list[Value]:
-    if row.startswith("{") and row.endswith("}"):
+    if (row := _bare(row, place)).startswith("{") and row.rstrip(",").endswith("}"):
         values = [(own.nominal or ["0" if own.inner is None else None])[0] for own in attributes]
-        for index, value in _tokens(_ENTRY, row[1:-1], place) if row[1:-1].strip() else ():
+        entries = row.rstrip(",")[1:-1].strip(", \t")
+        for index, value in _tokens(_ENTRY, entries, place) if entries else ():
             if int(index) >= len(values):
                 raise DataError(f"{place}: there is no attribute {index}; they count from 0.")
             values[int(index)] = value
-    elif re.search(r"""['"?%{]""", row):
-        values = [value for _, value in _tokens(_VALUE, row, place)]
-    else:
-        values = [value.strip() for value in row.split(",")]
+        return values
+    if len(cells := row.split(",")) == len(attributes) and not re.search(r"""['"?{]""", row):
+        return [cell.strip() for cell in cells]
+    # Weka also splits at spaces, and at any number of commas.
+    if len(words := _WORD.findall(row)) == len(attributes) and not _WORD.sub("", row).strip(", \t"):
+        return list(map(_unquoted, words))
+    values = [value for _, value in _tokens(_VALUE, row, place)]
     if len(values) != len(attributes):
         raise DataError(
             f"{place}: it has {len(values)} values for {len(attributes)} attributes. "
@@ -150,6 +172,23 @@ def _label_names(
     return wanted or given
 
 
+def _id_column(
+    path: Path, attributes: list[_Attribute], xml: Path | None, options: Options
+) -> int | None:
+    """The first attribute, unless it is the bag itself or a label."""
+    header, first = Header(str(path), [own.name for own in attributes]), attributes[0]
+    if options.bag_column and (named := header.matching(options.bag_column)):
+        return named[0] if attributes[named[0]].inner is None else None
+    is_flag = first.nominal and all(as_flag(value or "") is not None for value in first.nominal)
+    is_label = (
+        name_key(first.name) in LABEL_NAMES
+        or (is_flag and not _ID_NAME.search(first.name))
+        or any(0 in header.matching(pattern) for pattern in options.labels)
+        or (xml is not None and first.name in _mulan_labels(xml))
+    )
+    return None if is_label or first.inner is not None else 0
+
+
 def read_arff(path: Path, options: Options) -> Reading:
     text = Text(path, options)
     content = ((number, line) for number, line in text.content() if not line.startswith("%"))
@@ -163,7 +202,8 @@ def read_arff(path: Path, options: Options) -> Reading:
         return read_table(table, options)
 
     inner, xml = attributes[bag].inner or [], _label_list(path, options)
-    others = [column for column in range(1, len(header)) if column != bag]
+    id_column = _id_column(path, attributes, xml, options)
+    others = [column for column in range(len(header)) if column not in (bag, id_column)]
     wanted = _label_names(path, [attributes[column] for column in others], xml, options)
     labels = [column for column in others if header[column] in wanted]
     if not (frames := list(chunks)):
@@ -171,9 +211,12 @@ def read_arff(path: Path, options: Options) -> Reading:
     frame = pd.concat(frames)
     size = sum((cell or "").count("\n") + 1 for cell in frame[bag])
     refuse_dense_size(path, (size, len(inner) + len(header)))
+    table.guesses_bag = id_column == 0 and not options.bag_column and not _ID_NAME.search(header[0])
+    if id_column is not None:
+        bag_ids(table, frame[id_column])
     bags = Bags.from_list(
         (_instances(cell, inner, f"{path}, line {line}") for line, cell in frame[bag].items()),
-        ids=texts(frame[0]) if bag and bag_ids(table, frame[0]) else None,
+        ids=None if id_column is None else texts(frame[id_column]),
         feature_names=[attribute.name for attribute in inner],
     )
     for column in (column for column in labels if attributes[column].nominal):

@@ -8,10 +8,10 @@ import numpy as np
 from mimljax import storage
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
-from mimljax.io.assembly import select_columns
 from mimljax.io.cells import as_text
 from mimljax.io.common import DataError, Options, Reading, open_archive, option
 from mimljax.io.joining import join_labels
+from mimljax.io.selection import select_columns
 from mimljax.io.sources import TABLE_SUFFIXES, visible_files
 from mimljax.io.variables import BAG_OF_ROW, CLASS_NAMES, FEATURES, LABELS, Variables
 

@@ -1,6 +1,6 @@
 """The one path from a table with a row for each instance to `Bags`."""
 
-import dataclasses
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,12 +11,12 @@ from mimljax.bags.checks import some_of
 from mimljax.io import names
 from mimljax.io.cells import as_numbers, as_text, decimal_evidence, is_number, texts
 from mimljax.io.common import DataError, Options, Reading, notice, option
-from mimljax.io.labelling import bag_ids, bag_labels, filled_rows
+from mimljax.io.labelling import bag_labels
 from mimljax.io.roles import Header, Roles, assign_roles
-from mimljax.io.table import Table, numbered
+from mimljax.io.rows import bag_ids, data_rows, refuse_transposed
+from mimljax.io.table import Table
 
 _BAGS_TO_JUDGE_BY = 5
-_ROWS_TO_JUDGE_BY = 3
 
 
 def _decimal_mark(table: Table, cells: np.ndarray) -> str | None:
@@ -59,16 +59,20 @@ def _features(
     return numbers.reshape(cells.shape), decimal
 
 
-def _drop_row_numbers(table: Table, first: pd.DataFrame, roles: Roles) -> None:
-    """A saved index may have any name: R calls it X once it has been read and written again."""
-    if 0 not in roles.features or len(roles.features) < 2 or len(first) < _ROWS_TO_JUDGE_BY:
+def _check_short_rows(table: Table, chunk: pd.DataFrame, roles: Roles) -> None:
+    """A line of text may leave off its last cells if they are empty, but not its features."""
+    if chunk.dtypes.iloc[-1] != np.dtype(object) or not len(
+        short := chunk[chunk.iloc[:, -1].isna()]
+    ):
         return
-    numbers = as_numbers(first[0].tolist(), ".")
-    if not isinstance(numbers, int) and numbers[0] in (0, 1) and (np.diff(numbers) == 1).all():
-        notice(
-            f"{table.name}: the first column, {roles.features.pop(0)!r}, counts the rows, so it is "
-            f"not a feature. To overrule that, set {option('features')}."
+    if len(lacking := short[short[[roles.bag, *roles.features]].isna().any(axis=1)]):
+        raise table.error(
+            lacking.index[0],
+            f"it has {lacking.iloc[0].count()} cells where the table has {chunk.shape[1]} columns. "
+            f"Mend the line, or carry along the columns that it lacks with {option('keep')}.",
         )
+    if lines := some_of(short.index[short[roles.labels].isna().any(axis=1)]):
+        notice(f"{table.name}: the lines {lines} end before their labels, which are read as empty.")
 
 
 def _in_bag_order(parts: list[np.ndarray], order: np.ndarray) -> np.ndarray:
@@ -107,12 +111,17 @@ def read_table(table: Table, options: Options) -> Reading:
         labels=options.labels or implied.labels,
         keep=options.keep + implied.keep,
     )
-    roles = assign_roles(Header(table.name, header), options)
+    table.guesses_bag &= options.bag_column == implied.bag_column
+    columns = Header(table.name, header, is_ragged="delimiter" in table.how)
+    chunks = data_rows(table, columns.bag_column(options))
+    roles = assign_roles(columns, first := next(chunks), options)
+    if not roles.labels:
+        refuse_transposed(table, first[roles.bag])
     others = sorted({roles.bag, *roles.labels, *roles.truth, *roles.carried})
     decimal, parts, frames = implied.decimal or options.decimal, [], []
-    for chunk in filled_rows(table, roles.bag):
-        if not frames and not options.features:
-            _drop_row_numbers(table, chunk, roles)
+    for chunk in itertools.chain([first], chunks):
+        if columns.is_ragged:
+            _check_short_rows(table, chunk, roles)
         numbers, decimal = _features(table, chunk, roles, decimal)
         table.numeric.update(dict.fromkeys(roles.features, decimal))
         parts.append(numbers)
@@ -144,34 +153,3 @@ def read_table(table: Table, options: Options) -> Reading:
     }
     how |= {"known labels": header[roles.known[0]]} if roles.known else {}
     return Reading(bags, table.how | how)
-
-
-def select_columns(reading: Reading, source: str, options: Options) -> Reading:
-    """For formats whose bags are matrices. Columns with no names answer to f1, f2 and so on."""
-    bags, width = reading.bags, reading.bags.instances.shape[1]
-    if bags.instances.ndim != 2 or not width:
-        return reading
-    if bags.feature_names is None and len(options.features) == width:
-        # A model asks for its features by name. Nameless ones can only be matched by position.
-        options = options.but(features=())
-    header = Header(source, [*(bags.feature_names or numbered(width)), *bags.columns])
-    truths = header.select(filter(None, [options.truth_column]), "the truth")[:1]
-    kept = header.kept_columns(options)
-    features = header.features(options, set(truths), [*kept, *range(width, len(header.names))])
-    if len(features) == width and not truths:
-        return reading
-    frame = pd.concat([pd.DataFrame(bags.instances), pd.DataFrame(bags.columns)], axis=1)
-    rest = kept if options.features else set(range(width)) - features.keys() - set(truths)
-    bags = dataclasses.replace(
-        bags,
-        instances=bags.instances[:, list(features)],
-        feature_names=bags.feature_names and tuple(features.values()),
-        columns={
-            **bags.columns,
-            **{header.names[c]: texts(frame.iloc[:, c]) for c in sorted(rest)},
-        },
-    )
-    for column in truths:
-        truth = names.true_names(texts(frame.iloc[:, column]), bags.class_names)
-        bags = dataclasses.replace(bags, truth=truth)
-    return reading._replace(bags=bags)

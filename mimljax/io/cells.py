@@ -11,6 +11,7 @@ import pandas as pd
 
 from mimljax.bags.labels import is_missing
 
+EXCEL_ERROR = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NULL!|NUM!|SPILL!|CALC!)")
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
 _PLAIN_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _MISSING = {"", "?", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-"}
@@ -35,15 +36,17 @@ def escape(text: str) -> str:
 
 
 def as_text(cell: Any) -> str:
-    if type(cell) is str and cell.isascii() and "'" not in cell:  # Nearly every cell.
+    if type(cell) is str and cell.isascii() and "'" not in cell and "_x" not in cell:
         return cell.strip()
     if is_missing(cell) or cell is pd.NaT:
         return ""
     if isinstance(cell, float | np.floating) and float(cell).is_integer():
         return str(int(cell))
-    text = unicodedata.normalize(
-        "NFC", cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
-    ).strip()
+    if isinstance(cell, bytes):
+        text = cell.decode(errors="surrogateescape")
+        cell = text if text.isprintable() else cell.hex()  # Such as a hash that serves as an id.
+    # Excel stores a carriage return as _x000D_, and few readers undo that.
+    text = unicodedata.normalize("NFC", str(cell)).replace("_x000D_", "\r").strip()
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
@@ -72,6 +75,11 @@ def as_number(cell: Any, decimal: str) -> float | None:
 
 def is_number(cell: Any) -> bool:
     return as_number(cell, ".") is not None or as_number(cell, ",") is not None
+
+
+def is_fraction(text: str) -> bool:
+    number = as_number(text, "," if "," in text else ".")
+    return number is not None and math.isfinite(number) and not number.is_integer()
 
 
 def as_numbers(cells: Sequence[Any], decimal: str) -> np.ndarray | int:

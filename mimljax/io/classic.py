@@ -98,5 +98,6 @@ def read_c45(path: Path, options: Options) -> Reading:
     how = {"format": "C4.5", "encoding": text.encoding}
     table = Table(str(path), header, chunked(str(path), rows, len(header)), how)
     table.implied = Options(bag_column=header[0], keep=kept, decimal=".")
+    table.guesses_bag = header[0] not in discrete
     reading = read_table(table, options.but(labels=options.labels or (header[-1],)))
     return reading._replace(files=(names,) if names.exists() else ())

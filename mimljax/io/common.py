@@ -1,10 +1,11 @@
 """What every reader shares: its options, its errors and its limits."""
 
+import contextlib
 import dataclasses
 import math
 import warnings
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,6 +35,23 @@ def option(name: str) -> str:
     return f"{name}= (--{name.replace('_', '-')})"
 
 
+@contextlib.contextmanager
+def explained(name: object) -> Iterator[None]:
+    """Name the file in whatever goes wrong while it is read."""
+    try:
+        yield
+    except (DataError, MemoryError, PermissionError, FileNotFoundError, Warning):
+        raise
+    except Exception as error:
+        # The libraries behind the binary formats fail in too many ways to list.
+        if isinstance(error, ValueError) and str(error).endswith("."):
+            raise DataError(f"{name}: {error}") from error
+        raise DataError(
+            f"{name}: it is damaged, or not the kind of file that its name says ({error}). "
+            f"Save it again, or set {option('format')}."
+        ) from error
+
+
 @dataclasses.dataclass(frozen=True)
 class Options:
     """See `read_bags`."""
@@ -53,7 +71,12 @@ class Options:
     variable: str | None = None
     orientation: str | None = None
     label_orientation: str | None = None
+    union_labels: bool = False
+    verbatim_labels: bool = False
+    negative_label: str | None = None
     progress: Callable[[float], None] | None = None
+    classes: tuple[str, ...] = ()
+    """Those of the model that will predict. They are classes, whatever else they might mean."""
 
     def but(self, **changes: Any) -> "Options":
         return dataclasses.replace(self, **changes)

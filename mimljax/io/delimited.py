@@ -98,20 +98,22 @@ class Delimited:
                     yield pending[0][0], pending.popleft()[1].result()
             yield from ((block, frame.result()) for block, frame in pending)
 
-    def _chunks(self, table: Table, done: int, pad: bool) -> Iterator[pd.DataFrame]:
+    def _chunks(self, table: Table, done: int) -> Iterator[pd.DataFrame]:
         for block, frame in self._parsed(table, done):
             lines = frame if frame is not None else list(io.StringIO(block, newline=""))
             refuse_dense_size(self.path, (done + len(lines), len(table.header)))
             if frame is None:
                 rows = self._rows(lines, self._delimiter, done)
-                yield from tables.chunked(table.name, rows, len(table.header), pad)
+                yield from tables.chunked(
+                    table.name, rows, len(table.header), pad=table.implied is None
+                )
             else:
                 yield frame.set_axis(frame.index + done + 1)
             done += len(lines)
 
-    def table(self, pad: bool = False) -> Table:
+    def table(self) -> Table:
         table, above = tables.find_header(str(self.path), self.head, self._options)
-        table.chunks = self._chunks(table, above, pad)
+        table.chunks = self._chunks(table, above)
         if [name.strip("[]").casefold() for name in table.header[1:]] == ["labels"]:
             # Rows may be ragged, with one label in each further cell.
             join, table.header[1] = self._options.label_separator.join, "labels"

@@ -10,7 +10,14 @@ import pandas as pd
 from mimljax.bags.checks import some_of
 from mimljax.io import table as tables
 from mimljax.io.cells import as_text
-from mimljax.io.common import DataError, Options, open_archive, option, refuse_dense_size
+from mimljax.io.common import (
+    DataError,
+    Options,
+    open_archive,
+    option,
+    refuse_dense_size,
+    refuse_expansion,
+)
 from mimljax.io.table import Row, Table
 
 _MERGED_DOWN = re.compile(rb'mergeCell ref="([A-Z]{1,3})([0-9]+):\1([0-9]+)"')
@@ -28,8 +35,19 @@ def parquet_table(path: Path, options: Options) -> Table:
     import pyarrow.parquet
 
     with pyarrow.parquet.ParquetFile(path) as file:
-        refuse_dense_size(path, (file.metadata.num_rows, file.metadata.num_columns))
-        frame = file.read().to_pandas(integer_object_nulls=True, self_destruct=True)
+        rows, width = file.metadata.num_rows, file.metadata.num_columns
+        refuse_dense_size(path, (rows, width))
+        batches, size, done = [], 0, 0
+        for batch in file.iter_batches(max(min(tables.CELLS_PER_CHUNK // (width or 1), 2**13), 16)):
+            size, done = size + batch.nbytes, done + len(batch)
+            refuse_expansion(path, size, "unpacking it")
+            batches.append(batch)
+            if options.progress:
+                options.progress(done / rows)
+        # Only the whole restores an index that pandas stored as a range.
+        frame = pyarrow.Table.from_batches(batches, file.schema_arrow).to_pandas(
+            integer_object_nulls=True
+        )
     return frame_table(frame, str(path), "Parquet")
 
 

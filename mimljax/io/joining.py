@@ -11,8 +11,9 @@ from mimljax.bags.checks import some_of
 from mimljax.io import names
 from mimljax.io.cells import name_key, texts
 from mimljax.io.common import DataError, Options, Reading, notice, option
-from mimljax.io.labelling import bag_ids, bag_labels, filled_rows, first_rows
+from mimljax.io.labelling import bag_labels
 from mimljax.io.roles import Header, looks_like_id
+from mimljax.io.rows import bag_ids, data_rows, first_rows
 from mimljax.io.sources import TABLE_SUFFIXES, TABLES, suffix_of
 from mimljax.io.table import NO_HEADER, Table
 
@@ -71,7 +72,7 @@ def join_labels(
     lacking = [name for name in options.keep if not Header(source, [*bags.columns]).matching(name)]
     kept = header.select(lacking, "carried columns")
     columns = _label_columns(header, {bag, *kept}, options)
-    frame = pd.concat(filled_rows(table, bag))
+    frame = pd.concat(data_rows(table, bag))
     owners, ids = bag_ids(table, frame[bag])
     if all(name.endswith(suffix) for name in ids) and set(ids) != set(bags.ids):
         ids = tuple(name.removesuffix(suffix) for name in ids)

@@ -1,4 +1,4 @@
-"""Each bag's id and labels, from the columns of a table."""
+"""Each bag's labels, from the columns of a table."""
 
 import itertools
 import re
@@ -11,36 +11,17 @@ import pandas as pd
 from mimljax.bags.checks import some_of
 from mimljax.bags.labels import Labels, is_missing, sets_to_matrix
 from mimljax.io import names
-from mimljax.io.cells import as_flag, as_text, factorize, name_key
+from mimljax.io.cells import as_flag, as_text, factorize, is_fraction, is_number, name_key
 from mimljax.io.common import DataError, Options, notice, option
 from mimljax.io.roles import LABEL_NAMES
+from mimljax.io.rows import first_rows
 from mimljax.io.table import NO_HEADER, Table
 
-_ROUNDED_ID = re.compile(r"[1-9][.,][0-9]+E\+[1-9][0-9]")
-_SUMMARY = re.compile(r"(grand )?totals?:?|sum|average|mean", re.IGNORECASE)
 _YES, _NO, _BLANK, _UNKNOWN = "yn_?"
-
-
-def bag_ids(table: Table, cells: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
-    """The number of each row's bag, and the ids in the order that they come."""
-    owners, ids = factorize(cells)
-    for code, name in enumerate(ids):
-        if not name or "\n" in name or "\r" in name:
-            raise table.error(
-                cells.index[np.argmax(owners == code)],
-                "the bag's id runs over several lines. Check its quotes."
-                if name
-                else f"the column {table.header[cells.name]!r} is empty. Give every row its bag.",
-            )
-    if rounded := list(filter(_ROUNDED_ID.fullmatch, ids)):
-        notice(
-            f"{table.name}: a spreadsheet seems to have rounded the ids {some_of(rounded)}, which "
-            "can merge bags. Format the column as text."
-        )
-    if _SUMMARY.fullmatch(last := ids[owners[-1]]) and owners[-1] not in owners[:-1]:
-        message = f"the last row, {last!r}, looks like a summary. Remove it, or rename the bag."
-        raise table.error(cells.index[-1], message)
-    return owners, tuple(ids)
+_PLAIN_FLAGS = {"1", "0", "-1", "true", "false", "yes", "no", "x"}
+# A letter is a flag only beside its opposite: n and t may be normal and tumour.
+_LETTER_FLAGS = ({"y", "n"}, {"t", "f"}, {"y"})
+_MANY_NUMBERS = 20
 
 
 def _given(table: Table, cell: Any) -> Any:
@@ -54,7 +35,7 @@ def _mark(text: str) -> str | None:
     return {True: _YES, False: _NO, None: None}[as_flag(text)]
 
 
-def _from_flags(table: Table, frame: pd.DataFrame) -> Labels:
+def _from_flags(table: Table, frame: pd.DataFrame, options: Options) -> Labels:
     """A column for each class. Where absence is written out, a blank means something else."""
     header, marks = [table.header[column] for column in frame], np.empty(frame.shape, "U1")
     for position, (_, cells) in enumerate(frame.items()):
@@ -67,50 +48,134 @@ def _from_flags(table: Table, frame: pd.DataFrame) -> Labels:
             )
         marks[:, position] = np.array(letters)[codes]
     unknown = (marks == _UNKNOWN) | ((marks == _BLANK) & (marks == _NO).any(0))
-    merge = names.Spellings(zip(header, (marks == _YES).sum(0) + 1, strict=True), table.name)
-    classes = tuple(dict.fromkeys(map(merge, header)))
-    columns = sets_to_matrix([{merge(name)} for name in header], classes)
+    uses = zip(header, (marks == _YES).sum(0) + 1, strict=True)
+    spelled = names.spellings(uses, table.name, _verbatim(table, header, options))
+    classes = tuple(dict.fromkeys(spelled[name] for name in header))
+    columns = sets_to_matrix([{spelled[name]} for name in header], classes)
     return Labels((marks == _YES) @ columns, unknown @ columns, classes)
 
 
-def from_names(table: Table, column: pd.Series, options: Options) -> Labels | None:
-    """One column of class names. A blank is the empty set, except among yeses and noes."""
+def _verbatim(table: Table, found: Any, options: Options) -> set[str]:
+    """The names that are classes just as they are written."""
+    return set(found if options.verbatim_labels or table.is_declared else options.classes)
+
+
+def _refuse_measurements(table: Table, column: str, found: set[str], bag_count: int) -> None:
+    if len(found) < 2 or not all(map(is_number, found)):
+        return
+    fractions, whole = set(filter(is_fraction, found)), pd.to_numeric(list(found), errors="coerce")
+    is_many = len(found) >= _MANY_NUMBERS and not (
+        whole.min() <= 1 and whole.max() < 2 * len(found)
+    )
+    message = (
+        f"{table.name}: the label column {column!r} has {len(found)} different numbers, such as "
+        f"{some_of(sorted(fractions or found)[:3])}, as measurements would. Give each bag a class, "
+        f"or choose another column with {option('labels')}. If these are classes, set "
+        f"{option('verbatim_labels')}."
+    )
+    if fractions and (table.guesses_bag or len(found) > min(10, bag_count / 2)):
+        raise DataError(message)
+    if is_many and len(found) > bag_count / 4:
+        raise DataError(message)
+    if is_many:
+        notice(message)
+
+
+def _negatives(table: Table, sets: list[Any], options: Options) -> set[str]:
+    """The names that mean no class."""
+    found = {name for cell in sets for name in cell or ()}
+    if options.negative_label is not None:
+        key = names.spelling_key(options.negative_label)
+        return {name for name in found if names.spelling_key(name) == key}
+    if options.verbatim_labels:
+        return set()
+    is_signed = table.implied is not None
+    negatives = {name for name in found if is_signed and names.is_negative(name)}
+    is_single = all(cell is None or len(cell) == 1 for cell in sets)
+    is_numbered = len(found - negatives) > (1 if is_signed else 2) and all(
+        re.fullmatch("-1|[0-9]+", name) for name in found
+    )
+    low = min(found & {"-1", "0"}, default=None)
+    if is_numbered and low and "1" in found and (is_single or is_signed) and not options.classes:
+        notice(
+            f"{table.name}: among the labels {some_of(sorted(found, key=int))}, reading {low} as "
+            f"{'no class' if is_signed else 'a class'}. For a class, set "
+            f"{option('verbatim_labels')}; for none, set {option('negative_label')} to {low}."
+        )
+    words = {names.spelling_key(name) for name in found}
+    is_yes_or_no = len(words) == 2 and set(map(as_flag, words)) == {True, False}
+    if is_yes_or_no and not all(sets) and not any(cell and cell[1:] for cell in sets):
+        negatives |= {name for name in found if not as_flag(name)}
+    return negatives - set(options.classes)
+
+
+def from_names(table: Table, column: pd.Series, bag_count: int, options: Options) -> Labels | None:
+    """One column of class names. A blank is the empty set, unless some word stands for that."""
     separator = "\0" if table.is_declared else options.label_separator
     codes, cells = factorize(
         column, lambda cell: names.split_labels(_given(table, cell), separator)
     )
+    if column.dtype == object and any(names.is_list(cell) and not len(cell) for cell in column):
+        # Where no labels is an empty list, a null means something else.
+        codes, cells = np.where(column.isna(), len(cells), codes), [*cells, ("?",)]
+    found = {name for cell in cells for name in cell}
     in_lists = {name for cell in cells if len(cell) > 1 for name in cell}  # So these are classes.
-    sets = [
-        None if len(cell) == 1 and names.says_unknown(cell[0]) and cell[0] not in in_lists else cell
-        for cell in cells
-    ]
-    words = {names.spelling_key(name) for cell in sets for name in cell or ()}
-    is_yes_or_no = not in_lists and len(words) == 2 and set(map(as_flag, words)) == {True, False}
-    if is_yes_or_no and not all(sets):
-        sets = [(cell if as_flag(cell[0]) else ()) if cell else None for cell in sets]
-    if table.implied is not None:
-        sets = [names.signed_label(*cell) if cell and not cell[1:] else cell for cell in sets]
-    found = [name for cell in sets for name in cell or ()]
-    names.refuse_other_separators(found, table.name, options)
-    labels = names.label_matrix(sets, np.bincount(codes).clip(max=100), table.name)
+    verbatim = _verbatim(table, found - {"?"}, options)
+    unknowns = set(filter(names.says_unknown, found)) - in_lists - verbatim
+    sets = [None if cell and cell[0] in unknowns else cell for cell in cells]
+    if not (options.verbatim_labels or options.classes or in_lists):
+        name = table.header[column.name or 0]
+        _refuse_measurements(table, name, found - unknowns, bag_count)
+    negatives = _negatives(table, sets, options)
+    blank = None if negatives and table.implied is None else ()
+    sets = [blank if cell == () else cell and tuple(set(cell) - negatives) for cell in sets]
+    if not options.verbatim_labels and not table.is_declared:
+        names.refuse_other_separators(found - unknowns - verbatim, table.name, options)
+    uses = np.bincount(codes, minlength=len(sets)).clip(max=100)
+    pairs = ((name, times) for cell, times in zip(sets, uses, strict=True) for name in cell or ())
+    spelled = names.spellings(pairs, table.name, verbatim)
+    labels = names.label_matrix([cell and [spelled[name] for name in cell] for cell in sets])
     return labels and labels.of(codes)
 
 
-def _are_flags(table: Table, frame: pd.DataFrame) -> bool:
-    """Several label columns hold 0/1. One holds names, unless it is 0/1 and named for a class."""
+def _are_flags(table: Table, frame: pd.DataFrame, options: Options) -> bool:
+    """Several label columns hold flags. One holds names, unless it is named for a class."""
     if frame.shape[1] != 1 or table.implied is not None:
         return frame.shape[1] != 1 or bool(table.implied and table.implied.labels)
-    if name_key(table.header[frame.columns[0]]) in LABEL_NAMES:
+    name = table.header[frame.columns[0]]
+    if name_key(name) in LABEL_NAMES or options.verbatim_labels or options.negative_label:
         return False
-    texts = {
-        text.lower() for text in factorize(frame.iloc[:, 0])[1] if not names.says_unknown(text)
-    }
-    return bool(texts) and texts <= {"", "0", "1", "true", "false"}
+    texts = factorize(frame.iloc[:, 0])[1]
+    words = {names.spelling_key(text) for text in texts if not names.says_unknown(text)}
+    classes = set(map(names.spelling_key, options.classes))
+    if words & classes and names.spelling_key(name) not in classes:
+        return False  # A model may have yes and no for its classes.
+    flags = words - {""}
+    return bool(words) and (
+        flags in _LETTER_FLAGS or (flags <= _PLAIN_FLAGS and flags != {"-1", "0", "1"})
+    )
 
 
-def first_rows(owners: np.ndarray) -> np.ndarray:
-    """Bags are numbered as they first come."""
-    return np.flatnonzero(np.diff(np.maximum.accumulate(owners), prepend=-1))
+def _flag_vectors(column: pd.Series) -> pd.DataFrame | None:
+    """Lists such as [0, 1, 0] have a flag for each class, and do not name the classes 0 and 1."""
+    if not len(given := column.dropna()) or names.as_list(given.iloc[0]) is None:
+        return None
+    rows = [names.as_list(cell) or [] for cell in given]
+    values = {names.plain_label(as_text(value)).lower() for row in rows for value in row}
+    if len(set(map(len, rows))) > 1 or len(rows[0]) < 2 or not values <= _PLAIN_FLAGS - {"x"}:
+        return None
+    return pd.DataFrame(rows, given.index, dtype=object).reindex(column.index, fill_value="?")
+
+
+def row_labels(
+    table: Table, frame: pd.DataFrame, bag_count: int, options: Options
+) -> Labels | None:
+    if frame.shape[1] == 1 and (flags := _flag_vectors(frame.iloc[:, 0])) is not None:
+        numbers = [str(column + 1) for column in flags]
+        return _from_flags(Table(table.name, numbers, unit=table.unit), flags, options)
+    if _are_flags(table, frame, options):
+        return _from_flags(table, frame, options)
+    return from_names(table, frame.iloc[:, 0], bag_count, options)
 
 
 def united(rows: Labels, owners: np.ndarray) -> Labels:
@@ -123,12 +188,8 @@ def bag_labels(
     table: Table, frame: pd.DataFrame, owners: np.ndarray, ids: Sequence[str], options: Options
 ) -> Labels | None:
     """From the label columns, and the number of each row's bag."""
-    if _are_flags(table, frame):
-        rows: Labels | None = _from_flags(table, frame)
-    else:
-        rows = from_names(table, frame.iloc[:, 0], options)
-    if rows is None:
-        return None
+    if (rows := row_labels(table, frame, len(ids), options)) is None or options.union_labels:
+        return rows and united(rows, owners)
     first = first_rows(owners)
     labels = rows.of(first)
     if len(conflicts := np.flatnonzero((rows.matrix != labels.matrix[owners]).any(1))):
@@ -138,31 +199,17 @@ def bag_labels(
             for own in map(rows.of, (here, there))
         )
         cure = (
-            "With no header, the columns are read as label, bag, features. Add a header."
+            "With no header, the columns are read as label, bag, features. Add a header"
             if table.how.get("header") == NO_HEADER
-            else "Repeat a bag's whole label set on each of its rows; "
-            "labels of single instances go in a column 'instance_label'."
+            else "Repeat a bag's whole label set on each of its rows"
         )
         raise table.error(
             frame.index[here],
             f"bag {ids[owners[here]]!r} has the labels {now} here but {before} on {table.unit} "
             f"{frame.index[there]}. Conflicting bags: "
-            f"{some_of(ids[bag] for bag in np.unique(owners[conflicts]))}. {cure}",
+            f"{some_of(ids[bag] for bag in np.unique(owners[conflicts]))}. {cure}, or give each "
+            f"bag the labels of all its rows with {option('union_labels')}.",
         )
     if labels.unknown.any():  # If any row of a bag says that a class is absent, it was checked.
         np.logical_and.at(labels.unknown, owners, rows.unknown)
     return labels
-
-
-def filled_rows(table: Table, bag: int) -> Any:
-    """The table's chunks without their blank rows."""
-    is_empty = True
-    for chunk in table.chunks:
-        if (nameless := chunk[bag].astype("string").str.strip().fillna("") == "").any():
-            is_blank = chunk[nameless].map(as_text).eq("").all(axis=1)
-            chunk = chunk.drop(is_blank.index[is_blank])
-        if len(chunk):
-            is_empty = False
-            yield chunk
-    if is_empty:
-        raise DataError(f"{table.name}: it has a header but no rows. Add the data below it.")

@@ -52,11 +52,11 @@ class _Skeleton:
         return memoryview(b"".join(blocks))
 
     def check(self, data: memoryview, depth: int = 0) -> None:
-        if depth > common.MAX_NESTING + 2:
+        if depth > common.MAX_NESTING + 1:
             raise ValueError(f"it nests deeper than {common.MAX_NESTING} levels. Flatten it.")
         for kind, content in self._elements(data):
             if kind == _COMPRESSED:
-                self.check(self._inflate(content), depth + 1)
+                self.check(self._inflate(content), depth)
             elif kind == _MATRIX and len(content):
                 self._check_matrix(content)
                 self.check(content, depth + 1)

@@ -10,7 +10,8 @@ import numpy as np
 
 from mimljax.bags import NOVEL, Bags, checks
 from mimljax.bags.labels import Labels, sets_to_matrix
-from mimljax.io.cells import as_flag, as_text
+from mimljax.bags.screening import in_classes
+from mimljax.io.cells import EXCEL_ERROR, as_flag, as_text
 from mimljax.io.common import DataError, Options, notice, option
 
 _OTHER_SEPARATORS = (",", "|", ";", "/", "+", "\n")
@@ -18,6 +19,7 @@ _NO_LABEL_WORDS = {"none", "na", "n/a", "nan", "null", "-", "?"}
 _UNKNOWN_WORDS = ("na", "n/a", "#n/a", "nan", "null", "?")
 # As R, pandas, spreadsheets and ARFF write a missing value. "Na" is more likely sodium.
 _UNKNOWN_CELL = re.compile(r"NA|na|<NA>|#?N/A|n/a|NaN|nan|NAN|NULL|null|\?")
+_NUMBER_LIST = re.compile(r"\[[-0-9.,\s]*\]")
 _WRITTEN_AS_FLOAT = re.compile(r"[+-]?(0|[1-9][0-9]{0,8})(\.0*|(\.[0-9]*)?[eE]\+0[0-9])?")
 
 
@@ -29,7 +31,7 @@ def plain_label(text: str) -> str:
 
 
 def says_unknown(text: str) -> bool:
-    return bool(_UNKNOWN_CELL.fullmatch(text))
+    return bool(_UNKNOWN_CELL.fullmatch(text) or EXCEL_ERROR.fullmatch(text))
 
 
 def spelling_key(name: str) -> str:
@@ -42,29 +44,37 @@ def natural_order(name: str) -> list[Any]:
     return [[(len(part), part) if index % 2 else part for index, part in parts], name]
 
 
+def is_list(cell: Any) -> bool:
+    return isinstance(cell, list | tuple | set | frozenset | np.ndarray)
+
+
+def as_list(cell: Any) -> list[Any] | None:
+    """The items of a list, or of a list of numbers that was written as text."""
+    if isinstance(cell, str) and _NUMBER_LIST.fullmatch(cell.strip()):
+        return re.findall(r"[-0-9.]+", cell)
+    return list(cell) if is_list(cell) else None
+
+
 def split_labels(cell: Any, separator: str) -> tuple[str, ...]:
-    is_list = isinstance(cell, list | tuple | set | frozenset | np.ndarray)
-    parts = cell if is_list else as_text(cell).split(separator)
+    parts = as_text(cell).split(separator) if (items := as_list(cell)) is None else items
     return tuple(sorted({plain_label(as_text(part)) for part in parts} - {""}))
 
 
-def signed_label(text: str) -> tuple[str, ...]:
-    """In the classic formats 0, -1 and "negative" mean no class, and 1.0 is the class 1."""
-    text = plain_label(re.sub(r"^([+-]?[0-9]+),0*$", r"\1", text))
-    is_negative = as_flag(text) is False and (len(text) > 1 or text == "0")
-    return () if is_negative or not text else (text,)
+def is_negative(name: str) -> bool:
+    """In the classic formats 0, -1 and "negative" mean no class."""
+    return as_flag(name) is False and (len(name) > 1 or name == "0")
 
 
 def refuse_other_separators(names: Iterable[str], source: str, options: Options) -> None:
     """A list written with the wrong separator would become a class of its own."""
-    known = {spelling_key(name): name for name in names}
+    known = {spelling_key(name): name for name in sorted(names)}
     for name in known.values():
-        is_list = bool(re.fullmatch(r"""[\[{(]\s*(['"].*['"]|[0-9, ]*)\s*[\]})]""", name))
+        is_joined = bool(re.fullmatch(r"""[\[{(]\s*(['"].*['"]|[0-9, ]*)\s*[\]})]""", name))
         for separator in _OTHER_SEPARATORS:
             parts = [spelling_key(part) for part in name.split(separator)]
             known_parts = sum(part in known for part in parts)
-            is_list |= len(parts) > 1 and known_parts >= (1 if separator in ",|" else len(parts))
-        if is_list:
+            is_joined |= len(parts) > 1 and known_parts >= (1 if separator in ",|" else len(parts))
+        if is_joined:
             raise DataError(
                 f"{source}: the label {name!r} looks like a list. Join a bag's labels with "
                 f"{options.label_separator!r} and no brackets, or set {option('label_separator')}."
@@ -77,40 +87,35 @@ def refuse_other_separators(names: Iterable[str], source: str, options: Options)
         )
 
 
-class Spellings:
-    """Merges names that differ only in case or spacing into their most common spelling."""
-
-    def __init__(self, uses: Iterable[tuple[str, int]], source: str) -> None:
-        variants: dict[str, list[str]] = {}
-        counts: Counter[str] = Counter()
-        for name, times in uses:
-            counts[name] += times
-        for name in sorted(counts, key=lambda name: (-counts[name], len(name), name)):
-            variants.setdefault(spelling_key(name), []).append(name)
-        self._chosen = {key: spellings[0] for key, spellings in variants.items()}
-        merged = [
-            f"{checks.some_of(rest)} as {first!r}" for first, *rest in variants.values() if rest
-        ]
-        if merged:
-            notice(
-                f"{source}: some labels differ only in case or spacing. "
-                f"Reading {'; '.join(merged[:10])}."
-            )
-        if odd := [name for key, name in self._chosen.items() if key in _NO_LABEL_WORDS]:
-            notice(
-                f"{source}: reading {checks.some_of(odd)} as a class. "
-                "For no labels, leave the cell empty; for unknown labels, write NA."
-            )
-
-    def __call__(self, name: str) -> str:
-        return self._chosen.get(spelling_key(name), name)
+def spellings(uses: Iterable[tuple[str, int]], source: str, verbatim: set[str]) -> dict[str, str]:
+    """Each name's class: the most common of the names that differ only in case or spacing."""
+    counts: Counter[str] = Counter()
+    for name, times in uses:
+        counts[name] += times
+    variants: dict[str, list[str]] = {}
+    for name in sorted(counts.keys() - verbatim, key=lambda name: (-counts[name], len(name), name)):
+        variants.setdefault(spelling_key(name), []).append(name)
+    merged = [f"{checks.some_of(rest)} as {first!r}" for first, *rest in variants.values() if rest]
+    if merged:
+        notice(
+            f"{source}: some labels differ only in case or spacing. Reading "
+            f"{'; '.join(merged[:10])}. To keep them apart, set {option('verbatim_labels')}."
+        )
+    chosen = {name: own[0] for own in variants.values() for name in own}
+    odd = {
+        name for name in chosen.values() if name.casefold() in _NO_LABEL_WORDS or says_unknown(name)
+    }
+    if odd:
+        notice(
+            f"{source}: reading {checks.some_of(sorted(odd))} as a class. For no labels, leave the "
+            f"cell empty or set {option('negative_label')}; for unknown labels, write NA."
+        )
+    return {name: chosen.get(name, name) for name in counts}
 
 
-def label_matrix(sets: Sequence[Iterable[str] | None], uses: Any, source: str) -> Labels | None:
+def label_matrix(sets: Sequence[Iterable[str] | None]) -> Labels | None:
     """None is a bag whose labels are unknown. If no other names a class, there are no labels."""
-    pairs = zip(sets, np.broadcast_to(uses, len(sets)), strict=True)
-    merge = Spellings(((name, times) for names, times in pairs for name in names or ()), source)
-    listed = [tuple(map(merge, names or ())) for names in sets]
+    listed = [names or () for names in sets]
     classes = tuple(sorted({name for names in listed for name in names}, key=natural_order))
     if not classes and None in sets:
         return None
@@ -150,10 +155,19 @@ def true_names(texts: Any, classes: Sequence[str]) -> np.ndarray:
     spelling: dict[str, str | None] = dict.fromkeys(_UNKNOWN_WORDS if classes else ())
     spelling |= {"": None, NOVEL: NOVEL} | {spelling_key(name): name for name in classes}
     name_of = {text: spelling.get(spelling_key(text), plain_label(text)) for text in set(texts)}
+    name_of |= {text: None for text in name_of if EXCEL_ERROR.fullmatch(text)}
+    name_of |= {name: name for name in classes}
     return np.array([name_of[text] for text in texts], object)
 
 
 def in_spelling_of(bags: Bags, classes: Sequence[Any]) -> Bags:
     """Rename the bags' classes and truth to a model's, where only case, spacing or type differs."""
     spelling = {spelling_key(as_text(name)): name for name in classes}
-    return renamed(bags, lambda name: spelling.get(spelling_key(as_text(name)), name))
+    exact = {as_text(name): name for name in classes}
+
+    def new_name(name: Any) -> Any:
+        return exact.get(as_text(name), spelling.get(spelling_key(as_text(name)), name))
+
+    merged = tuple(dict.fromkeys(map(new_name, bags.class_names)))
+    bags = renamed(bags, new_name)
+    return bags if bags.labels is None else in_classes(bags, merged)

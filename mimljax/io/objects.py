@@ -33,7 +33,7 @@ def object_table(findings: Findings) -> Table:
 def _rows(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
     """Each row's place, and its cells by column."""
     file = Delimited(path, options := Options(bag_column="image"))
-    table = None if header_position(file.head, options) is None else file.table(pad=True)
+    table = None if header_position(file.head, options) is None else file.table()
     header = list(map(name_key, table.header)) if table else []
     wanted = ["image", "class", *(_CORNERS if set(_CORNERS) & set(header) else ())]
     if table is None or any(header.count(name) != 1 for name in wanted):

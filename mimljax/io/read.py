@@ -12,7 +12,7 @@ from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
 from mimljax.io import arff, arrays, birdsong, classic, matlab
 from mimljax.io.assembly import read_table
-from mimljax.io.common import MAX_FILE_BYTES, DataError, Options, Reading, notice, option
+from mimljax.io.common import MAX_FILE_BYTES, DataError, Options, Reading, explained, notice, option
 from mimljax.io.frames import frame_table
 from mimljax.io.joining import join_labels
 from mimljax.io.sources import TABLE_SUFFIXES, TABLES, suffix_of, visible_files
@@ -117,7 +117,8 @@ def _note_unknown_labels(bags: Bags, source: str) -> None:
     notice(
         f"{source}: the bags {ids} have labels that are missing, for the classes {classes}. These "
         "are read as unknown, and are neither trained on nor scored. Where a class is absent, "
-        "write 0 in its column, or leave it out of the list of names."
+        "write 0 in its column, or leave it out of the list of names. For a class named NA, set "
+        f"{option('verbatim_labels')}."
     )
 
 
@@ -133,22 +134,14 @@ def read(source: Any, options: Options) -> Reading:
     for path in (None if is_frame else source, options.labels_file):
         if path is not None and not path.exists():
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
-    try:
+    if options.labels_file is not None and not options.labels_file.is_file():
+        raise DataError(f"{options.labels_file}: {option('labels_file')} must be a file. Name one.")
+    with explained(name):
         reading = (
             read_table(frame_table(source), options) if is_frame else _read_path(source, options)
         )
-        if options.labels_file is not None and options.labels_file not in reading.files:
-            reading = join_labels(reading, name, options.labels_file, options)
-    except (DataError, MemoryError, PermissionError, FileNotFoundError, Warning):
-        raise
-    except Exception as error:
-        # The libraries behind the binary formats fail in too many ways to list.
-        if isinstance(error, ValueError) and str(error).endswith("."):
-            raise DataError(f"{name}: {error}") from error
-        raise DataError(
-            f"{name}: it is damaged, or not the kind of file that its name says ({error}). "
-            f"Save it again, or set {option('format')}."
-        ) from error
+    if options.labels_file is not None and options.labels_file not in reading.files:
+        reading = join_labels(reading, name, options.labels_file, options)
     _note_unknown_labels(reading.bags, os.fspath(options.labels_file or name))
     return reading
 
@@ -175,6 +168,9 @@ def read_bags(
     variable: str | None = None,
     orientation: str | None = None,
     label_orientation: str | None = None,
+    union_labels: bool = False,
+    verbatim_labels: bool = False,
+    negative_label: str | int | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> Bags:
     """Read bags from a file, a folder or a DataFrame.
@@ -204,6 +200,10 @@ def read_bags(
         variable: The variable that holds the bags, in a .mat or .npz file.
         orientation: Whether instances are the `"rows"` or `"columns"` of a bag's matrix.
         label_orientation: Whether bags are the `"rows"` or `"columns"` of a square label matrix.
+        union_labels: Give each bag the labels of all its rows, where they may differ.
+        verbatim_labels: Take each label for a class, as it is written: `Co` and `CO` are two, and
+            `NA`, `no` and `0` are classes.
+        negative_label: The label that means no class, such as `0` or `"normal"`.
         progress: Called now and then with the share that has been read.
 
     Returns:
@@ -234,4 +234,5 @@ def read_bags(
     settings = {name: value for name, value in locals().items() if name != "path"}
     settings |= {"labels": _names(labels), "features": _names(features), "keep": _names(keep)}
     settings["labels_file"] = None if labels_file is None else Path(labels_file)
+    settings["negative_label"] = None if negative_label is None else str(negative_label)
     return read(path, Options(**settings)).bags

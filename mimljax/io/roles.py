@@ -6,8 +6,11 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
+
 from mimljax.bags.checks import some_of
-from mimljax.io.cells import name_key
+from mimljax.io.cells import as_numbers, as_text, is_number, name_key
 from mimljax.io.common import MAX_FEATURES, DataError, Options, notice, option
 from mimljax.io.table import BAG_NAMES
 
@@ -22,19 +25,24 @@ _NOT_A_FEATURE = {
     *("species", "truespecies", "instancespecies"),
 }  # fmt: skip
 _ID_OR_LABEL = re.compile(r".*([\s_.\-](?i:id|label)|[a-z](ID|Id))|(?i:labels?)[\s_.:\-0-9].*")
+_REMARK = re.compile(r"(note|comment|remark|description|annotation)s?|view|(begin|end)(file|path)")
+_ROW_NUMBER = re.compile(r"X(\.[0-9])?|Selection")
+_ROWS_TO_JUDGE_BY, _ROWS_FOR_REMARKS = 3, 1000
 _POSITION = re.compile(r"(start|begin|end|stop)(time)?(\(?(s|sec|ms)\)?)?")
 
 
 class Header:
-    def __init__(self, source: str, names: list[str]) -> None:
-        self.source, self.names = source, names
+    def __init__(self, source: str, names: list[str], is_ragged: bool = False) -> None:
+        """In a ragged table, a cell is missing only where its row ends early."""
+        self.source, self.names, self.is_ragged = source, names, is_ragged
         if len(self.names) > MAX_FEATURES:
             raise DataError(
                 f"{self.source}: it has over {MAX_FEATURES:,} columns. Check its line endings."
             )
         if repeated := [name for name, times in Counter(self.names).items() if times > 1 and name]:
             raise DataError(
-                f"{self.source}: several columns are named {some_of(repeated)}. Rename them."
+                f"{self.source}: several columns are named {some_of(repeated)}. Rename them; if "
+                "each column is an instance, transpose the table."
             )
         self._exact = {name: column for column, name in enumerate(self.names)}
         self._by_key: dict[str, list[int]] = {}
@@ -103,6 +111,11 @@ class Header:
             notice(
                 f"{self.source}: the columns at {places} have no name, so they are not features."
             )
+        if indices := [self.names[c] for c in columns if self.is_saved_index(c) and self.names[c]]:
+            notice(
+                f"{self.source}: leaving out {some_of(indices)}, as a saved index is named so. "
+                f"To use them, set {option('features')} or {option('keep')}."
+            )
         names = {c: self.names[c] for c in columns if not self.is_saved_index(c)}
         if doubtful := [name for name in names.values() if looks_like_id(name)]:
             notice(
@@ -151,7 +164,49 @@ def looks_like_id(name: str) -> bool:
     return name_key(name) in _NOT_A_FEATURE or bool(_ID_OR_LABEL.fullmatch(name))
 
 
-def assign_roles(header: Header, options: Options) -> Roles:
+def _numbers_rows(header: Header, column: int, cells: pd.Series) -> bool:
+    """R calls a saved index X once it has been read and written again. Raven has Selection."""
+    name, numbers = header.names[column], as_numbers(cells.tolist(), ".")
+    if isinstance(numbers, int) or (numbers != numbers.round()).any():
+        return False
+    if _ROW_NUMBER.fullmatch(name) and not header.conventional(["y"]):
+        return name == "Selection" or len(set(numbers)) == len(numbers)
+    counts = numbers[0] in (0, 1) and (np.diff(numbers) == 1).all()
+    return column == 0 and len(numbers) >= _ROWS_TO_JUDGE_BY and bool(counts)
+
+
+def _is_remark(name: str, cells: pd.Series, is_ragged: bool) -> bool:
+    """A column with no numbers, that is named for remarks or that some rows leave off."""
+    is_optional = _REMARK.fullmatch(name_key(name)) or (is_ragged and cells.isna().any())
+    return bool(is_optional) and not any(text and is_number(text) for text in map(as_text, cells))
+
+
+def _bookkeeping(
+    header: Header, first: pd.DataFrame, features: dict[int, str], bag: int
+) -> list[int]:
+    """The would-be features that the first rows show to be something else."""
+    cure = f"To overrule that, set {option('features')}."
+    early = [column for column in features if column < max(bag, 1) and len(features) > 1]
+    counters = [column for column in early if _numbers_rows(header, column, first[column])]
+    for column in counters:
+        notice(
+            f"{header.source}: column {column + 1}, {features[column]!r}, counts the rows, so it "
+            f"is carried along and is not a feature. {cure}"
+        )
+    texts = first.select_dtypes(exclude=["number", "bool"])[:_ROWS_FOR_REMARKS]
+    remarks = [
+        c for c in texts if c in features and _is_remark(features[c], texts[c], header.is_ragged)
+    ]
+    if remarks:
+        names = some_of(features[column] for column in remarks)
+        notice(f"{header.source}: {names} hold remarks, so they are carried along. {cure}")
+    if not header.names[0] and any(text and not text.isdigit() for text in map(as_text, first[0])):
+        notice(f"{header.source}: leaving out the first column, which has no name. Give it one.")
+    return counters + remarks
+
+
+def assign_roles(header: Header, first: pd.DataFrame, options: Options) -> Roles:
+    """By the columns' names, and by the `first` rows where the names leave a doubt."""
     bag, kept = header.bag_column(options), header.kept_columns(options)
     truth = header.select(filter(None, [options.truth_column]), "the truth")[:1]
     truth = truth or header.conventional(_TRUTH_NAMES)
@@ -160,6 +215,8 @@ def assign_roles(header: Header, options: Options) -> Roles:
     known = header.conventional(_KNOWN_NAMES, special)
     known = [column for column in known if header.names[column] not in options.features]
     features = header.features(options, special, kept + known)
+    if not options.features and (others := _bookkeeping(header, first, features, bag)):
+        features = header.features(options.but(features=tuple(features.values())), special, others)
     rest = set(range(len(header.names))) - special - features.keys()
     carried = {*kept, *(column for column in rest if not header.is_saved_index(column))}
     return Roles(bag, labels, truth, known, features, sorted(carried))

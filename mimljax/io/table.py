@@ -33,6 +33,8 @@ class Table:
     """The options that the format itself settles. Its labels use 0 or -1 for none."""
     is_declared: bool = False
     """Whether each label is one name from a declared list, as in ARFF."""
+    guesses_bag: bool = False
+    """Whether only its position makes a column the bag."""
     numeric: dict[int, str | None] = dataclasses.field(default_factory=dict)
     """The columns that a parser may turn into numbers, and their decimal mark once it is known."""
 
@@ -94,6 +96,19 @@ def is_headerless(rows: list[Row]) -> bool:
     return len(rows) > 1 and (is_number(cells[1]) or any(r[0] == cells[0] for _, r in rows[1:]))
 
 
+def _has_row_names(body: list[list[Any]], width: int) -> bool:
+    """R writes them with no name above. A decimal comma would make a row one cell too long too."""
+    if not body or any(len(row) != width + 1 for row in body):
+        return False
+    first, last = ([as_text(row[end]) for row in body] for end in (0, -1))
+    is_numbered = all(map(str.isdigit, first))
+    return (
+        len(set(first)) == len(body)
+        and any(last)
+        and (is_numbered or not all(map(str.isdigit, last)))
+    )
+
+
 def find_header(name: str, rows: list[Row], options: Options) -> tuple[Table, int]:
     """From the first rows: a table with no chunks yet, and the last line above its data."""
     if not rows:
@@ -105,7 +120,7 @@ def find_header(name: str, rows: list[Row], options: Options) -> tuple[Table, in
         # pandas numbers the columns of a bare array.
         is_numbered = len(first) > 3 and first == list(map(str, range(len(first))))
         header = ["label", "bag", *numbered(len(first) - 2)]
-        table = Table(name, header, how={"header": NO_HEADER}, implied=Options())
+        table = Table(name, header, how={"header": NO_HEADER}, implied=Options(), guesses_bag=True)
         return table, line if is_numbered else 0
     if position is None:
         widest = max((trimmed(cells) for _, cells in rows[:20]), key=len)
@@ -118,11 +133,8 @@ def find_header(name: str, rows: list[Row], options: Options) -> tuple[Table, in
     body = [cells for _, cells in rows[position + 1 :]]
     if body and re.fullmatch(r"\[(?!labels).*\]", header[-1], re.I):  # It stands for the rest.
         header[-1:] = numbered(len(trimmed(body[0])) - len(header) + 1)
-    elif body and all(
-        len(row) == len(header) + 1 and as_text(row[0]) == str(number) and as_text(row[-1])
-        for number, row in enumerate(body, 1)
-    ):
-        header.insert(0, "")  # R writes row numbers with no name above them.
+    elif _has_row_names(body, len(header)):
+        header.insert(0, "")
     table = Table(name, header, how={"header": f"line {line}"})
     if (count := _label_count(rows)) is not None:
         labels = tuple(header[max(len(header) - count, 1) :])

@@ -11,7 +11,7 @@ from typing import Any
 
 import chardet
 
-from mimljax.io.common import DataError, Options, option, refuse_expansion
+from mimljax.io.common import DataError, Options, notice, option, refuse_expansion
 
 COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # Other code pages cannot be told from Windows-1252 by a few names.
@@ -26,6 +26,11 @@ class Text:
         self.path, self._options = path, options or Options()
         self._unpacked = COMPRESSIONS.get(path.suffix.lower(), lambda file: file)
         self.encoding = self._options.encoding or self._detected()
+        if self.encoding == "cp1252" and not self._options.encoding:
+            notice(
+                f"{path}: it is not UTF-8, so it is read as Windows-1252. If its accents come out "
+                f"wrong, save all of it as UTF-8, or set {option('encoding')}."
+            )
 
     def _detected(self) -> str:
         with self.path.open("rb") as raw, self._unpacked(raw) as file:

@@ -13,11 +13,11 @@ from mimljax.bags import NOVEL, Bags
 from mimljax.bags.checks import some_of
 from mimljax.bags.labels import parse
 from mimljax.io import names
-from mimljax.io.assembly import select_columns
 from mimljax.io.cells import as_text, texts
 from mimljax.io.common import DataError, Options, Reading, notice, option
-from mimljax.io.labelling import from_names, united
-from mimljax.io.table import Table
+from mimljax.io.labelling import row_labels, united
+from mimljax.io.selection import select_columns
+from mimljax.io.table import Table, numbered
 
 FEATURES = ("instances", "features", "x", "data")
 BAG_OF_ROW = ("bag", "bags", "bag_id", "bag_ids", "bagid", "milbag")
@@ -120,7 +120,7 @@ class Variables:
         follows_rows = bags.source_rows is not None and count == bags.offsets[-1] and not is_listed
         if is_single:
             table = Table(str(self.path), [name], implied=Options())
-            labels = from_names(table, pd.Series(array.ravel()), self.options)
+            labels = row_labels(table, pd.DataFrame({0: array.ravel()}), len(bags), self.options)
         elif not orientation and array.shape[0] == array.shape[1] and not self.instances_in_rows:
             raise self.error(
                 f"{name!r} is square, so the bags could be its rows or its columns. "
@@ -162,7 +162,13 @@ class Variables:
         if (marked != listed).any() or marked.all():
             return bags
         notice(f"{self.path}: the last feature gives away every bag's label, so it is left out.")
-        return dataclasses.replace(bags, instances=bags.instances[:, :-1], feature_names=None)
+        *own, name = bags.feature_names or numbered(bags.instances.shape[1])
+        return dataclasses.replace(
+            bags,
+            instances=bags.instances[:, :-1],
+            feature_names=bags.feature_names and tuple(own),
+            columns={name: texts(pd.Series(last))},  # A model that was trained on it finds it here.
+        )
 
     def _from_cells(self, cells: Any) -> Bags:
         return Bags.from_list(cells, ids=self._names("ids", "bag_ids", "bag_names"))
