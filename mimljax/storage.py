@@ -36,7 +36,8 @@ def atomic_write(path: StrPath) -> Iterator[IO[bytes]]:
             yield stream
         return
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
+    # A name may have 255 bytes, and a character takes up to four.
+    draft = target.with_name(f".{target.name[:30]}.{secrets.token_hex(4)}.part")
     try:
         with draft.open("xb") as file:
             yield file

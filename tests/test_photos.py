@@ -1,9 +1,12 @@
 """Reading photos as people have them, and the parts that turn one into windows."""
 
 import json
+import struct
+import zlib
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 from safetensors.numpy import save_file
 from scipy.special import erf, softmax
@@ -46,6 +49,124 @@ def test_every_kind_of_pixel(tmp_path, name):
     KINDS[name][0].save(tmp_path / name)
     found = np.asarray(read_photo(tmp_path / name)[0], float)
     assert np.abs(found - np.atleast_3d(KINDS[name][1])).mean() < 3
+
+
+SHOWN = np.random.default_rng(0).integers(0, 256, (20, 36, 3), np.uint8)
+SHOWN[0, 0] = 255
+# From the TIFF standard: the sides of the picture along which row 0 and column 0 are stored.
+SIDES = ["top left", "top right", "bottom right", "bottom left"]
+SIDES += ["left top", "right top", "right bottom", "left bottom"]
+
+
+def as_stored(shown, orientation):
+    sides = SIDES[orientation - 1]
+    flipped = shown[:: -1 if "bottom" in sides else 1, :: -1 if "right" in sides else 1]
+    return flipped.swapaxes(0, 1) if sides.startswith(("left", "right")) else flipped
+
+
+def deepened(values, bits):
+    return np.rint(values / 255 * (2**bits - 1)).astype(np.uint8 if bits == 8 else np.uint16)
+
+
+def assert_shows(path, expected):
+    picture, size = read_photo(path)
+    assert size == (36, 20)
+    np.testing.assert_array_equal(picture, np.broadcast_to(np.atleast_3d(expected), SHOWN.shape))
+
+
+def write_deep_png(path, values, orientation=1):
+    height, width, bands = values.shape
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    chunks = [
+        b"IHDR" + struct.pack(">IIBB3x", width, height, 16, {2: 4, 3: 2, 4: 6}[bands]),
+        b"eXIf" + exif.tobytes().removeprefix(b"Exif\0\0"),
+        b"IDAT" + zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in values)),
+        b"IEND",
+    ]
+    framed = (struct.pack(f">I{len(c)}sI", len(c) - 4, c, zlib.crc32(c)) for c in chunks)
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize("bits", [8, 12, 16])
+@pytest.mark.parametrize("shown", [SHOWN[..., 0], SHOWN], ids=["grey", "colour"])
+def test_a_tiff_in_every_orientation(tmp_path, shown, bits, compression):
+    for orientation in range(1, 9):
+        for order in "<>":
+            tifffile.imwrite(
+                tmp_path / "a.tif",
+                as_stored(deepened(shown, bits), orientation),
+                byteorder=order,
+                compression=compression,
+                extratags=[(0x0112, "H", 1, orientation)],
+            )
+            assert_shows(tmp_path / "a.tif", shown)
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("bits", [1, 8, 12, 16])
+def test_a_white_is_zero_tiff(tmp_path, bits, order, compression):
+    ink = SHOWN[..., 0] if bits > 1 else SHOWN[..., 0] // 128 * 255
+    tifffile.imwrite(
+        tmp_path / "a.tif",
+        deepened(ink, bits) if bits > 1 else ink > 0,
+        photometric="miniswhite",
+        byteorder=order,
+        compression=compression,
+    )
+    assert_shows(tmp_path / "a.tif", 255 - ink)
+
+
+@pytest.mark.parametrize("bits", [10, 12, 14, 16])
+@pytest.mark.parametrize("tile", [None, (16, 16)])
+def test_deep_colour_in_separate_planes(tmp_path, tile, bits):
+    planes = np.moveaxis(deepened(SHOWN, bits), 2, 0)
+    options = {"photometric": "rgb", "planarconfig": "separate", "tile": tile}
+    for order in "<>":
+        tifffile.imwrite(tmp_path / "a.tif", planes, byteorder=order, **options)
+        assert_shows(tmp_path / "a.tif", SHOWN)
+    tifffile.imwrite(tmp_path / "a.tif", planes, compression="zlib", **options)
+    error = np.subtract(read_photo(tmp_path / "a.tif")[0], SHOWN, dtype=int)
+    assert np.abs(error).max() <= 2 ** (16 - bits)
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+@pytest.mark.parametrize("bits", [12, 16])
+def test_deep_colour_in_a_png_keeps_its_balance(tmp_path, bits, orientation):
+    shown = SHOWN // [1, 2, 8]
+    write_deep_png(tmp_path / "a.png", as_stored(deepened(shown, bits), orientation), orientation)
+    assert_shows(tmp_path / "a.png", shown)
+
+
+@pytest.mark.parametrize("opaque", [4095, 65535])
+def test_twelve_bits_with_transparency(tmp_path, opaque):
+    alpha = np.full((20, 36, 1), opaque, np.uint16)
+    alpha[10:] = 0
+    for shown in (SHOWN[..., :1], SHOWN):
+        values = np.dstack([deepened(shown, 12), alpha])
+        write_deep_png(tmp_path / "a.png", values)
+        assert_shows(tmp_path / "a.png", np.where(alpha, shown, 255))
+    tifffile.imwrite(tmp_path / "a.tif", values, photometric="rgb", extrasamples=["unassalpha"])
+    assert_shows(tmp_path / "a.tif", np.where(alpha, SHOWN, 255))
+
+
+def test_dim_colour_that_needs_more_than_14_bits_is_not_brightened(tmp_path):
+    write_deep_png(tmp_path / "a.png", deepened(SHOWN // 3, 16))
+    assert_shows(tmp_path / "a.png", SHOWN // 3)
+
+
+def test_deep_colour_that_is_too_large_or_cut_short_is_unreadable(tmp_path, monkeypatch):
+    write_deep_png(tmp_path / "a.png", deepened(SHOWN, 12))
+    tifffile.imwrite(tmp_path / "a.tif", deepened(SHOWN, 12))
+    for path in tmp_path.iterdir():
+        with monkeypatch.context() as patch, pytest.raises(Unreadable, match="exceeds limit"):
+            patch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+            read_photo(path)
+        path.write_bytes(path.read_bytes()[:1000])
+        with pytest.raises(Unreadable):
+            read_photo(path)
 
 
 def test_a_large_photo_keeps_its_size_but_is_worked_on_small(tmp_path):

@@ -5,12 +5,15 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import mimljax
 from mimljax import storage
+from mimljax.cli import outputs, photos
 
 FILES = Path(__file__).parent / "files"
 
@@ -81,6 +84,28 @@ def test_a_failed_write_leaves_the_earlier_file_whole(tmp_path, failure):
         file.write(b"half")
         raise failure
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+LONG_NAMES = ["猫" * 82 + ".csv", "猫" * 85, "🐈" * 63, "a" * 255]
+
+
+@pytest.mark.parametrize("name", LONG_NAMES, ids=range(4))
+def test_any_legal_name_is_written(tmp_path, name):
+    path = tmp_path / name
+    outputs.check_output_folder(path, [path / "table.csv"], [tmp_path])
+    outputs.check_outputs([path], [])
+    outputs.write_all({path: lambda file: file.write(b"whole")})
+    assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == b"whole"
+
+
+def test_photos_with_the_longest_names_each_get_a_map(tmp_path):
+    # Bytes that are not UTF-8 are spelled out in a photo's name, so a folder's name can grow too.
+    names = [f"{first}{'猫' * 83}.jpeg" for first in "ab"] + ["\\xe9" * 100 + "/a.jpg"]
+    model, findings = MagicMock(), MagicMock()
+    model.co_saliency.return_value = [(name, Image.new("L", (1, 1))) for name in names]
+    findings.album.photos = names
+    photos._write_maps(model, findings, tmp_path)
+    assert len(list(tmp_path.rglob("*.png"))) == 3
 
 
 def test_a_killed_write_leaves_the_earlier_file_whole(tmp_path):

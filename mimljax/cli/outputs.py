@@ -21,6 +21,16 @@ def _is_same(first: Path, second: Path) -> bool:
     )
 
 
+def _check_writable(output: Path, folder: Path) -> None:
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise ValueError(
+            f"{output}: cannot write in its folder ({error.strerror}). "
+            "Create the folder, or choose another."
+        ) from None
+
+
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
     taken = [(path, "an input") for path in inputs if path is not None]
     for output in filter(None, outputs):
@@ -34,15 +44,8 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
             raise ValueError(f"{output}: this is a folder. Give the name of a file in it.")
         if output.exists() and not os.access(output, os.W_OK):
             raise ValueError(f"{output}: this file is read-only. Choose another name.")
-        if output.exists() and not output.is_file():
-            continue
-        try:
-            tempfile.TemporaryFile(dir=output.resolve().parent).close()
-        except OSError as error:
-            raise ValueError(
-                f"{output}: cannot write in its folder ({error.strerror}). "
-                "Create the folder, or choose another."
-            ) from None
+        if output.is_file() or not output.exists():
+            _check_writable(output, output.resolve().parent)
 
 
 def check_output_folder(
@@ -56,7 +59,10 @@ def check_output_folder(
     )
     if not existing.is_dir():
         raise ValueError(f"{existing}: this is a file. Give a folder for the results.")
-    check_outputs(outputs if folder.exists() else [existing / f"{folder.name}.part"], inputs)
+    if folder.exists():
+        check_outputs(outputs, inputs)
+    else:
+        _check_writable(folder, existing)
 
 
 def check_table_names(*paths: Path | None) -> None:

@@ -1,6 +1,7 @@
 """The work of `discover` and `detect`."""
 
 import functools
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -24,12 +25,19 @@ MODEL_FILE = "model.mimljax"
 _MAPS = "co-saliency"
 
 
+def _legal_name(name: str) -> str:
+    """At most 255 bytes. A checksum stands for the start that is cut, to keep names apart."""
+    whole = name.encode()
+    if len(whole) <= 255:
+        return name
+    return f"{zlib.crc32(whole):08x}-{whole[-246:].decode(errors='ignore')}"
+
+
 def _write_maps(model: ObjectDiscovery, findings: Findings, folder: Path) -> None:
     with terminal.progress_bar("Drawing co-saliency") as progress:
         for done, (name, picture) in enumerate(model.co_saliency(findings)):
             progress(done / len(findings.album.photos))
-            path = folder / f"{name}.png"
-            path = path.with_name(path.name.encode()[-255:].decode(errors="ignore"))
+            path = folder.joinpath(*map(_legal_name, f"{name}.png".split("/")))
             path.parent.mkdir(parents=True, exist_ok=True)
             with atomic_write(path) as file:
                 picture.save(file, "PNG", compress_level=1)

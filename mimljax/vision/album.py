@@ -25,6 +25,8 @@ from mimljax.vision.scenes import Extractor
 _PREVIEW_SIDE = 320
 # While one photo is in the network, the other is being decoded.
 _WORKERS = 2
+# Raise it when `read_photo` gives other pixels, so that cached features are not reused.
+_READER_VERSION = 2
 
 
 class PhotoWarning(UserWarning):
@@ -98,7 +100,8 @@ class Album:
         return Photo(name, size, record)
 
     def _each(self, extractor: Extractor) -> Generator[Photo | Unreadable]:
-        cache, pool = self._writable_cache(extractor.signature), ThreadPoolExecutor(_WORKERS)
+        cache = self._writable_cache(f"{extractor.signature}-reader-{_READER_VERSION}")
+        pool = ThreadPoolExecutor(_WORKERS)
         try:
             with threadpool_limits(1, "blas"):  # Its idle threads spin, and starve the network's.
                 yield from pool.map(lambda name: self._photo(name, extractor, cache), self.files)

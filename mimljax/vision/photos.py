@@ -1,17 +1,24 @@
 """The files in a folder, and each photo as it is displayed."""
 
 import os
+import sys
 from collections.abc import Collection
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 OWN_OUTPUT = ("objects.csv", "gallery.html")
 _WORKING_SIDE = 640
 # Pillow knows more, but reads some of them by running other programs.
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "PPM", "AVIF", "JPEG2000")
 _ORIENTATION, _TURNED = 0x0112, (5, 6, 7, 8)
+_BITS, _PHOTOMETRIC, _WHITE_IS_ZERO = 0x0102, 0x0106, 0
+# A scientific camera fills only some of its 16 bits. Greater values are taken to use them all.
+_PARTLY_FILLED = 2**14
+# Pillow opens 16-bit white-is-zero only if it is little-endian.
+TiffImagePlugin.OPEN_INFO.setdefault((b"MM", _WHITE_IS_ZERO, (1,), 1, (16,), ()), ("I;16B",) * 2)
 
 
 class Unreadable(Exception):
@@ -38,18 +45,70 @@ def list_files(folder: Path, leave_out: Collection[Path] = ()) -> list[Path]:
     return sorted(files)
 
 
-def _eight_bit(picture: Image.Image) -> Image.Image:
-    """Pillow's own conversion would clip deep greys to white."""
-    values = np.nan_to_num(np.asarray(picture, np.float32), posinf=0, neginf=0)
-    # A scientific camera fills only some of its bits, and floats have no standard range.
+def _open(file: IO[bytes]) -> ImageFile.ImageFile:
+    Image.init()
+    return Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
+
+
+def _eight_bit(values: np.ndarray) -> np.ndarray:
+    """Pillow's own conversion would clip deep greys to white. Floats have no standard range."""
+    is_float = values.dtype.kind == "f"
+    values = np.nan_to_num(values.astype(np.float32), copy=False, posinf=0, neginf=0)
     peak = values.max()
-    white = 65535 if picture.mode != "F" and peak > 2**14 else peak or 1
-    return Image.fromarray(np.rint(values / max(white, peak) * 255).clip(0).astype(np.uint8))
+    white = 65535 if not is_float and peak > _PARTLY_FILLED else peak or 1
+    return np.rint(values / max(white, peak) * 255).clip(0).astype(np.uint8)
+
+
+def _one_byte(file: IO[bytes], low: bool) -> Image.Image:
+    """The high or the low byte of 16-bit colour, upright.
+
+    Pillow keeps only the high byte, so it gives the low one when told the opposite byte order.
+    """
+    picture: Any = _open(file)
+    is_png = picture.format == "PNG"
+    for number, tile in enumerate(picture.tile):
+        bands, _, order = (tile.args if is_png else tile.args[0]).partition(";16")
+        # libtiff gives the machine's order. For separate planes, Pillow leaves the depth out.
+        is_little = (
+            sys.byteorder == "little"
+            if order == "N"
+            else not is_png and picture.tag_v2.prefix == b"II"
+        )
+        layout = f"{bands};16{'L' if is_little != low else 'B'}"
+        if layout == "LA;16L":  # Pillow lacks it, so take all four bytes.
+            picture.tile = [tile._replace(args="RGBA")]
+            _, grey, _, alpha = ImageOps.exif_transpose(picture).split()
+            return Image.merge("RGBA", (grey, grey, grey, alpha))
+        picture.tile[number] = tile._replace(args=layout if is_png else (layout, *tile.args[1:]))
+    ImageOps.exif_transpose(picture, in_place=True)
+    return picture
+
+
+def _deep_colour(file: IO[bytes]) -> Image.Image:
+    high = _one_byte(file, low=False)
+    if np.asarray(high)[..., :3].max() >= _PARTLY_FILLED >> 8:
+        return high
+    values = np.asarray(high, np.uint16) << 8 | np.asarray(_one_byte(file, low=True))
+    # The colours share a scale, to keep their balance. A table spares a copy in floats.
+    parts = [part for part in np.dsplit(values, [3]) if part.size]
+    scaled = [_eight_bit(np.arange(int(part.max()) + 1))[part] for part in parts]
+    return Image.fromarray(np.dstack(scaled))
+
+
+def _is_deep_colour(stored: Any) -> bool:
+    if stored.mode not in ("RGB", "RGBA"):
+        return False
+    if stored.format == "TIFF":
+        return stored.tag_v2[_BITS][0] == 16
+    return stored.format == "PNG" and any(";16" in tile.args for tile in stored.tile)
 
 
 def _rgb(picture: Image.Image) -> Image.Image:
     if picture.mode.startswith(("I", "F")):
-        picture = _eight_bit(picture)
+        grey = _eight_bit(np.asarray(picture))
+        # Pillow inverts white-is-zero only up to 8 bits.
+        is_negative = getattr(picture, "tag_v2", {}).get(_PHOTOMETRIC) == _WHITE_IS_ZERO
+        picture = Image.fromarray(255 - grey if is_negative else grey)
     if not picture.has_transparency_data:
         return picture.convert("RGB")
     layer = picture.convert("RGBA")
@@ -60,16 +119,20 @@ def _rgb(picture: Image.Image) -> Image.Image:
 
 def read_photo(path: Path) -> tuple[Image.Image, tuple[int, int]]:
     """A small upright RGB copy, and the width and height of the whole as it is displayed."""
-    Image.init()
     try:
-        with Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as stored:
+        # Given a path, Pillow maps an uncompressed TIFF to memory, and scrambles a turned one.
+        with open(path, "rb") as file, _open(file) as stored:
             width, height = stored.size
+            is_deep_colour = _is_deep_colour(stored)  # Reading a PNG's EXIF discards its tiles.
             # Pillow turns a TIFF as it reads it, and reports the turned size from the start.
             if stored.format != "TIFF" and stored.getexif().get(_ORIENTATION) in _TURNED:
                 width, height = height, width
-            stored.draft(None, (_WORKING_SIDE, _WORKING_SIDE))
-            ImageOps.exif_transpose(stored, in_place=True)
-            picture = _rgb(stored)
+            if is_deep_colour:
+                picture = _rgb(_deep_colour(file))
+            else:
+                stored.draft(None, (_WORKING_SIDE, _WORKING_SIDE))
+                ImageOps.exif_transpose(stored, in_place=True)
+                picture = _rgb(stored)
     except UnidentifiedImageError:
         raise Unreadable("it is not a picture in a known format") from None
     except MemoryError:
