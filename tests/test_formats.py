@@ -165,6 +165,8 @@ def test_labels_in_matlab_cells(tmp_path):
     scipy.io.savemat(path, {"bags": cell_array(BAGS), "labels": cell_array(sets)})
     assert read_bags(path).label_sets == [{"jay", "wren"}, set(), {"wren"}]
     scipy.io.savemat(path, {"bags": cell_array(BAGS), "labels": cell_array([[1, 2], [], [2]])})
+    assert read_bags(path).label_sets == [{"1", "2"}, set(), {"2"}]
+    scipy.io.savemat(path, {"bags": cell_array(BAGS), "labels": cell_array([[1.5, 2], [], [2]])})
     with pytest.warns(DataNotice, match="not read as labels"):
         assert read_bags(path, variable="bags").labels is None
     scipy.io.savemat(path, {"train_bags": cell_array(BAGS), "test_target": LABELS})

@@ -100,7 +100,13 @@ def test_known_labels_take_the_spelling_of_a_second_file(tmp_path):
     (tmp_path / "labels.csv").write_text(UNCHECKED)
     text = "bag,Known label,f\nd,,1\na,JAY,2\nb,NA,3\nc,Novel,4\nd,wren,5\n"
     with pytest.warns(DataNotice, match="labels.csv: the bags 'd', 'c'"):
-        bags = read(tmp_path, text, labels_file=tmp_path / "labels.csv", labels=["jay", "wren"])
+        bags = read(
+            tmp_path,
+            text,
+            labels_file=tmp_path / "labels.csv",
+            labels=["jay", "wren"],
+            keep="pitch",
+        )
     assert bags.known.tolist() == [None, "wren", "jay", None, "novel"]
     assert marks(bags) == "1? 10 01 ?1" and bags.feature_names == ("f",) and bags.truth is None
 

@@ -36,7 +36,7 @@ class ReadFlags:
         ),
     ] = None
     labels_file: Annotated[
-        Path | None, _reading("A table with a row for each bag, or Mulan's XML.")
+        Path | None, _reading("A table with a row for each bag or event, or Mulan's XML.")
     ] = None
     truth_column: Annotated[
         str | None, _reading("Instance labels, for scoring only, if not 'instance_label'.")
@@ -52,7 +52,7 @@ class ReadFlags:
     decimal: Annotated[str | None, _reading("The decimal mark: '.' or ','.")] = None
     encoding: Annotated[str | None, _reading("Such as utf-8 or cp1250.")] = None
     sheet: Annotated[str | None, _reading("The sheet of a workbook.")] = None
-    variable: Annotated[str | None, _reading("The variable of bags in .mat or .npz.")] = None
+    variable: Annotated[str | None, _reading("The variable of bags in .mat, .npz or .h5.")] = None
     orientation: Annotated[
         str | None, _reading("Instances are the 'rows' or 'columns' of a bag.")
     ] = None
@@ -68,8 +68,14 @@ class ReadFlags:
     negative_label: Annotated[
         str | None, _reading("The label that means no class, such as 0 or normal.")
     ] = None
+    join_by: Annotated[
+        str | None, _reading("Join bags by this column of the labels file, such as a patient.")
+    ] = None
+    unlabelled: Annotated[
+        str | None, _reading("Bags with no row in the labels file: drop, unknown or empty.")
+    ] = None
     format: Annotated[
-        str | None, _reading("csv, headerless, xlsx, parquet, arff, mat, npz, sparse or c45.")
+        str | None, _reading("csv, headerless, xlsx, parquet, arff, mat, npz, h5, sparse or c45.")
     ] = None
 
     def options(self) -> "Options":

@@ -1,4 +1,4 @@
-"""NumPy files: one .npz, or a folder with a .npy for each bag."""
+"""NumPy's .npz and .npy files."""
 
 from pathlib import Path
 from typing import IO
@@ -6,13 +6,7 @@ from typing import IO
 import numpy as np
 
 from mimljax import storage
-from mimljax.bags import Bags
-from mimljax.bags.checks import some_of
-from mimljax.io.cells import as_text
-from mimljax.io.common import DataError, Options, Reading, open_archive, option
-from mimljax.io.joining import join_labels
-from mimljax.io.selection import select_columns
-from mimljax.io.sources import TABLE_SUFFIXES, visible_files
+from mimljax.io.common import DataError, Options, Reading, open_archive
 from mimljax.io.variables import BAG_OF_ROW, CLASS_NAMES, FEATURES, LABELS, Variables
 
 _RESERVED = {*LABELS, *CLASS_NAMES, "ids", "feature_names"}
@@ -37,6 +31,7 @@ def read_npz(path: Path, options: Options) -> Reading:
             name = member.filename.removesuffix(".npy")
             arrays[name] = _array(archive.open(member), member.file_size, f"{path}: {name!r}")
     found = Variables(path, options, arrays, {}, instances_in_rows=True)
+    found.set_aside_splits()
     own = [name for name in arrays if name.lower() not in _RESERVED and name not in options.labels]
     if (
         not options.variable
@@ -49,20 +44,5 @@ def read_npz(path: Path, options: Options) -> Reading:
     return found.read("npz")
 
 
-def read_npy_folder(folder: Path, options: Options) -> Reading:
-    files = visible_files(folder, ".npy")
-    arrays = (_array(file.open("rb"), file.stat().st_size, f"{file}: it") for file in files)
-    bags = Bags.from_list(arrays, ids=(as_text(file.stem) for file in files))
-    reading = Reading(bags, {"format": "a .npy file for each bag"}, tuple(files))
-    tables = (
-        [options.labels_file] if options.labels_file else visible_files(folder, *TABLE_SUFFIXES)
-    )
-    tables = [table for table in tables if table.stem.lower() == "labels"] or tables
-    if len(tables) > 1:
-        raise DataError(
-            f"{folder}: the labels could be in {some_of(table.name for table in tables)}. "
-            f"Choose one with {option('labels_file')}."
-        )
-    options = options.but(labels_file=tables[0] if tables else None)
-    reading = select_columns(reading, str(folder), options)
-    return join_labels(reading, str(folder), tables[0], options, ".npy") if tables else reading
+def read_npy(path: Path) -> np.ndarray:
+    return _array(path.open("rb"), path.stat().st_size, f"{path}: it")

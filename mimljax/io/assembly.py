@@ -1,5 +1,6 @@
 """The one path from a table with a row for each instance to `Bags`."""
 
+import dataclasses
 import itertools
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,6 +16,7 @@ from mimljax.io.labelling import bag_labels
 from mimljax.io.roles import Header, Roles, assign_roles
 from mimljax.io.rows import bag_ids, data_rows, refuse_transposed
 from mimljax.io.table import Table
+from mimljax.io.vectors import with_vectors_expanded
 
 _BAGS_TO_JUDGE_BY = 5
 
@@ -105,15 +107,19 @@ def _check_for_flags(bags: Bags, source: str, options: Options) -> None:
 
 
 def read_table(table: Table, options: Options) -> Reading:
-    implied, header = table.implied or Options(), table.header
+    implied = table.implied or Options()
     options = options.but(
         bag_column=options.bag_column or implied.bag_column,
         labels=options.labels or implied.labels,
         keep=options.keep + implied.keep,
     )
     table.guesses_bag &= options.bag_column == implied.bag_column
+    bag = Header(table.name, table.header).bag_column(options)
+    table, options = with_vectors_expanded(
+        dataclasses.replace(table, chunks=data_rows(table, bag)), options
+    )
+    header, chunks = table.header, iter(table.chunks)
     columns = Header(table.name, header, is_ragged="delimiter" in table.how)
-    chunks = data_rows(table, columns.bag_column(options))
     roles = assign_roles(columns, first := next(chunks), options)
     if not roles.labels:
         refuse_transposed(table, first[roles.bag])

@@ -23,7 +23,8 @@ def looks_sparse(text: Text) -> bool:
 
 
 def read_sparse(path: Path, options: Options) -> Reading:
-    text, declared, starts, entries = Text(path, options), None, {}, []
+    text, declared, entries = Text(path, options), None, []
+    starts: dict[int, tuple[str, str]] = {}
     for number, line in text.content("#"):
         if not starts and declared is None and (sizes := _SIZES.fullmatch(line)):
             declared = int(sizes[1]), int(sizes[2])

@@ -74,7 +74,11 @@ class Options:
     union_labels: bool = False
     verbatim_labels: bool = False
     negative_label: str | None = None
+    join_by: str | None = None
+    unlabelled: str | None = None
     progress: Callable[[float], None] | None = None
+    is_of_labels: bool = False
+    """Whether the table is the `labels_file`, whose bag column may have many names."""
     classes: tuple[str, ...] = ()
     """Those of the model that will predict. They are classes, whatever else they might mean."""
 

@@ -61,7 +61,8 @@ class Delimited:
         def merit(mark: str) -> tuple[bool, bool, int]:
             position = tables.header_position(heads[mark], options)
             width = len(heads[mark][position or 0][1]) if heads[mark] else 0
-            return position is not None and width > 1, tables.is_headerless(heads[mark]), width
+            is_bare = tables.is_headerless(heads[mark]) or tables.is_event(heads[mark])
+            return position is not None and width > 1, is_bare, width
 
         self._delimiter = max(heads, key=merit)
         self.head = heads[self._delimiter]

@@ -1,6 +1,7 @@
-"""Labels from a second file with a row for each bag, joined by id."""
+"""Labels from a second file, with a row for each bag or for each event, joined by id."""
 
 import dataclasses
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -8,45 +9,16 @@ import pandas as pd
 
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
+from mimljax.bags.labels import Labels
 from mimljax.io import names
 from mimljax.io.cells import name_key, texts
-from mimljax.io.common import DataError, Options, Reading, notice, option
+from mimljax.io.common import DataError, Options, Reading, explained, notice, option
+from mimljax.io.label_table import label_table
 from mimljax.io.labelling import bag_labels
-from mimljax.io.roles import Header, looks_like_id
-from mimljax.io.rows import bag_ids, data_rows, first_rows
+from mimljax.io.matching import match_ids
+from mimljax.io.rows import bag_ids, first_rows
 from mimljax.io.sources import TABLE_SUFFIXES, TABLES, suffix_of
-from mimljax.io.table import NO_HEADER, Table
-
-
-def _open(path: Path, options: Options) -> tuple[Table, Header, int]:
-    """`bag_column` may name the first file's column, where this one has the usual name."""
-    errors = []
-    for own in (options, options.but(bag_column=None)):
-        try:
-            table = TABLES[TABLE_SUFFIXES.get(suffix_of(path), "csv")](path, own)
-            if table.how.get("header") == NO_HEADER:
-                raise DataError(f"{path}: no column is named 'bag'. Add a header.")
-            header = Header(table.name, table.header)
-            return table, header, header.bag_column(own)
-        except DataError as error:
-            errors.append(error)
-    raise errors[0]
-
-
-def _label_columns(header: Header, taken: set[int], options: Options) -> list[int]:
-    """Unless they are named, they are all the columns that have no other use."""
-    if named := header.label_columns(options, taken):
-        return named
-    rest = [c for c in range(len(header.names)) if c not in taken and not header.is_saved_index(c)]
-    if not rest:
-        raise DataError(f"{header.source}: it has no column of labels. Add one named 'labels'.")
-    doubtful = [header.names[column] for column in rest if looks_like_id(header.names[column])]
-    if 0 < len(doubtful) < len(rest):
-        raise DataError(
-            f"{header.source}: it is not clear whether {some_of(doubtful)} hold labels. "
-            f"Name the columns that do with {option('labels')}."
-        )
-    return rest
+from mimljax.io.table import Table
 
 
 def _without_label_features(bags: Bags, label_columns: list[str], source: str) -> Bags:
@@ -61,32 +33,91 @@ def _without_label_features(bags: Bags, label_columns: list[str], source: str) -
     return dataclasses.replace(bags, instances=bags.instances[:, ~leaked], feature_names=kept)
 
 
-def join_labels(
-    reading: Reading, source: str, path: Path, options: Options, suffix: str = ""
-) -> Reading:
-    """Give the bags their labels. The table's ids may end in `suffix`, as file names do."""
-    bags, sheet = reading.bags, None if "sheet" in reading.how else options.sheet
-    table, header, bag = _open(
-        path, options.but(format=None, delimiter=None, sheet=sheet, progress=None)
-    )
-    lacking = [name for name in options.keep if not Header(source, [*bags.columns]).matching(name)]
-    kept = header.select(lacking, "carried columns")
-    columns = _label_columns(header, {bag, *kept}, options)
-    frame = pd.concat(data_rows(table, bag))
-    owners, ids = bag_ids(table, frame[bag])
-    if all(name.endswith(suffix) for name in ids) and set(ids) != set(bags.ids):
-        ids = tuple(name.removesuffix(suffix) for name in ids)
-    if set(ids) != set(bags.ids):
+def _matched(
+    bags: Bags, ids: tuple[str, ...], source: str, table: Table, options: Options
+) -> tuple[Bags, np.ndarray]:
+    """The bags that stay, and the position of each in `ids`, or -1."""
+    found = match_ids(bags.ids, ids)
+    lacking = some_of(bags.ids[bag] for bag in np.flatnonzero(found < 0).tolist())
+    extra = some_of(ids[row] for row in np.setdiff1d(np.arange(len(ids)), found))
+    if lacking and (options.unlabelled is None or (found < 0).all()):
+        theirs = f"its bags {extra} are not in {source}" if extra else f"it lists {some_of(ids)}"
         raise DataError(
-            f"{path}: the bags {some_of(sorted(set(bags.ids) - set(ids)))} of {source} have no row "
-            f"in it, and its bags {some_of(sorted(set(ids) - set(bags.ids)))} are not in {source}. "
-            "Ids are text, so 007 is not 7; make the two agree."
+            f"{table.name}: the bags {lacking} of {source} have no row in it, and {theirs}. "
+            f"Make the ids agree: they are text, so 007 is not 7. If only some bags have labels, "
+            f"set {option('unlabelled')} to drop, unknown or empty."
         )
-    rows = pd.Index(ids).get_indexer(bags.ids)
-    of_instance = first_rows(owners)[rows].repeat(bags.sizes)
-    carried = {table.header[column]: texts(frame[column])[of_instance] for column in kept}
-    bags = dataclasses.replace(bags, columns={**bags.columns, **carried})
+    if extra:
+        notice(f"{table.name}: its bags {extra} are not in {source}, so their rows are not used.")
+    if lacking and options.unlabelled == "drop":
+        notice(f"{source}: leaving out the bags {lacking}, which have no row in {table.name}.")
+        return dataclasses.replace(bags[found >= 0], _drawn_from=None), found[found >= 0]
+    return bags, found
+
+
+def _value_of_each(table: Table, cells: pd.Series, owners: np.ndarray) -> np.ndarray:
+    values = texts(cells)
+    first = values[first_rows(owners)]
+    if len(differing := np.flatnonzero(values != first[owners])):
+        raise table.error(
+            cells.index[differing[0]],
+            f"the column {table.header[cells.name]!r} holds {values[differing[0]]!r}, but "
+            f"{first[owners[differing[0]]]!r} on another row of its bag. Make them agree.",
+        )
+    return first
+
+
+def _joined(bags: Bags, groups: np.ndarray, column: str) -> tuple[Bags, np.ndarray]:
+    """One bag for each group, and the first member of each. `column` carries the old ids."""
+    codes, ids = pd.factorize(groups)
+    members = np.array(bags.ids, object).repeat(bags.sizes)
+    bags = dataclasses.replace(bags, columns={**bags.columns, column: members})
+    offsets = np.r_[0, np.bincount(codes, bags.sizes).cumsum().astype(int)]
+    bags = bags[np.argsort(codes, kind="stable")] if (np.diff(codes) < 0).any() else bags
+    joined = dataclasses.replace(
+        bags, offsets=offsets, ids=tuple(ids), labels=None, _drawn_from=None
+    )
+    return joined, first_rows(codes)
+
+
+def _labels_of(labels: Labels, rows: np.ndarray, header: list[str], options: Options) -> Labels:
+    """Row -1 is a bag that the table lacks. A class that only unused rows name is no class."""
+    matrix, unknown, classes = labels.of(rows)
+    matrix[rows < 0], unknown[rows < 0] = False, options.unlabelled == "unknown"
+    is_used = matrix.any(0) | np.isin(classes, header) | (not matrix.any())
+    return Labels(
+        matrix[:, is_used], unknown[:, is_used], tuple(itertools.compress(classes, is_used))
+    )
+
+
+def _join(reading: Reading, source: str, table: Table, options: Options) -> Reading:
+    frame, bag, columns, kept, group, has_events = label_table(table, reading.bags, options)
+    owners, ids = bag_ids(table, frame[bag])
+    bags, rows = _matched(reading.bags, ids, source, table, options)
+    carried = dict(bags.columns)
+    for column in kept:
+        values = np.append(_value_of_each(table, frame[column], owners), "")
+        carried[table.header[column]] = values[rows].repeat(bags.sizes)
+    bags, how = dataclasses.replace(bags, columns=carried), dict(reading.how)
+    if group is not None:
+        _value_of_each(table, frame[group], owners)
+        first, (owners, ids) = first_rows(owners), bag_ids(table, frame[group])
+        rows = np.where(rows < 0, -1, owners[first[rows]])
+        new_ids = np.where(rows < 0, np.array(bags.ids, object), np.array(ids, object)[rows])
+        bags, members = _joined(bags, new_ids, table.header[bag])
+        rows, how["joined by"] = rows[members], table.header[group]
+    options = options.but(union_labels=options.union_labels or has_events)
     labels = bag_labels(table, frame[columns], owners, ids, options)
-    bags = names.labelled(bags, labels and labels.of(rows))
-    bags = _without_label_features(bags, [table.header[column] for column in columns], source)
-    return reading.including(path, "labels", bags)
+    named = [table.header[column] for column in columns]
+    bags = names.labelled(bags, labels and _labels_of(labels, rows, named, options))
+    how["label columns"] = some_of(named) + (", united over events" if has_events else "")
+    return reading._replace(bags=_without_label_features(bags, named, source), how=how)
+
+
+def join_labels(reading: Reading, source: str, path: Path, options: Options) -> Reading:
+    sheet = None if "sheet" in reading.how else options.sheet
+    own = options.but(format=None, delimiter=None, sheet=sheet, progress=None, is_of_labels=True)
+    with explained(path):
+        table = TABLES[TABLE_SUFFIXES.get(suffix_of(path), "csv")](path, own)
+        joined = _join(reading, source, table, options)
+    return joined.including(path, "labels", joined.bags)

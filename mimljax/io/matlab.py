@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import scipy  # It loads `io` and `sparse` on first use.
 
-from mimljax.io import common
+from mimljax.io import common, hdf5
 from mimljax.io.common import DataError, Options, Reading
 from mimljax.io.variables import Variables
 
@@ -75,10 +75,11 @@ class _Skeleton:
 
 
 def _load(path: Path) -> dict[str, Any]:
+    if hdf5.is_hdf5(path):
+        return hdf5.matlab_variables(path)
     content = path.read_bytes()
-    order = {b"IM": "<", b"MI": ">"}.get(content[126:_HEADER_BYTES])
-    if order is None or content.startswith(b"MATLAB 7.3"):
-        raise DataError(f"{path}: it is not of MATLAB 5 to 7. Save it with save(..., '-v7').")
+    if (order := {b"IM": "<", b"MI": ">"}.get(content[126:_HEADER_BYTES])) is None:
+        raise DataError(f"{path}: it is not of MATLAB 5 or later. Save it with save(..., '-v7').")
     _Skeleton(path, order).check(memoryview(content)[_HEADER_BYTES:])
     with warnings.catch_warnings(action="ignore"):
         loaded = scipy.io.loadmat(io.BytesIO(content))
@@ -149,7 +150,8 @@ def _gather(found: Variables, name: str, value: Any) -> None:
 
 def read_matlab(path: Path, options: Options) -> Reading:
     found, loaded = Variables(path, options, {}, {}), _load(path)
-    plain = [name for name in loaded if not isinstance(loaded[name], scipy.io.matlab.MatlabOpaque)]
+    opaque = scipy.io.matlab.MatlabOpaque | None
+    plain = [name for name in loaded if not isinstance(loaded[name], opaque)]
     for name in plain:
         _gather(found, name, loaded[name])
     if len(plain) < len(loaded) and not found.cells and not found.arrays:
@@ -157,4 +159,5 @@ def read_matlab(path: Path, options: Options) -> Reading:
             "it holds a MATLAB class object, which only MATLAB can decode. There, convert it with "
             "struct(...) or to a cell array of bags, and save that."
         )
+    found.set_aside_splits()
     return found.read("MATLAB")

@@ -10,25 +10,33 @@ import numpy as np
 
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
-from mimljax.io import arff, arrays, birdsong, classic, matlab
+from mimljax.io import arff, arrays, birdsong, classic, folders, matlab
 from mimljax.io.assembly import read_table
 from mimljax.io.common import MAX_FILE_BYTES, DataError, Options, Reading, explained, notice, option
 from mimljax.io.frames import frame_table
 from mimljax.io.joining import join_labels
 from mimljax.io.sources import TABLE_SUFFIXES, TABLES, suffix_of, visible_files
-from mimljax.io.text import Text
+from mimljax.io.text import COMPRESSIONS, Text
 from mimljax.storage import StrPath
 
 READERS: dict[str, Callable[[Path, Options], Reading]] = {
     "arff": arff.read_arff,
     "mat": matlab.read_matlab,
     "npz": arrays.read_npz,
+    "h5": folders.read_slide,
     "sparse": classic.read_sparse,
     "c45": classic.read_c45,
 }
-_SUFFIXES = TABLE_SUFFIXES | {".arff": "arff", ".mat": "mat", ".npz": "npz"}
+_SUFFIXES = TABLE_SUFFIXES | {
+    ".arff": "arff",
+    ".mat": "mat",
+    ".npz": "npz",
+    ".h5": "h5",
+    ".hdf5": "h5",
+}
 _CHOICES = {
     "format": (*TABLES, *READERS),
+    "unlabelled": ("drop", "unknown", "empty"),
     "decimal": (".", ","),
     "orientation": ("rows", "columns"),
     "label_orientation": ("rows", "columns"),
@@ -44,8 +52,8 @@ def _file_in(folder: Path) -> Path:
     if len(data := songs if len(songs) == 1 else visible_files(folder, *_SUFFIXES, ".data")) != 1:
         raise DataError(
             f"{folder}: this folder holds {some_of(file.name for file in data) or 'no data file'}. "
-            "Give one file, a folder with a .npy for each bag, or one with *_features.txt and "
-            "*_bag_labels.txt."
+            "Give one file, a folder with an .h5 or .npy for each bag, or one with "
+            "*_features.txt and *_bag_labels.txt."
         )
     return data[0]
 
@@ -58,6 +66,8 @@ def _format_of(path: Path, options: Options) -> str:
         raise DataError(f"{path}: it is over the limit of {MAX_FILE_BYTES >> 30} GiB. Split it.")
     if suffix in (".xls", ".ods", ".numbers"):
         raise DataError(f"{path}: {suffix} files are not read. Save it as .xlsx or CSV.")
+    if path.suffix.lower() in COMPRESSIONS and _SUFFIXES.get(suffix, "csv") not in ("csv", "arff"):
+        raise DataError(f"{path}: only text files are read compressed. Unpack it.")
     if suffix == ".npy":
         raise DataError(f"{path}: a .npy file is one bag. Give the folder that holds them all.")
     if options.format or suffix in _SUFFIXES:
@@ -69,8 +79,8 @@ def _format_of(path: Path, options: Options) -> str:
 
 
 def _read_path(source: Path, options: Options) -> Reading:
-    if source.is_dir() and visible_files(source, ".npy"):
-        return arrays.read_npy_folder(source, options)
+    if source.is_dir() and visible_files(source, *folders.SUFFIXES):
+        return folders.read_folder(source, options)
     path = _file_in(source) if source.is_dir() else source
     path = path.with_suffix(".data") if path.suffix.lower() == ".names" else path
     if options.labels_file is not None and options.labels_file.samefile(path):
@@ -142,6 +152,8 @@ def read(source: Any, options: Options) -> Reading:
         )
     if options.labels_file is not None and options.labels_file not in reading.files:
         reading = join_labels(reading, name, options.labels_file, options)
+    if options.join_by and "joined by" not in reading.how:
+        raise DataError(f"{name}: {option('join_by')} needs a table. Give {option('labels_file')}.")
     _note_unknown_labels(reading.bags, os.fspath(options.labels_file or name))
     return reading
 
@@ -171,6 +183,8 @@ def read_bags(
     union_labels: bool = False,
     verbatim_labels: bool = False,
     negative_label: str | int | None = None,
+    join_by: str | None = None,
+    unlabelled: str | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> Bags:
     """Read bags from a file, a folder or a DataFrame.
@@ -182,13 +196,14 @@ def read_bags(
 
     Args:
         path: A table (CSV, TSV, xlsx, Parquet or a DataFrame), ARFF, .mat, .npz, C4.5 or sparse
-            file, or a folder.
+            file, or a folder with an .h5 or .npy file for each bag. Text may be compressed.
         format: Overrules the file's name: `"csv"`, `"headerless"`, `"xlsx"`, `"parquet"`,
-            `"arff"`, `"mat"`, `"npz"`, `"sparse"` or `"c45"`.
+            `"arff"`, `"mat"`, `"npz"`, `"h5"`, `"sparse"` or `"c45"`.
         bag_column: The column of bag ids; by default `bag`.
         labels: One column of class names (by default `labels`), or several 0/1 columns.
             In .mat and .npz files, the variable.
-        labels_file: A table with a row for each bag, or Mulan's XML list for an ARFF file.
+        labels_file: A table with a row for each bag or for each event, or Mulan's XML list for an
+            ARFF file.
         truth_column: Instance labels, for scoring only; by default `instance_label`.
         features: The feature columns; by default all that have no other role.
         keep: Columns to carry along as text, in `Bags.columns`.
@@ -197,13 +212,17 @@ def read_bags(
         decimal: The decimal mark, `"."` or `","`; by default whichever fits.
         encoding: By default UTF-8, UTF-16 or Windows-1252, whichever fits.
         sheet: The name of a workbook's sheet.
-        variable: The variable that holds the bags, in a .mat or .npz file.
+        variable: The variable that holds the bags, in a .mat, .npz or .h5 file.
         orientation: Whether instances are the `"rows"` or `"columns"` of a bag's matrix.
         label_orientation: Whether bags are the `"rows"` or `"columns"` of a square label matrix.
         union_labels: Give each bag the labels of all its rows, where they may differ.
         verbatim_labels: Take each label for a class, as it is written: `Co` and `CO` are two, and
             `NA`, `no` and `0` are classes.
         negative_label: The label that means no class, such as `0` or `"normal"`.
+        join_by: A column of the table of labels, such as the patient. Bags that share a value in
+            it become one.
+        unlabelled: For bags with no row in the table of labels: `"drop"` them, or take their
+            labels as `"unknown"` or as `"empty"`. By default they are an error.
         progress: Called now and then with the share that has been read.
 
     Returns:

@@ -205,18 +205,24 @@ def _bookkeeping(
     return counters + remarks
 
 
-def assign_roles(header: Header, first: pd.DataFrame, options: Options) -> Roles:
-    """By the columns' names, and by the `first` rows where the names leave a doubt."""
+def named_roles(header: Header, options: Options) -> Roles:
+    """All but the features, and the columns that are carried only for not being features."""
     bag, kept = header.bag_column(options), header.kept_columns(options)
     truth = header.select(filter(None, [options.truth_column]), "the truth")[:1]
     truth = truth or header.conventional(_TRUTH_NAMES)
     labels = [] if options.labels_file else header.label_columns(options, {bag, *truth, *kept})
-    special = {bag, *truth, *labels}
-    known = header.conventional(_KNOWN_NAMES, special)
+    known = header.conventional(_KNOWN_NAMES, {bag, *truth, *labels})
     known = [column for column in known if header.names[column] not in options.features]
-    features = header.features(options, special, kept + known)
-    if not options.features and (others := _bookkeeping(header, first, features, bag)):
+    return Roles(bag, labels, truth, known, {}, kept + known)
+
+
+def assign_roles(header: Header, first: pd.DataFrame, options: Options) -> Roles:
+    """By the columns' names, and by the `first` rows where the names leave a doubt."""
+    roles = named_roles(header, options)
+    special = {roles.bag, *roles.truth, *roles.labels}
+    features = header.features(options, special, roles.carried)
+    if not options.features and (others := _bookkeeping(header, first, features, roles.bag)):
         features = header.features(options.but(features=tuple(features.values())), special, others)
     rest = set(range(len(header.names))) - special - features.keys()
-    carried = {*kept, *(column for column in rest if not header.is_saved_index(column))}
-    return Roles(bag, labels, truth, known, features, sorted(carried))
+    carried = {*roles.carried, *(column for column in rest if not header.is_saved_index(column))}
+    return roles._replace(features=features, carried=sorted(carried))

@@ -13,6 +13,10 @@ from mimljax.io.cells import as_text, is_number, name_key
 from mimljax.io.common import DataError, Options, option
 
 BAG_NAMES = ("bag", "bagid", "bagname", "bags")
+ID_NAME = re.compile(
+    r".*(id|file|path|name)|bags?|slide|image|wsi|recording|clip|audio|sample|case|patient|subject"
+)
+"""How a table of labels may name its bags, as a `name_key`."""
 NO_HEADER = "none; read as label, bag, features"
 ROWS_SEARCHED = 200
 CELLS_PER_CHUNK = 2**20
@@ -75,14 +79,27 @@ def _label_count(rows: list[Row]) -> int | None:
     return int(count) if is_given else None
 
 
+def is_event(rows: list[Row]) -> bool:
+    """Whether the rows are DCASE's `file, onset, offset, label`, with no header above them."""
+    full = [cells for _, row in rows if len(cells := trimmed(row)) > 1]
+    return (
+        bool(full)
+        and len(full[0]) == 4
+        and list(map(is_number, full[0][:3])) == [False, True, True]
+        and "." in as_text(full[0][0])
+    )
+
+
 def header_position(rows: list[Row], options: Options) -> int | None:
     """The widest of the first rows to name the bag column: a title may name it too."""
     keys = BAG_NAMES if options.bag_column is None else (name_key(options.bag_column),)
-    widths = {
-        position: len(trimmed(cells))
-        for position, (_, cells) in enumerate(rows)
-        if set(keys) & set(name_key(as_text("\0".join(map(str, cells)))).split("\0"))
-    }
+    widths = {}
+    for position, (_, cells) in enumerate(rows):
+        names = name_key(as_text("\0".join(map(str, cells)))).split("\0")
+        if set(keys) & set(names) or (options.is_of_labels and any(map(ID_NAME.fullmatch, names))):
+            widths[position] = len(trimmed(cells))
+    if options.is_of_labels and is_event(rows):
+        return None
     return max(widths, key=widths.__getitem__, default=None) if _label_count(rows) is None else 1
 
 
@@ -114,7 +131,13 @@ def find_header(name: str, rows: list[Row], options: Options) -> tuple[Table, in
     if not rows:
         raise DataError(f"{name}: it is empty. Give a table with a row for each instance.")
     position = header_position(rows, options)
-    guessed = position is None and not options.bag_column and is_headerless(rows)
+    if options.is_of_labels and is_event(rows):
+        return Table(name, ["filename", "onset", "offset", "event_label"]), 0
+    guessed = (
+        position is None
+        and not (options.bag_column or options.is_of_labels)
+        and is_headerless(rows)
+    )
     if guessed or options.format == "headerless":
         line, first = rows[0][0], [as_text(cell) for cell in trimmed(rows[0][1])]
         # pandas numbers the columns of a bare array.

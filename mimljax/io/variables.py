@@ -23,6 +23,11 @@ FEATURES = ("instances", "features", "x", "data")
 BAG_OF_ROW = ("bag", "bags", "bag_id", "bag_ids", "bagid", "milbag")
 LABELS = ("labels", "label", "y", "targets", "target", "bag_labels")
 CLASS_NAMES = ("class_names", "class_name", "classes")
+_LABEL_LISTS = re.compile(r"(.*_)?(labels?|targets?|y|label_?sets)|.*\{2\}")
+_SPLIT = re.compile(
+    r".*(idx|index|indices|(\b|_)inds?|split|fold|perm|partition).*"
+    r"|(is_?)?(train|test|val|valid|validation)(ing)?_?(mask|ids|inds?|set)?|cv"
+)
 
 
 def _short(name: str) -> str:
@@ -33,6 +38,22 @@ def _is_binary(array: np.ndarray) -> bool:
     """As a label matrix is, with NaN where a label is unknown."""
     known = array[array == array]
     return array.dtype.kind in "biuf" and any(np.isin(known, (no, 1)).all() for no in (0, -1))
+
+
+def _is_list(array: np.ndarray) -> bool:
+    """Of whole numbers, such as indices or classes."""
+    is_numeric = array.dtype.kind in "biuf" and array.size in (0, *array.shape)
+    return is_numeric and bool((np.floor(array) == array).all())
+
+
+def _holds_indices(array: np.ndarray) -> bool:
+    is_text = array.dtype.kind in "US"
+    return is_text or (
+        array.ndim <= 2
+        and array.dtype.kind in "biuf"
+        and _is_list(array.ravel())
+        and not (array < 0).any()
+    )
 
 
 def _is_one_hot(cells: list[np.ndarray]) -> bool:
@@ -54,6 +75,7 @@ class Variables:
     """The variables that have a matrix for each bag."""
     instances_in_rows: bool = False
     """The format's own convention. MATLAB has none."""
+    splits: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     def error(self, message: str) -> DataError:
         return DataError(f"{self.path}: {message}")
@@ -75,6 +97,52 @@ class Variables:
 
     def _names(self, *keys: str) -> tuple[str, ...] | None:
         return None if (array := self._named(*keys)) is None else tuple(map(as_text, array.flat))
+
+    def set_aside_splits(self) -> None:
+        """Indices and masks for cross-validation have the shape of labels, or even of bags."""
+        asked = {name.lower() for name in (*self.options.labels, self.options.variable or "")}
+        for name in [*self.arrays, *self.cells]:
+            short = _short(name)
+            if not _SPLIT.fullmatch(name.lower()) and not _SPLIT.fullmatch(short):
+                continue
+            if {name.lower(), short} & asked or re.search("bags?$|label|target|class", short):
+                continue
+            if short in (*FEATURES, *LABELS, *BAG_OF_ROW, "ids", "offsets", "mask"):
+                continue
+            if name in self.cells and all(map(_is_list, self.cells[name])):
+                self.splits[name] = np.array(len(self.cells.pop(name)))
+            elif name in self.arrays and _holds_indices(self.arrays[name]):
+                self.splits[name] = self.arrays.pop(name)
+
+    def _with_splits(self, bags: Bags) -> Bags:
+        """One with a value for each bag may be carried along."""
+        kept = {
+            name: texts(pd.Series(split.ravel())).repeat(bags.sizes)
+            for name, split in self.splits.items()
+            if name in self.options.keep and split.size == len(bags)
+        }
+        if unused := some_of(name for name in self.splits if name not in kept):
+            notice(f"{self.path}: {unused} look like splits, and are not used. All bags are read.")
+        return dataclasses.replace(bags, columns={**bags.columns, **kept})
+
+    def _label_lists(self) -> list[str]:
+        """Cells that hold the numbers of each bag's classes."""
+        asked = [name.lower() for name in self.options.labels]
+        return [
+            name
+            for name, cells in self.cells.items()
+            if name.lower() in asked
+            or _LABEL_LISTS.fullmatch(_short(name))
+            or _short(name) in asked
+            if all(map(_is_list, cells)) and len(self.cells) + len(self.arrays) > 1
+        ]
+
+    def _lists_as_labels(self, name: str) -> None:
+        cells = [cell.ravel().astype(int).tolist() for cell in self.cells.pop(name)]
+        numbers, classes = {n for cell in cells for n in cell}, self._names(*CLASS_NAMES) or ()
+        if numbers <= set(range(1, len(classes) + 1)):
+            cells = [[classes[number - 1] for number in cell] for cell in cells]
+        self.arrays[name] = pd.Series(cells, dtype=object).to_numpy()
 
     def _orientation(self, name: str) -> str:
         heights, widths = ({c.shape[axis] for c in self.cells[name] if c.size} for axis in (0, 1))
@@ -101,6 +169,9 @@ class Variables:
             return self._choose(fits, self.options.labels[0], "the labels", "labels")
         prefix = bags_name[: max(bags_name.rfind("_"), bags_name.rfind(".")) + 1]
         usual = [n for n in fits if n.startswith(prefix) and n[len(prefix) :].lower() in LABELS]
+        usual = usual or [
+            n for n in fits if n.startswith(prefix) and self.arrays[n].dtype == object
+        ]
         if not fits and self._named(*LABELS) is not None:
             raise self.error(
                 f"its labels do not fit its {min(counts)} bags. "
@@ -204,11 +275,12 @@ class Variables:
 
     def _unlabelled(self) -> tuple[Bags, dict[str, str]]:
         asked = self.options.variable
-        cells = [name for name in self.cells if asked or not _is_one_hot(self.cells[name])]
+        named = [name for name in self.cells if asked or name not in self._label_lists()]
+        cells = [name for name in named if asked or not _is_one_hot(self.cells[name])]
         axes = {name: own.ndim for name, own in self.arrays.items() if own.dtype.kind in "biuf"}
         flat = [name for name in axes if axes[name] == 2 and (asked or _short(name) in FEATURES)]
         cubes = [name for name in axes if axes[name] == 3 and self.instances_in_rows]
-        found = [*cells, *cubes, *flat] if asked else cells or self.cells or cubes or flat
+        found = [*cells, *cubes, *flat] if asked else cells or named or cubes or flat or self.cells
         if (name := self._choose(found, asked, "the bags", "variable")) in self.cells:
             axis = self._orientation(name)
             turned = (
@@ -230,6 +302,10 @@ class Variables:
         if len(features := self._names("feature_names") or ()) == bags.instances.shape[1]:
             bags = dataclasses.replace(bags, feature_names=features)
         counts = {len(bags)} | ({len(bags.instances)} if bags.source_rows is not None else set())
+        lists = [name for name in self._label_lists() if name != how["bags"]]
+        has_array = any(_short(name) in LABELS for name in self.arrays)
+        for name in lists if self.options.labels or not has_array else ():
+            self._lists_as_labels(name)
         labels = None if self.options.labels_file else self._label_variable(how["bags"], counts)
         unread = some_of(name for name in self.cells if _short(name) in LABELS)
         if labels is not None:
@@ -238,7 +314,9 @@ class Variables:
         elif unread and not self.options.labels_file:
             notice(
                 f"{self.path}: the cells of {unread} are not read as labels. "
-                "Save a 0/1 matrix with a row for each bag, or cells of class names."
+                "Save a 0/1 matrix with a row for each bag, or cells of class names or numbers."
             )
-        reading = Reading(bags, {"format": kind} | how | {"labels": labels or "none"})
+        reading = Reading(
+            self._with_splits(bags), {"format": kind} | how | {"labels": labels or "none"}
+        )
         return select_columns(reading, str(self.path), self.options)

@@ -1,0 +1,134 @@
+"""HDF5: the feature files of slide pipelines, and MATLAB's version 7.3."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import scipy
+
+from mimljax.bags.checks import some_of
+from mimljax.io.common import MAX_NESTING, DataError, explained, option, refuse_expansion
+
+is_hdf5 = h5py.is_hdf5
+_FEATURES = ("features", "feats", "embeddings")
+_NUMERIC = {
+    "double",
+    "single",
+    "logical",
+    *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)),
+}
+# What a small array costs in memory, so that many references to one cell count too.
+_BYTES_OF_AN_ARRAY = 2**10
+
+
+class _File:
+    """Reads nothing from other files, and no more than the file's size allows."""
+
+    def __init__(self, path: Path, root: Any) -> None:
+        self.path, self.root, self._unpacked = path, root, 0
+
+    def members(self, group: Any) -> dict[str, Any]:
+        links = {name: group.get(name, getlink=True) for name in group}
+        return {name: group[name] for name in links if isinstance(links[name], h5py.HardLink)}
+
+    def array(self, dataset: Any) -> np.ndarray:
+        if dataset.is_virtual or dataset.external:
+            raise DataError(f"{self.path}: {dataset.name!r} lies in other files. Copy it in.")
+        self._unpacked += _BYTES_OF_AN_ARRAY + dataset.dtype.itemsize * math.prod(dataset.shape)
+        refuse_expansion(self.path, self._unpacked, "unpacking it")
+        return np.asarray(dataset[()])
+
+    def _struct(self, group: Any, depth: int) -> np.ndarray:
+        members = self.members(group)
+        fields = {name: self.matlab(node, depth) for name, node in members.items()}
+        # In an array of structs, each field is a bare array of references.
+        is_array = members and all("MATLAB_class" not in node.attrs for node in members.values())
+        shape = np.shape(next(iter(fields.values()))) if is_array else (1, 1)
+        struct = np.empty(shape, [(name, object) for name in fields])
+        for name, value in fields.items():
+            if is_array:
+                struct[name] = value
+            else:
+                struct[name][0, 0] = value
+        return struct
+
+    def _sparse(self, group: Any) -> Any:
+        parts = {name: self.array(node).ravel() for name, node in self.members(group).items()}
+        shape = int(group.attrs["MATLAB_sparse"]), len(parts["jc"]) - 1
+        entries = parts.get("data", np.zeros(0)), parts.get("ir", np.zeros(0, int)), parts["jc"]
+        return scipy.sparse.csc_array(entries, shape)
+
+    def matlab(self, node: Any, depth: int = 0) -> Any:
+        """As `scipy.io.loadmat` would give it, and None for an object of a class."""
+        if depth > MAX_NESTING:
+            raise DataError(f"{self.path}: it nests deeper than {MAX_NESTING} levels. Flatten it.")
+        kind = np.asarray(node.attrs.get("MATLAB_class", "double")).astype(str).item()
+        if kind not in {*_NUMERIC, "char", "cell", "struct", "canonical empty"}:
+            return None
+        if isinstance(node, h5py.Group):
+            is_sparse = "MATLAB_sparse" in node.attrs
+            return self._sparse(node) if is_sparse else self._struct(node, depth + 1)
+        if node.attrs.get("MATLAB_empty"):
+            return np.zeros((0, 0), "U1" if kind == "char" else float)
+        values = self.array(node).T  # MATLAB stores column after column.
+        if kind == "char":
+            return np.array([row.astype("<u2").tobytes().decode("utf-16-le") for row in values])
+        if h5py.check_ref_dtype(node.dtype) is None:
+            return values
+        cells = np.empty(values.shape, object)
+        for index, reference in np.ndenumerate(values):
+            cells[index] = self.matlab(self.root[reference], depth + 1)
+        return cells
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[_File]:
+    with explained(path), h5py.File(path, "r") as root:
+        yield _File(path, root)
+
+
+def matlab_variables(path: Path) -> dict[str, Any]:
+    with _opened(path) as file:
+        nodes = {name: node for name, node in file.members(file.root).items() if name[0] != "#"}
+        if not all("MATLAB_class" in node.attrs for node in nodes.values()):
+            raise DataError(f"{path}: it is HDF5, but not MATLAB's. Save it with save(..., '-v7').")
+        return {name: file.matlab(node) for name, node in nodes.items()}
+
+
+def _unbatched(array: np.ndarray) -> np.ndarray:
+    """Some pipelines keep a leading axis for a batch of one."""
+    return array[0] if array.ndim == 3 and len(array) == 1 else array
+
+
+def read_tiles(path: Path, variable: str | None) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """One slide's features, and each coordinate of its tiles."""
+    with _opened(path) as file:
+        members = file.members(file.root)
+        arrays = {name: node for name, node in members.items() if isinstance(node, h5py.Dataset)}
+        if not (
+            found := [name for name in ([variable] if variable else _FEATURES) if name in arrays]
+        ):
+            raise DataError(
+                f"{path}: {variable or 'features'!r} is not among its arrays ({some_of(arrays)}). "
+                f"Give files of extracted features, or name the array with {option('variable')}."
+            )
+        features = _unbatched(file.array(arrays[found[0]]))
+        coords = _unbatched(file.array(arrays["coords"])) if "coords" in arrays else None
+    if features.ndim != 2 and features.size:
+        raise DataError(
+            f"{path}: {found[0]!r} has shape {features.shape}. Give a row for each tile, not one "
+            "vector for the slide."
+        )
+    if coords is None or not features.size:
+        return features, {}
+    if coords.ndim != 2 or len(coords) != len(features):
+        raise DataError(
+            f"{path}: 'coords' has shape {coords.shape} for {len(features)} rows of features. "
+            "Give a row for each."
+        )
+    names = "xyz" if coords.shape[1] <= 3 else [f"coords_{n}" for n in range(coords.shape[1])]
+    return features, dict(zip(names, coords.T, strict=False))
