@@ -157,7 +157,8 @@ def test_lists_of_labels():
         return read_bags(pd.DataFrame({"bag": [*"abc"], "labels": cells, "x": 1.5}))
 
     assert labels_of(["[1, 3]", "[]", "[3]"]).label_sets == [{"1", "3"}, set(), {"3"}]
-    assert labels_of([[1, 0, 1], [0, 0, 0], [0, 0, 1]]).label_sets == [{"1", "3"}, set(), {"3"}]
+    with pytest.warns(DataNotice, match="as flags for the classes '1', '2', '3'"):
+        assert labels_of([[1, 0, 1], [0, 0, 0], [0, 0, 1]]).label_sets == [{"1", "3"}, set(), {"3"}]
     with pytest.warns(DataNotice, match="the bags 'c' have labels that are missing"):
         assert labels_of([["jay"], [], None]).unknown.tolist() == [[False], [False], [True]]
 

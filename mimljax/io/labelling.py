@@ -81,6 +81,13 @@ def _refuse_measurements(table: Table, column: str, found: set[str], bag_count: 
         notice(message)
 
 
+def _says_yes_or_no(sets: list[Any]) -> bool:
+    """Whether the only two names are a yes and a no, and no bag has both."""
+    words = {names.spelling_key(name) for cell in sets for name in cell or ()}
+    is_single = not any(cell and cell[1:] for cell in sets)
+    return is_single and len(words) == 2 and set(map(as_flag, words)) == {True, False}
+
+
 def _negatives(table: Table, sets: list[Any], options: Options) -> set[str]:
     """The names that mean no class."""
     found = {name for cell in sets for name in cell or ()}
@@ -89,23 +96,18 @@ def _negatives(table: Table, sets: list[Any], options: Options) -> set[str]:
         return {name for name in found if names.spelling_key(name) == key}
     if options.verbatim_labels:
         return set()
-    is_signed = table.implied is not None
-    negatives = {name for name in found if is_signed and names.is_negative(name)}
-    is_single = all(cell is None or len(cell) == 1 for cell in sets)
-    is_numbered = len(found - negatives) > (1 if is_signed else 2) and all(
-        re.fullmatch("-1|[0-9]+", name) for name in found
-    )
-    low = min(found & {"-1", "0"}, default=None)
-    if is_numbered and low and "1" in found and (is_single or is_signed) and not options.classes:
+    if not all(sets) and _says_yes_or_no(sets):
+        return {name for name in found if not as_flag(name)} - set(options.classes)
+    is_signed, in_lists = table.implied is not None, {n for s in sets if s and s[1:] for n in s}
+    negatives = set(filter(names.is_negative, found - in_lists)) if is_signed else set()
+    is_numbered = "1" in found and all(re.fullmatch("-1|[0-9]+", name) for name in found)
+    low = sorted(negatives if is_signed or in_lists or () in sets else found & {"-1", "0"})
+    if is_numbered and low and len(found - set(low)) > 1 and not options.classes:
         notice(
-            f"{table.name}: among the labels {some_of(sorted(found, key=int))}, reading {low} as "
-            f"{'no class' if is_signed else 'a class'}. For a class, set "
-            f"{option('verbatim_labels')}; for none, set {option('negative_label')} to {low}."
+            f"{table.name}: among the labels {some_of(sorted(found, key=int))}, reading {low[0]} "
+            f"as {'no class' if is_signed else 'a class'}. For a class, set "
+            f"{option('verbatim_labels')}; for none, set {option('negative_label')} to it."
         )
-    words = {names.spelling_key(name) for name in found}
-    is_yes_or_no = len(words) == 2 and set(map(as_flag, words)) == {True, False}
-    if is_yes_or_no and not all(sets) and not any(cell and cell[1:] for cell in sets):
-        negatives |= {name for name in found if not as_flag(name)}
     return negatives - set(options.classes)
 
 
@@ -127,7 +129,7 @@ def from_names(table: Table, column: pd.Series, bag_count: int, options: Options
         name = table.header[column.name or 0]
         _refuse_measurements(table, name, found - unknowns, bag_count)
     negatives = _negatives(table, sets, options)
-    blank = None if negatives and table.implied is None else ()
+    blank = None if negatives and (table.implied is None or _says_yes_or_no(sets)) else ()
     sets = [blank if cell == () else cell and tuple(set(cell) - negatives) for cell in sets]
     if not options.verbatim_labels and not table.is_declared:
         names.refuse_other_separators(found - unknowns - verbatim, table.name, options)
@@ -172,6 +174,9 @@ def row_labels(
 ) -> Labels | None:
     if frame.shape[1] == 1 and (flags := _flag_vectors(frame.iloc[:, 0])) is not None:
         numbers = [str(column + 1) for column in flags]
+        notice(
+            f"{table.name}: reading each list as flags for the classes {some_of(numbers)}."
+        )
         return _from_flags(Table(table.name, numbers, unit=table.unit), flags, options)
     if _are_flags(table, frame, options):
         return _from_flags(table, frame, options)

@@ -60,6 +60,11 @@ class Text:
             ) from None
         if len(parts[-1]) == _MAX_LINE_CHARACTERS:
             raise DataError(f"{self.path}: a line is too long. Check that it is not damaged.")
+        if any("\0" in part for part in parts):
+            raise DataError(
+                f"{self.path}: this is not a text file, or not {self.encoding}: it holds zero "
+                f"bytes. Save it as UTF-8, or set {option('encoding')}."
+            )
         return "".join(parts).removeprefix("\ufeff")
 
     def blocks(self) -> Iterator[str]:

@@ -137,8 +137,13 @@ class Variables:
             if all(map(_is_list, cells)) and len(self.cells) + len(self.arrays) > 1
         ]
 
-    def _lists_as_labels(self, name: str) -> None:
+    def _lists_as_labels(self, bags: Bags, name: str) -> None:
         cells = [cell.ravel().astype(int).tolist() for cell in self.cells.pop(name)]
+        if list(map(len, cells)) == bags.sizes.tolist() and any(
+            len(set(c)) < len(c) for c in cells
+        ):
+            notice(f"{self.path}: {name!r} labels each instance, so a bag gets all those above 0.")
+            cells = [sorted({number for number in cell if number > 0}) for cell in cells]
         numbers, classes = {n for cell in cells for n in cell}, self._names(*CLASS_NAMES) or ()
         if numbers <= set(range(1, len(classes) + 1)):
             cells = [[classes[number - 1] for number in cell] for cell in cells]
@@ -305,7 +310,7 @@ class Variables:
         lists = [name for name in self._label_lists() if name != how["bags"]]
         has_array = any(_short(name) in LABELS for name in self.arrays)
         for name in lists if self.options.labels or not has_array else ():
-            self._lists_as_labels(name)
+            self._lists_as_labels(bags, name)
         labels = None if self.options.labels_file else self._label_variable(how["bags"], counts)
         unread = some_of(name for name in self.cells if _short(name) in LABELS)
         if labels is not None:
