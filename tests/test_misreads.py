@@ -136,6 +136,22 @@ def test_a_line_that_ends_before_its_labels(read):
         assert read("bag,a,labels\nx,1,jay\ny,2\n").label_sets == [{"jay"}, set()]
 
 
+def test_a_line_that_ends_before_its_vector(read):
+    with pytest.raises(DataError, match="line 3: it ends before the column 'e'"):
+        read('bag,e\nx,"1,2,3"\ny\n')
+    bags = read('bag,e,note\nx,"1,2,3",faint\ny,\n', keep="note")
+    np.testing.assert_array_equal(bags.instances, [[1, 2, 3], [np.nan] * 3])
+
+
+def test_a_label_with_a_decimal_comma(read):
+    bags = read("1,0;7;0,5\n1,0;7;1,5\n0,0;8;2,5\n")
+    assert bags.label_sets == [{"1"}, set()] and bags.instances.tolist() == [[0.5], [1.5], [2.5]]
+
+
+def test_an_empty_column_of_labels_names_no_class(read):
+    assert read(table("species", ["", ""]), labels="species").class_names == ()
+
+
 def test_an_index_that_parquet_stores_as_a_range(tmp_path):
     frame = pd.DataFrame({"bag": [10, 11, 12], "labels": ["a", "b", "a"], "x": [0.5, 1.5, 2.5]})
     for indexed in (frame.rename_axis("row"), frame.set_index("bag")):

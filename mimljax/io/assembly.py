@@ -63,11 +63,11 @@ def _features(
 
 def _check_short_rows(table: Table, chunk: pd.DataFrame, roles: Roles) -> None:
     """A line of text may leave off its last cells if they are empty, but not its features."""
-    if chunk.dtypes.iloc[-1] != np.dtype(object) or not len(
-        short := chunk[chunk.iloc[:, -1].isna()]
-    ):
+    if chunk.dtypes.iloc[-1] != np.dtype(object):
         return
-    if len(lacking := short[short[[roles.bag, *roles.features]].isna().any(axis=1)]):
+    short = chunk[chunk.iloc[:, -1].isna()]
+    needed = short[[roles.bag, *roles.features]].select_dtypes(object)  # Not expanded vectors.
+    if len(lacking := short[needed.isna().any(axis=1)]):
         raise table.error(
             lacking.index[0],
             f"it has {lacking.iloc[0].count()} cells where the table has {chunk.shape[1]} columns. "
@@ -119,14 +119,14 @@ def read_table(table: Table, options: Options) -> Reading:
         dataclasses.replace(table, chunks=data_rows(table, bag)), options
     )
     header, chunks = table.header, iter(table.chunks)
-    columns = Header(table.name, header, is_ragged="delimiter" in table.how)
+    columns = Header(table.name, header, table.is_ragged)
     roles = assign_roles(columns, first := next(chunks), options)
     if not roles.labels:
         refuse_transposed(table, first[roles.bag])
     others = sorted({roles.bag, *roles.labels, *roles.truth, *roles.carried})
     decimal, parts, frames = implied.decimal or options.decimal, [], []
     for chunk in itertools.chain([first], chunks):
-        if columns.is_ragged:
+        if table.is_ragged:
             _check_short_rows(table, chunk, roles)
         numbers, decimal = _features(table, chunk, roles, decimal)
         table.numeric.update(dict.fromkeys(roles.features, decimal))

@@ -58,11 +58,12 @@ class Delimited:
             for mark in options.delimiter or ",;\t|"
         }
 
-        def merit(mark: str) -> tuple[bool, bool, int]:
+        def merit(mark: str) -> tuple[bool, bool, int, bool]:
             position = tables.header_position(heads[mark], options)
             width = len(heads[mark][position or 0][1]) if heads[mark] else 0
             is_bare = tables.is_headerless(heads[mark]) or tables.is_event(heads[mark])
-            return position is not None and width > 1, is_bare, width
+            # In 1,0;7;0,5 the commas make as many cells, but they are decimal marks.
+            return position is not None and width > 1, is_bare, width, is_bare and mark != ","
 
         self._delimiter = max(heads, key=merit)
         self.head = heads[self._delimiter]

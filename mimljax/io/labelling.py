@@ -25,7 +25,9 @@ _MANY_NUMBERS = 20
 
 
 def _given(table: Table, cell: Any) -> Any:
-    """In the classic formats, only a missing value has no text."""
+    """In the classic formats, only a missing value has no text, and 1,0 is the number 1."""
+    if table.implied is not None and isinstance(cell, str):
+        return re.sub(r"^\s*([+-]?[0-9]+),0*\s*$", r"\1", cell)
     return "?" if table.implied is not None and is_missing(cell) else cell
 
 
@@ -153,7 +155,7 @@ def _are_flags(table: Table, frame: pd.DataFrame, options: Options) -> bool:
     if words & classes and names.spelling_key(name) not in classes:
         return False  # A model may have yes and no for its classes.
     flags = words - {""}
-    return bool(words) and (
+    return bool(flags) and (
         flags in _LETTER_FLAGS or (flags <= _PLAIN_FLAGS and flags != {"-1", "0", "1"})
     )
 
@@ -174,9 +176,7 @@ def row_labels(
 ) -> Labels | None:
     if frame.shape[1] == 1 and (flags := _flag_vectors(frame.iloc[:, 0])) is not None:
         numbers = [str(column + 1) for column in flags]
-        notice(
-            f"{table.name}: reading each list as flags for the classes {some_of(numbers)}."
-        )
+        notice(f"{table.name}: reading each list as flags for the classes {some_of(numbers)}.")
         return _from_flags(Table(table.name, numbers, unit=table.unit), flags, options)
     if _are_flags(table, frame, options):
         return _from_flags(table, frame, options)

@@ -33,7 +33,6 @@ _POSITION = re.compile(r"(start|begin|end|stop)(time)?(\(?(s|sec|ms)\)?)?")
 
 class Header:
     def __init__(self, source: str, names: list[str], is_ragged: bool = False) -> None:
-        """In a ragged table, a cell is missing only where its row ends early."""
         self.source, self.names, self.is_ragged = source, names, is_ragged
         if len(self.names) > MAX_FEATURES:
             raise DataError(

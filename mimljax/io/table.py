@@ -42,6 +42,11 @@ class Table:
     numeric: dict[int, str | None] = dataclasses.field(default_factory=dict)
     """The columns that a parser may turn into numbers, and their decimal mark once it is known."""
 
+    @property
+    def is_ragged(self) -> bool:
+        """Whether a row may end early. Its remaining cells are then None, and no others are."""
+        return "delimiter" in self.how
+
     def error(self, line: int, message: str) -> DataError:
         return DataError(f"{self.name}, {self.unit} {line}: {message}")
 

@@ -50,6 +50,9 @@ def _width(cells: pd.Series) -> int:
 def _matrix(table: Table, cells: pd.Series, width: int) -> pd.DataFrame:
     values = np.full((len(cells), width), np.nan)
     for row, (line, cell) in zip(values, cells.items(), strict=True):
+        if cell is None and table.is_ragged:
+            name = table.header[cells.name]
+            raise table.error(line, f"it ends before the column {name!r}. Mend or remove the line.")
         if (vector := _vector(cell)) is not None and len(vector) == width:
             row[:] = vector
         elif vector is None or len(vector) > 1 or not np.isnan(vector).all():
