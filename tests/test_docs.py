@@ -1,14 +1,18 @@
 """Every example in the README and the docs runs."""
 
+import gzip
+import json
 import re
 import shlex
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
+import scipy.io
 
 from mimljax.vision import dinov2
-from tests import drawn
+from tests import drawn, samples
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -41,3 +45,24 @@ def test_the_examples_run(page, command, tmp_path, monkeypatch):
         for line in re.findall(r"^mimljax (.*)", code, re.M):
             outcome = command(*shlex.split(line))
             assert outcome.code == 0, outcome.err
+
+
+def test_each_kind_of_data_reads_with_its_command(command, tmp_path, monkeypatch):
+    """On the files that the page itself shows."""
+    text = (ROOT / "docs" / "data.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    cases, embeddings, events = re.findall(r"^```text\n(.*?)^```", text, re.M | re.S)
+    segments = re.search(r'"""\\\n(.*?)"""', text, re.S)[1]
+    Path("segments.csv").write_text(segments)
+    Path("segments.csv.gz").write_bytes(gzip.compress(segments.encode()))
+    Path("cases.csv").write_text(cases)
+    Path("embeddings.csv").write_text(embeddings)
+    Path("events.tsv").write_text(re.sub(" +", "\t", events))
+    scipy.io.savemat("bags.mat", {"bags": samples.cell_array(samples.BAGS), "Y": samples.LABELS})
+    Path("slides").mkdir()
+    for name, bag in zip("abc", samples.BAGS, strict=True):
+        with h5py.File(f"slides/{name}.h5", "w") as file:
+            file["features"] = bag
+    lines = re.findall(r"`mimljax (inspect .*?)`", text)
+    counts = [json.loads(command(*shlex.split(line), "--json").out)["bags"] for line in lines]
+    assert counts == [2, 3, 2, 1, 1, 2, 3]

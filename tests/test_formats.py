@@ -1,10 +1,12 @@
 """The field's formats: their samples, their ambiguities, their limits, and damage to them."""
 
+import gzip
 import io
 import struct
 import warnings
 import zipfile
 
+import h5py
 import numpy as np
 import pytest
 import scipy.io
@@ -238,6 +240,8 @@ def mutated(content, rng):
         "offsets.npz",
         "data.xlsx",
         "data.parquet",
+        "clean.csv.gz",
+        "slide.h5",
     ],
 )
 def test_any_damage_gives_bags_or_a_clear_error(folder, name):
@@ -245,6 +249,9 @@ def test_any_damage_gives_bags_or_a_clear_error(folder, name):
     (folder / "german.csv").write_text(SEMICOLONS, "utf-16")
     FRAME.to_excel(folder / "data.xlsx")
     FRAME.to_parquet(folder / "data.parquet")
+    (folder / "clean.csv.gz").write_bytes(gzip.compress(CLEAN.encode(), mtime=0))
+    with h5py.File(folder / "slide.h5", "w") as file:
+        file.update(features=np.float16(BAGS[0]), coords=np.arange(6).reshape(3, 2))
     original, rng = (folder / name).read_bytes(), np.random.default_rng(0)
     for _ in range(150):
         (folder / name).write_bytes(mutated(original, rng))
