@@ -83,6 +83,39 @@ def test_a_guess_that_the_data_contradicts_is_refused(read, content, options, me
         read(content, **options)
 
 
+@pytest.mark.parametrize(
+    ("cells", "options", "message"),
+    [
+        (["jay wren", "jay", "wren"], {}, "'jay wren' as one class.*--label-separator"),
+        (["16 0", "5"], {}, "'16 0' as one class"),
+        (["yes", "no", "unsure"], {}, "write NA in place of 'unsure'"),
+        (["ill", "normal_tissue"], {"negative_label": "normal"}, "none of the labels"),
+        *(
+            (["jay", word], {}, "as a class.*--negative-label")
+            for word in ("'--", "\\N", "????", "#NV", "character(0)", "nocall", "[Not Evaluated]")
+        ),
+    ],
+)
+def test_a_doubtful_class_is_announced(read, cells, options, message):
+    with pytest.warns(DataNotice, match=message):
+        read(table("kind", cells), labels="kind", **options)
+
+
+def test_instance_labels_that_are_flags_or_negative(read):
+    content = "bag,jay,instance_label,a\nx,{0},{0},1\nx,{0},{1},2\ny,{1},,3\n"
+    for words in (("1", "0"), ("yes", "no")):
+        assert read(content.format(*words), labels="jay").truth.tolist() == ["jay", "novel", None]
+    bags = read(content.format("ill", "well"), labels="jay", negative_label="well")
+    assert bags.truth.tolist() == ["ill", "novel", None]
+
+
+def test_names_of_classes_are_not_passed_over_in_silence(tmp_path):
+    arrays = {"labels": [0, 1], "class_names": ["LUAD", "LUSC"]}
+    np.savez(tmp_path / "a.npz", X=np.ones((2, 2)), offsets=[0, 1, 2], **arrays)
+    with pytest.warns(DataNotice, match="as '1', and not as 'LUAD', 'LUSC'"):
+        read_bags(tmp_path / "a.npz")
+
+
 def test_bags_of_one_instance_and_many_numbered_classes_still_read(read):
     assert read("1,1,0.5\n0,2,0.7\n1,3,0.1\n").ids == ("1", "2", "3")
     assert read("1,a,0.5\n0,b,0.7\n1,c,0.1\n").ids == ("a", "b", "c")
@@ -266,8 +299,8 @@ def fitted(bags, y=None):
 
 def test_a_model_of_yes_and_no_predicts_from_their_column(command, read, tmp_path):
     words = ["yes", "no"] * 6
-    rows = (f"{7 * n},b{n},{word},{n % 2 + n / 50}\n" for n, word in enumerate(words))
-    content = "X,bag,jay,a\n" + "".join(rows)
+    rows = (f"{7 * n},b{n},{word},{word},{n % 2 + n / 50}\n" for n, word in enumerate(words))
+    content = "X,bag,jay,instance_label,a\n" + "".join(rows)
     before = read(content, labels="jay", verbatim_labels=True, features=["X", "a"])
     (model := fitted(before, words)).save(tmp_path / "model")
     with pytest.warns(DataNotice, match="counts the rows"):
@@ -276,6 +309,7 @@ def test_a_model_of_yes_and_no_predicts_from_their_column(command, read, tmp_pat
     assert model.score(now) == model.score(before) == 1
     expected = model.log_likelihood(before)
     np.testing.assert_array_equal(mimljax.annotate(model, now).log_likelihoods, expected)
+    assert mimljax.annotate(model, now).bags.truth.tolist() == words
     outputs = ["-o", tmp_path / "out.csv", "--bags", tmp_path / "bags.csv", "--use-labels"]
     command("predict", tmp_path / "model", tmp_path / "data.csv", "--labels", "jay", *outputs)
     found = pd.read_csv(tmp_path / "bags.csv")

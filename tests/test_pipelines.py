@@ -37,7 +37,7 @@ def test_a_folder_of_slides_with_its_own_table(slides):
     (slides / "labels.csv").write_text(
         "slide_id,age,label\nc.svs,61,ill\na.svs,47,ill\nb.svs,50,\n"
     )
-    with pytest.warns(DataNotice, match="'age' are not used"):
+    with pytest.warns(DataNotice, match="ids from 'slide_id'.*not using 'age'"):
         bags = read_bags(slides)
     assert [bag.tolist() for bag in bags] == BAGS and bags.instances.dtype == np.float32
     assert bags.ids == ("a", "b", "c") and bags.label_sets == [{"ill"}, set(), {"ill"}]
@@ -121,9 +121,34 @@ def test_a_table_that_covers_more_bags_or_fewer(join):
         join("bag,labels\nx,jay\n", unlabelled="empty")
 
 
-def test_two_columns_that_could_be_the_id(join):
-    with pytest.raises(DataError, match=r"both 'case_id' and 'slide_id'.*--bag-column"):
-        join("case_id,slide_id,label\na,b,x\nb,c,y\nc,a,z\n")
+@pytest.mark.parametrize("rows", ["a,b,x\nb,c,y\nc,a,z\n", "a,b,x\nb,c,y\nc,d,z\n"])
+def test_two_columns_that_could_be_the_id(join, rows):
+    with pytest.raises(DataError, match=r"both '\w+_id' and '\w+_id'.*--bag-column"):
+        join("case_id,slide_id,label\n" + rows)
+
+
+def test_an_id_that_could_mean_two_rows_is_not_taken_for_absent(join):
+    with pytest.raises(DataError, match=r"'a' of .* 'n/a.svs', 's/a.svs' could be paired"):
+        join("bag,labels\nn/a.svs,x\ns/a.svs,y\nb.svs,x\n", unlabelled="empty")
+
+
+def test_patients_and_splits_are_no_labels(join):
+    patients = "case_id,slide_id\np1,a\np2,b\np1,c\n"
+    for content in (patients, "bag,train,test\na,1,0\nb,0,1\nc,1,0\n"):
+        with pytest.raises(DataError, match="no column of labels"):
+            join(content)
+    bags = join(patients, join_by="case_id")
+    assert bags.ids == ("p1", "p2") and bags.labels is None
+    with pytest.raises(DataError, match="'NA', which would join unrelated bags"):
+        join(patients.replace("p1", "NA"), join_by="case_id")
+    assert join("bag,train,bus\na,1,0\nb,0,1\nc,1,0\n").class_names == ("train", "bus")
+    with pytest.warns(DataNotice, match="ids from 'slide_id' and labels from 'site'"):
+        join("slide_id,site\na,Leeds\nb,York\nc,York\n")
+
+
+def test_events_of_the_classes_0_and_1(join):
+    content = "file,onset,offset,event_label\na,0,1,0\na,1,2,1\nb,0,1,0\nc,0,1,1\n"
+    assert join(content).label_sets == [{"0", "1"}, {"0"}, {"1"}]
 
 
 @pytest.mark.parametrize(
@@ -150,6 +175,7 @@ def test_ids_match_only_where_that_is_unambiguous(bags, listed, expected):
     [
         list,
         np.float32,
+        lambda vector: [vector],
         lambda vector: ",".join(map(str, vector)),
         lambda vector: ";".join(map(str, vector)).replace(".", ","),
         lambda vector: str(list(vector)),

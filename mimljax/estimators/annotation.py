@@ -127,8 +127,8 @@ def annotate(
         >>> test.split(names)[1].tolist()
         ['novel', 'novel', 'novel', '9', 'novel', '9', '3', '2', 'novel', '3']
     """
-    bags = model._in_own_classes(as_bags(bags))
-    probabilities = model.predict_proba(bags)
+    probabilities = model.predict_proba(bags := as_bags(bags))
+    bags = model._in_own_classes(bags)
     classes = tuple(model.classes_.tolist())
     given = bags.label_sets if use_labels or bags.labels is not None else None
     rows = np.concatenate(model.predict_instance_proba(bags, given if use_labels else None))

@@ -170,7 +170,14 @@ class LabelCoding:
         if is_own or sum(yes) != 1 or sum(no) != 1 or _NO.fullmatch(str(name)):
             return bags
         labels, unknown = bags.require_labels() == yes, bags.unknown.repeat(2, 1)
-        return dataclasses.replace(bags, labels=labels, unknown=unknown, class_names=self.classes)
+        word = {name: self.classes[yes.index(True)], NOVEL: self.classes[no.index(True)]}
+        truth, known = (
+            None if own is None else np.array([word.get(label, label) for label in own], object)
+            for own in (bags.truth, bags.known)
+        )
+        return dataclasses.replace(
+            bags, labels=labels, unknown=unknown, class_names=self.classes, truth=truth, known=known
+        )
 
     def labelled(self, bags: Bags, y: Any) -> Bags:
         """The bags with `y` for labels, whether the model knows its classes or not."""

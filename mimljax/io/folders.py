@@ -17,6 +17,7 @@ from mimljax.io.selection import select_columns
 from mimljax.io.sources import TABLE_SUFFIXES, visible_files
 
 SUFFIXES = (".npy", ".h5", ".hdf5")
+_FILES_PER_REPORT = 16
 
 
 def _read_files(files: list[Path], options: Options) -> Reading:
@@ -25,7 +26,7 @@ def _read_files(files: list[Path], options: Options) -> Reading:
         features, own = (read_npy(file), {}) if is_npy else hdf5.read_tiles(file, options.variable)
         arrays.append(features)
         coords.append(pd.DataFrame(own, range(len(features) if features.ndim else 0)))
-        if options.progress:
+        if options.progress and done % _FILES_PER_REPORT == 0:
             options.progress(done / len(files))
     bags = Bags.from_list(arrays, ids=(as_text(file.stem) for file in files))
     arrays.clear()

@@ -15,7 +15,7 @@ from mimljax.io.cells import name_key, texts
 from mimljax.io.common import DataError, Options, Reading, explained, notice, option
 from mimljax.io.label_table import label_table
 from mimljax.io.labelling import bag_labels
-from mimljax.io.matching import match_ids
+from mimljax.io.matching import ambiguous_ids, match_ids
 from mimljax.io.rows import bag_ids, first_rows
 from mimljax.io.sources import TABLE_SUFFIXES, TABLES, suffix_of
 from mimljax.io.table import Table
@@ -38,8 +38,15 @@ def _matched(
 ) -> tuple[Bags, np.ndarray]:
     """The bags that stay, and the position of each in `ids`, or -1."""
     found = match_ids(bags.ids, ids)
-    lacking = some_of(bags.ids[bag] for bag in np.flatnonzero(found < 0).tolist())
-    extra = some_of(ids[row] for row in np.setdiff1d(np.arange(len(ids)), found))
+    ours = [bags.ids[bag] for bag in np.flatnonzero(found < 0).tolist()]
+    unused = [ids[row] for row in np.setdiff1d(np.arange(len(ids)), found)]
+    lacking, extra = some_of(ours), some_of(unused)
+    if doubtful := ambiguous_ids(ours, unused):
+        raise DataError(
+            f"{table.name}: the bags {some_of(doubtful)} of {source} and its own "
+            f"{some_of(ambiguous_ids(unused, doubtful))} could be paired in several ways. Write "
+            "the same ids on both sides, with their folders and suffixes."
+        )
     if lacking and (options.unlabelled is None or (found < 0).all()):
         theirs = f"its bags {extra} are not in {source}" if extra else f"it lists {some_of(ids)}"
         raise DataError(
@@ -100,17 +107,24 @@ def _join(reading: Reading, source: str, table: Table, options: Options) -> Read
         carried[table.header[column]] = values[rows].repeat(bags.sizes)
     bags, how = dataclasses.replace(bags, columns=carried), dict(reading.how)
     if group is not None:
-        _value_of_each(table, frame[group], owners)
+        if missing := set(filter(names.says_unknown, _value_of_each(table, frame[group], owners))):
+            raise DataError(
+                f"{table.name}: the column {table.header[group]!r} holds {some_of(missing)}, which "
+                "would join unrelated bags. Give each of those rows a value."
+            )
         first, (owners, ids) = first_rows(owners), bag_ids(table, frame[group])
         rows = np.where(rows < 0, -1, owners[first[rows]])
         new_ids = np.where(rows < 0, np.array(bags.ids, object), np.array(ids, object)[rows])
         bags, members = _joined(bags, new_ids, table.header[bag])
         rows, how["joined by"] = rows[members], table.header[group]
     options = options.but(union_labels=options.union_labels or has_events)
-    labels = bag_labels(table, frame[columns], owners, ids, options)
+    labels = bag_labels(table, frame[columns], owners, ids, options) if columns else None
     named = [table.header[column] for column in columns]
     bags = names.labelled(bags, labels and _labels_of(labels, rows, named, options))
-    how["label columns"] = some_of(named) + (", united over events" if has_events else "")
+    how["matched on"] = table.header[bag]
+    how["label columns"] = (some_of(named) or "none") + (
+        ", united over events" if has_events else ""
+    )
     return reading._replace(bags=_without_label_features(bags, named, source), how=how)
 
 

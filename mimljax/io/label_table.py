@@ -4,6 +4,7 @@ import dataclasses
 import re
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from mimljax.bags import Bags
@@ -12,13 +13,15 @@ from mimljax.io.cells import as_flag, factorize, name_key, texts
 from mimljax.io.common import DataError, Options, notice, option
 from mimljax.io.matching import match_ids
 from mimljax.io.roles import Header, looks_like_id
-from mimljax.io.rows import data_rows
+from mimljax.io.rows import data_rows, first_rows
 from mimljax.io.table import BAG_NAMES, ID_NAME, Table
 
 _TIME = re.compile(
     r"(event)?(onset|offset|start|begin|end|stop)(time)?(\(?(s|secs?|seconds|ms)\)?)?"
 )
 _EVENT_LABEL = re.compile(r"event(labels?)?|species(code)?|annotation|(common|scientific)name")
+_GROUP = re.compile(r"(case|patient|subject)(id)?|split|k?fold[0-9]*")
+_SPLIT = re.compile(r"train|val|valid|validation|test")
 
 
 class LabelTable(NamedTuple):
@@ -41,13 +44,17 @@ def _id_column(header: Header, frame: pd.DataFrame, bags: Bags, options: Options
         return named[0]
     if not (columns := _named(header, ID_NAME)):
         return header.bag_column(options)
-    found = {c: match_ids(bags.ids, factorize(frame[c])[1]) for c in columns}
-    best = max(columns, key=lambda column: (found[column] >= 0).sum())
-    rows = {c: pd.Series(frame.index).groupby(factorize(frame[c])[0]).min() for c in columns}
+    columns = [c for c in columns if c not in header.matching(options.join_by or "")] or columns
+    rows = {}
     for column in columns:
-        is_rival = (found[column] >= 0).sum() == (found[best] >= 0).sum() > 0
-        own, other = (rows[c].reindex(found[c]).reset_index(drop=True) for c in (column, best))
-        if is_rival and not own.equals(other):
+        codes, ids = factorize(frame[column])
+        rows[column] = np.append(first_rows(codes), -1)[match_ids(bags.ids, ids)]
+    counts, groups = {c: (rows[c] >= 0).sum() for c in columns}, _named(header, _GROUP)
+    best = max(columns, key=lambda column: (counts[column], column not in groups))
+    for column in columns:
+        # Patients and slides may both be numbered from 1, and neither column need match them all.
+        differs = (rows[column] != rows[best]) & (rows[column] >= 0)
+        if differs.any() and 2 * counts[column] >= counts[best]:
             raise DataError(
                 f"{header.source}: both {header.names[best]!r} and {header.names[column]!r} hold "
                 f"the bags' ids. Choose one with {option('bag_column')}."
@@ -58,8 +65,9 @@ def _id_column(header: Header, frame: pd.DataFrame, bags: Bags, options: Options
 def _label_columns(header: Header, rest: list[int], has_events: bool) -> list[int]:
     """Where none is named for labels, they are all the columns that have no other use."""
     events = [c for c in _named(header, _EVENT_LABEL) if c in rest and has_events]
-    if not (rest := events or [column for column in rest if not header.is_saved_index(column)]):
-        raise DataError(f"{header.source}: it has no column of labels. Add one named 'labels'.")
+    splits = _named(header, _SPLIT)  # One of them alone may be a class: a train.
+    others = {*_named(header, _GROUP), *(splits if len(splits) > 1 else ())}
+    rest = events or [c for c in rest if c not in others and not header.is_saved_index(c)]
     doubtful = [header.names[c] for c in rest if events or looks_like_id(header.names[c])]
     if len(events) > 1 or 0 < len(doubtful) < len(rest):
         raise DataError(
@@ -92,9 +100,20 @@ def label_table(table: Table, bags: Bags, options: Options) -> LabelTable:
     labels = header.label_columns(options, taken := {bag, *kept, *groups})
     times = [column for column in _times(header, frame, bool(labels)) if column not in labels]
     rest = [column for column in range(len(table.header)) if column not in {*taken, *times}]
-    labels = labels or _label_columns(header, rest, bool(times))
+    is_guess = not (
+        labels or times or name_key(table.header[bag]) in BAG_NAMES or options.bag_column
+    )
+    if not (labels := labels or _label_columns(header, rest, bool(times))) and not groups:
+        raise DataError(
+            f"{table.name}: it has no column of labels. Add one named 'labels', or name it with "
+            f"{option('labels')}."
+        )
+    read = f"{table.name}: reading ids from {table.header[bag]!r} and labels from "
+    read += some_of(table.header[column] for column in labels) or "no column"
     if unused := some_of(table.header[c] for c in rest if c not in labels and table.header[c]):
-        notice(f"{table.name}: {unused} are not used. To carry them along, set {option('keep')}.")
+        notice(f"{read}, and not using {unused}. To carry columns along, set {option('keep')}.")
+    elif is_guess and labels:
+        notice(f"{read}. To choose other columns, set {option('labels')}.")
     if times and len(labels) == 1:
         is_timed = (texts(frame[times[0]]) != "") & (texts(frame[labels[0]]) == "")
         # A clip with no event may be given a row of its own, with or without times.

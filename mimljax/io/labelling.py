@@ -83,6 +83,18 @@ def _refuse_measurements(table: Table, column: str, found: set[str], bag_count: 
         notice(message)
 
 
+def _note_stray_words(table: Table, column: str, found: set[str]) -> None:
+    """One word such as "unsure" makes a column of flags into a column of names."""
+    flags = {name: as_flag(name) for name in found if len(name) > 1 or name.isdigit()}
+    strays = sorted(name for name in found if as_flag(name) is None)
+    is_flagged = {True, False} <= set(flags.values()) and not any(map(str.isdigit, strays))
+    if is_flagged and 0 < len(strays) < 3 and name_key(column) not in LABEL_NAMES:
+        notice(
+            f"{table.name}: reading {some_of(sorted(found))} as classes. If the column is a yes or "
+            f"no for {column!r}, write NA in place of {some_of(strays)}."
+        )
+
+
 def _says_yes_or_no(sets: list[Any]) -> bool:
     """Whether the only two names are a yes and a no, and no bag has both."""
     words = {names.spelling_key(name) for cell in sets for name in cell or ()}
@@ -95,7 +107,12 @@ def _negatives(table: Table, sets: list[Any], options: Options) -> set[str]:
     found = {name for cell in sets for name in cell or ()}
     if options.negative_label is not None:
         key = names.spelling_key(options.negative_label)
-        return {name for name in found if names.spelling_key(name) == key}
+        if not (negatives := {name for name in found if names.spelling_key(name) == key}):
+            notice(
+                f"{table.name}: none of the labels {some_of(sorted(found))} is "
+                f"{options.negative_label!r}. Check the spelling of {option('negative_label')}."
+            )
+        return negatives
     if options.verbatim_labels:
         return set()
     if not all(sets) and _says_yes_or_no(sets):
@@ -127,14 +144,15 @@ def from_names(table: Table, column: pd.Series, bag_count: int, options: Options
     verbatim = _verbatim(table, found - {"?"}, options)
     unknowns = set(filter(names.says_unknown, found)) - in_lists - verbatim
     sets = [None if cell and cell[0] in unknowns else cell for cell in cells]
+    if not options.verbatim_labels and not table.is_declared:
+        names.refuse_other_separators(found - unknowns - verbatim, table.name, options)
     if not (options.verbatim_labels or options.classes or in_lists):
         name = table.header[column.name or 0]
         _refuse_measurements(table, name, found - unknowns, bag_count)
+        _note_stray_words(table, name, found - unknowns)
     negatives = _negatives(table, sets, options)
     blank = None if negatives and (table.implied is None or _says_yes_or_no(sets)) else ()
     sets = [blank if cell == () else cell and tuple(set(cell) - negatives) for cell in sets]
-    if not options.verbatim_labels and not table.is_declared:
-        names.refuse_other_separators(found - unknowns - verbatim, table.name, options)
     uses = np.bincount(codes, minlength=len(sets)).clip(max=100)
     pairs = ((name, times) for cell, times in zip(sets, uses, strict=True) for name in cell or ())
     spelled = names.spellings(pairs, table.name, verbatim)
@@ -147,7 +165,8 @@ def _are_flags(table: Table, frame: pd.DataFrame, options: Options) -> bool:
     if frame.shape[1] != 1 or table.implied is not None:
         return frame.shape[1] != 1 or bool(table.implied and table.implied.labels)
     name = table.header[frame.columns[0]]
-    if name_key(name) in LABEL_NAMES or options.verbatim_labels or options.negative_label:
+    is_of_names = name_key(name).removeprefix("event") in LABEL_NAMES
+    if is_of_names or options.verbatim_labels or options.negative_label:
         return False
     texts = factorize(frame.iloc[:, 0])[1]
     words = {names.spelling_key(text) for text in texts if not names.says_unknown(text)}

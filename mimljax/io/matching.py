@@ -28,6 +28,13 @@ def _may_be_one(first: str, second: str) -> bool:
     return long[-len(short) :] == short or len(kinds) == 2
 
 
+def ambiguous_ids(bags: Sequence[str], listed: Sequence[str]) -> list[str]:
+    """Among ids that found no match: those that had several to choose from."""
+    by_file = {_parts(name)[-1]: name for name in listed}
+    pairs = ((name, by_file.get(_parts(name)[-1])) for name in bags)
+    return [name for name, other in pairs if other is not None and _may_be_one(name, other)]
+
+
 def match_ids(bags: Sequence[str], listed: Sequence[str]) -> np.ndarray:
     """Each bag's position in `listed`, or -1. A loose match must be the only one on both sides."""
     position = {name: index for index, name in enumerate(listed)}

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,8 @@ from mimljax.io.cells import EXCEL_ERROR, as_flag, as_text
 from mimljax.io.common import DataError, Options, notice, option
 
 _OTHER_SEPARATORS = (",", "|", ";", "/", "+", "\n")
-_NO_LABEL_WORDS = {"none", "na", "n/a", "nan", "null", "-", "?"}
+# What people, SQL, R and spreadsheets in other languages write in place of a label.
+_NO_LABEL = re.compile(r"none|n/?a|nan|null|nocall|[-?.]+|\\n|[a-z]+\(0\)|#[a-z]+[!?]?|\[not .*\]")
 _UNKNOWN_WORDS = ("na", "n/a", "#n/a", "nan", "null", "?")
 # As R, pandas, spreadsheets and ARFF write a missing value. "Na" is more likely sodium.
 _UNKNOWN_CELL = re.compile(r"NA|na|<NA>|#?N/A|n/a|NaN|nan|NAN|NULL|null|\?")
@@ -65,11 +66,17 @@ def is_negative(name: str) -> bool:
     return as_flag(name) is False and (len(name) > 1 or name == "0")
 
 
+def _may_be_list(name: str, known: Collection[str]) -> bool:
+    words = list(map(spelling_key, name.split()))
+    is_spaced = len(words) > 1 and all(word in known or word.isdigit() for word in words)
+    return is_spaced or bool(re.search(r"[,|\n]", name))
+
+
 def refuse_other_separators(names: Iterable[str], source: str, options: Options) -> None:
     """A list written with the wrong separator would become a class of its own."""
     known = {spelling_key(name): name for name in sorted(names)}
     for name in known.values():
-        is_joined = bool(re.fullmatch(r"""[\[{(]\s*(['"].*['"]|[0-9, ]*)\s*[\]})]""", name))
+        is_joined = bool(re.fullmatch(r"""[\[{(]\s*(['"].*['"]|[0-9, ]*)\s*[\]})]|c\(".*""", name))
         for separator in _OTHER_SEPARATORS:
             parts = [spelling_key(part) for part in name.split(separator)]
             known_parts = sum(part in known for part in parts)
@@ -80,7 +87,7 @@ def refuse_other_separators(names: Iterable[str], source: str, options: Options)
                 f"{options.label_separator!r} and no brackets, or set {option('label_separator')}."
             )
     # "Warbler, Hermit" may be one name or two, and nothing in the file tells which.
-    if doubtful := [name for name in known.values() if re.search(r"[,|\n]", name)]:
+    if doubtful := [name for name in known.values() if _may_be_list(name, known)]:
         notice(
             f"{source}: reading each of {checks.some_of(doubtful)} as one class. "
             f"If they are lists, set {option('label_separator')}."
@@ -102,9 +109,7 @@ def spellings(uses: Iterable[tuple[str, int]], source: str, verbatim: set[str]) 
             f"{'; '.join(merged[:10])}. To keep them apart, set {option('verbatim_labels')}."
         )
     chosen = {name: own[0] for own in variants.values() for name in own}
-    odd = {
-        name for name in chosen.values() if name.casefold() in _NO_LABEL_WORDS or says_unknown(name)
-    }
+    odd = {own for own in chosen.values() if _NO_LABEL.fullmatch(own.lower()) or says_unknown(own)}
     if odd:
         notice(
             f"{source}: reading {checks.some_of(sorted(odd))} as a class. For no labels, leave the "
@@ -123,6 +128,13 @@ def label_matrix(sets: Sequence[Iterable[str] | None]) -> Labels | None:
     return Labels(sets_to_matrix(listed, classes), unknown, classes)
 
 
+def _from_flags(marks: np.ndarray, name: str) -> np.ndarray:
+    """Where there is one class, its instances may be marked with a yes or a no."""
+    flags = {mark: as_flag(mark) for mark in set(marks) - {None, name}}
+    meaning = {mark: name if flag else NOVEL for mark, flag in flags.items() if flag is not None}
+    return np.array([meaning.get(mark, mark) for mark in marks], object)
+
+
 def labelled(bags: Bags, labels: Labels | None) -> Bags:
     """The bags with these labels, and their instances' labels in the classes' spelling."""
     matrix, unknown, classes = labels or (None, None, ())
@@ -130,10 +142,11 @@ def labelled(bags: Bags, labels: Labels | None) -> Bags:
         None if own is None else true_names([name or "" for name in own], classes)
         for own in (bags.truth, bags.known)
     )
-    if known is not None and len(classes) == 1:  # One class may be marked with a yes or a no.
-        meaning = {True: classes[0], False: NOVEL}
-        flags = {name: as_flag(name) for name in set(known) - {None, classes[0]}}
-        known = np.array([meaning.get(flags.get(name), name) for name in known], object)  # type: ignore[arg-type]
+    if len(classes) == 1 and known is not None:
+        known = _from_flags(known, classes[0])
+    if len(classes) == 1 and truth is not None and as_flag(classes[0]) is None:
+        is_flagged = all(as_flag(name) is not None for name in set(truth) - {None})
+        truth = _from_flags(truth, classes[0]) if is_flagged else truth
     return dataclasses.replace(
         bags, labels=matrix, unknown=unknown, class_names=classes, truth=truth, known=known
     )
@@ -147,6 +160,12 @@ def renamed(bags: Bags, new_name: Callable[[Any], Any]) -> Bags:
     )
     classes = tuple(map(new_name, bags.class_names))
     return dataclasses.replace(bags, class_names=classes, truth=truth, known=known)
+
+
+def negatives_as_novel(bags: Bags, negative: str) -> Bags:
+    """An instance whose label means no class is novel."""
+    keys = {spelling_key(negative)} - set(map(spelling_key, bags.class_names))
+    return renamed(bags, lambda name: NOVEL if spelling_key(name) in keys else name)
 
 
 def true_names(texts: Any, classes: Sequence[str]) -> np.ndarray:

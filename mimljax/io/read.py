@@ -15,6 +15,7 @@ from mimljax.io.assembly import read_table
 from mimljax.io.common import MAX_FILE_BYTES, DataError, Options, Reading, explained, notice, option
 from mimljax.io.frames import frame_table
 from mimljax.io.joining import join_labels
+from mimljax.io.names import negatives_as_novel
 from mimljax.io.sources import TABLE_SUFFIXES, TABLES, suffix_of, visible_files
 from mimljax.io.text import COMPRESSIONS, Text
 from mimljax.storage import StrPath
@@ -50,8 +51,9 @@ def _file_in(folder: Path) -> Path:
         if file.name.endswith(birdsong.FEATURES_SUFFIX)
     ]
     if len(data := songs if len(songs) == 1 else visible_files(folder, *_SUFFIXES, ".data")) != 1:
+        held = some_of(path.name for path in data or sorted(filter(Path.is_dir, folder.iterdir())))
         raise DataError(
-            f"{folder}: this folder holds {some_of(file.name for file in data) or 'no data file'}. "
+            f"{folder}: this folder holds {held or 'no data file'}. "
             "Give one file, a folder with an .h5 or .npy for each bag, or one with "
             "*_features.txt and *_bag_labels.txt."
         )
@@ -154,6 +156,8 @@ def read(source: Any, options: Options) -> Reading:
         reading = join_labels(reading, name, options.labels_file, options)
     if options.join_by and "joined by" not in reading.how:
         raise DataError(f"{name}: {option('join_by')} needs a table. Give {option('labels_file')}.")
+    if options.negative_label is not None:
+        reading = reading._replace(bags=negatives_as_novel(reading.bags, options.negative_label))
     _note_unknown_labels(reading.bags, os.fspath(options.labels_file or name))
     return reading
 

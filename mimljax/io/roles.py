@@ -28,7 +28,9 @@ _ID_OR_LABEL = re.compile(r".*([\s_.\-](?i:id|label)|[a-z](ID|Id))|(?i:labels?)[
 _REMARK = re.compile(r"(note|comment|remark|description|annotation)s?|view|(begin|end)(file|path)")
 _ROW_NUMBER = re.compile(r"X(\.[0-9])?|Selection")
 _ROWS_TO_JUDGE_BY, _ROWS_FOR_REMARKS = 3, 1000
-_POSITION = re.compile(r"(start|begin|end|stop)(time)?(\(?(s|sec|ms)\)?)?")
+_POSITION = re.compile(
+    r"(window|segment)?(start|begin|end|stop|offset|timestamp)(time)?(\(?(s|sec|ms)\)?)?"
+)
 
 
 class Header:

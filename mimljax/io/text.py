@@ -75,7 +75,7 @@ class Text:
         ):
             while block := self._block(file):
                 refuse_expansion(self.path, file.buffer.tell(), "unpacking it")
-                if self._options.progress:
+                if self._options.progress and len(block) >= _BLOCK_CHARACTERS:
                     self._options.progress(raw.tell() / self.path.stat().st_size)
                 yield block
 

@@ -211,6 +211,11 @@ class Variables:
             )
         if labels and follows_rows:
             labels = united(labels.of(bags.source_rows), bags.bag_of_instance)
+        if labels and (given := self._names(*CLASS_NAMES)) and not {*given} & {*labels.classes}:
+            notice(
+                f"{self.path}: reading the classes as {some_of(labels.classes)}, and not as "
+                f"{some_of(given)}. To use those names, save them in {name!r} in place of numbers."
+            )
         bags.check_one_each(labels.matrix if labels else bags, "labels")
         return names.labelled(bags, labels)
 

@@ -21,6 +21,8 @@ _ROWS_TO_JUDGE_BY = 200
 
 def _vector(cell: Any) -> np.ndarray | None:
     """No numbers for an empty cell, and None for one that is no vector."""
+    if isinstance(cell, list | np.ndarray) and len(cell) == 1 and names.is_list(cell[0]):
+        return _vector(cell[0])  # A batch of one.
     if isinstance(cell, np.ndarray) and cell.dtype.kind in "biuf":
         return cell if cell.ndim == 1 else None
     if names.is_list(cell):
@@ -56,11 +58,12 @@ def _matrix(table: Table, cells: pd.Series, width: int) -> pd.DataFrame:
         if (vector := _vector(cell)) is not None and len(vector) == width:
             row[:] = vector
         elif vector is None or len(vector) > 1 or not np.isnan(vector).all():
-            found = repr(as_text(cell)[:60]) if vector is None else f"{len(vector)} numbers"
+            found = f"{as_text(cell)[:60]!r} in place of a vector"
+            found = found if vector is None else f"{len(vector)} numbers in place of {width}"
             raise table.error(
                 line,
-                f"the column {table.header[cells.name]!r} holds {found} in place of a vector of "
-                f"{width}. Write each vector in full, with no '...', or set {option('keep')}.",
+                f"the column {table.header[cells.name]!r} holds {found}. Write each vector in "
+                f"full, with no '...', or set {option('keep')}.",
             )
     return pd.DataFrame(values, cells.index, copy=False)
 
