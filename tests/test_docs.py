@@ -57,7 +57,7 @@ def test_each_kind_of_data_reads_with_its_command(command, tmp_path, monkeypatch
     Path("segments.csv.gz").write_bytes(gzip.compress(segments.encode()))
     Path("cases.csv").write_text(cases)
     Path("embeddings.csv").write_text(embeddings)
-    Path("events.tsv").write_text(re.sub(" +", "\t", events))
+    Path("events.csv").write_text(events)
     scipy.io.savemat("bags.mat", {"bags": samples.cell_array(samples.BAGS), "Y": samples.LABELS})
     Path("slides").mkdir()
     for name, bag in zip("abc", samples.BAGS, strict=True):

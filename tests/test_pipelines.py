@@ -149,6 +149,13 @@ def test_patients_and_splits_are_no_labels(join):
 def test_events_of_the_classes_0_and_1(join):
     content = "file,onset,offset,event_label\na,0,1,0\na,1,2,1\nb,0,1,0\nc,0,1,1\n"
     assert join(content).label_sets == [{"0", "1"}, {"0"}, {"1"}]
+    assert join(content.replace("c,0,1,1", "c,,,")).label_sets == [{"0", "1"}, {"0"}, set()]
+
+
+def test_an_event_that_runs_on_into_the_next_file(join):
+    content = "Begin File,End File,Begin Time (s),Species\na,b,9,jay\nb,b,3,owl\nc,c,1,jay\n"
+    with pytest.warns(DataNotice, match="not using 'End File'"):
+        assert join(content).label_sets == [{"jay"}, {"owl"}, {"jay"}]
 
 
 @pytest.mark.parametrize(

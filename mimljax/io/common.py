@@ -79,6 +79,8 @@ class Options:
     progress: Callable[[float], None] | None = None
     is_of_labels: bool = False
     """Whether the table is the `labels_file`, whose bag column may have many names."""
+    has_events: bool = False
+    """Whether each row is an event, so that an empty label is no event and not a missing one."""
     classes: tuple[str, ...] = ()
     """Those of the model that will predict. They are classes, whatever else they might mean."""
 

@@ -117,14 +117,12 @@ def _join(reading: Reading, source: str, table: Table, options: Options) -> Read
         new_ids = np.where(rows < 0, np.array(bags.ids, object), np.array(ids, object)[rows])
         bags, members = _joined(bags, new_ids, table.header[bag])
         rows, how["joined by"] = rows[members], table.header[group]
-    options = options.but(union_labels=options.union_labels or has_events)
+    options = options.but(union_labels=options.union_labels or has_events, has_events=has_events)
     labels = bag_labels(table, frame[columns], owners, ids, options) if columns else None
     named = [table.header[column] for column in columns]
     bags = names.labelled(bags, labels and _labels_of(labels, rows, named, options))
     how["matched on"] = table.header[bag]
-    how["label columns"] = (some_of(named) or "none") + (
-        ", united over events" if has_events else ""
-    )
+    how["label columns"] = some_of(named) + (", united over events" if has_events else "")
     return reading._replace(bags=_without_label_features(bags, named, source), how=how)
 
 

@@ -20,7 +20,9 @@ _TIME = re.compile(
     r"(event)?(onset|offset|start|begin|end|stop)(time)?(\(?(s|secs?|seconds|ms)\)?)?"
 )
 _EVENT_LABEL = re.compile(r"event(labels?)?|species(code)?|annotation|(common|scientific)name")
-_GROUP = re.compile(r"(case|patient|subject)(id)?|split|k?fold[0-9]*")
+_GROUP = re.compile(r"(case|patient|subject)(id)?")
+_FOLD = re.compile(r"split|k?fold[0-9]*")
+_LAST_FILE = re.compile(r"end(file|path)")  # Raven: where an event runs on into the next file.
 _SPLIT = re.compile(r"train|val|valid|validation|test")
 
 
@@ -44,7 +46,8 @@ def _id_column(header: Header, frame: pd.DataFrame, bags: Bags, options: Options
         return named[0]
     if not (columns := _named(header, ID_NAME)):
         return header.bag_column(options)
-    columns = [c for c in columns if c not in header.matching(options.join_by or "")] or columns
+    others = header.matching(options.join_by or "") + _named(header, _LAST_FILE)
+    columns = [column for column in columns if column not in others] or columns
     rows = {}
     for column in columns:
         codes, ids = factorize(frame[column])
@@ -68,6 +71,8 @@ def _label_columns(header: Header, rest: list[int], has_events: bool) -> list[in
     splits = _named(header, _SPLIT)  # One of them alone may be a class: a train.
     others = {*_named(header, _GROUP), *(splits if len(splits) > 1 else ())}
     rest = events or [c for c in rest if c not in others and not header.is_saved_index(c)]
+    if set(rest) <= set(_named(header, _FOLD)):
+        return []
     doubtful = [header.names[c] for c in rest if events or looks_like_id(header.names[c])]
     if len(events) > 1 or 0 < len(doubtful) < len(rest):
         raise DataError(
@@ -100,9 +105,8 @@ def label_table(table: Table, bags: Bags, options: Options) -> LabelTable:
     labels = header.label_columns(options, taken := {bag, *kept, *groups})
     times = [column for column in _times(header, frame, bool(labels)) if column not in labels]
     rest = [column for column in range(len(table.header)) if column not in {*taken, *times}]
-    is_guess = not (
-        labels or times or name_key(table.header[bag]) in BAG_NAMES or options.bag_column
-    )
+    is_bag_named = options.bag_column or name_key(table.header[bag]) in BAG_NAMES
+    is_guess = not (labels or times or is_bag_named)
     if not (labels := labels or _label_columns(header, rest, bool(times))) and not groups:
         raise DataError(
             f"{table.name}: it has no column of labels. Add one named 'labels', or name it with "

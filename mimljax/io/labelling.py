@@ -115,7 +115,7 @@ def _negatives(table: Table, sets: list[Any], options: Options) -> set[str]:
         return negatives
     if options.verbatim_labels:
         return set()
-    if not all(sets) and _says_yes_or_no(sets):
+    if not (all(sets) or options.has_events) and _says_yes_or_no(sets):
         return {name for name in found if not as_flag(name)} - set(options.classes)
     is_signed, in_lists = table.implied is not None, {n for s in sets if s and s[1:] for n in s}
     negatives = set(filter(names.is_negative, found - in_lists)) if is_signed else set()
@@ -151,7 +151,8 @@ def from_names(table: Table, column: pd.Series, bag_count: int, options: Options
         _refuse_measurements(table, name, found - unknowns, bag_count)
         _note_stray_words(table, name, found - unknowns)
     negatives = _negatives(table, sets, options)
-    blank = None if negatives and (table.implied is None or _says_yes_or_no(sets)) else ()
+    has_word = negatives and (table.implied is None or _says_yes_or_no(sets))
+    blank = None if has_word and not options.has_events else ()
     sets = [blank if cell == () else cell and tuple(set(cell) - negatives) for cell in sets]
     uses = np.bincount(codes, minlength=len(sets)).clip(max=100)
     pairs = ((name, times) for cell, times in zip(sets, uses, strict=True) for name in cell or ())
