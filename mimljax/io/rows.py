@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from mimljax.bags.checks import some_of
 from mimljax.io.cells import EXCEL_ERROR, as_text, factorize, is_fraction, is_number, name_key
@@ -27,13 +29,13 @@ def _is_header(table: Table, line: int, cells: list[str], bag: int) -> bool:
 
 def data_rows(table: Table, bag: int) -> Iterator[pd.DataFrame]:
     """The table's chunks without blank rows or repeated headers."""
-    words = ["", *(name.lower() for name in table.header if not is_number(name))]
+    words = pa.array(["", *(name.lower() for name in table.header if not is_number(name))])
     count, headers = 0, []
     for chunk in table.chunks:
         ids = chunk[bag].map(as_text) if chunk[bag].dtype == object else chunk[bag]
-        suspects = (
-            ids.astype("string").str.strip(" \t\xa0\ufeff").str.lower().fillna("").isin(words)
-        )
+        keys = pc.utf8_trim(pa.array(ids.astype("string")), " \t\xa0\ufeff").fill_null("")
+        # pandas' isin converts every word on each call, which is slow for a wide table.
+        suspects = np.asarray(pc.is_in(pc.utf8_lower(keys), words))
         if suspects.any():
             rows = {line: list(map(as_text, row)) for line, *row in chunk[suspects].itertuples()}
             repeats = [line for line, row in rows.items() if _is_header(table, line, row, bag)]
