@@ -181,8 +181,10 @@ def test_a_label_with_a_decimal_comma(read):
     assert bags.label_sets == [{"1"}, set()] and bags.instances.tolist() == [[0.5], [1.5], [2.5]]
 
 
-def test_an_empty_column_of_labels_names_no_class(read):
-    assert read(table("species", ["", ""]), labels="species").class_names == ()
+def test_an_empty_column_of_labels(read, tmp_path):
+    assert read(table("jay", ["", ""]), labels="jay").class_names == ("jay",)
+    (events := tmp_path / "events.csv").write_text("file,onset,offset,species\na,,,\n")
+    assert read("bag,x\na,1\n", labels_file=events).class_names == ()
 
 
 def test_an_index_that_parquet_stores_as_a_range(tmp_path):

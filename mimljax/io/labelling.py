@@ -175,7 +175,8 @@ def _are_flags(table: Table, frame: pd.DataFrame, options: Options) -> bool:
     if words & classes and names.spelling_key(name) not in classes:
         return False  # A model may have yes and no for its classes.
     flags = words - {""}
-    return bool(flags) and (
+    # An empty column is a class that was never marked, but among events it is no event.
+    return bool(flags if options.has_events else words) and (
         flags in _LETTER_FLAGS or (flags <= _PLAIN_FLAGS and flags != {"-1", "0", "1"})
     )
 
