@@ -319,6 +319,16 @@ def test_a_model_of_yes_and_no_predicts_from_their_column(command, read, tmp_pat
     np.testing.assert_allclose(found.log_likelihood, expected, rtol=1e-6)
 
 
+def test_a_model_of_marks_predicts_from_their_column(read):
+    content = "bag,jay,a\n" + "".join(f"b{n},{'x' * (n % 2)},{n % 2 + n / 50}\n" for n in range(12))
+    before, now = (read(content, labels="jay", verbatim_labels=own) for own in (True, False))
+    assert (before.class_names, now.class_names) == (("x",), ("jay",))
+    model = fitted(before)
+    np.testing.assert_array_equal(model.log_likelihood(now), model.log_likelihood(before))
+    other = read(content.replace("x", "2"), labels="jay")
+    assert mimljax.annotate(model, other, likelihoods=False).bags.class_names == ("2",)
+
+
 def test_a_model_reads_files_with_and_without_the_label_as_a_feature(tmp_path):
     labels = np.arange(12) % 2
     rows = np.column_stack([labels + np.arange(12) / 50, labels])

@@ -161,16 +161,19 @@ class LabelCoding:
         return self.classes if self.positive is None else (self.classes[self.positive],)
 
     def from_flag(self, bags: Bags) -> Bags:
-        """Bags with one class, for a model whose classes are a yes and a no."""
-        if len(bags.class_names) != 1 or len(self.classes) != 2:
+        """Bags with one class, for a model whose classes are a yes, and perhaps a no."""
+        if len(bags.class_names) != 1 or len(self.classes) > 2:
             return bags
         yes, no = ([bool(word.fullmatch(str(c))) for c in self.classes] for word in (_YES, _NO))
         name = bags.class_names[0]
-        is_own = name in self.classes and (self.form != "single" or no[self.classes.index(name)])
-        if is_own or sum(yes) != 1 or sum(no) != 1 or _NO.fullmatch(str(name)):
+        if sum(yes) != 1 or sum(no) != len(no) - 1 or _NO.fullmatch(str(name)):
             return bags
-        labels, unknown = bags.require_labels() == yes, bags.unknown.repeat(2, 1)
-        word = {name: self.classes[yes.index(True)], NOVEL: self.classes[no.index(True)]}
+        if name in self.classes and (self.form != "single" or not any(no)):
+            return bags
+        if str(name).isdigit() and str(name) != "1":  # A numbered class that the model lacks.
+            return bags
+        labels, unknown = bags.require_labels() == yes, bags.unknown.repeat(len(yes), 1)
+        word = dict(zip((name if own else NOVEL for own in yes), self.classes, strict=True))
         truth, known = (
             None if own is None else np.array([word.get(label, label) for label in own], object)
             for own in (bags.truth, bags.known)
