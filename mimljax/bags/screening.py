@@ -2,6 +2,7 @@
 
 import dataclasses
 import warnings
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -108,6 +109,16 @@ def in_classes(bags: Bags, classes: tuple[Any, ...]) -> Bags:
     unknown = bags.unknown @ columns | (bags.unknown.all(1) & bags.unknown.any(1))[:, None]
     labels = bags.require_labels() @ columns
     return dataclasses.replace(bags, labels=labels, unknown=unknown, class_names=classes)
+
+
+def renamed(bags: Bags, new_name: Callable[[Any], Any]) -> Bags:
+    """The bags with other names for their classes, in their truth and known labels too."""
+    truth, known = (
+        None if own is None else np.array([name and new_name(name) for name in own], object)
+        for own in (bags.truth, bags.known)
+    )
+    classes = tuple(map(new_name, bags.class_names))
+    return dataclasses.replace(bags, class_names=classes, truth=truth, known=known)
 
 
 def _outside_contexts(labels: np.ndarray, contexts: Any) -> np.ndarray:

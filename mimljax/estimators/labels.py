@@ -10,7 +10,7 @@ import numpy as np
 from mimljax.bags import NOVEL, Bags
 from mimljax.bags.known import NOVEL_NAMES
 from mimljax.bags.labels import dense, entries, is_label_sets, is_matrix, names_no_class
-from mimljax.bags.screening import BagWarning, in_classes
+from mimljax.bags.screening import BagWarning, in_classes, renamed
 
 _NEGATIVE_NAME = re.compile(
     r"(-1|0|n|no|none|neg|negative|false|absent|inactive|normal|healthy|benign|control|background"
@@ -174,13 +174,8 @@ class LabelCoding:
             return bags
         labels, unknown = bags.require_labels() == yes, bags.unknown.repeat(len(yes), 1)
         word = dict(zip((name if own else NOVEL for own in yes), self.classes, strict=True))
-        truth, known = (
-            None if own is None else np.array([word.get(label, label) for label in own], object)
-            for own in (bags.truth, bags.known)
-        )
-        return dataclasses.replace(
-            bags, labels=labels, unknown=unknown, class_names=self.classes, truth=truth, known=known
-        )
+        bags = renamed(bags, lambda label: word.get(label, label))
+        return dataclasses.replace(bags, labels=labels, unknown=unknown, class_names=self.classes)
 
     def labelled(self, bags: Bags, y: Any) -> Bags:
         """The bags with `y` for labels, whether the model knows its classes or not."""

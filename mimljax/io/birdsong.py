@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from mimljax.bags.checks import some_of
+from mimljax.bags.screening import renamed
 from mimljax.io.assembly import read_table
 from mimljax.io.cells import as_text
 from mimljax.io.common import DataError, Options, Reading, notice
 from mimljax.io.delimited import Delimited
 from mimljax.io.joining import join_labels
-from mimljax.io.names import plain_label, renamed, true_names
+from mimljax.io.names import plain_label, true_names
 from mimljax.io.table import trimmed
 from mimljax.io.text import Text
 

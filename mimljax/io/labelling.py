@@ -26,9 +26,11 @@ _MANY_NUMBERS = 20
 
 def _given(table: Table, cell: Any) -> Any:
     """In the classic formats, only a missing value has no text, and 1,0 is the number 1."""
-    if table.implied is not None and isinstance(cell, str):
+    if table.implied is None:
+        return cell
+    if isinstance(cell, str):
         return re.sub(r"^\s*([+-]?[0-9]+),0*\s*$", r"\1", cell)
-    return "?" if table.implied is not None and is_missing(cell) else cell
+    return "?" if is_missing(cell) else cell
 
 
 def _mark(text: str) -> str | None:

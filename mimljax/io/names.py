@@ -3,14 +3,14 @@
 import dataclasses
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from mimljax.bags import NOVEL, Bags, checks
 from mimljax.bags.labels import Labels, sets_to_matrix
-from mimljax.bags.screening import in_classes
+from mimljax.bags.screening import in_classes, renamed
 from mimljax.io.cells import EXCEL_ERROR, as_flag, as_text
 from mimljax.io.common import DataError, Options, notice, option
 
@@ -128,7 +128,7 @@ def label_matrix(sets: Sequence[Iterable[str] | None]) -> Labels | None:
     return Labels(sets_to_matrix(listed, classes), unknown, classes)
 
 
-def _from_flags(marks: np.ndarray, name: str) -> np.ndarray:
+def _marked_instances(marks: np.ndarray, name: str) -> np.ndarray:
     """Where there is one class, its instances may be marked with a yes or a no."""
     flags = {mark: as_flag(mark) for mark in set(marks) - {None, name}}
     meaning = {mark: name if flag else NOVEL for mark, flag in flags.items() if flag is not None}
@@ -143,23 +143,13 @@ def labelled(bags: Bags, labels: Labels | None) -> Bags:
         for own in (bags.truth, bags.known)
     )
     if len(classes) == 1 and known is not None:
-        known = _from_flags(known, classes[0])
+        known = _marked_instances(known, classes[0])
     if len(classes) == 1 and truth is not None and as_flag(classes[0]) is None:
         is_flagged = all(as_flag(name) is not None for name in set(truth) - {None})
-        truth = _from_flags(truth, classes[0]) if is_flagged else truth
+        truth = _marked_instances(truth, classes[0]) if is_flagged else truth
     return dataclasses.replace(
         bags, labels=matrix, unknown=unknown, class_names=classes, truth=truth, known=known
     )
-
-
-def renamed(bags: Bags, new_name: Callable[[Any], Any]) -> Bags:
-    """The bags with other names for their classes, in their truth and known labels too."""
-    truth, known = (
-        None if own is None else np.array([name and new_name(name) for name in own], object)
-        for own in (bags.truth, bags.known)
-    )
-    classes = tuple(map(new_name, bags.class_names))
-    return dataclasses.replace(bags, class_names=classes, truth=truth, known=known)
 
 
 def negatives_as_novel(bags: Bags, negative: str) -> Bags:
