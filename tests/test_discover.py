@@ -162,7 +162,7 @@ def test_refusals_leave_nothing_behind(place, first_run, monkeypatch, arguments,
 
 
 def test_a_damaged_cache_is_mended(place, first_run):
-    record = next(place.root.glob("cache/classic-*/*.npz"))
+    record = next((place.root / "cache/classic-1-reader-2").glob("*.npz"))
     size = len(record.read_bytes())
     record.write_bytes(record.read_bytes()[:1000])
     assert place.discover("--method", "sd", out="mended").code == 0

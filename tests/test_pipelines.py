@@ -121,9 +121,15 @@ def test_a_table_that_covers_more_bags_or_fewer(join):
         join("bag,labels\nx,jay\n", unlabelled="empty")
 
 
-@pytest.mark.parametrize("rows", ["a,b,x\nb,c,y\nc,a,z\n", "a,b,x\nb,c,y\nc,d,z\n"])
-def test_two_columns_that_could_be_the_id(join, rows):
-    with pytest.raises(DataError, match=r"both '\w+_id' and '\w+_id'.*--bag-column"):
+@pytest.mark.parametrize(
+    ("rows", "columns"),
+    [
+        ("a,b,x\nb,c,y\nc,a,z\n", "'slide_id' and 'case_id'"),
+        ("a,b,x\nb,c,y\nc,d,z\n", "'case_id' and 'slide_id'"),
+    ],
+)
+def test_two_columns_that_could_be_the_id(join, rows, columns):
+    with pytest.raises(DataError, match=f"both {columns}.*--bag-column"):
         join("case_id,slide_id,label\n" + rows)
 
 
