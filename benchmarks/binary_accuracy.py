@@ -10,7 +10,8 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from benchmarks.data import FOLDS, SEEDS, read, summary
 from benchmarks.timing import machine
 from mimljax import BagWarning, MILBoostClassifier, MIMLClassifier
-from mimljax.estimators.evaluation import cross_validate, scores
+from mimljax.estimators.evaluation import cross_validate
+from mimljax.estimators.scoring import scores
 
 FILES = {
     "Elephant": "mil/elephant.csv",

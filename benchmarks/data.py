@@ -7,9 +7,12 @@ from pathlib import Path
 import numpy as np
 
 import mimljax
+from mimljax.bags.screening import in_classes
 
 SEEDS = (0, 1, 2)
 FOLDS = 10
+SIX_SPECIES = (1, 3, 4, 6, 9, 12)
+"""Of HJA, counted from 1: those that the targets for a hidden species are set on."""
 
 
 def has_data() -> bool:
@@ -26,6 +29,11 @@ def path(name: str) -> Path:
 
 def read(name: str, **options) -> mimljax.Bags:
     return mimljax.read_bags(path(name), **options)
+
+
+def without(bags: mimljax.Bags, name: str | None) -> mimljax.Bags:
+    """The same instances, with one class left out of the labels."""
+    return in_classes(bags, tuple(own for own in bags.class_names if own != name))
 
 
 def summary(runs: list[dict[str, float]], *names: str) -> str:

@@ -8,7 +8,8 @@ import numpy as np
 from benchmarks.data import FOLDS, SEEDS, read, summary
 from benchmarks.timing import machine, print_table
 from mimljax import MIMLClassifier
-from mimljax.estimators.evaluation import cross_validate, scores
+from mimljax.estimators.evaluation import cross_validate
+from mimljax.estimators.scoring import scores
 
 
 def dropped(bags, rng):

@@ -9,7 +9,8 @@ from benchmarks.data import FOLDS, SEEDS, read, summary
 from benchmarks.timing import machine, print_table
 from mimljax import Bags, MIMLClassifier, datasets, metrics
 from mimljax.bags.folds import assign_folds
-from mimljax.estimators.evaluation import annotate, cross_validate, scores
+from mimljax.estimators.evaluation import annotate, cross_validate
+from mimljax.estimators.scoring import scores
 
 FILES = {
     "hja-all": "miml/hja_birdsong",

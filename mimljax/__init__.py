@@ -16,8 +16,11 @@ if TYPE_CHECKING:
     from mimljax.estimators.milboost import MILBoostClassifier
     from mimljax.estimators.miml import MIMLClassifier
     from mimljax.estimators.novel_groups import group_novel
+    from mimljax.io.answers import with_answers
+    from mimljax.io.events import event_table
     from mimljax.io.models import load
     from mimljax.io.read import read_bags
+    from mimljax.io.review import review_table
     from mimljax.likelihood.binary import milboost_weights, noisy_or_log_likelihood
     from mimljax.likelihood.contexts import Contexts
     from mimljax.likelihood.label_set import (
@@ -54,6 +57,7 @@ __all__ = [
     "bp_converged",
     "cross_validate",
     "datasets",
+    "event_table",
     "fit",
     "group_novel",
     "instance_probabilities",
@@ -70,9 +74,11 @@ __all__ = [
     "plots",
     "posterior",
     "read_bags",
+    "review_table",
     "sample_labels",
     "scorers",
     "testing",
+    "with_answers",
 ]
 
 # Everything loads on first use, so that `mimljax inspect` need not wait for JAX.
@@ -88,8 +94,11 @@ _NAMES_IN = {
     "estimators.milboost": ("MILBoostClassifier",),
     "estimators.miml": ("MIMLClassifier",),
     "estimators.novel_groups": ("group_novel",),
+    "io.answers": ("with_answers",),
+    "io.events": ("event_table",),
     "io.models": ("load",),
     "io.read": ("read_bags",),
+    "io.review": ("review_table",),
     "likelihood.binary": ("milboost_weights", "noisy_or_log_likelihood"),
     "likelihood.contexts": ("Contexts",),
     "likelihood.label_set": (

@@ -37,6 +37,8 @@ __all__ = [
 SCORE_NAMES = {
     "hamming_loss": "Hamming loss",
     "bag_accuracy": "Bags exactly right",
+    "false_alarms": "False alarms",
+    "recall": "Recall",
     "bag_auc": "Bag AUC",
     "label_ranking_precision": "Label-ranking AP",
     "instance_accuracy": "Instance accuracy",

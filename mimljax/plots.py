@@ -14,26 +14,31 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
-from sklearn.metrics import auc, roc_curve
+from sklearn.metrics import auc, precision_recall_curve, roc_curve
 
 from mimljax.bags import NOVEL, Bags
 from mimljax.estimators.annotation import Predictions
-from mimljax.estimators.evaluation import class_results
+from mimljax.estimators.common import check_choice
+from mimljax.estimators.scoring import class_results
+from mimljax.io import places
 
 __all__ = [
     "bag_strips",
     "class_colours",
     "class_scores",
     "confusion_matrix",
+    "heat_map",
     "image_bags",
     "learning_curve",
     "novelty_histogram",
+    "precision_recall",
     "roc",
     "roc_curves",
 ]
 
 NOVEL_COLOUR = "#c51b2d"
 """The red that every figure keeps for the novel class."""
+HEAT_COLOURS = "viridis"
 _NO_CLASS_COLOUR = "#e4e4e4"
 _INK = "#1f5f8b"
 _MOST_CLASSES = 40
@@ -137,6 +142,100 @@ def class_scores(predictions: Predictions) -> Figure:
     axes.set_yticks(rows, [_shown(result.name) for result in results])
     axes.set(xlim=(0, 1), ylim=(len(results) - 0.5, -0.5))
     figure.legend(loc="outside upper right", ncols=2, frameon=False)
+    return figure
+
+
+def precision_recall(predictions: Predictions) -> Figure:
+    """Precision against recall of the bag labels, as each class's threshold falls.
+
+    A dot marks the decisions that were made, and a dotted line what guessing gets.
+
+    Args:
+        predictions: From `mimljax.annotate` or `mimljax.cross_validate`, on labelled bags.
+
+    Returns:
+        A `Figure` with a panel for each of the 40 most common classes that some bag has. Where
+        folds have their own thresholds, the median is shown, and the dot may lie off the curve.
+
+    Raises:
+        ValueError: If no bag has a label.
+
+    Examples:
+        >>> import mimljax
+        >>> train, test = mimljax.datasets.digit_bags()
+        >>> model = mimljax.MIMLClassifier("linear", penalty=0.03, novel_weight=0.9).fit(train)
+        >>> predictions = mimljax.annotate(model, test, likelihoods=False)
+        >>> figure = mimljax.plots.precision_recall(predictions)
+        >>> figure.axes[0].get_title()
+        '2\\nthreshold 0.5'
+    """
+    results, given = class_results(predictions), predictions.given_labels()
+    present = [column for column in predictions._detected if results[column].given]
+    if not (shown := sorted(sorted(present, key=lambda c: -results[c].given)[:_MOST_CLASSES])):
+        raise ValueError("Precision and recall need bags that have a class, and none has.")
+    across = min(len(shown), 5)
+    down, checked = math.ceil(len(shown) / across), predictions.checked_labels()
+    figure = Figure(figsize=(0.8 + 2 * across, 0.5 + 2 * down), layout="constrained")
+    for number, column in enumerate(shown):
+        axes, result = figure.add_subplot(down, across, number + 1), results[column]
+        true = given[checked[:, column], column]
+        chances = predictions.bag_probabilities[checked[:, column], column]
+        precision, recall, _ = precision_recall_curve(true, chances)
+        axes.axhline(true.mean(), linestyle=":", color="#999999")
+        axes.step(recall, precision, where="post", color=_INK)
+        axes.plot(result.recall, np.nan_to_num(result.precision, nan=1), "o", color="#e8a33d")
+        rule = (
+            "likeliest class" if np.isnan(result.threshold) else f"threshold {result.threshold:.4g}"
+        )
+        axes.set_title(f"{_shown(result.name)}\n{rule}", size=9)
+        axes.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04), xticks=(0, 0.5, 1), yticks=(0, 0.5, 1))
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.supxlabel("Recall", size=10)
+    figure.supylabel("Precision", size=10)
+    return figure
+
+
+def heat_map(predictions: Predictions, bag: str, name: Any = None) -> Figure:
+    """The probability of a class at each place in a bag, such as the tiles of a slide.
+
+    Args:
+        predictions: From `mimljax.annotate` or `mimljax.cross_validate`. Their bags must carry the
+            columns `x` and `y`, as those from slide files do.
+        bag: The bag's id.
+        name: The class; by default the bag's likeliest.
+
+    Returns:
+        A `Figure` with y running down. A cell is one tile, or the likeliest of several if the bag
+        is more than 160 tiles across or its instances are scattered.
+
+    Raises:
+        ValueError: If the bags have no coordinates, or the bag or the class is not there.
+
+    Examples:
+        >>> import dataclasses
+        >>> import numpy as np
+        >>> import mimljax
+        >>> train, test = mimljax.datasets.digit_bags()
+        >>> model = mimljax.MIMLClassifier("linear", penalty=0.03, novel_weight=0.9).fit(train)
+        >>> y, x = 256 * np.array(np.divmod(np.arange(10), 5))
+        >>> slide = dataclasses.replace(test[1:2], columns={"x": x, "y": y})
+        >>> predictions = mimljax.annotate(model, slide, likelihoods=False)
+        >>> figure = mimljax.plots.heat_map(predictions, "1", "9")
+        >>> (figure.axes[0].images[0].get_array() > 0.3).astype(int).tolist()
+        [[0, 0, 0, 1, 0], [1, 0, 0, 0, 0]]
+    """
+    check_choice("bag", str(bag), predictions.bags.ids)
+    own = predictions._of_bags(np.array(predictions.bags.ids, object) == str(bag))
+    if (points := places.coordinates(own.bags)) is None:
+        raise ValueError('These bags have no coordinates. Read them with keep=["x", "y"].')
+    if name is None:
+        name = own.classes[max(own._detected, key=lambda column: own.bag_probabilities[0, column])]
+    check_choice("name", name, own.classes)
+    figure, axes = _axes(5.2, 4.2)
+    cells = places.grid(points, own.probabilities[:, own.classes.index(name)])
+    image = axes.imshow(cells, cmap=HEAT_COLOURS, vmin=0, vmax=1, interpolation="nearest")
+    figure.colorbar(image, label=f"Probability of {_shown(name)}")
+    axes.set(title=_shown(bag), xticks=[], yticks=[], frame_on=False)
     return figure
 
 

@@ -15,7 +15,7 @@ from typing import IO, Any
 import numpy as np
 
 FORMAT = "mimljax model"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _HEADER = "header.json"
 _ARRAY = "__array__"
 _LARGEST_HEADER = 2**28

@@ -5,12 +5,14 @@ import shutil
 import subprocess
 import sys
 from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import mimljax
+from mimljax.bags.screening import in_classes
 from mimljax.io import results
 from tests.planted import birds, needles
 
@@ -86,6 +88,7 @@ def test_predict_writes_rows_in_input_order_with_text_escaped(folder, table, com
         "p_-1",
         f"p_{SCRIPT}",
         "p_=1+1",
+        "unfamiliarity",
         "novel_group",
         "site",
     ]
@@ -123,7 +126,7 @@ def test_our_own_tables_read_back(folder, tmp_path):
     )
 
 
-def test_evaluate_by_group(folder, command, tmp_path):
+def test_evaluate_by_group(folder, table, command, tmp_path):
     outcome = command(
         "evaluate",
         folder / "data.csv",
@@ -135,6 +138,8 @@ def test_evaluate_by_group(folder, command, tmp_path):
         *QUICK,
         "--report",
         tmp_path / "cv.html",
+        "-o",
+        tmp_path / "held-out.csv",
     )
     scores = json.loads(outcome.out)
     assert (
@@ -142,11 +147,54 @@ def test_evaluate_by_group(folder, command, tmp_path):
         and scores["instance_accuracy"] > 0.95
         and scores["novelty_auc"] > 0.99
     )
-    assert "3 folds split by Site" in (tmp_path / "cv.html").read_text("utf-8")
+    page, rows = (tmp_path / "cv.html").read_text("utf-8"), rows_of(tmp_path / "held-out.csv")
+    assert "3 folds split by Site" in page and "flatter" not in page and "over folds" in page
+    assert len({(row["site"], row["fold"]) for row in rows}) == 3
+    right = table.instance_label == [row["label"].lstrip("'") for row in rows]
+    assert right.mean() == scores["instance_accuracy"]
+    spread = right.groupby(table.site).mean().std()
+    assert scores["deviation_over_folds"]["instance_accuracy"] == pytest.approx(spread)
+    commonest = table.instance_label.value_counts(normalize=True).max()
+    assert scores["trivial_guess"]["instance_accuracy"] == commonest
     assert (
         "4 folds from 3 groups"
         in command("evaluate", folder / "data.csv", "--folds", 4, "--group", "site").err
     )
+
+
+def test_the_loop_from_questions_to_events(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    bags = birds()
+    data = pd.DataFrame(results.everyday_table(in_classes(bags, ("jay", "owl"))))
+    data = data.assign(site=bags.bag_of_instance % 4, start=data.groupby("bag").cumcount())
+    data.to_csv("data.csv", index=False)
+    fit = "fit", "data.csv", "-o", "model", "--keep", "start", "--group", "site", *QUICK
+    predict = "predict", "model", "data.csv", "-o", "out.csv", "--keep", "instance_label"
+    assert (
+        command(*fit).code == command(*predict, "--review", "ask.csv", "--questions", 30).code == 0
+    )
+    asked = pd.read_csv("ask.csv", dtype=str)
+    asked.assign(answer=asked.instance_label).to_csv("ask.csv", index=False)
+    assert len(asked) == 30 and "holds answers" in command(*predict, "--review", "ask.csv").err
+    outcome = command(*fit, "--answers", "ask.csv", "--false-alarm-rate", 0.1)
+    assert "'wren' is a new class" in outcome.err and "threshold of jay" in outcome.out
+    outcome = command(
+        *predict, "--events", "events.txt", "--times", "start,1", "--report", "r.html"
+    )
+    assert "add --answers here too" in outcome.err
+    assert "trained on these bags" in (tmp_path / "r.html").read_text("utf-8")
+    assert (pd.read_csv("out.csv").label == bags.truth).mean() > 0.97
+    events, rows = pd.read_csv("events.txt", sep="\t"), pd.read_csv("out.csv")
+    seconds = (events["End Time (s)"] - events["Begin Time (s)"]).groupby(events.Class).sum()
+    assert seconds["wren"] == np.sum(rows.label == "wren") > np.sum(events.Class == "wren")
+    assert "--answers here" not in command(*predict, "--use-labels", "--answers", "ask.csv").err
+
+
+def test_an_older_model_predicts_and_says_that_it_needs_refitting(folder, command, tmp_path):
+    model = Path(__file__).parent / "files" / "version1-rbf.mimljax"
+    outcome = command("predict", model, folder / "data.csv", "-o", tmp_path / "out.csv")
+    assert outcome.code == 0 and "Refit it" in outcome.err
+    assert {row["unfamiliarity"] for row in rows_of(tmp_path / "out.csv")} == {""}
 
 
 @pytest.mark.slow
@@ -215,6 +263,11 @@ def test_inspect(command, tmp_path):
         ("predict data.csv data.csv -o out", "not a mimljax model"),
         ("predict model gap.csv -o out", "lacks the columns 'pitch', 'length', 'slope'"),
         ("predict model data.csv -o out.xlsx", ".csv or .tsv"),
+        ("predict model data.csv -o out --events out.txt", "--times"),
+        ("predict model data.csv -o out --event-gap 1", "applies to --events"),
+        ("fit data.csv -o out --keep site --answers absent.csv", "absent.csv: No such file"),
+        ("fit data.csv -o gap.csv --answers gap.csv", "also an input"),
+        ("fit data.csv -o out --keep site --false-alarm-rate 5", "--false-alarm-rate"),
         ("evaluate data.csv --keep site --group pitch", "exactly one value"),
     ],
 )

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 import mimljax
 from mimljax import Bags, MIMLClassifier, metrics
 from mimljax.bags.folds import assign_folds
-from mimljax.estimators import evaluation, selection
+from mimljax.estimators import scoring, selection
 from mimljax.estimators.context_sets import MOST_CONTEXTS, ContextSets, room_for
 from mimljax.scorers import linear
 from tests.planted import CLASSES, CONTEXTS, QUICK, birds, choruses, imperfect_birds, needles
@@ -226,12 +226,12 @@ def test_unknown_labels_and_known_instances_are_not_scored():
     wrong = np.where(bags.is_known, "crow", bags.truth)
     model = MIMLClassifier(**QUICK).fit(TRAIN)
     predictions = mimljax.annotate(model, dataclasses.replace(bags, truth=wrong), likelihoods=False)
-    found = evaluation.scores(predictions)
+    found = scoring.scores(predictions)
     right = predictions.instance_labels()[0] == bags.truth
     assert found["instance_accuracy"] == right[~bags.is_known].mean()
     assert found["hamming_loss"] == (predictions.bag_labels != TRAIN.labels)[~bags.unknown].mean()
     assert (predictions.bag_labels & bags.unknown).any() and found["bag_auc"] == 1
-    assert evaluation.class_results(predictions)[1].precision == 1
+    assert scoring.class_results(predictions)[1].precision == 1
 
 
 def test_metrics_skip_unknown_labels():

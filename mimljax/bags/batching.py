@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from mimljax.bags import mapped
-from mimljax.bags.known import NOT_KNOWN
+from mimljax.bags.known import NOT_KNOWN, ruled_out
 from mimljax.bags.layout import Demand, Shape, standard_shape
 
 AnyArray = Any
@@ -60,7 +60,7 @@ class ImperfectBatch(NamedTuple):
     unknown: AnyArray
     """Boolean `[bags, C]`"""
     known: AnyArray
-    """`[bags, n]`: 0 for novel, 1 + the class's position, or -1 where the label is not known"""
+    """`[bags, n]`: 0 for novel, 1 + the class's position, -1 if not known, or `ruled_out`"""
 
     @property
     def max_labels(self) -> int:
@@ -79,7 +79,8 @@ def allowed_labels(known: AnyArray, classes: int) -> AnyArray:
     if known is None:
         return None
     columns = np.arange(classes + 1, dtype=np.int32).reshape(*[1] * known.ndim, -1)
-    return (known[..., None] == columns) | (known[..., None] == NOT_KNOWN)
+    own = known[..., None]
+    return (own == columns) | ((own < 0) & (own != ruled_out(columns)))
 
 
 class Block(NamedTuple):

@@ -4,6 +4,36 @@ from typing import Any
 
 import numpy as np
 
+from mimljax.bags.checks import plain
+from mimljax.bags.labels import is_missing
+from mimljax.bags.ragged import Bags
+
+
+def group_numbers(bags: Bags, groups: Any) -> np.ndarray:
+    """Each bag's group as a number."""
+    if isinstance(groups, str) or np.ndim(values := np.asarray(groups, object)) != 1:
+        raise ValueError("groups must hold one value for each bag, such as its site.")
+    bags.check_one_each(values, "groups")
+    for name, value in zip(bags.ids, values, strict=True):
+        if is_missing(value):
+            raise ValueError(f"Bag {name!r} has no group. Give it one; a value of its own will do.")
+    return np.unique(np.array(list(map(plain, values))), return_inverse=True)[1]
+
+
+def fold_masks(
+    bags: Bags, used: np.ndarray, n_folds: int, seed: int, groups: np.ndarray | None
+) -> list[np.ndarray]:
+    """A mask for each fold of the `used` bags. There are no more folds than groups, or bags.
+
+    A single group cannot be held out, so then the folds split it.
+    """
+    own = None if groups is None or len(set(groups[used])) < 2 else groups[used]
+    if (n_folds := min(n_folds, int(used.sum()) if own is None else len(set(own)))) < 2:
+        return []
+    folds, labels = np.full(len(bags), -1), bags.require_labels()[used]
+    folds[used] = assign_folds(labels, n_folds, groups=own, seed=seed, unknown=bags.unknown[used])
+    return [mask for fold in range(n_folds) if (mask := folds == fold).any()]
+
 
 def assign_folds(
     labels: np.ndarray, n_folds: int, *, groups: Any = None, seed: int = 0, unknown: Any = None

@@ -1,6 +1,6 @@
 """Instances whose labels are known, and whether they agree with their bags' labels."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,16 +14,32 @@ NOVEL_NAMES = (NOVEL, -1)
 NOT_KNOWN = -1
 
 
+def ruled_out(column: Any) -> Any:
+    """The code for an instance that may take any column but this one. It is its own inverse."""
+    return -2 - column
+
+
+def ruled_out_names(classes: tuple[Any, ...]) -> dict[str, Any]:
+    """How `known` says that an instance lacks a class. A class of that very name comes first."""
+    return {f"not {name}": name for name in classes if f"not {name}" not in classes}
+
+
 def place(bags: "Bags", row: int) -> str:
     bag = int(np.searchsorted(bags.offsets, row, side="right")) - 1
     return f"Bag {bags.ids[bag]!r} has its instance {row - bags.offsets[bag]}"
 
 
 def known_columns(bags: "Bags") -> np.ndarray | None:
-    """For each instance, 0 for novel, 1 + its class's position, or `NOT_KNOWN`. None if all are."""
+    """For each instance, 0 for novel, 1 + its class's position, or `ruled_out` of that.
+
+    The rest are `NOT_KNOWN`, and the result is None if all are.
+    """
     if bags.known is None or not len(rows := np.flatnonzero(bags.is_known)):
         return None
     column_of = dict.fromkeys(NOVEL_NAMES, 0) | {c: 1 + i for i, c in enumerate(bags.class_names)}
+    column_of |= {
+        text: ruled_out(column_of[name]) for text, name in ruled_out_names(bags.class_names).items()
+    }
     columns = np.full(len(bags.known), NOT_KNOWN, np.int32)
     if strays := [row for row in rows.tolist() if bags.known[row] not in column_of]:
         raise ValueError(
@@ -59,9 +75,9 @@ def check_room(bags: "Bags", columns: np.ndarray, exclusive: bool) -> None:
     """Raise if the known instances leave too few others to account for a bag's labels."""
     labels, owners = bags.require_labels(), bags.bag_of_instance
     shown = np.zeros((len(bags), labels.shape[1] + 2), bool)
-    shown[owners, columns] = True
+    shown[owners, np.maximum(columns, NOT_KNOWN)] = True
     needed = labels & ~shown[:, 1:-1]
-    is_taken = columns != NOT_KNOWN if exclusive else columns == 0
+    is_taken = columns >= 0 if exclusive else columns == 0
     free = bags.sizes - np.bincount(owners[is_taken], minlength=len(bags))
 
     def fits(labels: np.ndarray, instances: np.ndarray) -> np.ndarray:
@@ -73,4 +89,26 @@ def check_room(bags: "Bags", columns: np.ndarray, exclusive: bool) -> None:
         raise ValueError(
             f"{place(bags, row)} known as {np.asarray(bags.known)[row]!r}, which leaves too few "
             f"instances for the bag's labels {names}. Correct its known instances, or its labels."
+        )
+    rows = np.flatnonzero(columns < NOT_KNOWN)
+    places = owners[rows], ruled_out(columns[rows]) - 1
+    barred = np.zeros(labels.shape, int)
+    np.add.at(barred, places, 1)
+    for row in rows[(needed & (barred == free[:, None]))[places]][:1]:
+        raise ValueError(
+            f"{place(bags, row)} known as {np.asarray(bags.known)[row]!r}, which leaves no "
+            "instance for that label of the bag. Correct its known instances, or its labels."
+        )
+
+
+def check_without_novel(bags: "Bags", columns: np.ndarray, may_miss: bool) -> None:
+    """Raise at a known instance that could only be novel."""
+    rows = np.flatnonzero(columns < NOT_KNOWN)
+    possible = (bags.require_labels() | bags.unknown | may_miss)[bags.bag_of_instance[rows]]
+    has_one = possible[np.arange(len(rows)), ruled_out(columns[rows]) - 1] & (possible.sum(1) == 1)
+    for row in np.union1d(np.flatnonzero(columns == 0), rows[has_one])[:1]:
+        known = NOVEL if columns[row] == 0 else repr(np.asarray(bags.known)[row])
+        raise ValueError(
+            f"{place(bags, row)} known as {known}, but the model has no novel class. "
+            "Use novel=True (--novel), or correct the instance."
         )

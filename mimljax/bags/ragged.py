@@ -33,8 +33,8 @@ class Bags:
         feature_names: A name for each feature, or None.
         truth: `[instances]` or None. For scoring only: each instance's class name, `"novel"`, or
             None where it is unknown.
-        known: Instance labels to train on, in the form of `truth`. These instances are never
-            scored.
+        known: Instance labels to train on, in the form of `truth`; `"not jay"` rules out one
+            class. These instances are never scored.
         columns: Text carried beside each instance, such as its start time or site: an
             `[instances]` array for each name.
         source_rows: `[instances]` or None: each instance's position in the file that it was read
@@ -200,7 +200,7 @@ class Bags:
 
         Args:
             known: A list for each bag, or one flat list. Each entry is a class name, `"novel"`,
-                or None. None may stand for a whole bag's list too.
+                `"not "` and a class name, or None. None may stand for a whole bag's list.
 
         Returns:
             New `Bags` that share these instances.

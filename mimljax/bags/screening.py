@@ -9,13 +9,21 @@ import numpy as np
 
 from mimljax.bags.batching import Packed
 from mimljax.bags.checks import some_of
-from mimljax.bags.known import check_listed, check_room, known_columns, place
+from mimljax.bags.known import (
+    check_listed,
+    check_room,
+    check_without_novel,
+    known_columns,
+    ruled_out,
+    ruled_out_names,
+)
 from mimljax.bags.labels import sets_to_matrix
 from mimljax.bags.layout import Demand
 from mimljax.bags.ragged import Bags
 
 MAX_EXACT_LABELS = 20
 _COMMON = 0.1
+_SELDOM = 1 / 3
 
 
 class BagWarning(UserWarning):
@@ -113,8 +121,13 @@ def in_classes(bags: Bags, classes: tuple[Any, ...]) -> Bags:
 
 def renamed(bags: Bags, new_name: Callable[[Any], Any]) -> Bags:
     """The bags with other names for their classes, in their truth and known labels too."""
+    lacked = ruled_out_names(bags.class_names)
+
+    def of_instance(name: Any) -> Any:
+        return f"not {new_name(lacked[name])}" if name in lacked else name and new_name(name)
+
     truth, known = (
-        None if own is None else np.array([name and new_name(name) for name in own], object)
+        None if own is None else np.array(list(map(of_instance, own)), object)
         for own in (bags.truth, bags.known)
     )
     classes = tuple(map(new_name, bags.class_names))
@@ -179,11 +192,8 @@ def refuse_contradictions(bags: Bags, limits: Limits) -> None:
     if (columns := known_columns(bags)) is None:
         return
     check_listed(bags, columns, limits.may_miss)
-    if limits.needs_label and (columns == 0).any():
-        raise ValueError(
-            f"{place(bags, int(np.argmax(columns == 0)))} known as novel, but the model has no "
-            "novel class. Use novel=True (--novel), or correct the instance."
-        )
+    if limits.needs_label:
+        check_without_novel(bags, columns, limits.may_miss)
     check_room(bags, columns, limits.exclusive)
 
 
@@ -208,13 +218,18 @@ def refuse_same_labels(bags: Bags, used: np.ndarray) -> None:
         )
 
 
+def seldom_checked(bags: Bags, used: np.ndarray) -> np.ndarray:
+    """The classes that few bags were checked for, such as one that answers have just named."""
+    return (~bags.unknown[used]).mean(0) < _SELDOM
+
+
 def never_absent(bags: Bags, used: np.ndarray) -> list[str]:
     """A sentence on the classes that unknown labels leave with nothing to tell them from."""
     unknown = bags.unknown[used]
     lacking = unknown.any(0) & (bags.require_labels()[used] | unknown).all(0)
     if lacking.any() and (columns := known_columns(bags)) is not None:
-        shown = np.unique(columns[used[bags.bag_of_instance] & (columns >= 0)])
-        lacking &= (shown[:, None] == 1 + np.arange(len(lacking))).all(0)
+        shown, own = np.unique(columns[used[bags.bag_of_instance]]), 1 + np.arange(len(lacking))
+        lacking &= (shown[shown >= 0, None] == own).all(0) & ~np.isin(ruled_out(own), shown)
     names = some_of(bags.class_names[column] for column in np.flatnonzero(lacking))
     return [
         f"No bag is known to lack the classes {names}, so a model cannot learn where they are "

@@ -1,6 +1,5 @@
 """The work of `cluster`."""
 
-import functools
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +8,10 @@ from mimljax import metrics
 from mimljax.cli import terminal
 from mimljax.cli.inputs import about, read_data
 from mimljax.cli.options import ReadFlags
-from mimljax.cli.outputs import Writer, check_table_names, write_all
+from mimljax.cli.outputs import Writer, write_all
 from mimljax.cli.summaries import show_scores, show_sizes
 from mimljax.estimators.clusterer import BagClusterer
-from mimljax.io.results import text_column, write_table
+from mimljax.io.results import check_table_names, text_column, writer
 
 
 def run(
@@ -24,7 +23,7 @@ def run(
         with about(data), terminal.progress_bar("Clustering"):
             clusters = model.fit_predict(bags)
     table = {"bag": text_column(bags.ids), "cluster": clusters}
-    writers: dict[Path, Writer] = {output: functools.partial(write_table, table=table, path=output)}
+    writers: dict[Path, Writer] = {output: writer(table, output)}
     write_all(writers if save is None else writers | {save: model.save})
     show_sizes(clusters.tolist(), "bags")
     if bags.labels is not None and (scored := (clusters >= 0) & ~bags.unknown.any(1)).any():

@@ -1,6 +1,6 @@
 """The work of `demo`."""
 
-import functools
+import dataclasses
 import importlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,14 +10,15 @@ import numpy as np
 from mimljax import datasets
 from mimljax.bags import NOVEL, Bags
 from mimljax.cli import terminal
-from mimljax.cli.outputs import Writer, check_outputs, check_table_names, write_all
+from mimljax.cli.outputs import Writer, check_outputs, write_all
 from mimljax.cli.summaries import show_scores
 from mimljax.estimators.annotation import annotate
-from mimljax.estimators.evaluation import scores
 from mimljax.estimators.miml import MIMLClassifier
-from mimljax.io.results import everyday_table, write_table
+from mimljax.estimators.scoring import scores
+from mimljax.io.results import Table, check_table_names, everyday_table, text_column, writer
 
 _BAGS_SHOWN = 8
+_SITES, _SECONDS = 10, 3
 
 
 def _varied_bags(bags: Bags) -> np.ndarray:
@@ -29,11 +30,20 @@ def _varied_bags(bags: Bags) -> np.ndarray:
     return np.argsort(np.logical_not(mixed), kind="stable")[:_BAGS_SHOWN]
 
 
-def run(output: Path, table: Path | None, seed: int) -> None:
+def _as_survey(bags: Bags, seed: int) -> Table:
+    """With made-up sites and times, and with each image's own digit for its truth."""
+    truth = datasets.digit_bags(novel=(), seed=seed)[0].truth
+    table, owner = everyday_table(dataclasses.replace(bags, truth=truth)), bags.bag_of_instance
+    starts = _SECONDS * (np.arange(len(owner)) - bags.offsets[owner])
+    sites = text_column(f"site-{bag % _SITES + 1}" for bag in owner)
+    return {"bag": table["bag"], "site": sites, "start": starts, "end": starts + _SECONDS} | table
+
+
+def run(output: Path, table: Path | None, survey: Path | None, seed: int) -> None:
     if output.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise ValueError(f"{output}: end the picture's name with .png, .pdf or .svg.")
-    check_table_names(table)
-    check_outputs([output, table], [])
+    check_table_names(table, survey)
+    check_outputs([output, table, survey], [])
     train, test = datasets.digit_bags(seed=seed)
     terminal.say(
         f"Training on {len(train)} bags of ten handwritten digits. A bag's labels say which of the "
@@ -54,5 +64,7 @@ def run(output: Path, table: Path | None, seed: int) -> None:
         output: lambda file: figure.savefig(file, format=output.suffix[1:].lower(), dpi=110)
     }
     if table is not None:
-        writers[table] = functools.partial(write_table, table=everyday_table(train), path=table)
+        writers[table] = writer(everyday_table(train), table)
+    if survey is not None:
+        writers[survey] = writer(_as_survey(train, seed), survey)
     write_all(writers)

@@ -1,37 +1,33 @@
 """The work of `evaluate`."""
 
-import dataclasses
 import json
+import math
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from mimljax import MILBoostClassifier, MIMLClassifier
-from mimljax.bags import Bags
 from mimljax.cli import terminal
-from mimljax.cli.inputs import about, read_data, require_labels
+from mimljax.cli.inputs import about, read_for_training
 from mimljax.cli.options import Model, ReadFlags, TrainFlags
-from mimljax.cli.outputs import write_all
-from mimljax.cli.summaries import show_scores
-from mimljax.estimators import evaluation
-from mimljax.io.cells import name_key
+from mimljax.cli.outputs import Writer, write_all
+from mimljax.estimators.evaluation import cross_validate
+from mimljax.estimators.scoring import Score, score_table
+from mimljax.io import results
+from mimljax.metrics import SCORE_NAMES
 
 
-def _group_of_each_bag(bags: Bags, column: str) -> np.ndarray:
-    found = [values for name, values in bags.columns.items() if name_key(name) == name_key(column)]
-    if not found:
-        raise ValueError(
-            f"there is no column {column!r} to group by. Groups need a table with that column."
-        )
-    groups = []
-    for name, values in zip(bags.ids, bags.split(found[0]), strict=True):
-        if len(set(values)) != 1 or not values[0]:
-            raise ValueError(
-                f"bag {name!r} has {sorted(set(values))[:5]} in the column {column!r}. "
-                "Give each bag exactly one value."
-            )
-        groups.append(values[0])
-    return np.array(groups)
+def _as_json(scores: dict[str, Score]) -> dict[str, object]:
+    return {name: own.value for name, own in scores.items()} | {
+        "trivial_guess": {name: own.trivial for name, own in scores.items()},
+        "deviation_over_folds": {
+            name: None if math.isnan(own.spread) else own.spread for name, own in scores.items()
+        },
+    }
+
+
+def _as_text(score: Score) -> str:
+    spread = "" if math.isnan(score.spread) else f"sd over folds {score.spread:.3f}, "
+    return f"{score.value:.3f}  ({spread}trivial guess {score.trivial:.3f})"
 
 
 def run(
@@ -40,41 +36,43 @@ def run(
     reading: ReadFlags,
     folds: int,
     group: str | None,
+    answers: Sequence[Path],
     as_json: bool,
+    output: Path | None,
+    bag_output: Path | None,
     report: Path | None,
 ) -> None:
+    results.check_table_names(output, bag_output)
     with terminal.notices() as notices:
-        options = reading.options()
-        options = dataclasses.replace(options, keep=options.keep + ((group,) if group else ()))
-        bags = read_data(data, options, [report]).bags
-        require_labels(bags, data)
+        outputs = [output, bag_output, report]
+        bags, groups = read_for_training(data, reading.options(), outputs, group, answers)
         kind = MILBoostClassifier if training.model == Model.milboost else MIMLClassifier
         estimator = kind(**training.settings(bags))
         with about(data), terminal.progress_bar("Compiling") as progress:
-            groups = _group_of_each_bag(bags, group) if group else None
-            predictions, models = evaluation.cross_validate(
+            predictions, models = cross_validate(
                 estimator,
                 bags,
                 folds,
                 groups=groups,
                 seed=training.seed,
-                likelihoods=report is not None,
+                likelihoods=bool(bag_output or report),
                 progress=progress,
             )
+        tables = (output, results.instance_table), (bag_output, results.bag_table)
+        writers: dict[Path, Writer] = {
+            path: results.writer(table(predictions), path) for path, table in tables if path
+        }
         if report is not None:
             from mimljax.cli import reports
 
             split = f"{folds} folds" + (f" split by {group}" if group else "")
             caveat = f"Each bag is predicted by a model that did not see it, in {split}."
             title = f"Cross-validation on {data.name}"
-            write_all({report: reports.writer(predictions, models, title, caveat, notices)})
-    scores = evaluation.scores(predictions)
+            writers[report] = reports.writer(predictions, models, title, caveat, notices)
+        write_all(writers)
+    scores = score_table(predictions)
     if as_json:
-        print(
-            json.dumps(
-                {"bags": len(bags), "folds": folds, "model": training.model.value} | scores,
-                indent=2,
-            )
-        )
+        facts = {"bags": len(bags), "folds": folds, "model": training.model.value}
+        print(json.dumps(facts | _as_json(scores), indent=2))
     else:
-        show_scores(scores)
+        terminal.show({SCORE_NAMES[name]: _as_text(score) for name, score in scores.items()})

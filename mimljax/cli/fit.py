@@ -1,10 +1,11 @@
 """The work of `fit`. Only a report and MIL-Boost import scikit-learn."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import mimljax
 from mimljax.cli import terminal
-from mimljax.cli.inputs import about, read_data, require_labels
+from mimljax.cli.inputs import about, read_for_training
 from mimljax.cli.options import Model, ReadFlags, TrainFlags
 from mimljax.cli.outputs import Writer, write_all
 from mimljax.estimators.annotation import annotate
@@ -13,23 +14,25 @@ from mimljax.estimators.miml_learner import MIMLLearner
 
 
 def run(
-    data: Path, output: Path, training: TrainFlags, reading: ReadFlags, report: Path | None
+    data: Path,
+    output: Path,
+    training: TrainFlags,
+    reading: ReadFlags,
+    group: str | None,
+    answers: Sequence[Path],
+    report: Path | None,
 ) -> None:
     with terminal.notices() as notices:
-        bags = read_data(data, reading.options(), [output, report]).bags
-        require_labels(bags, data)
+        bags, groups = read_for_training(data, reading.options(), [output, report], group, answers)
         kind = mimljax.MILBoostClassifier if training.model == Model.milboost else MIMLLearner
         model = kind(**training.settings(bags))
         with about(data), terminal.progress_bar("Compiling") as progress:
-            model.fit(bags, targets(bags), progress=progress)
+            model.fit(bags, targets(bags), groups=groups, progress=progress)
         writers: dict[Path, Writer] = {output: model.save}
         if report is not None:
             from mimljax.cli import reports
 
-            caveat = (
-                "These are the bags that the model was trained on, so the scores flatter it; "
-                "`mimljax evaluate` gives fair ones."
-            )
+            caveat = "Instances are labelled from their features alone."
             title = f"Training on {data.name}"
             writers[report] = reports.writer(annotate(model, bags), [model], title, caveat, notices)
         write_all(writers)
@@ -44,15 +47,15 @@ def run(
         settings = settings | {"contexts": "none"}
     if model.miss_rate:
         settings = settings | {"miss_rate": model.miss_rate}
+    if model.thresholds_ is not None:
+        settings = settings | {"false_alarm_rate": model.false_alarm_rate}
     summary |= {
         name.replace("_", " "): f"{value:.3g}" if isinstance(value, float) else value
         for name, value in settings.items()
     }
-    terminal.show(
-        summary
-        | (
-            {"converged": "yes" if model.converged_ else "no"}
-            if hasattr(model, "converged_")
-            else {}
-        )
-    )
+    if hasattr(model, "converged_"):
+        summary["converged"] = "yes" if model.converged_ else "no"
+    if model.thresholds_ is not None:
+        pairs = zip(model.classes_, model.thresholds_, strict=True)
+        summary |= {f"threshold of {name}": f"{value:.6g}" for name, value in pairs}
+    terminal.show(summary)

@@ -11,7 +11,7 @@ import typer
 import mimljax
 from mimljax import __version__
 from mimljax.cli import compilation_cache, terminal
-from mimljax.cli.options import PhotoFlags, ReadFlags, TrainFlags, with_flags
+from mimljax.cli.options import DecisionFlags, PhotoFlags, ReadFlags, TrainFlags, with_flags
 
 app = typer.Typer(
     help="Label the instances of bags, and find the novel ones, from labels on whole bags.",
@@ -30,6 +30,14 @@ Results = Annotated[
     Path, typer.Option("--output", "-o", help="The folder to write the results in.")
 ]
 Seed = Annotated[int, typer.Option(help="The random seed.", min=0, max=2**32 - 1)]
+Group = Annotated[
+    str | None, typer.Option(help="A column, such as site, whose bags are held out together.")
+]
+Answers = Annotated[
+    list[Path] | None,
+    typer.Option(help="A table from `predict --review`, filled in. Repeat it for each round."),
+]
+BagTable = Annotated[Path | None, typer.Option(help="Also write a table with a row for each bag.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
@@ -60,12 +68,16 @@ def demo(
         Path | None,
         typer.Option(help="Also write the training bags as a table, to try the other commands on."),
     ] = None,
+    survey: Annotated[
+        Path | None,
+        typer.Option(help="Also write them with made-up sites and times, as the tutorial needs."),
+    ] = None,
     seed: Seed = 0,
 ) -> None:
     """Learn handwritten digits from bags of ten, and find the two that were never labelled."""
     from mimljax.cli import demo
 
-    demo.run(output, table, seed)
+    demo.run(output, table, survey, seed)
 
 
 @app.command()
@@ -84,12 +96,14 @@ def fit(
     output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
     training: TrainFlags,
     reading: ReadFlags,
+    group: Group = None,
+    answers: Answers = None,
     report: Report = None,
 ) -> None:
     """Train a model on labelled bags."""
     from mimljax.cli import fit
 
-    fit.run(data, output, training, reading, report)
+    fit.run(data, output, training, reading, group, answers or [], report)
 
 
 @app.command()
@@ -102,24 +116,18 @@ def predict(
         typer.Option("--output", "-o", help="The table to write, with a row for each instance."),
     ],
     reading: ReadFlags,
-    bags: Annotated[
-        Path | None, typer.Option(help="Also write a table with a row for each bag.")
-    ] = None,
+    deciding: DecisionFlags,
+    bags: BagTable = None,
     use_labels: Annotated[
         bool, typer.Option("--use-labels", help="Label the instances given their bag's labels.")
     ] = False,
-    novel_groups: Annotated[
-        str | None,
-        typer.Option(
-            help="Add a column that groups the novel instances: a number of groups, or 'auto'."
-        ),
-    ] = None,
+    answers: Answers = None,
     report: Report = None,
 ) -> None:
     """Give every instance a label and a novelty score."""
     from mimljax.cli import predict
 
-    predict.run(model, data, output, reading, bags, use_labels, novel_groups, report)
+    predict.run(model, data, output, reading, bags, use_labels, answers or [], deciding, report)
 
 
 @app.command()
@@ -129,16 +137,22 @@ def evaluate(
     training: TrainFlags,
     reading: ReadFlags,
     folds: Annotated[int, typer.Option(help="The number of folds.", min=2)] = 5,
-    group: Annotated[
-        str | None, typer.Option(help="A column, such as site, whose values each stay in one fold.")
+    group: Group = None,
+    answers: Answers = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="Write the held-out predictions for each instance."),
     ] = None,
+    bags: BagTable = None,
     as_json: AsJson = False,
     report: Report = None,
 ) -> None:
     """Cross-validate, splitting by bag."""
     from mimljax.cli import evaluate
 
-    evaluate.run(data, training, reading, folds, group, as_json, report)
+    evaluate.run(
+        data, training, reading, folds, group, answers or [], as_json, output, bags, report
+    )
 
 
 @app.command()

@@ -120,6 +120,10 @@ class TrainFlags:
     miss_rate: Annotated[
         float, _training("The chance that the labeller missed a class, such as 0.1.")
     ] = 0.0
+    false_alarm_rate: Annotated[
+        float | None,
+        _training("Set thresholds that flag this share of the bags without a class, such as 0.01."),
+    ] = None
     penalty: Annotated[float | None, _training("The L2 penalty. By default it is chosen.")] = None
     width: Annotated[float | None, _training("The kernel's width. By default it is chosen.")] = None
     rounds: Annotated[int | None, _training("The most rounds of milboost.")] = None
@@ -173,12 +177,55 @@ class TrainFlags:
             "bag_model": bag_model.replace("-", "_"),
             "novel": self.novel,
             "miss_rate": self.miss_rate,
+            "false_alarm_rate": self.false_alarm_rate,
             "positive_label": self.positive_label,
             "approximate_above": self.approximate_above,
             "impute": self.impute,
             "unusable": "error" if self.strict else "warn",
             "random_state": self.seed,
         }
+
+
+def _deciding(description: str, **options: Any) -> Any:
+    return typer.Option(help=description, rich_help_panel="Decisions", **options)
+
+
+@dataclasses.dataclass
+class DecisionFlags:
+    novel_groups: Annotated[
+        str | None,
+        _deciding(
+            "Add a column that groups the novel instances, the most like a class first: "
+            "a number of groups, or 'auto'."
+        ),
+    ] = None
+    review: Annotated[
+        Path | None,
+        _deciding("Also write a table of what is most worth checking, for `fit --answers`."),
+    ] = None
+    questions: Annotated[int | None, _deciding("The rows of --review, if not 100.", min=1)] = None
+    events: Annotated[
+        Path | None,
+        _deciding("Also write runs of one class as a Raven selection table, such as events.txt."),
+    ] = None
+    times: Annotated[
+        str | None,
+        _deciding("The time columns, if not start,end. For windows of 3 seconds: start,3."),
+    ] = None
+    event_gap: Annotated[
+        float | None, _deciding("Join instances that are up to this many seconds apart.", min=0)
+    ] = None
+
+    def check(self) -> None:
+        for name, owner in {
+            "questions": "review",
+            "times": "events",
+            "event_gap": "events",
+        }.items():
+            if getattr(self, name) is not None and getattr(self, owner) is None:
+                raise ValueError(
+                    f"--{name.replace('_', '-')} applies to --{owner}. Add that, or leave it out."
+                )
 
 
 @dataclasses.dataclass
@@ -203,7 +250,7 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     groups = {
         name: parameter.annotation
         for name, parameter in parameters.items()
-        if parameter.annotation in (ReadFlags, TrainFlags, PhotoFlags)
+        if parameter.annotation in (ReadFlags, TrainFlags, DecisionFlags, PhotoFlags)
     }
 
     @functools.wraps(command)

@@ -65,12 +65,6 @@ def check_output_folder(
         _check_writable(folder, existing)
 
 
-def check_table_names(*paths: Path | None) -> None:
-    for path in filter(None, paths):
-        if path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".html", ".json"):
-            raise ValueError(f"{path}: tables are written as text. End the name with .csv or .tsv.")
-
-
 def write_all(writers: Mapping[Path, Writer]) -> None:
     """No file replaces an earlier one until every one has been written out."""
     with contextlib.ExitStack() as stack:

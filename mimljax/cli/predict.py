@@ -1,17 +1,21 @@
-"""The work of `predict`. Without a report or groups, it does not import scikit-learn."""
+"""The work of `predict`. Without a report, groups or questions, it does not import scikit-learn."""
 
-import functools
+import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from mimljax.bags import Bags
+from mimljax.bags.checks import some_of
 from mimljax.cli import terminal
 from mimljax.cli.inputs import about, read_data, require_labels
-from mimljax.cli.options import ReadFlags
-from mimljax.cli.outputs import Writer, check_table_names, write_all
-from mimljax.estimators.annotation import annotate
-from mimljax.estimators.predictor import SavedClassifier
-from mimljax.io import results
+from mimljax.cli.options import DecisionFlags, ReadFlags
+from mimljax.cli.outputs import Writer, write_all
+from mimljax.estimators.annotation import Predictions, annotate
+from mimljax.estimators.predictor import NEEDS_REFITTING, SavedClassifier
+from mimljax.io import events, results
+from mimljax.io.answers import refuse_overwriting, with_answers
 from mimljax.io.cells import as_text
 from mimljax.io.models import load_to_predict
 from mimljax.io.names import in_spelling_of
@@ -29,6 +33,27 @@ def _group_count(text: str | None, model: SavedClassifier) -> int | None:
     return int(text)
 
 
+def _classifier(path: Path) -> SavedClassifier:
+    if not isinstance(model := load_to_predict(path), SavedClassifier):
+        raise ValueError(
+            f"{path}: this is a {type(model).__name__}. Give a model from `mimljax fit`; "
+            "one from `mimljax discover` is for `mimljax detect`."
+        )
+    return model
+
+
+def _note_forgotten_answers(predictions: Predictions, bags: Bags) -> None:
+    """The training data names every class that it was trained on, unless answers added one."""
+    if bags.labels is None or predictions.trained_on is None or not predictions.trained_on.any():
+        return
+    if lacking := [name for name in predictions.classes if name not in bags.class_names]:
+        warnings.warn(
+            f"These bags' labels never name the classes {some_of(lacking)}, which so count as "
+            "absent from them. If the model learned those from answers, add --answers here too.",
+            stacklevel=1,
+        )
+
+
 def run(
     model_file: Path,
     data: Path,
@@ -36,42 +61,55 @@ def run(
     reading: ReadFlags,
     bag_output: Path | None,
     use_labels: bool,
-    novel_groups: str | None,
+    answers: Sequence[Path],
+    flags: DecisionFlags,
     report: Path | None,
 ) -> None:
-    check_table_names(output, bag_output)
-    if novel_groups or report:
-        from mimljax.cli import reports
+    flags.check()
+    results.check_table_names(output, bag_output, flags.review, flags.events)
+    if needs_groups := bool(flags.novel_groups or flags.review or report):
+        from mimljax.io import review
     with terminal.notices() as notices:
-        model, options = load_to_predict(model_file), reading.options()
-        if not isinstance(model, SavedClassifier):
-            raise ValueError(
-                f"{model_file}: this is a {type(model).__name__}. Give a model from `mimljax fit`; "
-                "one from `mimljax discover` is for `mimljax detect`."
-            )
-        count = _group_count(novel_groups, model)
+        model, options = _classifier(model_file), reading.options()
+        count = _group_count(flags.novel_groups, model)
         options = options.but(
             features=options.features or model.feature_names,
             classes=tuple(map(as_text, model.classes_.tolist())),
         )
-        bags = read_data(data, options, [output, bag_output, report], model_file).bags
-        bags = in_spelling_of(bags, model.classes_.tolist())
+        if flags.review is not None:
+            refuse_overwriting(flags.review)
+        outputs = [output, bag_output, flags.review, flags.events, report]
+        bags = read_data(data, options, outputs, [model_file, *answers]).bags
+        bags = in_spelling_of(with_answers(bags, *answers), model.classes_.tolist())
         if use_labels:
             require_labels(bags, data)
         with about(data), terminal.progress_bar("Predicting"):
+            line = flags.events and events.timeline(bags, flags.times, flags.event_gap or 0)
             predictions = annotate(
                 model, bags, use_labels=use_labels, likelihoods=bool(bag_output or report)
             )
-            groups = reports.novel_groups(predictions, count) if novel_groups else None
-        group_column = np.concatenate(groups.groups) if groups else None
-        tables = {output: results.instance_table(predictions, group_column)}
+            groups = review.ranked_groups(predictions, count) if needs_groups else None
+        if predictions.unfamiliarity is None:
+            warnings.warn(f"{model_file}: {NEEDS_REFITTING}", stacklevel=1)
+        if use_labels or bag_output or flags.review or report:
+            _note_forgotten_answers(predictions, model._in_own_classes(bags))
+        column = np.concatenate(groups.groups) if groups and flags.novel_groups else None
+        tables = {output: results.instance_table(predictions, column)}
         if bag_output is not None:
             tables[bag_output] = results.bag_table(predictions)
+        if flags.review is not None:
+            tables[flags.review] = review.question_table(
+                predictions, groups, flags.questions or 100
+            )
         writers: dict[Path, Writer] = {
-            path: functools.partial(results.write_table, table=table, path=path)
-            for path, table in tables.items()
+            path: results.writer(table, path) for path, table in tables.items()
         }
+        if flags.events and line:
+            table = events.selections(predictions, line)
+            writers[flags.events] = results.writer(table, flags.events, **events.AS_RAVEN_READS)
         if report is not None:
+            from mimljax.cli import reports
+
             how = "given their bag labels" if use_labels else "from their features alone"
             caveat = f"Instances are labelled {how}, by {model_file.name}."
             writers[report] = reports.writer(

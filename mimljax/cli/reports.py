@@ -5,14 +5,9 @@ from typing import Any
 
 from mimljax.cli.outputs import Writer
 from mimljax.estimators.annotation import Predictions
-from mimljax.estimators.novel_groups import NovelGroups, group_novel
+from mimljax.estimators.novel_groups import NovelGroups
+from mimljax.io.review import ranked_groups
 from mimljax.report.page import render
-
-
-def novel_groups(predictions: Predictions, count: int | None = None) -> NovelGroups | None:
-    if predictions.novelty is None:
-        return None
-    return group_novel(predictions.bags, predictions.novelty, n_groups=count)
 
 
 def writer(
@@ -23,6 +18,6 @@ def writer(
     notices: Sequence[str],
     groups: NovelGroups | None = None,
 ) -> Writer:
-    histories, groups = [model.history_ for model in models], groups or novel_groups(predictions)
+    histories, groups = [model.history_ for model in models], groups or ranked_groups(predictions)
     page = render(predictions, histories, groups, title=title, caveat=caveat, notices=notices)
     return lambda file: file.write(page.encode(errors="replace"))

@@ -1,7 +1,7 @@
 """A model's predictions gathered in one record."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,11 +10,26 @@ from mimljax.bags.screening import in_classes
 from mimljax.estimators.labels import as_bags
 from mimljax.estimators.predictor import Predictor
 
+BY_BAG = "bag_probabilities", "bag_labels", "log_likelihoods", "thresholds", "trained_on", "folds"
+BY_INSTANCE = "probabilities", "novelty", "unfamiliarity"
 
-class Predictions(NamedTuple):
+
+class _Fields(NamedTuple):
+    bags: Bags
+    classes: tuple[Any, ...]
+    bag_probabilities: np.ndarray
+    bag_labels: np.ndarray
+    probabilities: np.ndarray
+    novelty: np.ndarray | None
+    exclusive: bool
+    log_likelihoods: np.ndarray | None
+
+
+class Predictions(_Fields):
     """A classifier's answers for some bags, from `annotate` or `cross_validate`.
 
     `mimljax.plots` draws them. Instances come bag after bag, and `bags.split` cuts them by bag.
+    It unpacks as its first eight attributes.
 
     Attributes:
         bags: The `Bags`. Their `truth` is None for the known instances, which are never scored.
@@ -26,6 +41,14 @@ class Predictions(NamedTuple):
         exclusive: Whether each instance has exactly one class.
         log_likelihoods: Of each bag's given labels, `[bags]`; None if the bags have no labels, or
             with `likelihoods=False`.
+        unfamiliarity: The model's `unfamiliarity_scores`, `[instances]`; None if it is too old.
+        thresholds: Those that decided each bag, `[bags, C]`; None without `false_alarm_rate`.
+        negative: Of two single labels, the position of the one that only says that the other is
+            absent; or None.
+        single_labels: Whether each bag gets exactly one label.
+        used_labels: Whether the instances were labelled given their bags' labels.
+        trained_on: Which bags the model knows from its training, `[bags]`; None if it is too old.
+        folds: From `cross_validate`, each bag's fold, `[bags]`; or None.
 
     Examples:
         >>> import mimljax
@@ -40,14 +63,37 @@ class Predictions(NamedTuple):
         True
     """
 
-    bags: Bags
-    classes: tuple[Any, ...]
-    bag_probabilities: np.ndarray
-    bag_labels: np.ndarray
-    probabilities: np.ndarray
-    novelty: np.ndarray | None
-    exclusive: bool
-    log_likelihoods: np.ndarray | None
+    unfamiliarity: np.ndarray | None = None
+    thresholds: np.ndarray | None = None
+    negative: int | None = None
+    single_labels: bool = False
+    used_labels: bool = False
+    trained_on: np.ndarray | None = None
+    folds: np.ndarray | None = None
+
+    def _replace(self, **changes: Any) -> Self:
+        others = {
+            name: changes.pop(name) for name in Predictions.__annotations__ if name in changes
+        }
+        changed = super()._replace(**changes)
+        vars(changed).update(vars(self) | others)
+        return changed
+
+    def _of_bags(self, chosen: np.ndarray) -> Self:
+        """The answers for the bags in a boolean mask."""
+        rows = chosen[self.bags.bag_of_instance]
+        masks = dict.fromkeys(BY_BAG, chosen) | dict.fromkeys(BY_INSTANCE, rows)
+        parts = {
+            name: values[mask]
+            for name, mask in masks.items()
+            if (values := getattr(self, name)) is not None
+        }
+        return self._replace(bags=self.bags[chosen], **parts)
+
+    @property
+    def _detected(self) -> list[int]:
+        """The positions of the classes that are something to find."""
+        return [column for column in range(len(self.classes)) if column != self.negative]
 
     def instance_labels(self) -> tuple[np.ndarray, np.ndarray]:
         """Each instance's most probable class, and its probability.
@@ -94,6 +140,13 @@ class Predictions(NamedTuple):
         return ~in_classes(self.bags, self.classes).unknown
 
 
+def require_predictions(value: Any) -> None:
+    if not isinstance(value, Predictions):
+        raise TypeError(
+            f"predictions is a {type(value).__name__}. Give what mimljax.annotate returns."
+        )
+
+
 def for_scoring(bags: Bags) -> Bags:
     """Without the truth of the known instances, which a model may have been trained on."""
     if bags.truth is None or bags.known is None:
@@ -127,16 +180,13 @@ def annotate(
         >>> test.split(names)[1].tolist()
         ['novel', 'novel', 'novel', '9', 'novel', '9', '3', '2', 'novel', '3']
     """
-    probabilities = model.predict_proba(bags := as_bags(bags))
+    conformed = model._conformed(bags := as_bags(bags))
+    probabilities = model.predict_proba(conformed)
     bags = model._in_own_classes(bags)
     classes = tuple(model.classes_.tolist())
     given = bags.label_sets if use_labels or bags.labels is not None else None
     rows = np.concatenate(model.predict_instance_proba(bags, given if use_labels else None))
-    decided = probabilities > 0.5
-    if model.predicts_one_label:
-        decided = (np.arange(len(classes)) == probabilities.argmax(1)[:, None]) & (bags.sizes > 0)[
-            :, None
-        ]
+    decided = model._decisions(probabilities, bags) & (bags.sizes > 0)[:, None]
     if bags.labels is not None and bags.unknown.any():  # They may be unknown for further classes.
         bags = in_classes(bags, tuple(dict.fromkeys(bags.class_names + classes)))
     return Predictions(
@@ -148,4 +198,11 @@ def annotate(
         rows[:, 0] if rows.shape[1] > len(classes) else None,
         model.gives_instances_one_label,
         model.log_likelihood(bags, given) if likelihoods and given is not None else None,
+    )._replace(
+        unfamiliarity=model._centres and model._centres.scores(conformed.instances),
+        thresholds=model._thresholds and np.broadcast_to(model._thresholds.values, decided.shape),
+        negative=model._negative_class,
+        single_labels=model.predicts_one_label,
+        used_labels=use_labels,
+        trained_on=model._was_trained_on(conformed),
     )

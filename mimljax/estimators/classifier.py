@@ -16,7 +16,6 @@ from mimljax.estimators.base import Estimator
 from mimljax.estimators.features import Columns
 from mimljax.estimators.labels import LabelCoding
 from mimljax.estimators.learner import Learner
-from mimljax.estimators.predictor import restore_parts
 from mimljax.likelihood.models import PredictiveModel
 
 
@@ -100,5 +99,5 @@ class BagClassifier(ClassifierMixin, Estimator, Learner):  # type: ignore[misc]
         return Learner._content(self)
 
     def _restore_content(self, content: dict[str, Any]) -> None:
-        self._adopt(*restore_parts(content))
+        self._adopt_saved(content)
         self._restore_scorer(content["scorer"])

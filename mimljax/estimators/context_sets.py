@@ -72,6 +72,22 @@ class ContextSets(NamedTuple):
         sets[: len(kept)] = [[name in own for name in range(classes)] for own in kept]
         return cls(sets, np.pad([total[own] for own in kept], (0, room - len(kept))))
 
+    def allowing(self, seldom_checked: np.ndarray) -> Self:
+        """Each set again with each of these classes, which the label sets could seldom list.
+
+        In training such a class is unknown, and so is in every context at no cost. Without these
+        sets, a prediction would all but forbid it.
+        """
+        sets, weights = [self.sets], [self.weights]
+        for added in np.eye(len(seldom_checked), dtype=bool)[seldom_checked]:
+            lacks = (self.weights > 0) & ~self.sets[:, added][:, 0]
+            sets.append(self.sets[lacks] | added)
+            weights.append(self.weights[lacks])
+        joined, own = np.concatenate(weights), len(self.sets)
+        heaviest = own + np.argsort(-joined[own:], kind="stable")[:MOST_CONTEXTS]
+        kept = np.append(np.arange(own), heaviest)
+        return type(self)(np.concatenate(sets)[kept], joined[kept])
+
     def tilted(self, tilt: float | None) -> Contexts:
         """Each class costs a context `tilt`. None leaves only the full set: the paper's model."""
         is_used = self.weights > 0 if tilt is not None else np.arange(len(self.sets)) == 0

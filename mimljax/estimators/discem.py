@@ -9,8 +9,8 @@ from sklearn.utils.validation import has_fit_parameter
 
 from mimljax import prediction
 from mimljax.bags import Bags
-from mimljax.bags.folds import assign_folds
-from mimljax.bags.known import known_columns
+from mimljax.bags.folds import fold_masks
+from mimljax.bags.known import known_columns, ruled_out
 from mimljax.estimators.classifier import BagClassifier
 from mimljax.estimators.common import Progress, check_choice, check_number
 from mimljax.estimators.features import Scaling
@@ -89,7 +89,8 @@ def _row_weights(bags: Bags, weights: np.ndarray, model: PredictiveModel) -> np.
         return weights[owner, None]
     counts = ~bags.unknown[owner]
     if (known := known_columns(bags)) is not None:
-        counts |= (known[:, None] == 0) | (known[:, None] == 1 + np.arange(counts.shape[1]))
+        own, columns = known[:, None], 1 + np.arange(counts.shape[1])
+        counts |= (own == 0) | (own == columns) | (own == ruled_out(columns))
     return weights[owner, None] * counts
 
 
@@ -122,6 +123,8 @@ class DiscEMClassifier(BagClassifier):
         novel_weight: Multiplies p(novel), as in `MIMLClassifier`. It cannot be `"auto"` here.
         miss_rate: The chance that the labeller leaves out a bag's only class. At most one class
             of a bag is missed.
+        false_alarm_rate: Set each class's threshold so that about this share of the bags without
+            the class is flagged. It takes five more training runs. By default thresholds are 0.5.
         novel_label: The novel class's name: by default `"novel"`, or -1 among numbers.
         positive_label: With two single labels under a per-class bag model, the one that a
             single instance is enough to give a bag. By default it is the larger number, or the
@@ -170,6 +173,7 @@ class DiscEMClassifier(BagClassifier):
         novel: bool = True,
         novel_weight: float = 0.9,
         miss_rate: float = 0.0,
+        false_alarm_rate: float | None = None,
         novel_label: Any = None,
         positive_label: Any = None,
         approximate_above: int | None = None,
@@ -185,6 +189,7 @@ class DiscEMClassifier(BagClassifier):
         self.novel = novel
         self.novel_weight = novel_weight
         self.miss_rate = miss_rate
+        self.false_alarm_rate = false_alarm_rate
         self.novel_label = novel_label
         self.positive_label = positive_label
         self.approximate_above = approximate_above
@@ -213,11 +218,10 @@ class DiscEMClassifier(BagClassifier):
         if self.cv is None:
             return [(np.ones(len(bags.instances), bool),) * 2]
         check_number("cv", self.cv, 2, whole=True)
-        folds = np.zeros(len(bags), int)
-        labels, unknown = bags.require_labels()[weights > 0], bags.unknown[weights > 0]
-        folds[weights > 0] = assign_folds(labels, self.cv, seed=seed, unknown=unknown)
-        of_row = folds[bags.bag_of_instance]
-        return [(of_row != fold, of_row == fold) for fold in range(self.cv)]
+        if self.cv > (count := np.count_nonzero(weights)):
+            raise ValueError(f"Cannot make {self.cv} folds from {count} bags. Lower cv.")
+        masks = fold_masks(bags, weights > 0, self.cv, seed, self._groups)
+        return [(~rows, rows) for rows in (mask[bags.bag_of_instance] for mask in masks)]
 
     def _train(self, bags: Bags, weights: np.ndarray, progress: Progress) -> None:
         check_number("n_rounds", self.n_rounds, 1, whole=True)

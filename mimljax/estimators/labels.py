@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from mimljax.bags import NOVEL, Bags
+from mimljax.bags.answers import has_single_labels
 from mimljax.bags.known import NOVEL_NAMES
 from mimljax.bags.labels import dense, entries, is_label_sets, is_matrix, names_no_class
 from mimljax.bags.screening import BagWarning, in_classes, renamed
@@ -34,11 +35,10 @@ def as_bags(X: Any) -> Bags:
 
 def targets(bags: Bags) -> Any:
     """The `y` for labelled bags: one name each where all have exactly one, so one is predicted."""
-    labels, unchecked = bags.require_labels(), bags.unknown.all(1)
-    is_single = (labels.sum(1) == 1) & ~bags.unknown.any(1)
-    if not is_single.any() or not (is_single | unchecked).all():
+    if not has_single_labels(bags):
         return None
-    return np.where(unchecked, None, np.array(bags.class_names, object)[labels.argmax(1)])
+    names = np.array(bags.class_names, object)[bags.require_labels().argmax(1)]
+    return np.where(bags.unknown.all(1), None, names)
 
 
 def _is_bare_matrix(y: Any) -> bool:
@@ -102,7 +102,7 @@ def renumbering_hint(classes: tuple[Any, ...]) -> str:
     )
 
 
-def _positive_class(classes: tuple[Any, ...], positive_label: Any) -> int:
+def positive_class(classes: tuple[Any, ...], positive_label: Any) -> int:
     if positive_label is not None:
         if positive_label not in classes:
             raise ValueError(
@@ -154,7 +154,7 @@ class LabelCoding:
     def for_per_class_model(self, positive_label: Any) -> Self:
         if not (self.form == "single" and self.is_binary):
             return self
-        return dataclasses.replace(self, positive=_positive_class(self.classes, positive_label))
+        return dataclasses.replace(self, positive=positive_class(self.classes, positive_label))
 
     @property
     def modelled(self) -> tuple[Any, ...]:
@@ -208,10 +208,14 @@ class LabelCoding:
         both = [1 - probabilities, probabilities]
         return np.hstack(both if self.positive == 1 else both[::-1])
 
-    def decode(self, probabilities: np.ndarray) -> Any:
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
         if self.form == "single":
-            return names_array(self.classes)[probabilities.argmax(1)]
-        present = probabilities > 0.5
+            return np.arange(len(self.classes)) == probabilities.argmax(1)[:, None]
+        return probabilities > 0.5
+
+    def decode(self, present: np.ndarray) -> Any:
+        if self.form == "single":
+            return names_array(self.classes)[present.argmax(1)]
         if self.form == "sets":
             return [{self.classes[column] for column in np.flatnonzero(row)} for row in present]
         return present if self.absent is False else np.where(present, 1, self.absent)

@@ -1,22 +1,33 @@
 """How a classifier is fitted. It needs no scikit-learn, which takes seconds to import."""
 
 import abc
+import copy
 import dataclasses
+import warnings
 from typing import Any, Self, cast
 
 import numpy as np
 
 from mimljax import prediction
 from mimljax.bags import Bags
-from mimljax.bags.screening import refuse_same_labels, usable_weights
+from mimljax.bags.folds import fold_masks, group_numbers
+from mimljax.bags.screening import BagWarning, refuse_same_labels, seldom_checked, usable_weights
+from mimljax.estimators import fingerprints
 from mimljax.estimators.common import Progress, check_choice, check_number, ignore_progress
 from mimljax.estimators.features import Columns
 from mimljax.estimators.labels import LabelCoding, as_bags
 from mimljax.estimators.predictor import Predictor
 from mimljax.estimators.saving import Saved
+from mimljax.estimators.thresholds import Thresholds, check_rate
+from mimljax.estimators.unfamiliarity import Centres
 from mimljax.likelihood.binary import POOLINGS
 from mimljax.likelihood.inputs import check_miss_rate
 from mimljax.likelihood.models import LabelSet, PerClass, PredictiveModel
+
+# The final model's thresholds come from models of fewer bags, and more folds bring those nearer.
+_THRESHOLD_FOLDS = 5
+_RADIUS_FOLDS = 3
+_SHARE_FOR_THRESHOLDS = 0.3
 
 
 def initial_logits(model: PredictiveModel, bags: Bags, weights: np.ndarray) -> np.ndarray:
@@ -37,6 +48,9 @@ class Learner(Predictor, Saved):
     approximate_above: int | None
     impute: bool
     unusable: str
+    false_alarm_rate: float | None = None
+    _groups: np.ndarray | None = None
+    """During `fit`, the group of each bag that `_train` is given."""
 
     @abc.abstractmethod
     def _train(self, bags: Bags, weights: np.ndarray, progress: Progress) -> None:
@@ -45,6 +59,10 @@ class Learner(Predictor, Saved):
     @abc.abstractmethod
     def _scorer_state(self) -> dict[str, Any]:
         """What `_train` learned, as JSON values and arrays."""
+
+    def _chosen_settings(self) -> dict[str, Any]:
+        """The arguments that repeat what `_train` chose, with no search."""
+        return {}
 
     def _bag_model_name(self, is_binary: bool) -> str:
         check_choice("bag_model", self.bag_model, ["label_set", *POOLINGS])
@@ -67,6 +85,7 @@ class Learner(Predictor, Saved):
         sample_weight: Any = None,
         *,
         known: Any = None,
+        groups: Any = None,
         progress: Progress | None = None,
     ) -> Self:
         """Learn from bags and their labels.
@@ -78,7 +97,9 @@ class Learner(Predictor, Saved):
                 matrix. NaN in a matrix is unknown, and so is None in place of a set or a label.
             sample_weight: A weight of at least 0 for each bag, `[bags]`; by default 1.
             known: For each bag, its instances' labels where they are known: a class, `"novel"`,
-                or None. By default those in `X.known`.
+                `"not "` and a class, or None. By default those in `X.known`.
+            groups: `[bags]`. Bags with the same value, such as a site or a patient, are held out
+                together wherever a setting, a threshold or a scale is chosen.
             progress: Called with the share of the work done and what is under way.
 
         Returns:
@@ -96,20 +117,67 @@ class Learner(Predictor, Saved):
         model = self._untuned_bag_model(coding.is_binary).approximating(self.approximate_above)
         if not model.limits.exclusive:
             coding = coding.for_per_class_model(self.positive_label)
+        if (rate := self.false_alarm_rate) is not None:
+            check_rate(rate, coding)
+        groups = None if groups is None else group_numbers(bags, groups)
         bags = bags if known is None else bags.with_known(known)
         bags = dataclasses.replace(coding.encode(bags, y, self.novel_label), truth=None)
         weights = bags.checked_weights(sample_weight)
         if 0 < (kept := ~bags.is_unlabelled).sum() < len(bags):  # Not even their features count.
             bags, weights = bags[kept], weights[kept]
+            groups = None if groups is None else groups[kept]
         columns = Columns.learn(bags, self.impute)
         bags = columns.conform(bags)
         weights = usable_weights(bags, model.limits, weights, self.unusable)
         refuse_same_labels(bags, weights > 0)
+        if groups is not None and len(set(groups[weights > 0])) == 1:
+            warnings.warn(
+                "All the training bags are in one group, so the held-out bags are from it too. "
+                "What is chosen on them may not hold for another group.",
+                BagWarning,
+                stacklevel=2,
+            )
+        if model.novel_columns and (seldom := seldom_checked(bags, weights > 0)).any():
+            model = dataclasses.replace(cast(LabelSet, model), seldom_checked=seldom)
         self._adopt(coding, columns, model)
-        self._train(bags, weights, progress or ignore_progress)
+        self._groups, self._thresholds = groups, None
+        report = progress or ignore_progress
+        share = 1 if rate is None else 1 - _SHARE_FOR_THRESHOLDS
+        self._train(bags, weights, lambda done, doing: report(share * done, doing))
         prediction.warn_if_unconverged(self._model, bags, self._logits)
-        self._fitted = True
+        seed, used = self._seed(), weights > 0
+        self._centres = Centres.learn(
+            bags, used, fold_masks(bags, used, _RADIUS_FOLDS, seed, groups), seed
+        )
+        self._fingerprints = fingerprints.sample_of(bags, used)
+        if rate is not None:
+            folds = fold_masks(bags, used, _THRESHOLD_FOLDS, seed, groups)
+            held_out = self._held_out(bags, weights, folds, model, report)
+            self._thresholds = Thresholds.learn(*held_out, rate, coding, self.positive_label)
+        self._groups, self._fitted = None, True
         return self
+
+    def _held_out(
+        self,
+        bags: Bags,
+        weights: np.ndarray,
+        folds: list[np.ndarray],
+        untuned: PredictiveModel,
+        progress: Progress,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each bag's probabilities from a model without its fold, and which classes it lacks."""
+        labels = bags.require_labels()
+        chances, lacks = np.zeros((len(bags), len(self.classes_))), np.zeros_like(labels)
+        for number, fold in enumerate(folds):
+            progress(1 - _SHARE_FOR_THRESHOLDS * (1 - number / len(folds)), "Setting thresholds")
+            twin = copy.copy(self)
+            vars(twin).update(self._chosen_settings(), _model=untuned)
+            twin._train(bags, rest := np.where(fold, 0, weights), ignore_progress)
+            chances[fold] = twin._bag_probabilities(twin._logits(bags[fold].instances), bags[fold])
+            # A model that never saw a class raises no alarm for it, so it cannot show the rate.
+            lacks[fold] = ~labels[fold] & ~bags.unknown[fold] & labels[rest > 0].any(0)
+        progress(1.0, "Trained")
+        return chances, np.broadcast_to(lacks, chances.shape)
 
     def _content(self) -> dict[str, Any]:
         return {
@@ -117,4 +185,7 @@ class Learner(Predictor, Saved):
             "labels": dataclasses.asdict(self._coding),
             "columns": dataclasses.asdict(self._columns),
             "bag_model": dataclasses.asdict(cast(Any, self._model)),
+            "thresholds": None if self._thresholds is None else self._thresholds._asdict(),
+            "centres": None if self._centres is None else self._centres._asdict(),
+            "fingerprints": self._fingerprints,
         }

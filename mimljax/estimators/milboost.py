@@ -55,6 +55,8 @@ class MILBoostClassifier(BagClassifier):
         novel_weight: Multiplies p(novel), as in `MIMLClassifier`. It cannot be `"auto"` here.
         miss_rate: The chance that the labeller leaves out a bag's only class. At most one class
             of a bag is missed.
+        false_alarm_rate: Set each class's threshold so that about this share of the bags without
+            the class is flagged. It takes five more training runs. By default thresholds are 0.5.
         novel_label: The novel class's name: by default `"novel"`, or -1 among numbers.
         positive_label: With two single labels under a per-class bag model, the one that a
             single instance is enough to give a bag. By default it is the larger number, or the
@@ -109,6 +111,7 @@ class MILBoostClassifier(BagClassifier):
         novel: bool = True,
         novel_weight: float = 0.9,
         miss_rate: float = 0.0,
+        false_alarm_rate: float | None = None,
         novel_label: Any = None,
         positive_label: Any = None,
         approximate_above: int | None = None,
@@ -129,6 +132,7 @@ class MILBoostClassifier(BagClassifier):
         self.novel = novel
         self.novel_weight = novel_weight
         self.miss_rate = miss_rate
+        self.false_alarm_rate = false_alarm_rate
         self.novel_label = novel_label
         self.positive_label = positive_label
         self.approximate_above = approximate_above
@@ -185,7 +189,9 @@ class MILBoostClassifier(BagClassifier):
         weights = self._class_weights(labels, weights)
         # Trees ignore scale, but they compare in float32, which a large offset would defeat.
         scaling = Scaling.learn(bags.instances, "standard")
-        folds = selection.held_out_masks(bags, weights, seed) if self.early_stopping else []
+        folds = []
+        if self.early_stopping:
+            folds = selection.held_out_masks(bags, weights, seed, self._groups)
         depths = [int(self.depth)] if self.depth != "auto" else [1, 2] if folds else [2]
         scaled = dataclasses.replace(bags, instances=scaling.apply(bags.instances))
         bias = initial_logits(self._model, bags, weights)
@@ -211,6 +217,10 @@ class MILBoostClassifier(BagClassifier):
         self._scorer = Forest(scaling, params)
         progress(1.0, "Trained")
 
+    def _chosen_settings(self) -> dict[str, Any]:
+        depth = self._scorer.params.trees.features.shape[-1].bit_length()
+        return {"depth": depth, "n_rounds": len(self.history_), "early_stopping": False}
+
     @property
     def n_rounds_(self) -> int:
         """The number of rounds that were kept."""
@@ -221,7 +231,7 @@ class MILBoostClassifier(BagClassifier):
     def depth_(self) -> int:
         """The depth that was used."""
         check_is_fitted(self)
-        return self._scorer.params.trees.features.shape[-1].bit_length()
+        return self._chosen_settings()["depth"]
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -257,10 +267,11 @@ class MILBoostClassifier(BagClassifier):
 
         Returns:
             An iterator of `n_rounds_` predictions, each in the form that `fit()` was given.
+            Every round uses the last one's `thresholds_`.
         """
-        return (
-            self._coding.decode(probabilities) for probabilities in self.staged_predict_proba(X)
-        )
+        bags = self._conformed(X)
+        stages = self.staged_predict_proba(bags)
+        return (self._coding.decode(self._decisions(stage, bags)) for stage in stages)
 
     def _scorer_state(self) -> dict[str, Any]:
         return self._scorer.state() | {

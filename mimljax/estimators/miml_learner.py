@@ -49,6 +49,7 @@ class MIMLLearner(Learner):
         solver: str = "lbfgs",
         max_steps: int = 1000,
         tolerance: float = 1e-4,
+        false_alarm_rate: float | None = None,
         novel_label: Any = None,
         positive_label: Any = None,
         approximate_above: int | None = None,
@@ -70,6 +71,7 @@ class MIMLLearner(Learner):
         self.solver = solver
         self.max_steps = max_steps
         self.tolerance = tolerance
+        self.false_alarm_rate = false_alarm_rate
         self.novel_label = novel_label
         self.positive_label = positive_label
         self.approximate_above = approximate_above
@@ -144,7 +146,7 @@ class MIMLLearner(Learner):
         self._check_settings()
         seed = self._seed()
         settings, free = self._starting_point(int(np.count_nonzero(weights)))
-        folds = selection.held_out_masks(bags, weights, seed) if free else []
+        folds = selection.held_out_masks(bags, weights, seed, self._groups) if free else []
         trainer = Trainer(
             bags,
             weights,
@@ -193,6 +195,9 @@ class MIMLLearner(Learner):
                 ConvergenceWarning,
                 stacklevel=3,
             )
+
+    def _chosen_settings(self) -> dict[str, Any]:
+        return self.settings_
 
     def _logits(self, instances: np.ndarray) -> np.ndarray:
         return self._scorer.logits(instances)

@@ -1,26 +1,24 @@
 """Candidate new classes among the instances that a model calls novel."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import silhouette_score
 
 from mimljax.bags import Bags
 from mimljax.estimators.common import check_number
 from mimljax.estimators.features import Columns, Scaling
 from mimljax.estimators.labels import as_bags
+from mimljax.estimators.recurrence import SMALLEST_TYPICAL_GROUP, kmeans, ranked_groups
 
 _MOST_GROUPS = 10
-_SMALLEST_TYPICAL_GROUP = 5
 _SAMPLE = 3000
 _WEAKEST_SILHOUETTE = 0.1
 
 
 class NovelGroups(NamedTuple):
-    """The candidate classes that `group_novel` finds. Group 0 is the largest.
+    """The candidate classes that `group_novel` finds. Group 0 is the largest, or ranks first.
 
     Attributes:
         groups: For each bag, each instance's group, `[n]`; -1 where it is not novel.
@@ -39,17 +37,11 @@ class NovelGroups(NamedTuple):
 
 def _best_clustering(rows: np.ndarray, n_groups: int | None, seed: int) -> KMeans:
     sample = np.random.default_rng(seed).permutation(rows)[:_SAMPLE]
-
-    def clustering(count: int) -> KMeans:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)  # Repeats leave groups empty.
-            return KMeans(count, n_init=5, random_state=seed).fit(sample)
-
     if n_groups is not None:
-        return clustering(min(n_groups, len(sample)))
-    best, best_score = clustering(1), _WEAKEST_SILHOUETTE
-    for count in range(2, min(_MOST_GROUPS, len(sample) // _SMALLEST_TYPICAL_GROUP) + 1):
-        candidate = clustering(count)
+        return kmeans(sample, min(n_groups, len(sample)), seed)
+    best, best_score = kmeans(sample, 1, seed), _WEAKEST_SILHOUETTE
+    for count in range(2, min(_MOST_GROUPS, len(sample) // SMALLEST_TYPICAL_GROUP) + 1):
+        candidate = kmeans(sample, count, seed)
         if (
             len(set(candidate.labels_)) > 1
             and (score := silhouette_score(sample, candidate.labels_)) > best_score
@@ -70,6 +62,7 @@ def group_novel(
     novelty: Any,
     *,
     n_groups: int | None = None,
+    ranked: bool = False,
     threshold: float = 0.5,
     n_examples: int = 5,
     seed: int = 0,
@@ -82,7 +75,9 @@ def group_novel(
         X: An `[n, features]` array for each bag, or `Bags`.
         novelty: An `[n]` array of scores for each bag, as from `novelty_scores`, or one flat
             `[instances]` array.
-        n_groups: By default the number, up to ten, with the best silhouette.
+        n_groups: By default the number, up to ten, with the best silhouette; if `ranked`, up to 48.
+        ranked: Use the bags too, and put first the groups that look most like a class: those that
+            recur within a few bags. Without it the largest comes first, which is often background.
         threshold: An instance is novel if its score is above this.
         n_examples: The most examples for each group, each from another bag.
         seed: Seeds k-means.
@@ -121,10 +116,15 @@ def group_novel(
     if len(novel):
         values = Columns.learn(bags, impute=True).conform(bags).instances
         rows = Scaling.learn(values, "rank").apply(values[novel])
-        distances = _best_clustering(rows, n_groups, seed).transform(rows)
-        nearest, distance = distances.argmin(1), distances.min(1)
-        found, sizes = np.unique(nearest, return_counts=True)
-        for number, cluster in enumerate(found[np.argsort(-sizes, kind="stable")]):
+        if ranked:
+            owners = bags.bag_of_instance[novel]
+            nearest, distance, merits = ranked_groups(rows, owners, bags.sizes, n_groups, seed)
+        else:
+            distances = _best_clustering(rows, n_groups, seed).transform(rows)
+            nearest, distance = distances.argmin(1), distances.min(1)
+            merits = np.bincount(nearest)
+        found = np.unique(nearest)
+        for number, cluster in enumerate(found[np.argsort(-merits[found], kind="stable")]):
             members = novel[nearest == cluster]
             groups[members] = number
             examples.append(

@@ -10,6 +10,7 @@ import numpy as np
 from mimljax import prediction
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
+from mimljax.bags.known import ruled_out_names
 from mimljax.bags.screening import (
     BagWarning,
     refuse_contradictions,
@@ -17,14 +18,21 @@ from mimljax.bags.screening import (
     warn_of_approximation,
 )
 from mimljax.estimators.features import Columns
+from mimljax.estimators.fingerprints import fingerprints
 from mimljax.estimators.fitted_scorers import Forest, Layers
 from mimljax.estimators.labels import LabelCoding, as_bags, names_array
+from mimljax.estimators.thresholds import Thresholds
+from mimljax.estimators.unfamiliarity import Centres
 from mimljax.likelihood.contexts import Contexts
 from mimljax.likelihood.models import LabelSet, PerClass, PredictiveModel
 
+NEEDS_REFITTING = (
+    "This model comes from an older mimljax, and holds no summary of its training instances. "
+    "Refit it to get unfamiliarity scores."
+)
 
-def restore_parts(content: dict[str, Any]) -> tuple[LabelCoding, Columns, PredictiveModel]:
-    """All that a classifier's model file holds beside its scorer."""
+
+def _restore_parts(content: dict[str, Any]) -> tuple[LabelCoding, Columns, PredictiveModel]:
     kind = PerClass if "pooling" in content["bag_model"] else LabelSet
     coding = LabelCoding(**content["labels"] | {"classes": tuple(content["labels"]["classes"])})
     fields = content["bag_model"]
@@ -37,6 +45,10 @@ class Predictor(abc.ABC):
     """A subclass supplies logits, and the bag model does the rest."""
 
     novel_label: Any
+    # Files before format version 3 have none of these.
+    _thresholds: Thresholds | None = None
+    _centres: Centres | None = None
+    _fingerprints: np.ndarray | None = None
 
     @abc.abstractmethod
     def _logits(self, instances: np.ndarray) -> np.ndarray: ...
@@ -45,6 +57,14 @@ class Predictor(abc.ABC):
         self._coding, self._columns, self._model = coding, columns, model
         self._novel_name = coding.novel_name(self.novel_label) if model.novel_columns else None
         self.classes_ = names_array(coding.classes)
+
+    def _adopt_saved(self, content: dict[str, Any]) -> None:
+        """All that a classifier's model file holds beside its scorer."""
+        self._adopt(*_restore_parts(content))
+        thresholds, centres = content.get("thresholds"), content.get("centres")
+        self._thresholds = None if thresholds is None else Thresholds(**thresholds)
+        self._centres = None if centres is None else Centres(**centres)
+        self._fingerprints = content.get("fingerprints")
 
     def _conformed(self, X: Any) -> Bags:
         return self._columns.conform(as_bags(X))
@@ -61,6 +81,29 @@ class Predictor(abc.ABC):
     def gives_instances_one_label(self) -> bool:
         """False under a per-class bag model, unless the labels are binary."""
         return self._model.limits.exclusive or self._coding.positive is not None
+
+    @property
+    def thresholds_(self) -> np.ndarray | None:
+        """The probability above which a bag gets each class, `[C]`; None without a rate."""
+        if not hasattr(self, "classes_"):
+            raise AttributeError("This model has no thresholds_ until it is fitted.")
+        return None if self._thresholds is None else self._thresholds.values
+
+    @property
+    def _negative_class(self) -> int | None:
+        """Of two single labels, the one that only says that the other is absent."""
+        positive = self._coding.positive if self._thresholds is None else self._thresholds.positive
+        return None if positive is None else 1 - positive
+
+    def _decisions(self, probabilities: np.ndarray, bags: Bags) -> np.ndarray:
+        if self._thresholds is None:
+            return self._coding.decide(probabilities)
+        return self._thresholds.decide(probabilities, bags.sizes)
+
+    def _was_trained_on(self, bags: Bags) -> np.ndarray | None:
+        if self._fingerprints is None:
+            return None
+        return np.isin(fingerprints(bags), self._fingerprints)
 
     def _bag_probabilities(self, logits: np.ndarray, bags: Bags) -> np.ndarray:
         if self.predicts_one_label and self._coding.positive is None:
@@ -87,10 +130,32 @@ class Predictor(abc.ABC):
 
         Returns:
             A list of sets, or a `[bags, C]` matrix, of the classes whose probability is above 0.5.
-            For single labels, each bag's most probable class, `[bags]`.
+            For single labels, each bag's most probable class, `[bags]`. With `false_alarm_rate`,
+            `thresholds_` decide.
         """
-        probabilities = self.predict_proba(X)
-        return self._coding.decode(probabilities)
+        bags = self._conformed(X)
+        return self._coding.decode(self._decisions(self.predict_proba(bags), bags))
+
+    def unfamiliarity_scores(self, X: Any) -> list[np.ndarray]:
+        """How far each instance is from all the training instances, whatever their classes.
+
+        It finds things that were in no training bag. `novelty_scores` finds things like those that
+        were there, but that no label named.
+
+        Args:
+            X: An `[n, features]` array for each bag, or `Bags`.
+
+        Returns:
+            An `[n]` array for each bag: the distance to the nearest of up to 256 centres of the
+            training instances. One in a hundred instances of held-out training bags is above 1.
+
+        Raises:
+            ValueError: If the model's file is from before these scores, and needs refitting.
+        """
+        bags = self._conformed(X)
+        if self._centres is None:
+            raise ValueError(NEEDS_REFITTING)
+        return bags.split(self._centres.scores(bags.instances))
 
     def _labelled(self, bags: Bags, y: Any) -> Bags:
         given = self._coding.labelled(bags, y)
@@ -103,6 +168,7 @@ class Predictor(abc.ABC):
             )
         if bags.known is not None:
             ignored = set(given.class_names) - set(self._coding.classes)
+            ignored |= ruled_out_names(tuple(ignored)).keys() - set(self._coding.classes)
             known = np.array([None if name in ignored else name for name in bags.known], object)
             bags = dataclasses.replace(bags, known=known)
         labelled = self._coding.encode(bags, y, self.novel_label)
@@ -192,7 +258,7 @@ class SavedClassifier(Predictor):
 
     def __init__(self, record: dict[str, Any]) -> None:
         self.novel_label = record["settings"]["novel_label"]
-        self._adopt(*restore_parts(record))
+        self._adopt_saved(record)
         self._scorer = self.SCORERS[record["estimator"]].from_state(record["scorer"])
         self.history_ = record["scorer"]["history"]
         self.feature_names = tuple(self._columns.names or ())

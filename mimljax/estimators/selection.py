@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mimljax.bags import Bags
-from mimljax.bags.folds import assign_folds
+from mimljax.bags.folds import fold_masks
 
 _FEW_BAGS = 200
 _FEWEST_BAGS = 10
@@ -35,16 +35,13 @@ Errors = Callable[[Settings], np.ndarray]
 """Each bag's error when it is held out, times its weight."""
 
 
-def held_out_masks(bags: Bags, weights: np.ndarray, seed: int) -> list[np.ndarray]:
+def held_out_masks(
+    bags: Bags, weights: np.ndarray, seed: int, groups: np.ndarray | None
+) -> list[np.ndarray]:
     """Folds of the usable bags: more when bags are few, and none when they are too few."""
-    usable = np.flatnonzero(weights > 0)
-    if len(usable) < _FEWEST_BAGS:
+    if (count := np.count_nonzero(weights)) < _FEWEST_BAGS:
         return []
-    n_folds = 5 if len(usable) < _FEW_BAGS else 3
-    folds = np.full(len(bags), -1)
-    labels, unknown = bags.require_labels()[usable], bags.unknown[usable]
-    folds[usable] = assign_folds(labels, n_folds, seed=seed, unknown=unknown)
-    return [folds == fold for fold in range(n_folds)]
+    return fold_masks(bags, weights > 0, 5 if count < _FEW_BAGS else 3, seed, groups)
 
 
 def nearest(tried: Mapping[Settings, np.ndarray], candidate: Settings) -> Settings | None:

@@ -11,6 +11,7 @@ from jax import Array
 
 from mimljax import prediction
 from mimljax.bags import Bags, Packed
+from mimljax.bags.screening import seldom_checked
 from mimljax.compiling import host_jit
 from mimljax.estimators.context_sets import ContextSets, room_for
 from mimljax.estimators.features import Scaling
@@ -114,7 +115,8 @@ class Trainer:
         if settings.tilt is None:
             return model
         sets = self._sets if fold is None else self._fold_sets[fold]
-        return model.with_contexts(sets.tilted(settings.tilt))
+        seldom = seldom_checked(self.bags, self.weights > 0)
+        return model.with_contexts(sets.allowing(seldom).tilted(settings.tilt))
 
     def _make_inputs(self, settings: Settings) -> _Inputs:
         scaling = Scaling.learn(self.bags.instances[self._real], settings.scaling)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mimljax.bags import NOVEL, Bags, checks
+from mimljax.bags.known import ruled_out_names
 from mimljax.bags.labels import Labels, sets_to_matrix
 from mimljax.bags.screening import in_classes, renamed
 from mimljax.io.cells import EXCEL_ERROR, as_flag, as_text
@@ -162,7 +163,8 @@ def true_names(texts: Any, classes: Sequence[str]) -> np.ndarray:
     """Instance labels in the classes' own spelling, with None where they are unknown."""
     # R writes NA for an empty cell. Until the classes are known, it could be one of them.
     spelling: dict[str, str | None] = dict.fromkeys(_UNKNOWN_WORDS if classes else ())
-    spelling |= {"": None, NOVEL: NOVEL} | {spelling_key(name): name for name in classes}
+    spelling |= {"": None, NOVEL: NOVEL}
+    spelling |= {spelling_key(name): name for name in (*ruled_out_names(tuple(classes)), *classes)}
     name_of = {text: spelling.get(spelling_key(text), plain_label(text)) for text in set(texts)}
     name_of |= {text: None for text in name_of if EXCEL_ERROR.fullmatch(text)}
     name_of |= {name: name for name in classes}

@@ -1,17 +1,20 @@
 """The tables that predictions are written to."""
 
 import csv
+import functools
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import pandas as pd
 
 from mimljax.bags import Bags
 from mimljax.estimators.annotation import Predictions
 from mimljax.io.cells import escape
 from mimljax.io.table import numbered
+from mimljax.storage import StrPath, atomic_write
 
 Table = dict[str, np.ndarray]
 """Columns by name: text in object arrays, and numbers in the others."""
@@ -23,7 +26,7 @@ def text_column(values: Iterable[Any]) -> np.ndarray:
     return np.array([str(value) for value in values], object)
 
 
-def _with(table: Table, columns: Iterable[tuple[str, np.ndarray]]) -> Table:
+def with_carried(table: Table, columns: Iterable[tuple[str, np.ndarray]]) -> Table:
     """A column whose name is taken gets the prefix `input_`."""
     for name, values in columns:
         while name in table:
@@ -48,11 +51,15 @@ def instance_table(predictions: Predictions, groups: np.ndarray | None = None) -
         "probability": probability,
         "novelty": blank if predictions.novelty is None else predictions.novelty,
         **_class_columns(predictions.classes, predictions.probabilities),
+        "unfamiliarity": blank if predictions.unfamiliarity is None else predictions.unfamiliarity,
     }
+    if predictions.folds is not None:
+        table["fold"] = predictions.folds[owner] + 1
     if groups is not None:
         table["novel_group"] = text_column(group + 1 if group >= 0 else "" for group in groups)
     order = slice(None) if bags.source_rows is None else np.argsort(bags.source_rows)
-    return {name: column[order] for name, column in _with(table, bags.columns.items()).items()}
+    table = with_carried(table, bags.columns.items())
+    return {name: column[order] for name, column in table.items()}
 
 
 def bag_table(predictions: Predictions) -> Table:
@@ -70,6 +77,8 @@ def bag_table(predictions: Predictions) -> Table:
         if bags.unknown.any():
             table["unknown_labels"] = text_column(";".join(given[row]) for row in bags.unknown)
         table["log_likelihood"] = predictions.log_likelihoods
+    if predictions.folds is not None:
+        table["fold"] = predictions.folds + 1
     return table
 
 
@@ -83,25 +92,48 @@ def everyday_table(bags: Bags) -> Table:
     if bags.truth is not None:
         table["instance_label"] = text_column("" if name is None else name for name in bags.truth)
     features = bags.feature_names or numbered(bags.instances.shape[1])
-    return _with(table, zip(features, bags.instances.T, strict=True))
+    return with_carried(table, zip(features, bags.instances.T, strict=True))
 
 
-def _cells(column: np.ndarray) -> list[str]:
+def _cells(column: np.ndarray, digits: int) -> list[str]:
     if column.dtype == object:
         return [escape(text) for text in column]
     if column.dtype.kind in "iu":
         return [str(value) for value in column.tolist()]
-    return ["" if value != value else f"{value:.7g}" for value in column.tolist()]
+    return ["" if value != value else f"{value:.{digits}g}" for value in column.tolist()]
 
 
-def write_table(file: IO[bytes], table: Table, path: Path) -> None:
+def write_table(
+    file: IO[bytes], table: Table, path: Path, *, delimiter: str | None = None, digits: int = 7
+) -> None:
     """CSV, or TSV if the path says so. Text is escaped, so that no spreadsheet runs it."""
     text = io.TextIOWrapper(file, "utf-8", newline="")
-    writer = csv.writer(text, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
+    rows = csv.writer(text, delimiter=delimiter or ("\t" if path.suffix.lower() == ".tsv" else ","))
     try:
-        writer.writerow(map(escape, table))
+        rows.writerow(map(escape, table))
         for start in range(0, len(next(iter(table.values()))), _ROWS_AT_ONCE):
-            columns = (_cells(column[start : start + _ROWS_AT_ONCE]) for column in table.values())
-            writer.writerows(zip(*columns, strict=True))
+            columns = (
+                _cells(column[start : start + _ROWS_AT_ONCE], digits) for column in table.values()
+            )
+            rows.writerows(zip(*columns, strict=True))
     finally:
         text.detach()
+
+
+def writer(table: Table, path: Path, **options: Any) -> Callable[[IO[bytes]], None]:
+    return functools.partial(write_table, table=table, path=path, **options)
+
+
+def as_frame(table: Table, path: StrPath | None, **options: Any) -> pd.DataFrame:
+    """For the functions that return a table, and write it too if they are given a path."""
+    if path is not None:
+        check_table_names(Path(path))
+        with atomic_write(path) as file:
+            write_table(file, table, Path(path), **options)
+    return pd.DataFrame({name: pd.Series(own, dtype=own.dtype) for name, own in table.items()})
+
+
+def check_table_names(*paths: Path | None) -> None:
+    for path in filter(None, paths):
+        if path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".html", ".json"):
+            raise ValueError(f"{path}: tables are written as text. End the name with .csv or .tsv.")

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from mimljax.bags.known import ruled_out
 from mimljax.likelihood import inputs, logmath, meshes
 from mimljax.likelihood.binary import POOLINGS, Odds, class_odds
 from mimljax.likelihood.missed import log_reporting
@@ -51,7 +52,8 @@ def pinned(logits: Array, known: Array | None, mask: Array) -> tuple[Array, Arra
     if known is None:
         return logits, 0.0
     classes = np.arange(1, logits.shape[-1] + 1, dtype=np.int32)[None, None]
-    has, lacks = (mask[..., None] & (known[..., None] == own) for own in (classes, 0))
+    own, real = known[..., None], mask[..., None]
+    has, lacks = real & (own == classes), real & ((own == 0) | (own == ruled_out(classes)))
     signed = jnp.where(has, logits, jnp.where(lacks, -logits, jnp.inf))
     certain = jnp.where(has, jnp.inf, jnp.where(lacks, -jnp.inf, logits))
     return certain, jax.nn.log_sigmoid(signed).sum((-2, -1))

@@ -13,9 +13,11 @@ from matplotlib.figure import Figure
 from mimljax import plots
 from mimljax.bags import Bags
 from mimljax.estimators.annotation import Predictions
-from mimljax.estimators.evaluation import class_results, scores
 from mimljax.estimators.novel_groups import NovelGroups
+from mimljax.estimators.scoring import class_results, score_table
 from mimljax.metrics import SCORE_NAMES
+from mimljax.report.cautions import cautions
+from mimljax.report.heat_maps import heat_maps
 from mimljax.report.templates import fill
 
 _LISTED = 20
@@ -64,7 +66,8 @@ def _embedded(figure: Figure) -> dict[str, Any]:
 def _figures(predictions: Predictions, histories: Sequence[np.ndarray]) -> dict[str, Figure]:
     figures = {"learning": plots.learning_curve(*histories)}
     if predictions.bags.labels is not None:
-        figures["classes"] = plots.class_scores(predictions)
+        has_class = predictions.given_labels()[:, predictions._detected].any()
+        figures |= {"classes": plots.precision_recall(predictions)} if has_class else {}
     if predictions.novelty is not None and len(predictions.novelty):
         figures["novelty"] = plots.novelty_histogram(predictions)
     if any(kind.any() for kind in predictions.truly_known_and_novel()):
@@ -93,10 +96,29 @@ def _doubtful_bags(predictions: Predictions) -> list[tuple[Any, ...]]:
     return rows
 
 
-def _novel_sections(predictions: Predictions, groups: NovelGroups | None) -> dict[str, Any]:
-    bags, novelty = predictions.bags, predictions.novelty
-    if novelty is None or groups is None:
-        return {}
+def _highest(predictions: Predictions, scores: np.ndarray | None) -> list[tuple[Any, ...]]:
+    if scores is None:
+        return []
+    bags, owner, (labels, _) = (
+        predictions.bags,
+        predictions.bags.bag_of_instance,
+        predictions.instance_labels(),
+    )
+    return [
+        (
+            bags.ids[owner[row]],
+            row - bags.offsets[owner[row]],
+            scores[row],
+            labels[row],
+            *(values[row] for values in list(bags.columns.values())[:_CARRIED_SHOWN]),
+        )
+        for row in np.argsort(-scores, kind="stable")[:_LISTED]
+    ]
+
+
+def _groups(bags: Bags, groups: NovelGroups | None) -> list[tuple[Any, ...]]:
+    if groups is None:
+        return []
     owner, carried = bags.bag_of_instance, list(bags.columns)[:_CARRIED_SHOWN]
     start_of = dict(zip(bags.ids, bags.offsets, strict=False))
     of_instance = np.concatenate(groups.groups)
@@ -107,27 +129,15 @@ def _novel_sections(predictions: Predictions, groups: NovelGroups | None) -> dic
         )
         return f"{bag} #{position}" + (f" ({details})" if details else "")
 
-    return {
-        "carried": carried,
-        "most_novel": [
-            (
-                bags.ids[owner[row]],
-                row - bags.offsets[owner[row]],
-                novelty[row],
-                *(bags.columns[name][row] for name in carried),
-            )
-            for row in np.argsort(-novelty, kind="stable")[:_LISTED]
-        ],
-        "groups": [
-            (
-                number + 1,
-                np.count_nonzero(of_instance == number),
-                len(set(owner[of_instance == number])),
-                "; ".join(example(*place) for place in examples),
-            )
-            for number, examples in enumerate(groups.examples)
-        ],
-    }
+    return [
+        (
+            number + 1,
+            np.count_nonzero(of_instance == number),
+            len(set(owner[of_instance == number])),
+            "; ".join(example(*place) for place in examples),
+        )
+        for number, examples in enumerate(groups.examples)
+    ]
 
 
 def _strips(predictions: Predictions) -> dict[str, Any]:
@@ -164,19 +174,32 @@ def render(
     caveat: str,
     notices: Sequence[str] = (),
 ) -> str:
-    bags = predictions.bags
+    bags, scores, unfamiliarity = (
+        predictions.bags,
+        score_table(predictions),
+        predictions.unfamiliarity,
+    )
     return fill(
         "page.html",
         title=title,
         summary=f"{len(bags):,} bags, {len(bags.instances):,} instances, "
         f"{len(predictions.classes):,} classes. {caveat}{_left_out(bags)}",
+        cautions=cautions(predictions, bool(scores)),
         notices=notices,
-        scores={SCORE_NAMES[name]: value for name, value in scores(predictions).items()},
+        scores={SCORE_NAMES[name]: value for name, value in scores.items()},
+        has_folds=predictions.folds is not None,
+        has_thresholds=predictions.thresholds is not None,
         figures={
             name: _embedded(figure) for name, figure in _figures(predictions, histories).items()
         },
         classes=class_results(predictions),
         doubtful=_doubtful_bags(predictions),
-        **_novel_sections(predictions, groups),
+        carried=list(bags.columns)[:_CARRIED_SHOWN],
+        most_novel=_highest(predictions, predictions.novelty),
+        groups=_groups(bags, groups),
+        least_familiar=_highest(predictions, unfamiliarity),
+        unfamiliar=None if unfamiliarity is None else int(np.sum(unfamiliarity > 1)),
+        instance_count=len(bags.instances),
+        heat=heat_maps(predictions),
         **_strips(predictions),
     )

@@ -32,6 +32,9 @@ class LabelSet(PredictiveModel):
     """Blocks whose bound on labels is above this use belief propagation."""
     miss_rate: ArrayLike | None = None
     contexts: Contexts | None = None
+    seldom_checked: Any = None
+    """Boolean `[C]`: classes that `novel_weight` multiplies too. Otherwise they would be paid to
+    take the whole novel class, with hardly a label to say no."""
 
     @property
     def limits(self) -> Limits:
@@ -54,6 +57,20 @@ class LabelSet(PredictiveModel):
     def _solve(self, function: Function, logits: Array, block: Block) -> Array:
         return self._ask(function, logits, block, method="exact" if self._is_exact(block) else "bp")
 
+    def _discounted(self, logits: Array) -> Array:
+        if self.seldom_checked is None:
+            return logits
+        marked = jnp.pad(self.seldom_checked, (1, 0))[None, None]
+        return logits + jnp.where(marked, jnp.log(jnp.asarray(self.novel_weight, logits.dtype)), 0)
+
+    def _log_likelihood(self, logits: Array, block: Block) -> Array:
+        if self.seldom_checked is None:
+            return self._solve(label_set.log_likelihood, logits, block)
+        weighted = self._discounted(jax.nn.log_softmax(jnp.where(block.mask[..., None], logits, 0)))
+        # The likelihood normalises each row again, so its total is put back.
+        totals = jnp.where(block.mask, jax.nn.logsumexp(weighted, -1), 0).sum(-1)
+        return self._solve(label_set.log_likelihood, weighted, block) + totals
+
     def log_likelihoods(self, logits: Array, blocks: Sequence[Block]) -> list[Array]:
         classes = blocks[0].labels.shape[-1]
         if logits.shape[1:] != (classes + self.novel,):
@@ -68,8 +85,9 @@ class LabelSet(PredictiveModel):
         model = self.with_contexts(None) if is_apart else self
 
         def of(block: Block) -> Array:
-            if self.miss_rate is not None or not narrowing.suits(logits, block):
-                return model._solve(label_set.log_likelihood, padded(logits, block), block)
+            is_plain = self.miss_rate is None and self.seldom_checked is None
+            if not (is_plain and narrowing.suits(logits, block)):
+                return model._log_likelihood(padded(logits, block), block)
             method = Method(block.max_labels, not self._is_exact(block))
             return narrowing.log_likelihood(log_p, block, self.novel_weight, method)
 
@@ -103,7 +121,7 @@ class LabelSet(PredictiveModel):
         return self._ask(label_set.bp_converged, logits, block) | self._is_exact(block)
 
     def posterior(self, logits: Array, block: Block) -> Array:
-        return self._solve(label_set.posterior, logits, block)
+        return self._solve(label_set.posterior, self._discounted(logits), block)
 
     def approximating(self, approximate_above: int | None) -> Self:
         if approximate_above is None:

@@ -1,0 +1,32 @@
+"""Hashes of the training bags, by which a model knows them when it is scored on them."""
+
+import numpy as np
+
+from mimljax.bags import Bags, mapped
+
+MOST_KEPT = 4096
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+def _mixed(words: np.ndarray) -> np.ndarray:
+    for _ in range(2):
+        words = (words ^ (words >> np.uint64(32))) * _ODD
+    return words
+
+
+def fingerprints(bags: Bags) -> np.ndarray:
+    """64 bits for each bag, from its features in float32. Its id and its rows' order do not count.
+
+    Model files hold these, so the function must never change.
+    """
+    factors = _mixed(np.arange(1, bags.instances.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
+    hashes = np.zeros(len(bags.instances) + 1, np.uint64)
+    for start, rows in mapped.stretches(bags.instances):
+        bits = (rows.astype(np.float32) + np.float32(0)).view(np.uint32)  # -0.0 becomes 0.0.
+        hashes[start + 1 : start + 1 + len(rows)] = _mixed(bits @ factors + _ODD)
+    return np.diff(hashes.cumsum()[bags.offsets])
+
+
+def sample_of(bags: Bags, used: np.ndarray) -> np.ndarray:
+    """The lowest hashes are a random sample of the bags, and keep the model file bounded."""
+    return np.unique(fingerprints(bags)[used])[:MOST_KEPT]

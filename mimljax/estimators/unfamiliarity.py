@@ -1,0 +1,98 @@
+"""How far an instance is from the training instances, which k-means centres stand for."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from mimljax.bags import Bags, mapped
+
+CENTRES = 256
+HELD_OUT_QUANTILE = 0.99
+_MOST_ROWS, _FEWEST_ROWS, _MOST_ENTRIES = 2**14, 2**11, 2**22
+_SEEDS_AT_ONCE = 32
+_LLOYD_STEPS = 4
+_ROWS_AT_ONCE = 2**12
+# The share of a column that is left out of its range at each end, so that no outlier mutes it.
+_TRIMMED = 0.001
+# In ranges of a column. The first is for data that only repeats itself; the second keeps float32
+# from overflowing.
+_LEAST_RADIUS, _FARTHEST = 1e-3, 1e12
+
+
+def _ranges(values: np.ndarray) -> np.ndarray:
+    """Not deviations: those would blow up a column that is seldom away from 0, such as a pixel."""
+    lowest, low, high, highest = np.quantile(values, [0, _TRIMMED, 1 - _TRIMMED, 1], axis=0)
+    ranges = np.where(high > low, high - low, highest - lowest)
+    # A change in a column that never varied is unfamiliar too.
+    return np.where(ranges > 0, ranges, np.median(ranges[ranges > 0]) if ranges.any() else 1)
+
+
+def _scaled(values: np.ndarray, origin: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+    return ((values - origin) / ranges).clip(-_FARTHEST, _FARTHEST).astype(np.float32)
+
+
+def _nearest(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    halves = np.square(centres).sum(1) / 2
+    parts = np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
+    return np.concatenate([(halves - part @ centres.T).argmin(1) for part in parts])
+
+
+def _distances(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(rows - centres[_nearest(rows, centres)], axis=1).astype(float)
+
+
+def _centres(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """k-means, in NumPy because `mimljax fit` does not wait for scikit-learn.
+
+    The seeds are drawn as in k-means++, several at a time, so that rare kinds get a centre.
+    """
+    centres = rows[rng.integers(len(rows), size=1)]
+    squares = _distances(rows, centres) ** 2
+    while count := min(
+        len(centres), _SEEDS_AT_ONCE, CENTRES - len(centres), int(np.count_nonzero(squares))
+    ):
+        drawn = rows[rng.choice(len(rows), count, replace=False, p=squares / squares.sum())]
+        centres, squares = (
+            np.vstack([centres, drawn]),
+            squares.clip(0, _distances(rows, drawn) ** 2),
+        )
+    for _ in range(_LLOYD_STEPS):
+        order = (nearest := _nearest(rows, centres)).argsort(kind="stable")
+        members = np.split(rows[order], np.flatnonzero(np.diff(nearest[order])) + 1)
+        centres = np.array([own.mean(0) for own in members])
+    return centres
+
+
+class Centres(NamedTuple):
+    origin: np.ndarray
+    ranges: np.ndarray
+    centres: np.ndarray
+    """In ranges from the origin."""
+    radius: float
+    """All but a few instances of held-out bags are within this distance of a centre."""
+
+    @classmethod
+    def learn(cls, bags: Bags, used: np.ndarray, folds: Sequence[np.ndarray], seed: int) -> Self:
+        rng, owner = np.random.default_rng(seed), bags.bag_of_instance
+        count = int(np.clip(_MOST_ENTRIES // bags.instances.shape[1], _FEWEST_ROWS, _MOST_ROWS))
+        sample = np.sort(rng.permutation(np.flatnonzero(used[owner]))[:count])
+        values = bags.instances[sample].astype(float)
+        origin, ranges = np.median(values, 0), _ranges(values)
+        rows = _scaled(values, origin, ranges)
+        held_out = [
+            _distances(rows[inside], _centres(rows[~inside], rng))
+            for inside in (fold[owner[sample]] for fold in folds)
+            if not inside.all()
+        ]
+        centres = _centres(rows, rng)
+        distances = np.concatenate(held_out or [_distances(rows, centres)])
+        radius = float(np.quantile(distances if len(distances) else 0, HELD_OUT_QUANTILE))
+        return cls(origin, ranges, centres, max(radius, _LEAST_RADIUS))
+
+    def scores(self, instances: np.ndarray) -> np.ndarray:
+        scores = np.empty(len(instances))
+        for start, values in mapped.stretches(instances):
+            rows = _scaled(values, self.origin, self.ranges)
+            scores[start : start + len(rows)] = _distances(rows, self.centres) / self.radius
+        return scores

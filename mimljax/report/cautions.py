@@ -1,0 +1,67 @@
+"""What a reader must know before any score."""
+
+import numpy as np
+
+from mimljax.bags import NOVEL
+from mimljax.estimators.annotation import Predictions
+from mimljax.estimators.unfamiliarity import HELD_OUT_QUANTILE
+
+_MANY_UNFAMILIAR = 0.1
+
+
+def _mostly_novel(predictions: Predictions) -> str | None:
+    labels = predictions.instance_labels()[0]
+    if predictions.novelty is None or 2 * (count := np.sum(labels == NOVEL)) <= len(labels):
+        return None
+    return (
+        f"Most instances are called novel: {count / len(labels):.0%}. That is right if most are "
+        "background. If not, the model is explaining each label by its clearest instance alone. "
+        "Try --contexts 3, or --novel-weight 0.7; --miss-rate 0.1 if labels may be missing; "
+        "--no-novel if nothing is background; or answer the questions of predict --review."
+    )
+
+
+def _trained_on(predictions: Predictions) -> str | None:
+    seen = predictions.trained_on
+    if seen is None:
+        return (
+            "This model is too old to know its training bags. If these are among them, the scores "
+            "flatter it."
+        )
+    if not seen.any():
+        return None
+    if predictions.folds is not None:
+        return (
+            f"{seen.sum():,} of these bags have a copy that their model was trained on, so the "
+            "scores flatter it. Remove the copies, or keep them together with --group."
+        )
+    which = "these bags" if seen.all() else f"at least {seen.sum():,} of these {len(seen):,} bags"
+    return (
+        f"The model was trained on {which}, so the scores flatter it. "
+        "mimljax evaluate gives fair ones."
+    )
+
+
+def _given_labels(predictions: Predictions) -> str | None:
+    if not predictions.used_labels:
+        return None
+    return (
+        "Instances were labelled given their bags' labels, so expect lower instance scores on bags "
+        "that have none."
+    )
+
+
+def _unfamiliar(predictions: Predictions) -> str | None:
+    scores = predictions.unfamiliarity
+    if scores is None or not len(scores) or (share := np.mean(scores > 1)) < _MANY_UNFAMILIAR:
+        return None
+    return (
+        f"{share:.0%} of the instances are unlike the training data, where "
+        f"{1 - HELD_OUT_QUANTILE:.0%} is usual. Their labels may be confident and wrong. Check "
+        "that their features were made in the same way, and look at the least familiar."
+    )
+
+
+def cautions(predictions: Predictions, has_scores: bool) -> list[str]:
+    on_scores = [_trained_on(predictions), _given_labels(predictions)] if has_scores else []
+    return list(filter(None, [_mostly_novel(predictions), *on_scores, _unfamiliar(predictions)]))
