@@ -12,6 +12,7 @@ import mimljax
 from mimljax import Bags, MIMLClassifier, prediction
 from mimljax.bags.screening import in_classes
 from mimljax.estimators.context_sets import ContextSets
+from mimljax.io.answers import check_code
 from mimljax.likelihood.models import LabelSet, PerClass
 from tests.planted import QUICK, birds, choruses
 
@@ -57,7 +58,15 @@ def test_a_new_class_is_unknown_wherever_nobody_checked():
         (("a", 0, "yes", "novel"), "jay", "novel"),
         (("a", 0.0, "None"), "jay", "novel"),
         (("a", 0, "wren"), "Wren jay", "Wren"),
-        (("a", 0, "1"), "jay 1", "1"),
+        (("a", 0, "1", "jay"), "jay", "jay"),
+        (("a", 0, "N.", "jay"), "jay", "not jay"),
+        (("a", 0, "no wren"), "jay", "not Wren"),
+        (("a", 0, "background"), "jay", "novel"),
+        (("a", 0, "wren?"), "jay", None),
+        (("a", 0, "maybe wren"), "jay", None),
+        (("a", None, "wren; not jay"), "Wren", None),
+        (("a", None, "not wren; not jay"), "", None),
+        (("a", None, "y", "Wren"), "Wren jay", None),
         (("a", 0, "?"), "jay", None),
         (("a", 0, "not sure"), "jay", None),
         (("a", None, "no", "jay"), "", None),
@@ -76,10 +85,25 @@ def test_each_kind_of_answer(row, labels, known):
 def test_single_labels_stay_single():
     two = Bags.from_list(np.zeros((3, 2, 1)), ["ill", "well", "ill"])
     answers = table(("0", 0, "well"), ("1", "", "yes", "ill"), ("2", "", "no", "ill"))
-    assert written(mimljax.with_answers(two, answers)) == ["ill", "ill", "well"]
+    bags = mimljax.with_answers(two, answers, positive_label="ill")
+    assert written(bags) == ["ill", "ill", "well"] and bags.known[0] == "not ill"
+    answers = table(("0", "", "none"), ("1", 1, "not well"), ("2", "", "well"))
+    bags = mimljax.with_answers(two, answers, positive_label="ill")
+    assert written(bags) == ["well", "ill", "well"] and bags.known[3] == "ill"
+    with pytest.raises(ValueError, match=r"no room for a class 'flu'.*--negative-label"):
+        mimljax.with_answers(two, table(("0", 0, "flu")), positive_label="ill")
     three = two.with_labels([1, 2, 3])
     answers = table(("0", "", "yes", 2), ("1", "", "no", 2), ("2", "", "no", 1))
     assert written(mimljax.with_answers(three, answers)) == ["2", "1? 2? 3?", "3"]
+    with pytest.warns(UserWarning, match="will predict a set of labels|new class"):
+        assert mimljax.with_answers(three, table(("0", 0, "0"))).class_names == (1, 2, 3, 0)
+
+
+def test_an_answer_follows_its_instance_when_rows_are_sorted_anew():
+    rows = np.arange(6.0).reshape(3, 2)
+    answers = table(("0", 0, "jay")).assign(check=check_code(rows[0]))
+    bags = Bags.from_list([rows[::-1, ::-1], rows], [{"jay"}, set()])
+    assert mimljax.with_answers(bags, answers).known[:3].tolist() == [None, None, "jay"]
 
 
 def test_notices():
@@ -97,7 +121,10 @@ def test_notices():
         (table((7, 0, "jay")), "row 0: the data has no bag '7'"),
         (table(("a", 2, "jay")), "no instance '2'"),
         (table(("a", -1, "jay")), "no instance '-1'"),
-        (table(("a", 0, "jay")).assign(instances=3), "had 3 instances, and now has 2"),
+        (table(("a", 0, "jay")).assign(check="bcdfgh"), "not the one that was asked about"),
+        (table(("a", "", "yes;jay")), "not clear"),
+        (table(("a", "", "jay, owl")), "not clear"),
+        (table(("a", "", "jay;not jay")), "cannot stand beside"),
         (table(("a", 0, "not this")), "does not say which class"),
         (table(("a", 0, "no", "novel")), "does not say which class"),
         (table(("a", 0, "yes")), "no guess"),
@@ -235,7 +262,9 @@ def test_what_is_asked(tmp_path):
     answer_truly(asked, bags).to_csv(tmp_path / "review.csv", index=False)
     with pytest.raises(ValueError, match="holds answers"):
         mimljax.review_table(predictions, tmp_path / "review.csv")
-    bags = mimljax.with_answers(bags, tmp_path / "review.csv")
+    bags = mimljax.with_answers(
+        dataclasses.replace(bags, instances=instances), tmp_path / "review.csv"
+    )
     again = mimljax.review_table(mimljax.annotate(model.fit(bags), bags, likelihoods=False))
     assert set(again[again.why == "bag not checked"].guess) == {"wren"}
     assert again.merge(rows, on=["bag", "instance"]).empty

@@ -85,6 +85,7 @@ def test_events_cover_just_the_seconds_of_their_instances(seed):
         ({"onset": ["1:01.5", "01:03"], "offset": ["0:01:03", "1:00:00,5"]}, None),
         ({"start_ms": [61500, 63000], "stopMs": [63000, 3600500]}, None),
         ({"t0": [61.5, 63], "t1": [63, 3600.5], "start": [0, 0]}, "T0, t1"),
+        ({"start": [61.5, 63], "Duration (s)": [70, 3537.5]}, "start,duration (s)"),
         ({"offset_s": [61.5, 1831]}, ("offset_s", 1769.5)),
         (
             {

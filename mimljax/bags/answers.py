@@ -69,8 +69,25 @@ def has_single_labels(bags: Bags) -> bool:
     return bool(is_single.any() and (is_single | bags.unknown.all(1)).all())
 
 
-def merged(bags: Bags, answers: Sequence[Answer]) -> Bags:
-    """Answers overrule the labels. A new class is unknown wherever no answer speaks of it."""
+def _as_yes_or_no(answer: Answer, positive: Any, negative: Any) -> Answer:
+    """Of two single labels one is the other's absence, so every answer is about the other."""
+    if answer.name not in (positive, negative, NOVEL):
+        raise ValueError(
+            f"{answer.place}: each bag is either {positive!r} or {negative!r}, so there is no room "
+            f"for a class {answer.name!r}. Correct it; or, to add classes, read the data with "
+            f"negative_label={negative!r} (--negative-label)."
+        )
+    return answer._replace(name=positive, has=answer.has == (answer.name == positive))
+
+
+def merged(bags: Bags, answers: Sequence[Answer], positive: int | None = None) -> Bags:
+    """Answers overrule the labels. A new class is unknown wherever no answer speaks of it.
+
+    `positive` is for bags that each have one of two labels.
+    """
+    if positive is not None:
+        pair = bags.class_names[positive], bags.class_names[1 - positive]
+        answers = [_as_yes_or_no(answer, *pair) for answer in answers]
     named = dict.fromkeys(answer.name for answer in answers if answer.name != NOVEL)
     classes = tuple(dict.fromkeys([*bags.class_names, *named]))
     column_of, old = {name: column for column, name in enumerate(classes)}, len(bags.class_names)
@@ -84,9 +101,7 @@ def merged(bags: Bags, answers: Sequence[Answer]) -> Bags:
 
     of_instances = _of_instances(answers)
     of_bags = [answer for answer in answers if answer.row is None]
-    # Of two single labels one is the other's absence, and any bag may hold such instances.
-    if not (is_single and old == 2):
-        of_bags += [own for own in of_instances.values() if own.has and own.name != NOVEL]
+    of_bags += [own for own in of_instances.values() if own.has and own.name != NOVEL]
     settled = _of_bags(of_bags)
     for (bag, name), answer in settled.items():
         labels[bag, column_of[name]], unknown[bag, column_of[name]] = answer.has, False
@@ -94,7 +109,7 @@ def merged(bags: Bags, answers: Sequence[Answer]) -> Bags:
         said = {
             (bag, column_of[name]): own.has
             for (bag, name), own in settled.items()
-            if own.row is None
+            if own.row is None or positive is not None
         }
         _settle_single_labels(labels, unknown, said)
 

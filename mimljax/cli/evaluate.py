@@ -45,7 +45,9 @@ def run(
     results.check_table_names(output, bag_output)
     with terminal.notices() as notices:
         outputs = [output, bag_output, report]
-        bags, groups = read_for_training(data, reading.options(), outputs, group, answers)
+        bags, groups = read_for_training(
+            data, reading.options(), outputs, group, answers, training.positive_label
+        )
         kind = MILBoostClassifier if training.model == Model.milboost else MIMLClassifier
         estimator = kind(**training.settings(bags))
         with about(data), terminal.progress_bar("Compiling") as progress:

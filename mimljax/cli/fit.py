@@ -23,7 +23,9 @@ def run(
     report: Path | None,
 ) -> None:
     with terminal.notices() as notices:
-        bags, groups = read_for_training(data, reading.options(), [output, report], group, answers)
+        bags, groups = read_for_training(
+            data, reading.options(), [output, report], group, answers, training.positive_label
+        )
         kind = mimljax.MILBoostClassifier if training.model == Model.milboost else MIMLLearner
         model = kind(**training.settings(bags))
         with about(data), terminal.progress_bar("Compiling") as progress:

@@ -10,7 +10,7 @@ import numpy as np
 from mimljax.bags import Bags
 from mimljax.cli import terminal
 from mimljax.cli.outputs import check_outputs
-from mimljax.io.answers import with_answers
+from mimljax.io.answers import refuse_overwriting, with_answers
 from mimljax.io.common import DataError, Options, Reading, option
 from mimljax.io.read import read
 from mimljax.io.roles import Header
@@ -21,6 +21,8 @@ def read_data(
 ) -> Reading:
     """Outputs are checked before reading, and again once all the input files are known."""
     check_outputs(outputs, [data, options.labels_file, *others])
+    for output in filter(None, outputs):
+        refuse_overwriting(output)
     with terminal.progress_bar(f"Reading {terminal.printable(data.name)}") as progress:
         reading = read(data, dataclasses.replace(options, progress=progress))
     check_outputs(outputs, reading.files)
@@ -67,10 +69,12 @@ def read_for_training(
     outputs: Sequence[Path | None],
     group: str | None,
     answers: Sequence[Path],
+    positive_label: str | None,
 ) -> tuple[Bags, np.ndarray | None]:
     """Labelled bags, and each one's group."""
     options = options.but(keep=options.keep + ((group,) if group else ()))
-    bags = with_answers(read_data(data, options, outputs, answers).bags, *answers)
+    bags = read_data(data, options, outputs, answers).bags
+    bags = with_answers(bags, *answers, positive_label=positive_label)
     require_labels(bags, data)
     with about(data):
         return bags, _group_of_each_bag(bags, group) if group else None

@@ -15,7 +15,7 @@ from mimljax.cli.outputs import Writer, write_all
 from mimljax.estimators.annotation import Predictions, annotate
 from mimljax.estimators.predictor import NEEDS_REFITTING, SavedClassifier
 from mimljax.io import events, results
-from mimljax.io.answers import refuse_overwriting, with_answers
+from mimljax.io.answers import with_answers
 from mimljax.io.cells import as_text
 from mimljax.io.models import load_to_predict
 from mimljax.io.names import in_spelling_of
@@ -40,6 +40,12 @@ def _classifier(path: Path) -> SavedClassifier:
             "one from `mimljax discover` is for `mimljax detect`."
         )
     return model
+
+
+def _positive_label(model: SavedClassifier, bags: Bags) -> str | None:
+    negative = model._negative_class
+    name = None if negative is None else as_text(model.classes_[1 - negative])
+    return name if name in bags.class_names else None
 
 
 def _note_forgotten_answers(predictions: Predictions, bags: Bags) -> None:
@@ -76,11 +82,10 @@ def run(
             features=options.features or model.feature_names,
             classes=tuple(map(as_text, model.classes_.tolist())),
         )
-        if flags.review is not None:
-            refuse_overwriting(flags.review)
         outputs = [output, bag_output, flags.review, flags.events, report]
         bags = read_data(data, options, outputs, [model_file, *answers]).bags
-        bags = in_spelling_of(with_answers(bags, *answers), model.classes_.tolist())
+        bags = with_answers(bags, *answers, positive_label=_positive_label(model, bags))
+        bags = in_spelling_of(bags, model.classes_.tolist())
         if use_labels:
             require_labels(bags, data)
         with about(data), terminal.progress_bar("Predicting"):

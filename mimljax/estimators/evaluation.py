@@ -24,13 +24,15 @@ def _gathered(bags: Bags, folds: np.ndarray, parts: list[Predictions]) -> Predic
         whole[name] = np.zeros((len(of_row), len(classes))[: first.ndim], first.dtype)
         for fold, part in enumerate(parts):
             axes = np.flatnonzero(of_row == fold), [classes.index(own) for own in part.classes]
-            whole[name][np.ix_(*axes[: first.ndim])] = getattr(part, name)
-    negative = None if parts[0].negative is None else parts[0].classes[parts[0].negative]
+            if (values := getattr(part, name)) is not None:
+                whole[name][np.ix_(*axes[: first.ndim])] = values
+    # A fold that lacks one of three classes takes the other two for a yes and a no.
+    negative = parts[0].negative if len(classes) == 2 else None
     return parts[0]._replace(
         **whole,
         bags=for_scoring(bags),
         classes=classes,
-        negative=None if negative is None else classes.index(negative),
+        negative=None if negative is None else classes.index(parts[0].classes[negative]),
         folds=folds,
     )
 

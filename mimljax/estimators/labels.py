@@ -117,7 +117,7 @@ def positive_class(classes: tuple[Any, ...], positive_label: Any) -> int:
         return negative.index(False)
     warnings.warn(
         f"Taking {classes[1]!r} as the positive label: the one that needs just one instance. "
-        "Set positive_label to confirm it or to choose the other.",
+        "Set positive_label (--positive-label) to confirm it or to choose the other.",
         stacklevel=4,
     )
     return 1

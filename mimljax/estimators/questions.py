@@ -59,14 +59,21 @@ class _Instances:
     def __init__(self, predictions: Predictions, count: int, seed: int) -> None:
         self._predictions, self._count = predictions, count
         self._owners = predictions.bags.bag_of_instance
-        self._labels, self._chances = predictions.instance_labels()
+        self._labels = predictions.instance_labels()[0]
         self._open = np.random.default_rng(seed).permutation(
             np.flatnonzero(~predictions.bags.is_known)
         )
 
-    def _queue(self, rows: np.ndarray, why: str) -> Iterator[Question]:
+    def _queue(self, rows: np.ndarray, why: str, column: int | None = None) -> Iterator[Question]:
+        """With a `column`, the question is whether each has that class."""
         for row in _spread(rows, self._owners)[: self._count]:
-            yield Question(self._owners[row], row, why, self._labels[row], self._chances[row])
+            question = Question(self._owners[row], row, why)
+            if column is not None:
+                chance = self._predictions.probabilities[row, column]
+                question = question._replace(
+                    guess=self._predictions.classes[column], probability=chance
+                )
+            yield question
 
     def of_groups(self, groups: NovelGroups | None) -> Iterator[Question]:
         """Typical members name a group. Random ones show where it ends, and give it negatives."""
@@ -93,7 +100,9 @@ class _Instances:
         unknown = ~predictions.checked_labels()[self._owners[self._open]]
         for column in predictions._detected:
             is_found = self._labels[self._open] == predictions.classes[column]
-            queues.append(self._queue(self._open[is_found & unknown[:, column]], "bag not checked"))
+            queues.append(
+                self._queue(self._open[is_found & unknown[:, column]], "bag not checked", column)
+            )
         return _in_turn(queues)
 
     def unfamiliar(self) -> Iterator[Question]:
@@ -108,9 +117,12 @@ class _Instances:
     def uncertain(self) -> Iterator[Question]:
         """For each class in turn, the instances nearest to even odds for it."""
         predictions = self._predictions
-        gaps = np.abs(predictions.probabilities[self._open][:, predictions._detected] - 0.5)
-        shortlists = (self._open[own.argsort(kind="stable")[: 2 * self._count]] for own in gaps.T)
-        return _in_turn(self._queue(rows, "uncertain") for rows in shortlists)
+        queues = []
+        for column in predictions._detected:
+            gaps = np.abs(predictions.probabilities[self._open, column] - 0.5)
+            rows = self._open[gaps.argsort(kind="stable")[: 2 * self._count]]
+            queues.append(self._queue(rows, "uncertain", column))
+        return _in_turn(queues)
 
 
 def choose(

@@ -73,12 +73,8 @@ def _smoothed(rows: np.ndarray, owners: np.ndarray, rng: np.random.Generator) ->
 
 def _counts(clusters: np.ndarray, owners: np.ndarray, bags: int, count: int) -> np.ndarray:
     """`[clusters, bags]`"""
-    return (
-        np.bincount(clusters.astype(int) * bags + owners, minlength=count * bags).reshape(
-            count, bags
-        )
-        * 1.0
-    )
+    cells = clusters.astype(int) * bags + owners
+    return np.bincount(cells, minlength=count * bags).reshape(count, bags).astype(float)
 
 
 def _correlations(counts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -94,9 +90,7 @@ def _has_gap(first: np.ndarray, second: np.ndarray) -> bool:
     if not (len(first) and len(second)):
         return False
     axis = first.mean(0) - second.mean(0)
-    variance = np.average(
-        [(own @ axis).var() for own in (first, second)], None, [len(first), len(second)]
-    )
+    variance = np.concatenate([(own - own.mean(0)) @ axis for own in (first, second)]).var()
     return bool(axis @ axis > _WIDEST_GAP * np.sqrt(variance))
 
 

@@ -69,7 +69,8 @@ class Thresholds(NamedTuple):
             warnings.warn(
                 f"Too many held-out bags without the classes {some_of(saturated)} get a "
                 f"probability of 1, so at a false-alarm rate of {rate:g} no bag is flagged for "
-                "them. Check those bags' labels, or raise the rate or the penalty.",
+                "them. Check those bags' labels, and that each class is in several groups; or "
+                "raise the rate or the penalty.",
                 BagWarning,
                 stacklevel=4,
             )

@@ -14,7 +14,10 @@ from mimljax.io.common import DataError, option
 
 _TIME = r"(window|segment|event)?({})(time)?([(\[]?(s|secs?|seconds|ms)[)\]]?)?"
 _START, _END = _TIME.format("start|begin|onset"), _TIME.format("end|stop")
-_MILLISECONDS = re.compile(r".*([^a-z]|start|begin|onset|offset|end|stop|time)ms[)\]]?", re.I)
+_DURATION = r"^dur|duration|^len$|length|delta"
+_MILLISECONDS = re.compile(
+    r".*([^a-z]|start|begin|onset|offset|end|stop|time|duration)ms[)\]]?", re.I
+)
 _CLOCK = re.compile(r"(?:([0-9]+):)?([0-9]+):([0-5][0-9](?:[.,][0-9]+)?)")
 _COORDINATE = r"(coords?|tile|patch|cent(er|re|roid))?{}(coord)?"
 _MOST_CELLS, _FEWEST_CELLS = 160, 16
@@ -89,6 +92,8 @@ def spans(bags: Bags, times: Sequence[str | float] | None) -> tuple[np.ndarray, 
     if not isinstance(last, str):
         return starts, starts + last
     ends = _seconds(bags, last, columns[last])
+    if re.search(_DURATION, name_key(last)):
+        return starts, starts + ends
     _refuse(
         bags, ends < starts, f"in the column {last!r}, which is before its start", columns[last]
     )

@@ -12,6 +12,7 @@ import pandas as pd
 
 from mimljax.bags import Bags
 from mimljax.estimators.annotation import Predictions
+from mimljax.io.answers import refuse_overwriting
 from mimljax.io.cells import escape
 from mimljax.io.table import numbered
 from mimljax.storage import StrPath, atomic_write
@@ -128,6 +129,7 @@ def as_frame(table: Table, path: StrPath | None, **options: Any) -> pd.DataFrame
     """For the functions that return a table, and write it too if they are given a path."""
     if path is not None:
         check_table_names(Path(path))
+        refuse_overwriting(Path(path))
         with atomic_write(path) as file:
             write_table(file, table, Path(path), **options)
     return pd.DataFrame({name: pd.Series(own, dtype=own.dtype) for name, own in table.items()})

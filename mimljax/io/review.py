@@ -1,7 +1,5 @@
 """The table of what is most worth checking, for a person to fill in."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
@@ -9,7 +7,7 @@ from mimljax.estimators import questions
 from mimljax.estimators.annotation import Predictions, require_predictions
 from mimljax.estimators.common import check_number
 from mimljax.estimators.novel_groups import NovelGroups, group_novel
-from mimljax.io.answers import refuse_overwriting
+from mimljax.io.answers import check_code
 from mimljax.io.results import Table, as_frame, text_column, with_carried
 from mimljax.storage import StrPath
 
@@ -49,14 +47,17 @@ def question_table(
     table = {
         "bag": text_column(bags.ids[bag] for bag in owners),
         "instance": text_column(np.where(is_whole, "", (rows - bags.offsets[owners]).astype(str))),
-        "instances": bags.sizes[owners],
         "novel_group": text_column(group(own) or "" for own in asked),
         "why": text_column(own.why for own in asked),
         "guess": text_column(own.guess for own in asked),
         "probability": np.array([own.probability for own in asked], float).round(3),
         "answer": text_column("" for _ in asked),
     }
-    return with_carried(table, ((name, carried(own)) for name, own in bags.columns.items()))
+    codes = text_column("" if row < 0 else check_code(bags.instances[row]) for row in rows)
+    others = ((name, carried(own)) for name, own in bags.columns.items())
+    table = with_carried(table | {"check": codes}, others)
+    table["check"] = table.pop("check")  # Last, since it is not for people.
+    return table
 
 
 def review_table(
@@ -84,6 +85,7 @@ def review_table(
     Returns:
         A row for each question, with an empty `answer`. `instance` is the position in the `bag`, or
         empty for a question on the whole bag. `guess` is the class that a yes or a no is about.
+        `check` ties the row to its instance's features.
 
     Raises:
         ValueError: If `path` already holds answers.
@@ -95,13 +97,11 @@ def review_table(
         >>> predictions = mimljax.annotate(model, train, likelihoods=False)
         >>> table = mimljax.review_table(predictions, n_questions=20)
         >>> len(table), table.loc[0, ["novel_group", "why", "guess", "answer"]].tolist()
-        (20, ['1', 'typical of its group', 'novel', ''])
+        (20, ['1', 'typical of its group', '', ''])
     """
     require_predictions(predictions)
     check_number("n_questions", n_questions, 1, whole=True)
     if groups is not None and list(map(len, groups.groups)) != predictions.bags.sizes.tolist():
         raise ValueError("groups are of other bags than the predictions. Give those of the same.")
-    if path is not None:
-        refuse_overwriting(Path(path))
     groups = groups or ranked_groups(predictions, seed=seed)
     return as_frame(question_table(predictions, groups, n_questions, seed), path)

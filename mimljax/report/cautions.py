@@ -16,8 +16,8 @@ def _mostly_novel(predictions: Predictions) -> str | None:
     return (
         f"Most instances are called novel: {count / len(labels):.0%}. That is right if most are "
         "background. If not, the model is explaining each label by its clearest instance alone. "
-        "Try --contexts 3, or --novel-weight 0.7; --miss-rate 0.1 if labels may be missing; "
-        "--no-novel if nothing is background; or answer the questions of predict --review."
+        "Try a higher --contexts, or a lower --novel-weight; --miss-rate 0.1 if labels may be "
+        "missing; --no-novel if nothing is background; or answer the questions of predict --review."
     )
 
 

@@ -85,7 +85,8 @@ def _doubtful_bags(predictions: Predictions) -> list[tuple[Any, ...]]:
         predictions.checked_labels(),
         np.argsort(predictions.log_likelihoods, kind="stable"),
     )
-    for bag in order[checked[order].any(1)][:_LISTED]:
+    is_doubtful = checked.any(1) & (predictions.log_likelihoods < np.log(0.5))
+    for bag in order[is_doubtful[order]][:_LISTED]:
         found = set(
             itertools.compress(predictions.classes, predictions.bag_labels[bag] & checked[bag])
         )
@@ -183,16 +184,19 @@ def render(
         "page.html",
         title=title,
         summary=f"{len(bags):,} bags, {len(bags.instances):,} instances, "
-        f"{len(predictions.classes):,} classes. {caveat}{_left_out(bags)}",
+        f"{len(predictions.classes):,} class{'es' * (len(predictions.classes) > 1)}. "
+        f"{caveat}{_left_out(bags)}",
         cautions=cautions(predictions, bool(scores)),
         notices=notices,
         scores={SCORE_NAMES[name]: value for name, value in scores.items()},
+        has_labels=bags.labels is not None,
         has_folds=predictions.folds is not None,
         has_thresholds=predictions.thresholds is not None,
         figures={
             name: _embedded(figure) for name, figure in _figures(predictions, histories).items()
         },
-        classes=class_results(predictions),
+        classes=(results := class_results(predictions)),
+        counts=[(own.name, own.predicted, own.threshold, own.instances) for own in results],
         doubtful=_doubtful_bags(predictions),
         carried=list(bags.columns)[:_CARRIED_SHOWN],
         most_novel=_highest(predictions, predictions.novelty),
