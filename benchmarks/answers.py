@@ -39,19 +39,13 @@ def models(true, given, seed):
     """Each is the default model, trained on the `given` labels and some answers."""
 
     def fitted(*tables):
-        bags = mimljax.with_answers(given, *tables)
-        return mimljax.MIMLClassifier(random_state=seed).fit(bags), bags
+        bags = mimljax.with_answers(given, *(answered(table, true) for table in tables))
+        return mimljax.MIMLClassifier(random_state=seed).fit(bags)
 
-    def asked(model, bags, count):
-        predictions = mimljax.annotate(model, bags, use_labels=True, likelihoods=False)
-        return answered(mimljax.review_table(predictions, n_questions=count, seed=seed), true)
-
-    start = fitted()
-    yield "None", start[0]
-    yield "Random", fitted(answered(at_random(true, seed), true))[0]
-    yield "Ours", fitted(asked(*start, ANSWERS))[0]
-    first = asked(*start, ANSWERS // 2)
-    yield "Ours, in two rounds", fitted(first, asked(*fitted(first), ANSWERS // 2))[0]
+    yield "None", (start := fitted())
+    yield "Random", fitted(at_random(true, seed))
+    predictions = mimljax.annotate(start, given, use_labels=True, likelihoods=False)
+    yield "Ours", fitted(mimljax.review_table(predictions, n_questions=ANSWERS, seed=seed))
 
 
 def held_out_labels(bags, hidden, seed):
@@ -85,16 +79,18 @@ def rows(bags, species, seed):
         hidden = bags.class_names[number - 1] if number else None
         for kind, labels in held_out_labels(bags, hidden, seed + FOLDS * number).items():
             own = scores(bags, hidden, labels)
-            results.setdefault(kind, []).extend([own] if number else [])
             yield hidden or "None", kind, *cells(own)
-    for kind, own in results.items():
-        yield "Mean of the hidden", kind, *cells(pd.DataFrame(own).mean())
+            if hidden:
+                title = "The six" if number in SIX_SPECIES else "The others"
+                results.setdefault((title, kind), []).append(own)
+    for names, own in results.items():
+        yield *names, *cells(pd.DataFrame(own).mean())
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--species", nargs="+", type=int, default=[*SIX_SPECIES, 0], help="from 1; 0 hides none"
+        "--species", nargs="+", type=int, default=range(14), help="from 1; 0 hides none"
     )
     parser.add_argument("--seed", type=int, default=0)
     chosen, bags = parser.parse_args(), read("miml/hja_birdsong")

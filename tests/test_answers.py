@@ -252,7 +252,7 @@ def test_what_is_asked(tmp_path):
     assert asked[asked.why == "unlike the training data"].start.tolist() == [
         starts[bags.offsets[9]]
     ]
-    assert {"uncertain", "typical of its group", "may not be like its group"} < set(asked.why)
+    assert {"uncertain", "typical of its group", "edge of its group"} < set(asked.why)
     rows = asked[asked.instance != ""]
     assert (
         bags.offsets[rows.bag.astype(int)] + rows.instance.astype(int) == rows.start.astype(int)

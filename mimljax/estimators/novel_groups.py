@@ -1,5 +1,6 @@
 """Candidate new classes among the instances that a model calls novel."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +49,13 @@ def _best_clustering(rows: np.ndarray, n_groups: int | None, seed: int) -> KMean
         ):
             best, best_score = candidate, score
     return best
+
+
+def rank_scaler(bags: Bags) -> Callable[[np.ndarray], np.ndarray]:
+    """From row numbers to the ranks of their features. A missing one counts as the median."""
+    values = Columns.learn(bags, impute=True).conform(bags).instances
+    scaling = Scaling.learn(values, "rank")
+    return lambda rows: scaling.apply(values[rows])
 
 
 def _typical(bags: Bags, members: np.ndarray, count: int) -> list[tuple[str, int]]:
@@ -114,8 +122,7 @@ def group_novel(
         )
     novel, groups, examples = np.flatnonzero(scores > threshold), np.full(len(scores), -1), []
     if len(novel):
-        values = Columns.learn(bags, impute=True).conform(bags).instances
-        rows = Scaling.learn(values, "rank").apply(values[novel])
+        rows = rank_scaler(bags)(novel)
         if ranked:
             owners = bags.bag_of_instance[novel]
             nearest, distance, merits = ranked_groups(rows, owners, bags.sizes, n_groups, seed)

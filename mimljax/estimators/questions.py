@@ -1,19 +1,18 @@
 """What a person's time is best spent on checking."""
 
-import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mimljax.estimators.annotation import Predictions
-from mimljax.estimators.novel_groups import NovelGroups
+from mimljax.estimators.novel_groups import NovelGroups, rank_scaler
+from mimljax.estimators.recurrence import kmeans
 
 WHOLE_BAG = -1
-# The most that each kind takes of the questions that are left. Uncertain instances get the rest.
-SHARES = {"doubtful": 0.1, "unchecked": 0.4, "unfamiliar": 0.1, "groups": 0.85}
-_LEADING_GROUPS = 3
-_LEAD = 3
+# The first groups get this many times the questions of the others.
+_LEADING_GROUPS, _LEAD = 3, 3
+_MOST_CANDIDATES = 2000
 
 
 class Question(NamedTuple):
@@ -26,119 +25,112 @@ class Question(NamedTuple):
     probability: float = np.nan
 
 
-def _in_turn(queues: Iterable[Iterable[Any]]) -> Iterator[Any]:
-    turns = itertools.chain.from_iterable(itertools.zip_longest(*queues))
-    return (entry for entry in turns if entry is not None)
+def _shared_out(count: int, weights: np.ndarray) -> np.ndarray:
+    """Whole numbers in proportion to the weights. Of few, the first gets one."""
+    ends = np.ceil(count * np.cumsum(weights) / (weights.sum() or 1) - 1e-9)
+    return np.diff(ends.astype(int), prepend=0)
 
 
-def _spread(rows: np.ndarray, owners: np.ndarray) -> np.ndarray:
-    """The same rows, with each bag's first before any bag's second."""
-    order = np.argsort(owners[rows], kind="stable")
-    own = owners[rows][order]
-    turn = np.empty(len(rows), int)
-    turn[order] = np.arange(len(rows)) - np.searchsorted(own, own)
-    return rows[np.argsort(turn, kind="stable")]
-
-
-def _doubtful_labels(predictions: Predictions) -> Iterator[Question]:
+def _doubtful_labels(predictions: Predictions, count: int) -> Iterator[Question]:
     """The checked labels that the model contradicts, the most firmly first."""
     if predictions.bags.labels is None:
         return
     chances, given = predictions.bag_probabilities, predictions.given_labels()
     doubt = np.where(given, 1 - chances, chances) * predictions.checked_labels()
     doubt = (doubt * (predictions.bags.sizes > 0)[:, None])[:, predictions._detected]
-    for bag in np.argsort(-doubt.max(1), kind="stable")[: np.count_nonzero(doubt.max(1) > 0.5)]:
+    count = min(count, int(np.count_nonzero(doubt.max(1) > 0.5)))
+    for bag in np.argsort(-doubt.max(1), kind="stable")[:count]:
         column = predictions._detected[doubt[bag].argmax()]
         why = "label may be wrong" if given[bag, column] else "label may be missing"
         yield Question(bag, WHOLE_BAG, why, predictions.classes[column], chances[bag, column])
 
 
 class _Instances:
-    """Queues of questions on the instances whose labels are not yet known."""
+    """Questions on the instances whose labels are not known, and that were not yet asked about."""
 
-    def __init__(self, predictions: Predictions, count: int, seed: int) -> None:
-        self._predictions, self._count = predictions, count
-        self._owners = predictions.bags.bag_of_instance
-        self._labels = predictions.instance_labels()[0]
-        self._open = np.random.default_rng(seed).permutation(
-            np.flatnonzero(~predictions.bags.is_known)
+    def __init__(self, predictions: Predictions, groups: NovelGroups | None, seed: int) -> None:
+        self._predictions, self._groups, self._seed = predictions, groups, seed
+        self._owners, self._is_open = predictions.bags.bag_of_instance, ~predictions.bags.is_known
+        self._rng, self._scaled = np.random.default_rng(seed), rank_scaler(predictions.bags)
+
+    def _ask(self, row: int, why: str, column: int | None = None) -> Question:
+        """With a `column`, the question is whether it has that class."""
+        self._is_open[row] = False
+        if column is None:
+            return Question(self._owners[row], row, why)
+        guess, chance = (
+            self._predictions.classes[column],
+            self._predictions.probabilities[row, column],
         )
+        return Question(self._owners[row], row, why, guess, chance)
 
-    def _queue(self, rows: np.ndarray, why: str, column: int | None = None) -> Iterator[Question]:
-        """With a `column`, the question is whether each has that class."""
-        for row in _spread(rows, self._owners)[: self._count]:
-            question = Question(self._owners[row], row, why)
-            if column is not None:
-                chance = self._predictions.probabilities[row, column]
-                question = question._replace(
-                    guess=self._predictions.classes[column], probability=chance
-                )
-            yield question
+    def _varied(self, weights: np.ndarray, count: int) -> np.ndarray:
+        """The rows nearest to `count` weighted k-means centres. Like ones would teach the same."""
+        rows = self._rng.permutation(np.flatnonzero(self._is_open & (weights > 0)))
+        rows = rows[np.argsort(-1.0 * weights[rows], kind="stable")[: max(_MOST_CANDIDATES, count)]]
+        if not 0 < count < len(rows):
+            return rows[:count]
+        points = self._scaled(rows)
+        clustering = kmeans(points, count, self._seed, weights[rows] / weights[rows].max())
+        return rows[np.unique(clustering.transform(points).argmin(0))]
 
-    def of_groups(self, groups: NovelGroups | None) -> Iterator[Question]:
-        """Typical members name a group. Random ones show where it ends, and give it negatives."""
-        if groups is None:
-            return iter(())
-        bags, of_row = self._predictions.bags, np.concatenate(groups.groups)[self._open]
-        start, queues = dict(zip(bags.ids, bags.offsets, strict=False)), []
-        for number, examples in enumerate(groups.examples):
-            members = self._open[of_row == number]
-            typical = np.array([start[bag] + position for bag, position in examples], int)
-            typical = typical[np.isin(typical, members)]
-            kinds = (
-                self._queue(typical, "typical of its group"),
-                self._queue(members[~np.isin(members, typical)], "may not be like its group"),
-            )
-            queues.append(_in_turn(kinds))
-        return _in_turn(queues + queues[:_LEADING_GROUPS] * (_LEAD - 1))
+    def _by_class(self, weights: np.ndarray, count: int, why: str) -> Iterator[Question]:
+        detected = self._predictions._detected
+        has_any = (weights[self._is_open] > 0).any(0)[detected]
+        for column, own in zip(detected, _shared_out(count, has_any), strict=True):
+            for row in self._varied(weights[:, column], own) if own else ():
+                yield self._ask(row, why, column)
 
-    def unchecked(self) -> Iterator[Question]:
+    def of_groups(self, count: int) -> Iterator[Question]:
+        """Typical members name a group. The others show where it ends, and give it negatives."""
+        if self._groups is None:
+            return
+        of_row, numbers = np.concatenate(self._groups.groups), np.arange(len(self._groups.examples))
+        shares = _shared_out(count, np.where(numbers < _LEADING_GROUPS, _LEAD, 1))
+        for number, own in enumerate(shares):
+            if len(rows := self._varied(of_row == number, own)):
+                points = self._scaled(rows)
+                order = np.linalg.norm(points - points.mean(0), axis=1).argsort(kind="stable")
+                for place, row in enumerate(rows[order]):
+                    is_near = 2 * place < len(rows)
+                    yield self._ask(row, "typical of its group" if is_near else "edge of its group")
+
+    def unchecked(self, count: int) -> Iterator[Question]:
         """Finds in bags that nobody checked for the class. The wrong ones are its negatives."""
-        predictions, queues = self._predictions, []
-        if predictions.bags.labels is None:
-            return iter(())
-        unknown = ~predictions.checked_labels()[self._owners[self._open]]
-        for column in predictions._detected:
-            is_found = self._labels[self._open] == predictions.classes[column]
-            queues.append(
-                self._queue(self._open[is_found & unknown[:, column]], "bag not checked", column)
-            )
-        return _in_turn(queues)
+        if self._predictions.bags.labels is not None:
+            unknown = ~self._predictions.checked_labels()[self._owners]
+            finds = unknown & (self._predictions.probabilities > 0.5)
+            yield from self._by_class(finds, count, "bag not checked")
 
-    def unfamiliar(self) -> Iterator[Question]:
+    def unfamiliar(self, count: int) -> Iterator[Question]:
         scores, trained_on = self._predictions.unfamiliarity, self._predictions.trained_on
-        if scores is None or trained_on is None:
-            return iter(())
-        rows = self._open[(scores[self._open] > 1) & ~trained_on[self._owners[self._open]]]
-        return self._queue(
-            rows[np.argsort(-scores[rows], kind="stable")], "unlike the training data"
-        )
+        if scores is not None and trained_on is not None:
+            excess = np.where(trained_on[self._owners], 0, scores - 1)
+            yield from (
+                self._ask(row, "unlike the training data") for row in self._varied(excess, count)
+            )
 
-    def uncertain(self) -> Iterator[Question]:
-        """For each class in turn, the instances nearest to even odds for it."""
-        predictions = self._predictions
-        queues = []
-        for column in predictions._detected:
-            gaps = np.abs(predictions.probabilities[self._open, column] - 0.5)
-            rows = self._open[gaps.argsort(kind="stable")[: 2 * self._count]]
-            queues.append(self._queue(rows, "uncertain", column))
-        return _in_turn(queues)
+    def uncertain(self, count: int) -> Iterator[Question]:
+        chances = self._predictions.probabilities.clip(0, 1)
+        return self._by_class(np.sqrt(chances * (1 - chances)), count, "uncertain")
 
 
 def choose(
     predictions: Predictions, groups: NovelGroups | None, count: int, seed: int
 ) -> list[Question]:
-    instances = _Instances(predictions, count, seed)
-    queues = {
-        "doubtful": _doubtful_labels(predictions),
-        "unchecked": instances.unchecked(),
-        "unfamiliar": instances.unfamiliar(),
-        "groups": instances.of_groups(groups),
-        "uncertain": instances.uncertain(),
-    }
-    chosen: dict[tuple[int, int], Question] = {}
-    for kind, queue in queues.items():
-        limit = len(chosen) + round(SHARES.get(kind, 1) * (count - len(chosen)))
-        while len(chosen) < limit and (question := next(queue, None)) is not None:
-            chosen.setdefault(question[:2], question)
-    return list(chosen.values())
+    chosen: list[Question] = []
+    if not len(predictions.probabilities):
+        return chosen
+    instances = _Instances(predictions, groups, seed)
+    # Each kind takes at most its share of the questions that are left.
+    kinds: list[tuple[Callable[[int], Iterator[Question]], float]] = [
+        (lambda own: _doubtful_labels(predictions, own), 0.1),
+        (instances.unchecked, 0.3),
+        (instances.unfamiliar, 0.1),
+        (instances.of_groups, 0.55),
+        (instances.uncertain, 1),
+        (instances.of_groups, 1),
+    ]
+    for kind, share in kinds:
+        chosen += kind(round(share * (count - len(chosen))))
+    return chosen

@@ -27,10 +27,10 @@ _LEAST_CORRELATION, _WIDEST_GAP = 0.4, 10
 _LEAST_EXCESS = 2
 
 
-def kmeans(rows: np.ndarray, count: int, seed: int) -> KMeans:
+def kmeans(rows: np.ndarray, count: int, seed: int, weights: np.ndarray | None = None) -> KMeans:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # Repeats leave groups empty.
-        return KMeans(count, n_init=5, random_state=seed).fit(rows)
+        return KMeans(count, n_init=5, random_state=seed).fit(rows, sample_weight=weights)
 
 
 def _by_bag(owners: np.ndarray) -> list[np.ndarray]:
