@@ -77,10 +77,10 @@ def _constant(predictions: Predictions, label_set: np.ndarray, instance_class: i
     )
 
 
-def trivial_scores(predictions: Predictions) -> dict[str, float]:
+def _trivial_scores(predictions: Predictions, false_alarms: float) -> dict[str, float]:
     """The best that constant answers get, given the frequencies of these very labels.
 
-    For recall it is what flagging at random gets, with as many false alarms as the predictions.
+    For recall it is what flagging at random gets, at this rate of false alarms.
     """
     classes, (known, _) = predictions.classes, predictions.truly_known_and_novel()
     majority = commonest = np.zeros(len(classes), bool)
@@ -98,10 +98,7 @@ def trivial_scores(predictions: Predictions) -> dict[str, float]:
     best = {
         name: (min if name == "hamming_loss" else max)(first[name], second[name]) for name in first
     }
-    if {"false_alarms", "recall"} & best.keys():
-        rate = _bag_scores(predictions).get("false_alarms", 0.0)
-        best |= {name: rate for name in ("false_alarms", "recall") if name in best}
-    return best
+    return best | {name: false_alarms for name in ("false_alarms", "recall") if name in best}
 
 
 class Score(NamedTuple):
@@ -112,7 +109,8 @@ class Score(NamedTuple):
 
 
 def score_table(predictions: Predictions) -> dict[str, Score]:
-    folds, trivial = predictions.folds, trivial_scores(predictions)
+    found, folds = scores(predictions), predictions.folds
+    trivial = _trivial_scores(predictions, found.get("false_alarms", 0.0))
     parts = [] if folds is None else [predictions._of_bags(folds == f) for f in np.unique(folds)]
     by_fold = list(map(scores, parts))
 
@@ -120,10 +118,7 @@ def score_table(predictions: Predictions) -> dict[str, Score]:
         values = [own[name] for own in by_fold if name in own]
         return float(np.std(values, ddof=1)) if len(values) > 1 else np.nan
 
-    return {
-        name: Score(value, trivial[name], spread(name))
-        for name, value in scores(predictions).items()
-    }
+    return {name: Score(value, trivial[name], spread(name)) for name, value in found.items()}
 
 
 class ClassResult(NamedTuple):

@@ -103,6 +103,7 @@ class Trainer:
         self._recent: dict[tuple[str, float], _Inputs] = {}
         self._weightings = [np.where(fold, 0, self.weights) for fold in self.folds]
         if self.may_tilt:
+            self._seldom = seldom_checked(self.bags, self.weights > 0)
             labels = self.bags.require_labels()
             room = room_for(labels[self.weights > 0], len(self._real))
             self._sets, *self._fold_sets = (
@@ -115,8 +116,7 @@ class Trainer:
         if settings.tilt is None:
             return model
         sets = self._sets if fold is None else self._fold_sets[fold]
-        seldom = seldom_checked(self.bags, self.weights > 0)
-        return model.with_contexts(sets.allowing(seldom).tilted(settings.tilt))
+        return model.with_contexts(sets.allowing(self._seldom).tilted(settings.tilt))
 
     def _make_inputs(self, settings: Settings) -> _Inputs:
         scaling = Scaling.learn(self.bags.instances[self._real], settings.scaling)

@@ -46,21 +46,25 @@ def timeline(bags: Bags, times: str | Sequence[str | float] | None, gap: float) 
     return Timeline(files, *places.spans(bags, times), band[:, 0], band[:, 1], gap)
 
 
-def _members(predictions: Predictions, column: int) -> np.ndarray:
-    """The instances of a class. Where thresholds decide the bags, the instances follow them."""
-    chances, owner = predictions.probabilities[:, column], predictions.bags.bag_of_instance
+def _members(predictions: Predictions) -> np.ndarray:
+    """Boolean `[instances, C]`. Where thresholds decide the bags, the instances follow them."""
+    chances, owner = predictions.probabilities, predictions.bags.bag_of_instance
     is_member = chances > 0.5
     if predictions.exclusive:
-        is_member = predictions.instance_labels()[0] == predictions.classes[column]
+        is_member = predictions.instance_labels()[0][:, None] == np.array(
+            predictions.classes, object
+        )
     if predictions.thresholds is not None and not predictions.used_labels:
-        likeliest = np.lexsort((-chances, owner))[np.diff(owner, prepend=-1) > 0]
-        is_member[likeliest] = True
-        is_member &= predictions.bag_labels[owner, column]
-    return np.flatnonzero(is_member)
+        is_first = np.diff(owner, prepend=-1) > 0
+        for column in predictions._detected:
+            is_member[np.lexsort((-chances[:, column], owner))[is_first], column] = True
+        is_member &= predictions.bag_labels[owner]
+    return is_member
 
 
-def _of_class(predictions: Predictions, line: Timeline, column: int) -> pd.DataFrame:
-    rows = _members(predictions, column)
+def _of_class(
+    predictions: Predictions, line: Timeline, column: int, rows: np.ndarray
+) -> pd.DataFrame:
     parts = {name: values[rows] for name, values in line._asdict().items() if name != "gap"}
     frame = pd.DataFrame(parts).assign(
         bag=predictions.bags.bag_of_instance[rows], chance=predictions.probabilities[rows, column]
@@ -73,7 +77,10 @@ def _of_class(predictions: Predictions, line: Timeline, column: int) -> pd.DataF
 
 
 def selections(predictions: Predictions, line: Timeline) -> Table:
-    events = pd.concat(_of_class(predictions, line, column) for column in predictions._detected)
+    members = _members(predictions)
+    events = pd.concat(
+        _of_class(predictions, line, column, members[:, column]) for column in predictions._detected
+    )
     events = events.sort_values(["bag", "files", "starts", "column"])
     starts, ends = (events[name].to_numpy(float).round(6) for name in ("starts", "ends"))
     return {
