@@ -177,6 +177,7 @@ def test_the_loop_from_questions_to_events(command, tmp_path, monkeypatch):
     asked.assign(answer=asked.instance_label).to_csv("ask.csv", index=False)
     assert len(asked) == 30 and "holds answers" in command(*predict, "--review", "ask.csv").err
     assert "holds answers" in command(*predict, "--bags", "ask.csv").err
+    assert "holds answers" in command("demo", "--table", "ask.csv").err
     outcome = command(*fit, "--answers", "ask.csv", "--false-alarm-rate", 0.1)
     assert "'wren' is a new class" in outcome.err and "threshold of jay" in outcome.out
     outcome = command(

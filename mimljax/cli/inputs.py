@@ -10,7 +10,7 @@ import numpy as np
 from mimljax.bags import Bags
 from mimljax.cli import terminal
 from mimljax.cli.outputs import check_outputs
-from mimljax.io.answers import refuse_overwriting, with_answers
+from mimljax.io.answers import with_answers
 from mimljax.io.common import DataError, Options, Reading, option
 from mimljax.io.read import read
 from mimljax.io.roles import Header
@@ -21,8 +21,6 @@ def read_data(
 ) -> Reading:
     """Outputs are checked before reading, and again once all the input files are known."""
     check_outputs(outputs, [data, options.labels_file, *others])
-    for output in filter(None, outputs):
-        refuse_overwriting(output)
     with terminal.progress_bar(f"Reading {terminal.printable(data.name)}") as progress:
         reading = read(data, dataclasses.replace(options, progress=progress))
     check_outputs(outputs, reading.files)

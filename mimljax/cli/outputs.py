@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from mimljax.cli.terminal import say
+from mimljax.io.answers import refuse_overwriting
 from mimljax.storage import atomic_write
 
 Writer = Callable[[IO[bytes]], object]
@@ -46,6 +47,7 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
             raise ValueError(f"{output}: this file is read-only. Choose another name.")
         if output.is_file() or not output.exists():
             _check_writable(output, output.resolve().parent)
+        refuse_overwriting(output)
 
 
 def check_output_folder(
