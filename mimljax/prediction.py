@@ -84,6 +84,10 @@ def _for_each_instance(answers: _Answers, shape: tuple[int, ...]) -> np.ndarray:
     return result
 
 
+def _bag_shape(model: PredictiveModel, logits: np.ndarray, bags: Bags) -> tuple[int, int]:
+    return len(bags), model.instance_columns(logits.shape[1]) - model.novel_columns
+
+
 def _in_contexts(model: PredictiveModel, logits: Array, block: Block) -> Array:
     options: dict[str, Any] = {"novel": bool(model.novel_columns), "contexts": model.contexts}
     return unlabelled.instance_probabilities(logits, block.mask, **options)
@@ -106,13 +110,13 @@ def bag_probabilities(model: PredictiveModel, logits: np.ndarray, bags: Bags) ->
             return on_host.any_instance(alone[:, model.novel_columns :], bags.offsets)
         return on_host.label_probabilities(alone, bags.offsets, model.contexts)
     answers = _answers(type(model).bag_probabilities, model, logits, bags, labelled=False)
-    return _for_each_bag(answers, (len(bags), logits.shape[1] - model.novel_columns))
+    return _for_each_bag(answers, _bag_shape(model, logits, bags))
 
 
 def sole_label_probabilities(model: PredictiveModel, logits: np.ndarray, bags: Bags) -> np.ndarray:
     """Each class's probability, given that the bag has exactly one. Equal for an empty bag."""
     answers = _answers(type(model).sole_label_scores, model, logits, bags, labelled=False)
-    scores = _for_each_bag(answers, (len(bags), logits.shape[1] - model.novel_columns))
+    scores = _for_each_bag(answers, _bag_shape(model, logits, bags))
     scores[bags.sizes == 0] = 0
     weights: np.ndarray = np.exp(scores - scores.max(1, keepdims=True))
     weights /= weights.sum(1, keepdims=True)
@@ -130,7 +134,7 @@ def log_likelihoods(model: BagModel, logits: np.ndarray, bags: Bags) -> np.ndarr
 
 def posteriors(model: BagModel, logits: np.ndarray, bags: Bags) -> np.ndarray:
     answers = _answers(type(model).posterior, model, logits, bags, labelled=True)
-    return _for_each_instance(answers, logits.shape)
+    return _for_each_instance(answers, (len(logits), model.instance_columns(logits.shape[1])))
 
 
 def warn_if_unconverged(

@@ -15,7 +15,7 @@ from typing import IO, Any
 import numpy as np
 
 FORMAT = "mimljax model"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _HEADER = "header.json"
 _ARRAY = "__array__"
 _LARGEST_HEADER = 2**28
@@ -76,19 +76,24 @@ def write(target: StrPath | IO[bytes], content: dict[str, Any]) -> None:
                 np.save(member, array, allow_pickle=False)
 
 
-def read_array(file: IO[bytes], size: int) -> np.ndarray:
-    """Read `size` bytes of .npy. Its declared shape is believed only if the bytes are there."""
+def read_header(file: IO[bytes], size: int) -> tuple[tuple[int, ...], np.dtype]:
+    """Of `size` bytes of .npy. Its declared shape is believed only if the bytes are there."""
     is_first_version = np.lib.format.read_magic(file) == (1, 0)
-    read_header = (
+    read_fields = (
         np.lib.format.read_array_header_1_0
         if is_first_version
         else np.lib.format.read_array_header_2_0
     )
-    shape, _, dtype = read_header(file)
+    shape, _, dtype = read_fields(file)
     if dtype.hasobject:
         raise ValueError("it holds pickled Python objects, and loading those could run code")
     if math.prod(shape) * max(dtype.itemsize, 1) > size:
         raise ValueError(f"it declares the shape {shape} but holds only {size} bytes")
+    return shape, dtype
+
+
+def read_array(file: IO[bytes], size: int) -> np.ndarray:
+    read_header(file, size)
     file.seek(0)
     return np.lib.format.read_array(file, allow_pickle=False)
 

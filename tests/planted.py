@@ -48,6 +48,13 @@ def choruses(n_bags=90, seed=0):
     return Bags.from_list(points, list(map(set, sets)), class_names=CLASSES, truth=truth)
 
 
+def slides(n_bags=60, size=100, seed=0, features=4, shift=3, share=0.05):
+    """In odd bags the first few instances are shifted along feature 0."""
+    instances = np.random.default_rng(seed).normal(size=(n_bags, size, features))
+    instances[1::2, : max(round(share * size), 1), 0] += shift
+    return list(instances.astype(np.float32)), np.arange(n_bags) % 2
+
+
 def needles(n_bags=60, size=6, seed=0, shift=6):
     """Odd bags hold one instance, their first, that is shifted along feature 1."""
     rng = np.random.default_rng(seed)

@@ -55,8 +55,8 @@ def align_frames(bags: list[Any], ids: Sequence[str]) -> tuple[list[Any], list[s
     ], names
 
 
-def stack_instances(bags: Sequence[Any], ids: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """One flat array, and the offsets of the bags in it."""
+def real_arrays(bags: Sequence[Any], ids: Sequence[str]) -> list[np.ndarray]:
+    """Each bag as an array of numbers, with the same features as the others."""
     arrays = []
     for bag, name in zip(bags, ids, strict=True):
         try:
@@ -81,11 +81,17 @@ def stack_instances(bags: Sequence[Any], ids: Sequence[str]) -> tuple[np.ndarray
                 f"Bag {name!r} has shape {array.shape}, but bag {filled[0][0]!r} has shape "
                 f"{filled[0][1].shape}. Every instance needs the same features, in columns."
             )
+    return arrays
+
+
+def stack_instances(bags: Sequence[Any], ids: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """One flat array, and the offsets of the bags in it."""
+    arrays = real_arrays(bags, ids)
     offsets = np.cumsum([0] + [len(array) for array in arrays])
-    if not filled:
+    if not (filled := [array for array in arrays if len(array)]):
         shape = max((array.shape[1:] for array in arrays), key=len, default=()) or (0,)
         return np.zeros((0, *shape), np.float32), offsets
-    return np.concatenate([array for _, array in filled]), offsets
+    return np.concatenate(filled), offsets
 
 
 def offsets_of(instances: np.ndarray, sizes: Any) -> np.ndarray:

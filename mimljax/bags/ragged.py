@@ -7,7 +7,7 @@ from typing import Any, Self, overload
 
 import numpy as np
 
-from mimljax.bags import checks, mapped
+from mimljax.bags import checks, disk, mapped
 from mimljax.bags.batching import AnyBatch, Packed, Source, even_batches, pad_rows
 from mimljax.bags.known import check_listed, known_columns
 from mimljax.bags.labels import dense, is_missing, parse
@@ -23,7 +23,8 @@ class Bags:
     Each argument is also a read-only attribute. `C` is the number of classes.
 
     Args:
-        instances: `[instances, features...]`, bag after bag.
+        instances: `[instances, features...]`, bag after bag. If `read_bags` left them on disk, it
+            is an array that reads the rows that are asked for.
         offsets: Integer `[bags + 1]`. Bag b is `instances[offsets[b]:offsets[b + 1]]`.
         ids: A distinct name for each bag.
         labels: Boolean `[bags, C]`, or None for bags without labels. It is false where `unknown`.
@@ -156,8 +157,8 @@ class Bags:
     ) -> Self:
         """Wrap one array of all the instances without copying it.
 
-        It may be larger than memory: open it with `np.load(path, mmap_mode="r")`, and train in
-        minibatches.
+        It may be larger than memory: open it with `np.load(path, mmap_mode="r")`, and train
+        `MIMLClassifier`, or `fit` in minibatches.
 
         Args:
             instances: `[instances, features...]`, bag after bag.
@@ -343,7 +344,7 @@ class Bags:
         return [values[start:stop] for start, stop in itertools.pairwise(self.offsets)]
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        return iter(self.split(self.instances))
+        return (self.instances[start:stop] for start, stop in itertools.pairwise(self.offsets))
 
     @overload
     def __getitem__(self, index: int) -> np.ndarray: ...
@@ -360,7 +361,7 @@ class Bags:
         whole = self._drawn_from or (self.sizes, self.labels)
         return dataclasses.replace(
             self,
-            instances=self.instances[rows],
+            instances=disk.selection(self.instances, rows),
             offsets=offsets,
             ids=tuple(self.ids[bag] for bag in chosen),
             labels=None if self.labels is None else self.labels[chosen],

@@ -8,7 +8,7 @@ from pathlib import Path
 from mimljax import MILBoostClassifier, MIMLClassifier
 from mimljax.cli import terminal
 from mimljax.cli.inputs import about, read_for_training
-from mimljax.cli.options import Model, ReadFlags, TrainFlags
+from mimljax.cli.options import Model, ReadFlags, RunFlags, TrainFlags
 from mimljax.cli.outputs import Writer, write_all
 from mimljax.estimators.evaluation import cross_validate
 from mimljax.estimators.scoring import Score, score_table
@@ -33,6 +33,7 @@ def _as_text(score: Score) -> str:
 def run(
     data: Path,
     training: TrainFlags,
+    running: RunFlags,
     reading: ReadFlags,
     folds: int,
     group: str | None,
@@ -44,7 +45,7 @@ def run(
 ) -> None:
     results.check_table_names(output, bag_output)
     with terminal.notices() as notices:
-        outputs = [output, bag_output, report]
+        outputs, options = [output, bag_output, report], running.arguments()
         bags, groups = read_for_training(
             data, reading.options(), outputs, group, answers, training.positive_label
         )
@@ -59,6 +60,7 @@ def run(
                 seed=training.seed,
                 likelihoods=bool(bag_output or report),
                 progress=progress,
+                **options,
             )
         tables = (output, results.instance_table), (bag_output, results.bag_table)
         writers: dict[Path, Writer] = {

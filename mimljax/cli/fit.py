@@ -6,7 +6,7 @@ from pathlib import Path
 import mimljax
 from mimljax.cli import terminal
 from mimljax.cli.inputs import about, read_for_training
-from mimljax.cli.options import Model, ReadFlags, TrainFlags
+from mimljax.cli.options import Model, ReadFlags, RunFlags, TrainFlags
 from mimljax.cli.outputs import Writer, write_all
 from mimljax.estimators.annotation import annotate
 from mimljax.estimators.labels import targets
@@ -17,19 +17,21 @@ def run(
     data: Path,
     output: Path,
     training: TrainFlags,
+    running: RunFlags,
     reading: ReadFlags,
     group: str | None,
     answers: Sequence[Path],
     report: Path | None,
 ) -> None:
     with terminal.notices() as notices:
+        outputs, options = [output, report, running.checkpoint], running.arguments()
         bags, groups = read_for_training(
-            data, reading.options(), [output, report], group, answers, training.positive_label
+            data, reading.options(), outputs, group, answers, training.positive_label
         )
         kind = mimljax.MILBoostClassifier if training.model == Model.milboost else MIMLLearner
         model = kind(**training.settings(bags))
         with about(data), terminal.progress_bar("Compiling") as progress:
-            model.fit(bags, targets(bags), groups=groups, progress=progress)
+            model.fit(bags, targets(bags), groups=groups, progress=progress, **options)
         writers: dict[Path, Writer] = {output: model.save}
         if report is not None:
             from mimljax.cli import reports

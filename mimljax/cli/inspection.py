@@ -1,13 +1,14 @@
 """The work of `inspect`."""
 
 import json
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mimljax.bags import NOVEL, Bags
+from mimljax.bags import NOVEL, Bags, mapped
 from mimljax.bags.checks import some_of
 from mimljax.bags.screening import (
     Limits,
@@ -79,11 +80,13 @@ def _problems(bags: Bags) -> list[str]:
 def _facts(bags: Bags) -> dict[str, Any]:
     labels = np.zeros((len(bags), 0), bool) if bags.labels is None else bags.labels
     unknown = labels if bags.labels is None else bags.unknown
-    values = bags.instances.reshape(len(bags.instances), -1)
+    is_constant = np.ones(math.prod(bags.instances.shape[1:]), bool)
+    for _, rows in mapped.stretches(bags.instances):
+        is_constant &= (rows == bags.instances[:1]).all(0).ravel()
     return {
         "bags": len(bags),
-        "instances": len(values),
-        "features": values.shape[1],
+        "instances": len(bags.instances),
+        "features": len(is_constant),
         "classes": len(bags.class_names),
         "bag_sizes": {
             "smallest": int(bags.sizes.min()),
@@ -94,7 +97,7 @@ def _facts(bags: Bags) -> dict[str, Any]:
         "bags_without_labels": int((~(labels | unknown).any(1)).sum()),
         "unknown_labels": int(unknown.sum()),
         "known_instances": int(bags.is_known.sum()),
-        "constant_features": int((values == values[:1]).all(0).sum()),
+        "constant_features": int(is_constant.sum()),
         "instances_with_truth": 0
         if bags.truth is None
         else sum(name is not None for name in bags.truth),

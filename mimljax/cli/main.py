@@ -11,7 +11,14 @@ import typer
 import mimljax
 from mimljax import __version__
 from mimljax.cli import compilation_cache, terminal
-from mimljax.cli.options import DecisionFlags, PhotoFlags, ReadFlags, TrainFlags, with_flags
+from mimljax.cli.options import (
+    DecisionFlags,
+    PhotoFlags,
+    ReadFlags,
+    RunFlags,
+    TrainFlags,
+    with_flags,
+)
 
 app = typer.Typer(
     help="Label the instances of bags, and find the novel ones, from labels on whole bags.",
@@ -95,6 +102,7 @@ def fit(
     data: Data,
     output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
     training: TrainFlags,
+    running: RunFlags,
     reading: ReadFlags,
     group: Group = None,
     answers: Answers = None,
@@ -103,7 +111,7 @@ def fit(
     """Train a model on labelled bags."""
     from mimljax.cli import fit
 
-    fit.run(data, output, training, reading, group, answers or [], report)
+    fit.run(data, output, training, running, reading, group, answers or [], report)
 
 
 @app.command()
@@ -135,6 +143,7 @@ def predict(
 def evaluate(
     data: Data,
     training: TrainFlags,
+    running: RunFlags,
     reading: ReadFlags,
     folds: Annotated[int, typer.Option(help="The number of folds.", min=2)] = 5,
     group: Group = None,
@@ -151,7 +160,7 @@ def evaluate(
     from mimljax.cli import evaluate
 
     evaluate.run(
-        data, training, reading, folds, group, answers or [], as_json, output, bags, report
+        data, training, running, reading, folds, group, answers or [], as_json, output, bags, report
     )
 
 

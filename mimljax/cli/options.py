@@ -77,6 +77,13 @@ class ReadFlags:
     format: Annotated[
         str | None, _reading("csv, headerless, xlsx, parquet, arff, mat, npz, h5, sparse or c45.")
     ] = None
+    on_disk: Annotated[
+        bool | None,
+        _reading(
+            "Read a folder's features only as they are needed. By default, above 512 MiB.",
+            "--on-disk/--in-memory",
+        ),
+    ] = None
 
     def options(self) -> "Options":
         from mimljax.io.common import Options
@@ -102,7 +109,7 @@ class TrainFlags:
     bag_model: Annotated[
         str | None,
         _training(
-            "label_set, noisy_or, generalised_mean or log_sum_exp. "
+            "label_set, noisy_or, generalised_mean, log_sum_exp or attention. "
             "By default noisy_or for binary labels, and otherwise label_set."
         ),
     ] = None
@@ -126,6 +133,10 @@ class TrainFlags:
     ] = None
     penalty: Annotated[float | None, _training("The L2 penalty. By default it is chosen.")] = None
     width: Annotated[float | None, _training("The kernel's width. By default it is chosen.")] = None
+    sharpness: Annotated[
+        float | None,
+        _training("Of generalised_mean and log_sum_exp. By default it is chosen; milboost's is 5."),
+    ] = None
     rounds: Annotated[int | None, _training("The most rounds of milboost.")] = None
     positive_label: Annotated[
         str | None, _training("Of two labels, the one that a single instance gives a bag.")
@@ -163,6 +174,7 @@ class TrainFlags:
             "contexts": (None if boosts and contexts is False else contexts, not boosts),
             "penalty": (self.penalty, not boosts),
             "width": (self.width, self.model == Model.rbf),
+            "sharpness": (self.sharpness, True),
             "n_rounds": (self.rounds, boosts),
         }
         for name, (value, applies) in optional.items():
@@ -184,6 +196,37 @@ class TrainFlags:
             "unusable": "error" if self.strict else "warn",
             "random_state": self.seed,
         }
+
+
+def _running(description: str, **options: Any) -> Any:
+    return typer.Option(help=description, rich_help_panel="Long runs", **options)
+
+
+@dataclasses.dataclass
+class RunFlags:
+    checkpoint: Annotated[
+        Path | None,
+        _running("A file for training's state. The same command resumes from it."),
+    ] = None
+    checkpoint_every: Annotated[float, _running("The seconds between checkpoints.", min=0)] = 60
+    devices: Annotated[
+        int | None, _running("Share the bags among this many devices, such as GPUs.", min=1)
+    ] = None
+
+    def arguments(self) -> dict[str, Any]:
+        """For `fit` or `cross_validate`."""
+        import jax
+
+        mesh = None
+        if self.devices is not None:
+            if self.devices > len(found := jax.local_devices()):
+                raise ValueError(
+                    f"--devices is {self.devices}, but JAX finds {len(found)} "
+                    f"({found[0].device_kind}). Ask for fewer, or install JAX for your accelerator."
+                )
+            mesh = jax.make_mesh((self.devices,), ("bags",), devices=found[: self.devices])
+        every = self.checkpoint_every
+        return {"checkpoint": self.checkpoint, "checkpoint_every": every, "mesh": mesh}
 
 
 def _deciding(description: str, **options: Any) -> Any:
@@ -250,7 +293,7 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     groups = {
         name: parameter.annotation
         for name, parameter in parameters.items()
-        if parameter.annotation in (ReadFlags, TrainFlags, DecisionFlags, PhotoFlags)
+        if parameter.annotation in (ReadFlags, TrainFlags, RunFlags, DecisionFlags, PhotoFlags)
     }
 
     @functools.wraps(command)

@@ -88,10 +88,14 @@ def run(
         bags = in_spelling_of(bags, model.classes_.tolist())
         if use_labels:
             require_labels(bags, data)
-        with about(data), terminal.progress_bar("Predicting"):
+        with about(data), terminal.progress_bar("Predicting") as progress:
             line = flags.events and events.timeline(bags, flags.times, flags.event_gap or 0)
             predictions = annotate(
-                model, bags, use_labels=use_labels, likelihoods=bool(bag_output or report)
+                model,
+                bags,
+                use_labels=use_labels,
+                likelihoods=bool(bag_output or report),
+                progress=progress,
             )
             groups = review.ranked_groups(predictions, count) if needs_groups else None
         if predictions.unfamiliarity is None:

@@ -7,11 +7,12 @@ import numpy as np
 
 from mimljax.bags import NOVEL, Bags
 from mimljax.bags.screening import in_classes
+from mimljax.estimators.common import Progress, ignore_progress
 from mimljax.estimators.labels import as_bags
 from mimljax.estimators.predictor import Predictor
 
 BY_BAG = "bag_probabilities", "bag_labels", "log_likelihoods", "thresholds", "trained_on", "folds"
-BY_INSTANCE = "probabilities", "novelty", "unfamiliarity"
+BY_INSTANCE = "probabilities", "novelty", "unfamiliarity", "attention"
 
 
 class _Fields(NamedTuple):
@@ -43,12 +44,14 @@ class Predictions(_Fields):
             with `likelihoods=False`.
         unfamiliarity: The model's `unfamiliarity_scores`, `[instances]`; None if it is too old.
         thresholds: Those that decided each bag, `[bags, C]`; None without `false_alarm_rate`.
+            They follow a bag's size, and are NaN where they are not on its probability.
         negative: Of two single labels, the position of the one that only says that the other is
             absent; or None.
         single_labels: Whether each bag gets exactly one label.
         used_labels: Whether the instances were labelled given their bags' labels.
         trained_on: Which bags the model knows from its training, `[bags]`; None if it is too old.
         folds: From `cross_validate`, each bag's fold, `[bags]`; or None.
+        attention: The model's `attention_weights`, `[instances, C]`; None for other bag models.
 
     Examples:
         >>> import mimljax
@@ -70,6 +73,7 @@ class Predictions(_Fields):
     used_labels: bool = False
     trained_on: np.ndarray | None = None
     folds: np.ndarray | None = None
+    attention: np.ndarray | None = None
 
     def _replace(self, **changes: Any) -> Self:
         others = {
@@ -157,7 +161,12 @@ def for_scoring(bags: Bags) -> Bags:
 
 
 def annotate(
-    model: Predictor, bags: Any, *, use_labels: bool = False, likelihoods: bool = True
+    model: Predictor,
+    bags: Any,
+    *,
+    use_labels: bool = False,
+    likelihoods: bool = True,
+    progress: Progress = ignore_progress,
 ) -> Predictions:
     """Gather all of a classifier's answers for some bags in one record.
 
@@ -167,6 +176,7 @@ def annotate(
         use_labels: Label the instances given their bag's labels, which `bags` must then hold.
         likelihoods: False leaves out the likelihood of the given labels, and the wait to compile
             it.
+        progress: Called with the share of the work done and what is under way.
 
     Returns:
         `Predictions`, with `[bags, C]` answers for the bags and `[instances, C]` for the instances.
@@ -181,28 +191,34 @@ def annotate(
         ['novel', 'novel', 'novel', '9', 'novel', '9', '3', '2', 'novel', '3']
     """
     conformed = model._conformed(bags := as_bags(bags))
-    probabilities = model.predict_proba(conformed)
-    bags = model._in_own_classes(bags)
+    model._warn_of_sizes(conformed)
+    logits = model._logits_of(conformed, lambda done, doing: progress(done / 2, doing))
+    probabilities = model._bag_probabilities(logits, conformed)
+    bags, conformed = map(model._in_own_classes, (bags, conformed))
     classes = tuple(model.classes_.tolist())
     given = bags.label_sets if use_labels or bags.labels is not None else None
-    rows = np.concatenate(model.predict_instance_proba(bags, given if use_labels else None))
-    decided = model._decisions(probabilities, bags) & (bags.sizes > 0)[:, None]
+    rows = model._instance_probabilities(logits, conformed, given if use_labels else None)
+    flagged, thresholds = model._decisions(logits, probabilities, bags)
+    progress(0.5, "Scoring unfamiliarity")
     if bags.labels is not None and bags.unknown.any():  # They may be unknown for further classes.
         bags = in_classes(bags, tuple(dict.fromkeys(bags.class_names + classes)))
     return Predictions(
         for_scoring(bags),
         classes,
         probabilities,
-        decided,
+        flagged & (bags.sizes > 0)[:, None],
         rows[:, -len(classes) :],
         rows[:, 0] if rows.shape[1] > len(classes) else None,
         model.gives_instances_one_label,
-        model.log_likelihood(bags, given) if likelihoods and given is not None else None,
+        model._log_likelihoods(logits, conformed, given)
+        if likelihoods and given is not None
+        else None,
     )._replace(
         unfamiliarity=model._centres and model._centres.scores(conformed.instances),
-        thresholds=model._thresholds and np.broadcast_to(model._thresholds.values, decided.shape),
+        thresholds=thresholds,
         negative=model._negative_class,
         single_labels=model.predicts_one_label,
         used_labels=use_labels,
         trained_on=model._was_trained_on(conformed),
+        attention=model._attention(logits, bags),
     )

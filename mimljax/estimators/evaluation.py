@@ -1,17 +1,21 @@
 """Cross-validation."""
 
+import dataclasses
+import os
 from typing import Any
 
 import numpy as np
+from jax.sharding import Mesh
 from sklearn.base import clone
 
-from mimljax.bags import Bags
+from mimljax.bags import Bags, mapped
 from mimljax.bags.folds import assign_folds, group_numbers
 from mimljax.bags.screening import require_bags
 from mimljax.estimators.annotation import BY_BAG, BY_INSTANCE, Predictions, annotate, for_scoring
 from mimljax.estimators.classifier import BagClassifier
 from mimljax.estimators.common import Progress, ignore_progress
 from mimljax.estimators.labels import targets
+from mimljax.storage import StrPath
 
 
 def _gathered(bags: Bags, folds: np.ndarray, parts: list[Predictions]) -> Predictions:
@@ -46,6 +50,9 @@ def cross_validate(
     seed: int = 0,
     likelihoods: bool = True,
     progress: Progress = ignore_progress,
+    checkpoint: StrPath | None = None,
+    checkpoint_every: float = 60.0,
+    mesh: Mesh | None = None,
 ) -> tuple[Predictions, list[BagClassifier]]:
     """Predict each bag by a model that did not see it.
 
@@ -61,6 +68,9 @@ def cross_validate(
         seed: Seeds the folds.
         likelihoods: False leaves out the likelihood of the given labels, as in `annotate`.
         progress: Called with the share of the work done and what is under way.
+        checkpoint: As in `MIMLClassifier.fit`. The folds add `.1`, `.2` and so on to its name.
+        checkpoint_every: The seconds between checkpoints.
+        mesh: As in `MIMLClassifier.fit`.
 
     Returns:
         The held-out `Predictions`, in the order of `bags`, and a list of the folds' fitted models.
@@ -79,6 +89,7 @@ def cross_validate(
         True
     """
     require_bags("bags", bags)
+    bags = dataclasses.replace(bags, instances=mapped.left_on_disk(bags.instances))
     groups = None if groups is None else group_numbers(bags, groups)
     labels, y, models, parts = bags.require_labels(), targets(bags), [], []
     folds = assign_folds(labels, n_folds, groups=groups, seed=seed, unknown=bags.unknown)
@@ -88,7 +99,11 @@ def cross_validate(
             progress((fold + done) / n_folds, f"Fold {fold + 1} of {n_folds}")
 
         test = folds == fold
-        options = {} if groups is None else {"groups": groups[~test]}
+        options: dict[str, Any] = {} if groups is None else {"groups": groups[~test]}
+        options |= {} if mesh is None else {"mesh": mesh}
+        if checkpoint is not None:
+            path = f"{os.fspath(checkpoint)}.{fold + 1}"
+            options |= {"checkpoint": path, "checkpoint_every": checkpoint_every}
         own = None if y is None else y[~test]
         models.append(clone(estimator).fit(bags[~test], own, progress=report, **options))
         parts.append(annotate(models[-1], bags[test], likelihoods=likelihoods))

@@ -1,20 +1,26 @@
 """What a model learns about its input columns: their names, stand-ins and scales."""
 
 import dataclasses
+import functools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from mimljax.bags import Bags, mapped
+from mimljax.bags import Bags, disk, mapped
 from mimljax.bags.checks import column_order
 from mimljax.bags.screening import BagWarning
 
 SCALINGS = ("standard", "rank", "shared")
 _KNOTS = 101
 _ROWS_TO_LEARN_FROM = 50_000
+_BYTES_IN_CACHE = 2**18
 _CURE = "Remove it, or ask for the column's median in its place with impute=True (--impute)."
+
+
+def _filled(medians: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(values), values, medians)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +39,7 @@ class Columns:
             )
         medians = None
         if impute:
-            known = (column[np.isfinite(column)] for column in bags.instances.T)
+            known = (column[np.isfinite(column)] for column in disk.sample(bags.instances).T)
             medians = np.array([np.median(column) if len(column) else 0 for column in known], float)
         names = None if bags.feature_names is None else list(bags.feature_names)
         return cls(bags.instances.shape[1], names, medians)
@@ -91,7 +97,7 @@ class Columns:
                 f"model was trained on {self.count}. Give the same features."
             )
         if self.medians is not None:
-            values = np.where(np.isfinite(values), values, self.medians)
+            values = disk.mapping(functools.partial(_filled, self.medians), values)
         conformed = dataclasses.replace(bags, instances=values, feature_names=names)
         conformed.check_finite(_CURE)
         return conformed
@@ -104,6 +110,36 @@ def _mid_ranks(knots: np.ndarray) -> np.ndarray:
     return ranks
 
 
+def _in_cache(values: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """Few enough rows at a time that their float64 copies stay in the processor's cache."""
+    for start, stretch in mapped.stretches(values):
+        for more, rows in mapped.stretches(stretch, at_once=_BYTES_IN_CACHE):
+            yield slice(start + more, start + more + len(rows)), rows
+
+
+class Moments(NamedTuple):
+    """Of each column."""
+
+    lowest: np.ndarray
+    highest: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, is_used: np.ndarray) -> Self:
+        """In one pass over rows that may be on disk."""
+        origin = lowest = highest = values[int(is_used.argmax())]
+        sums, squares = np.zeros((2, values.shape[1]))
+        for place, rows in _in_cache(values):
+            if len(own := rows if is_used[place].all() else rows[is_used[place]]):
+                lowest, highest = np.minimum(lowest, own.min(0)), np.maximum(highest, own.max(0))
+                moved = np.subtract(own, origin, dtype=np.float64)  # So that squares do not cancel.
+                sums += moved.sum(0)
+                squares += np.einsum("rf,rf->f", moved, moved)
+        mean = sums / is_used.sum()
+        return cls(lowest, highest, origin + mean, squares / is_used.sum() - mean**2)
+
+
 class Scaling(NamedTuple):
     centre: np.ndarray
     factor: np.ndarray
@@ -112,10 +148,14 @@ class Scaling(NamedTuple):
     """For rank scaling, each column's percentiles."""
 
     @classmethod
-    def learn(cls, values: np.ndarray, kind: str) -> Self:
-        varies = values.max(0) != values.min(0)  # A constant's computed deviation may not be 0.
-        variance = values.var(0, dtype=np.float64)
-        varies &= variance > 0
+    def learn(cls, values: np.ndarray, kind: str, whole: Moments | None = None) -> Self:
+        """`whole` is of all the rows, if `values` is a sample of them."""
+        values = np.asarray(values)
+        lowest, highest, mean, variance = whole or (
+            *(values.min(0), values.max(0)),
+            *(values.mean(0, dtype=np.float64), values.var(0, dtype=np.float64)),
+        )
+        varies = (highest != lowest) & (variance > 0)  # A constant's variance may not come to 0.
         if kind == "shared" and varies.any():
             variance = np.full_like(variance, variance[varies].mean())
         factor = np.where(varies, np.where(varies, variance, 1) ** -0.5, 0)
@@ -123,13 +163,14 @@ class Scaling(NamedTuple):
         if kind == "rank":
             levels = np.linspace(0, 1, _KNOTS)
             knots = np.array([np.quantile(column.astype(float), levels) for column in values.T])
-        return cls(values.mean(0, dtype=np.float64), factor, knots)
+            knots[:, 0], knots[:, -1] = lowest, highest
+        return cls(mean, factor, knots)
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         scaled = np.empty(values.shape, np.float32)
         if self.knots is None:
-            for start, rows in mapped.stretches(values):
-                scaled[start : start + len(rows)] = (rows - self.centre) * self.factor
+            for place, rows in _in_cache(values):
+                scaled[place] = (rows - self.centre) * self.factor
         else:
             for index, (column, knots) in enumerate(zip(values.T, self.knots, strict=True)):
                 scaled[:, index] = np.interp(column, knots, _mid_ranks(knots))

@@ -1,5 +1,6 @@
 """The scorers that fitted classifiers hold, and their form in a model file."""
 
+import functools
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,12 +9,13 @@ from jax import Array
 from mimljax import prediction
 from mimljax.compiling import host_jit
 from mimljax.estimators.features import Scaling
-from mimljax.scorers import linear, mlp, rbf, trees
+from mimljax.scorers import gated, linear, mlp, rbf, trees
 
 
-@host_jit
-def _logits(basis: rbf.Basis | None, layers: mlp.Params, rows: Array) -> Array:
-    return mlp.apply(layers, rows if basis is None else rbf.features(basis, rows))
+@functools.partial(host_jit, static_argnums=0)
+def _logits(is_gated: bool, basis: rbf.Basis | None, layers: mlp.Params, rows: Array) -> Array:
+    apply = gated.apply if is_gated else mlp.apply
+    return apply(layers, rows if basis is None else rbf.features(basis, rows))
 
 
 class Layers(NamedTuple):
@@ -22,24 +24,26 @@ class Layers(NamedTuple):
     scaling: Scaling
     basis: rbf.Basis | None
     layers: mlp.Params
+    is_gated: bool = False
+    """Whether the layers give attention scores too, as in `scorers.gated`."""
 
     def logits(self, instances: np.ndarray) -> np.ndarray:
-        return prediction.in_chunks(
-            lambda rows: _logits(self.basis, self.layers, rows), self.scaling.apply(instances)
-        )
+        function = functools.partial(_logits, self.is_gated, self.basis, self.layers)
+        return prediction.in_chunks(function, self.scaling.apply(instances))
 
     def state(self) -> dict[str, Any]:
         return {
             "scaling": self.scaling._asdict(),
             "basis": None if self.basis is None else self.basis._asdict(),
             "layers": [layer._asdict() for layer in self.layers],
+            "gated": self.is_gated,
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         basis = None if state["basis"] is None else rbf.Basis(**state["basis"])
         layers = tuple(linear.Params(**layer) for layer in state["layers"])
-        return cls(Scaling(**state["scaling"]), basis, layers)
+        return cls(Scaling(**state["scaling"]), basis, layers, state.get("gated", False))
 
 
 class Forest(NamedTuple):

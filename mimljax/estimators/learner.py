@@ -7,9 +7,11 @@ import warnings
 from typing import Any, Self, cast
 
 import numpy as np
+from jax.sharding import Mesh
 
 from mimljax import prediction
 from mimljax.bags import Bags
+from mimljax.bags.disk import DiskArray
 from mimljax.bags.folds import fold_masks, group_numbers
 from mimljax.bags.screening import BagWarning, refuse_same_labels, seldom_checked, usable_weights
 from mimljax.estimators import fingerprints
@@ -17,12 +19,15 @@ from mimljax.estimators.common import Progress, check_choice, check_number, igno
 from mimljax.estimators.features import Columns
 from mimljax.estimators.labels import LabelCoding, as_bags
 from mimljax.estimators.predictor import Predictor
+from mimljax.estimators.resuming import Run
 from mimljax.estimators.saving import Saved
-from mimljax.estimators.thresholds import Thresholds, check_rate
+from mimljax.estimators.sizes import Sizes
+from mimljax.estimators.thresholds import HeldOut, Thresholds, check_rate
 from mimljax.estimators.unfamiliarity import Centres
 from mimljax.likelihood.binary import POOLINGS
 from mimljax.likelihood.inputs import check_miss_rate
 from mimljax.likelihood.models import LabelSet, PerClass, PredictiveModel
+from mimljax.storage import StrPath
 
 # The final model's thresholds come from models of fewer bags, and more folds bring those nearer.
 _THRESHOLD_FOLDS = 5
@@ -51,6 +56,8 @@ class Learner(Predictor, Saved):
     false_alarm_rate: float | None = None
     _groups: np.ndarray | None = None
     """During `fit`, the group of each bag that `_train` is given."""
+    _run = Run()
+    """And its devices and checkpoint."""
 
     @abc.abstractmethod
     def _train(self, bags: Bags, weights: np.ndarray, progress: Progress) -> None:
@@ -68,11 +75,32 @@ class Learner(Predictor, Saved):
         check_choice("bag_model", self.bag_model, ["label_set", *POOLINGS])
         return self.bag_model
 
-    def _untuned_bag_model(self, is_binary: bool) -> PredictiveModel:
-        miss_rate = float(self.miss_rate) if check_miss_rate(self.miss_rate) else None
-        if (name := self._bag_model_name(is_binary)) != "label_set":
-            sharpness: Any = getattr(self, "sharpness", PerClass.sharpness)
-            check_number("sharpness", sharpness, 1e-6)
+    def _checked(self, bags: Bags, run: Run) -> Bags:
+        """The bags as `_train` takes them. Only `MIMLClassifier` trains from disk."""
+        if run.mesh is not None or run.checkpoint is not None:
+            raise ValueError(
+                f"{type(self).__name__} takes no checkpoint and no mesh of devices. Leave them "
+                "out, or use MIMLClassifier (--model rbf, linear or mlp)."
+            )
+        if not isinstance(bags.instances, DiskArray):
+            return bags
+        warnings.warn(
+            f"{type(self).__name__} loads all {bags.instances.nbytes / 1e9:,.1f} GB of features "
+            "into memory. MIMLClassifier (--model rbf, linear or mlp) trains from disk.",
+            stacklevel=3,
+        )
+        return dataclasses.replace(bags, instances=np.asarray(bags.instances))
+
+    def _miss_rate(self) -> float | None:
+        return float(self.miss_rate) if check_miss_rate(self.miss_rate) else None
+
+    def _fixed_sharpness(self) -> Any:
+        return getattr(self, "sharpness", PerClass.sharpness)
+
+    def _untuned_bag_model(self, coding: LabelCoding) -> PredictiveModel:
+        miss_rate = self._miss_rate()
+        if (name := self._bag_model_name(coding.is_binary)) != "label_set":
+            check_number("sharpness", sharpness := self._fixed_sharpness(), 1e-6)
             return PerClass(name, float(sharpness), miss_rate)
         check_number("novel_weight", self.novel_weight, 1e-6, auto=True)
         weight = 1.0 if self.novel_weight == "auto" else float(self.novel_weight)
@@ -87,6 +115,9 @@ class Learner(Predictor, Saved):
         known: Any = None,
         groups: Any = None,
         progress: Progress | None = None,
+        checkpoint: StrPath | None = None,
+        checkpoint_every: float = 60.0,
+        mesh: Mesh | None = None,
     ) -> Self:
         """Learn from bags and their labels.
 
@@ -101,6 +132,10 @@ class Learner(Predictor, Saved):
             groups: `[bags]`. Bags with the same value, such as a site or a patient, are held out
                 together wherever a setting, a threshold or a scale is chosen.
             progress: Called with the share of the work done and what is under way.
+            checkpoint: A file to keep the chosen settings and the last run's state in. The same
+                call resumes from it. Only `MIMLClassifier` takes this, or a `mesh`.
+            checkpoint_every: The seconds between checkpoints.
+            mesh: Devices of this process, among which the last run shares the bags.
 
         Returns:
             The classifier itself.
@@ -110,11 +145,12 @@ class Learner(Predictor, Saved):
                 the labels cannot be learned from. The message says which.
         """
         self._fitted = False
-        bags = as_bags(X)
+        run = Run(mesh, checkpoint, checkpoint_every)
+        bags = self._checked(as_bags(X), run)
         if not len(bags):
             raise ValueError("There are no bags to train on.")
         coding = LabelCoding.learn(bags, y)
-        model = self._untuned_bag_model(coding.is_binary).approximating(self.approximate_above)
+        model = self._untuned_bag_model(coding).approximating(self.approximate_above)
         if not model.limits.exclusive:
             coding = coding.for_per_class_model(self.positive_label)
         if (rate := self.false_alarm_rate) is not None:
@@ -143,17 +179,27 @@ class Learner(Predictor, Saved):
         self._groups, self._thresholds = groups, None
         report = progress or ignore_progress
         share = 1 if rate is None else 1 - _SHARE_FOR_THRESHOLDS
-        self._train(bags, weights, lambda done, doing: report(share * done, doing))
+        try:
+            self._run = run
+            self._train(bags, weights, lambda done, doing: report(share * done, doing))
+        finally:
+            del self._run
         prediction.warn_if_unconverged(self._model, bags, self._logits)
         seed, used = self._seed(), weights > 0
         self._centres = Centres.learn(
             bags, used, fold_masks(bags, used, _RADIUS_FOLDS, seed, groups), seed
         )
         self._fingerprints = fingerprints.sample_of(bags, used)
+        self._sizes = Sizes.learn(bags.sizes[used])
         if rate is not None:
             folds = fold_masks(bags, used, _THRESHOLD_FOLDS, seed, groups)
             held_out = self._held_out(bags, weights, folds, model, report)
-            self._thresholds = Thresholds.learn(*held_out, rate, coding, self.positive_label)
+            none = np.zeros((0, len(self.classes_)), bool)
+            chances = np.concatenate([none, *(fold.chances for fold in held_out)])
+            lacks = np.concatenate([none, *(fold.lacks for fold in held_out)])
+            self._thresholds = Thresholds.learn(
+                chances.astype(float), lacks, rate, coding, self.positive_label
+            ).following_size(self._model, held_out, self._sizes, rate, seed)
         self._groups, self._fitted = None, True
         return self
 
@@ -164,20 +210,21 @@ class Learner(Predictor, Saved):
         folds: list[np.ndarray],
         untuned: PredictiveModel,
         progress: Progress,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each bag's probabilities from a model without its fold, and which classes it lacks."""
-        labels = bags.require_labels()
-        chances, lacks = np.zeros((len(bags), len(self.classes_))), np.zeros_like(labels)
+    ) -> list[HeldOut]:
+        labels, held_out = bags.require_labels(), []
         for number, fold in enumerate(folds):
             progress(1 - _SHARE_FOR_THRESHOLDS * (1 - number / len(folds)), "Setting thresholds")
             twin = copy.copy(self)
             vars(twin).update(self._chosen_settings(), _model=untuned)
             twin._train(bags, rest := np.where(fold, 0, weights), ignore_progress)
-            chances[fold] = twin._bag_probabilities(twin._logits(bags[fold].instances), bags[fold])
+            logits = twin._logits_of(own := bags[fold])
+            chances = twin._bag_probabilities(logits, own)
             # A model that never saw a class raises no alarm for it, so it cannot show the rate.
-            lacks[fold] = ~labels[fold] & ~bags.unknown[fold] & labels[rest > 0].any(0)
+            lacks = ~labels[fold] & ~own.unknown & labels[rest > 0].any(0)
+            lacks = np.broadcast_to(lacks, chances.shape)
+            held_out.append(HeldOut(logits, own.offsets, chances, lacks))
         progress(1.0, "Trained")
-        return chances, np.broadcast_to(lacks, chances.shape)
+        return held_out
 
     def _content(self) -> dict[str, Any]:
         return {
@@ -188,4 +235,5 @@ class Learner(Predictor, Saved):
             "thresholds": None if self._thresholds is None else self._thresholds._asdict(),
             "centres": None if self._centres is None else self._centres._asdict(),
             "fingerprints": self._fingerprints,
+            "sizes": self._sizes,
         }

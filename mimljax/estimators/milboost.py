@@ -251,13 +251,17 @@ class MILBoostClassifier(BagClassifier):
         Yields:
             `[bags, C]` probabilities, `n_rounds_` times.
         """
-        bags = self._conformed(X)
+        self._warn_of_sizes(bags := self._conformed(X))
+        for logits in self._staged_logits(bags):
+            yield self._bag_probabilities(logits, bags)
+
+    def _staged_logits(self, bags: Bags) -> Iterator[np.ndarray]:
         rows, (forest, bias) = self._scorer.scaling.apply(bags.instances), self._scorer.params
         logits = np.broadcast_to(bias, (len(rows), len(bias)))
         for number in range(self.n_rounds_):
             one_round = trees.Trees(*(part[number : number + 1] for part in forest))
             logits = logits + prediction.forest_logits(trees.Params(one_round, 0 * bias), rows)
-            yield self._bag_probabilities(logits, bags)
+            yield logits
 
     def staged_predict(self, X: Any) -> Iterator[Any]:
         """`predict` after each round that was kept.
@@ -269,9 +273,8 @@ class MILBoostClassifier(BagClassifier):
             An iterator of `n_rounds_` predictions, each in the form that `fit()` was given.
             Every round uses the last one's `thresholds_`.
         """
-        bags = self._conformed(X)
-        stages = self.staged_predict_proba(bags)
-        return (self._coding.decode(self._decisions(stage, bags)) for stage in stages)
+        self._warn_of_sizes(bags := self._conformed(X))
+        return (self._labels_from(logits, bags) for logits in self._staged_logits(bags))
 
     def _scorer_state(self) -> dict[str, Any]:
         return self._scorer.state() | {

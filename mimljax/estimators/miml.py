@@ -2,9 +2,18 @@
 
 from typing import Any
 
+import numpy as np
+from sklearn.utils.metaestimators import available_if
+
 from mimljax.estimators.classifier import BagClassifier
 from mimljax.estimators.fitted_scorers import Layers
 from mimljax.estimators.miml_learner import MIMLLearner
+
+
+def _has_attention(estimator: "MIMLClassifier") -> bool:
+    if estimator.bag_model != "attention":
+        raise AttributeError('Only bag_model="attention" has attention weights.')
+    return True
 
 
 class MIMLClassifier(BagClassifier, MIMLLearner):
@@ -23,14 +32,16 @@ class MIMLClassifier(BagClassifier, MIMLLearner):
 
     `novel_weight`, `contexts` and `miss_rate` change the likelihood as they do in
     `mimljax.log_likelihood`. Settings left at `"auto"` are chosen on held-out training bags, from
-    bag labels alone. With fewer than ten bags they keep their starting values.
+    bag labels alone. With fewer than ten bags they keep their starting values. Large data is
+    sampled for this, and bags that `read_bags` left on disk are trained on from there.
 
     Args:
         scorer: `"linear"`, `"rbf"` (Nystrom features) or `"mlp"`.
         novel: Whether an instance may belong to no known class.
         bag_model: `"label_set"` gives each instance one label. `"noisy_or"`,
             `"generalised_mean"` and `"log_sum_exp"` model each class apart, so that an instance
-            may have several labels or none; they have no novel class.
+            may have several labels or none; they have no novel class. Nor has `"attention"`, under
+            which a bag's logit is a weighted mean of its instances' logits.
         penalty: The L2 penalty :math:`\alpha`, or `"auto"`.
         width: The :math:`\delta` of the kernel :math:`\exp(-\|x - x'\|^2 / \delta)`, as a multiple
             of the mean squared distance between instances; or `"auto"`.
@@ -41,6 +52,8 @@ class MIMLClassifier(BagClassifier, MIMLLearner):
             number from 0 to 50 is the tilt: the log weight that each class costs a context. False
             is none. `"auto"` is none with a number for `novel_weight`, a per-class bag model, or
             `solver="em"`.
+        sharpness: The :math:`r` of `"generalised_mean"` and `"log_sum_exp"`, or `"auto"`. They
+            approach the maximum as it grows.
         miss_rate: The chance that the labeller leaves out a bag's only class. At most one class
             of a bag is missed.
         scaling: `"standard"`, `"rank"` (percentiles), or `"shared"` (one scale for all columns).
@@ -64,8 +77,8 @@ class MIMLClassifier(BagClassifier, MIMLLearner):
 
     Attributes:
         classes_: The known classes, `[C]`.
-        settings_: The penalty, width, scaling, novel weight and contexts that were used, as a dict
-            of arguments for the constructor.
+        settings_: The penalty, width, scaling, novel weight, contexts and any sharpness that were
+            used, as a dict of arguments for the constructor.
         trials_: A dict for each choice of settings that was tried, with its held-out Brier score
             as `"brier"`.
         history_: The loss at each step of the final run, `[steps]`.
@@ -92,6 +105,23 @@ class MIMLClassifier(BagClassifier, MIMLLearner):
         Pham, Raich, Fern and Perez Arriaga, *Multi-instance multi-label learning in the presence
         of novel class instances*, ICML 2015.
     """
+
+    @available_if(_has_attention)  # type: ignore[untyped-decorator]
+    def attention_weights(self, X: Any) -> list[np.ndarray]:
+        """Each instance's share in its bag's logit. These are not probabilities of a label.
+
+        They sum to 1 in every bag, so they are high somewhere even in a bag without the class, and
+        they shrink as a bag grows. To compare instances across bags, use `predict_instance_proba`.
+        Only a model with `bag_model="attention"` has this method.
+
+        Args:
+            X: An `[n, features]` array for each bag, or `Bags`.
+
+        Returns:
+            An `[n, C]` array for each bag. Two single labels share one set of weights.
+        """
+        bags = self._conformed(X)
+        return bags.split(np.asarray(self._attention(self._logits_of(bags), bags)))
 
     def _restore_scorer(self, state: dict[str, Any]) -> None:
         self._scorer = Layers.from_state(state)

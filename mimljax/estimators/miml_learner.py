@@ -1,5 +1,6 @@
 """How `MIMLClassifier` learns: its settings, the search among them, and the final run."""
 
+import dataclasses
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -7,25 +8,42 @@ from typing import Any
 import jax
 import numpy as np
 
-from mimljax.bags import Bags
-from mimljax.bags.checks import plain
+from mimljax.bags import Bags, mapped
+from mimljax.bags.checks import plain, some_of
 from mimljax.estimators import selection
 from mimljax.estimators.common import Progress, check_choice, check_number
 from mimljax.estimators.features import SCALINGS
+from mimljax.estimators.labels import LabelCoding
 from mimljax.estimators.learner import Learner
+from mimljax.estimators.resuming import Checkpoint, Run
 from mimljax.estimators.selection import Settings
 from mimljax.estimators.trainer import Trainer
+from mimljax.likelihood.binary import POOLINGS
+from mimljax.likelihood.models import Attention, PerClass, PredictiveModel
 from mimljax.training.solvers import SOLVERS
 
 # The search starts at this over the number of bags: a Gaussian prior of this precision.
 _FIRST_PRECISION = {"linear": 3.0, "rbf": 0.1, "mlp": 3.0}
 _FIRST_NOVEL_WEIGHT = 0.9
-_TYPICAL_TRIALS = {"penalty": 3, "width": 3, "scaling": 1, "novel_weight": 3, "tilt": 1}
+_SOFT_MAXIMA = "generalised_mean", "log_sum_exp"
+# One instance in n gives a bag about 1 - log(n) / sharpness, so the search starts at 0.8.
+_FIRST_SHARPNESS = 5
+_SHARE_FOR_A_SAMPLE = 0.3
+_TYPICAL_TRIALS = {
+    "sharpness": 3,
+    "penalty": 3,
+    "width": 3,
+    "scaling": 1,
+    "novel_weight": 3,
+    "tilt": 1,
+}
 
 
 def _as_arguments(settings: Settings) -> dict[str, Any]:
     arguments = settings._asdict()
     tilt = arguments.pop("tilt")
+    if settings.sharpness is None:
+        del arguments["sharpness"]
     return arguments | {"contexts": False if tilt is None else tilt}
 
 
@@ -42,6 +60,7 @@ class MIMLLearner(Learner):
         width: float | str = "auto",
         novel_weight: float | str = "auto",
         contexts: float | str = "auto",
+        sharpness: float | str = "auto",
         miss_rate: float = 0.0,
         scaling: str = "auto",
         n_landmarks: int = 512,
@@ -64,6 +83,7 @@ class MIMLLearner(Learner):
         self.width = width
         self.novel_weight = novel_weight
         self.contexts = contexts
+        self.sharpness = sharpness
         self.miss_rate = miss_rate
         self.scaling = scaling
         self.n_landmarks = n_landmarks
@@ -79,7 +99,29 @@ class MIMLLearner(Learner):
         self.unusable = unusable
         self.random_state = random_state
 
+    def _checked(self, bags: Bags, run: Run) -> Bags:
+        run.check()
+        return dataclasses.replace(bags, instances=mapped.left_on_disk(bags.instances))
+
+    def _fixed_sharpness(self) -> Any:
+        return PerClass.sharpness  # `settings_` replaces it.
+
+    def _untuned_bag_model(self, coding: LabelCoding) -> PredictiveModel:
+        check_choice("bag_model", self.bag_model, ["label_set", *POOLINGS, "attention"])
+        if self.bag_model != "attention":
+            return super()._untuned_bag_model(coding)
+        if self.solver == "em":
+            raise ValueError('Attention has no hidden labels for solver="em". Use solver="lbfgs".')
+        has_one = coding.form == "single" and not coding.is_binary and not self._miss_rate()
+        return Attention(has_one, self._miss_rate())
+
     def _check_settings(self) -> None:
+        check_number("sharpness", self.sharpness, 1e-6, auto=True)
+        if self.sharpness != "auto" and self.bag_model not in _SOFT_MAXIMA:
+            raise ValueError(
+                f"sharpness is for the bag models {some_of(_SOFT_MAXIMA)}, not "
+                f"{self.bag_model!r}. Leave it out."
+            )
         check_choice("scorer", self.scorer, _FIRST_PRECISION)
         check_choice("scaling", self.scaling, ["auto", *SCALINGS])
         check_choice("solver", self.solver, SOLVERS)
@@ -117,23 +159,28 @@ class MIMLLearner(Learner):
             raise ValueError(f"contexts={given!r} cannot be used with {obstacle}. Leave one out.")
         return float(given)
 
-    def _starting_point(self, n_bags: int) -> tuple[Settings, list[str]]:
+    def _starting_point(self, sizes: np.ndarray) -> tuple[Settings, list[str]]:
         """Where the search starts, and the settings that it may change."""
         contexts = self._contexts_setting()
         tilt = None if contexts == "auto" else contexts
         tunes_weight = bool(self._model.novel_columns) and tilt is None
+        is_soft = self.bag_model in _SOFT_MAXIMA
         first = Settings(
-            penalty=float(f"{_FIRST_PRECISION[self.scorer] / n_bags:.2g}"),
+            penalty=float(f"{_FIRST_PRECISION[self.scorer] / len(sizes):.2g}"),
             width=1.0,
             scaling="standard",
             novel_weight=_FIRST_NOVEL_WEIGHT if tunes_weight else 1.0,
             tilt=tilt,
+            sharpness=float(round(_FIRST_SHARPNESS * np.log(max(sizes.mean(), 3))))
+            if is_soft
+            else None,
         )
         matters = {
             "penalty": True,
             "width": self.scorer == "rbf",
             "scaling": self.scorer != "linear",
             "novel_weight": tunes_weight,
+            "sharpness": is_soft,
         }
         given = {name: getattr(self, name) for name in matters if getattr(self, name) != "auto"}
         given = {
@@ -142,12 +189,10 @@ class MIMLLearner(Learner):
         free = [name for name in matters if matters[name] and name not in given]
         return first._replace(**given), free + ["tilt"] * (contexts == "auto")
 
-    def _train(self, bags: Bags, weights: np.ndarray, progress: Progress) -> None:
-        self._check_settings()
-        seed = self._seed()
-        settings, free = self._starting_point(int(np.count_nonzero(weights)))
-        folds = selection.held_out_masks(bags, weights, seed, self._groups) if free else []
-        trainer = Trainer(
+    def _trainer(
+        self, bags: Bags, weights: np.ndarray, folds: list[np.ndarray], may_tilt: bool, seed: int
+    ) -> Trainer:
+        return Trainer(
             bags,
             weights,
             folds,
@@ -159,8 +204,14 @@ class MIMLLearner(Learner):
             tolerance=self.tolerance,
             seed=seed,
             together=self.scorer == "rbf" or jax.default_backend() != "cpu",
-            may_tilt=settings.tilt is not None or ("tilt" in free and bool(folds)),
+            may_tilt=may_tilt,
         )
+
+    def _search(
+        self, trainer: Trainer, start: Settings, free: list[str], progress: Progress
+    ) -> tuple[Settings, list[dict[str, Any]]]:
+        """The best settings on the trainer's folds, and the trials."""
+        bags, weights = trainer.bags, trainer.weights
         expected = 2 + sum(_TYPICAL_TRIALS[name] for name in free)
         tried: dict[Settings, np.ndarray] = {}
 
@@ -176,15 +227,56 @@ class MIMLLearner(Learner):
                 tried[candidate] = scores[used] * weights[used] / weights[used].mean()
             return tried[candidate]
 
-        if folds:
-            settings = selection.choose(errors, settings, free)
-        progress(len(tried) / (len(tried) + 1), "Training")
-        self._scorer, self.history_, self.converged_ = trainer.train(settings)
-        self._model = trainer.bag_model(settings)
-        self.settings_ = _as_arguments(settings)
-        self.trials_ = [
+        best = selection.choose(errors, start, free) if trainer.folds else start
+        return best, [
             _as_arguments(trial) | {"brier": float(error.mean())} for trial, error in tried.items()
         ]
+
+    def _checkpoint(self, bags: Bags, weights: np.ndarray) -> Checkpoint | None:
+        if (path := self._run.checkpoint) is None:
+            return None
+        settings = self._saved_settings()
+        for name in ("false_alarm_rate", "novel_label"):  # The last run does not depend on them.
+            del settings[name]
+        others = weights, self._groups, jax.tree.map(plain, settings)
+        return Checkpoint(path, self._run.checkpoint_every, bags, others)
+
+    def _train(self, bags: Bags, weights: np.ndarray, progress: Progress) -> None:
+        self._check_settings()
+        seed, checkpoint = self._seed(), self._checkpoint(bags, weights)
+        width = self.n_landmarks if self.scorer == "rbf" else bags.instances.shape[1]
+        chosen = selection.sample(bags, weights, width, seed)
+        settings, free = self._starting_point(bags.sizes[chosen & (weights > 0)])
+        is_whole = bool(chosen.all())
+        some, groups = bags if is_whole else bags[chosen], self._groups
+        groups = None if groups is None else groups[chosen]
+        folds = selection.held_out_masks(some, weights[chosen], seed, groups) if free else []
+        may_tilt = settings.tilt is not None or ("tilt" in free and bool(folds))
+        trainer = self._trainer(some, weights[chosen], folds, may_tilt, seed)
+        share = bool(folds) * (0.9 if is_whole else _SHARE_FOR_A_SAMPLE)
+        if checkpoint is not None and "settings" in checkpoint.saved:
+            settings, trials = Settings(*checkpoint.saved["settings"]), checkpoint.saved["trials"]
+        else:
+            settings, trials = self._search(
+                trainer, settings, free, lambda done, doing: progress(share * done, doing)
+            )
+            if not is_whole and "penalty" in free:  # The same prior, over more bags.
+                fraction = np.count_nonzero(weights[chosen]) / np.count_nonzero(weights)
+                settings = settings._replace(penalty=float(f"{settings.penalty * fraction:.3g}"))
+            if checkpoint is not None:
+                checkpoint.keep(settings=settings, trials=trials)
+        if not is_whole:
+            del trainer  # Its inputs go before the next are made.
+            trainer = self._trainer(bags, weights, [], settings.tilt is not None, seed)
+        progress(share, "Training")
+        self._scorer, self.history_, self.converged_ = trainer.train(
+            settings,
+            self._run.mesh,
+            checkpoint,
+            lambda done, doing: progress(share + (1 - share) * done, doing),
+        )
+        self._model = trainer.bag_model(settings)
+        self.settings_, self.trials_ = _as_arguments(settings), trials
         progress(1.0, "Trained")
         if not self.converged_:
             from sklearn.exceptions import ConvergenceWarning

@@ -1,5 +1,6 @@
 """Candidate new classes among the instances that a model calls novel."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,7 +8,8 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
 
-from mimljax.bags import Bags
+from mimljax.bags import Bags, disk
+from mimljax.bags.screening import BagWarning
 from mimljax.estimators.common import check_number
 from mimljax.estimators.features import Columns, Scaling
 from mimljax.estimators.labels import as_bags
@@ -15,6 +17,7 @@ from mimljax.estimators.recurrence import SMALLEST_TYPICAL_GROUP, kmeans, ranked
 
 _MOST_GROUPS = 10
 _SAMPLE = 3000
+_MOST_ENTRIES_READ = 2**24
 _WEAKEST_SILHOUETTE = 0.1
 
 
@@ -54,7 +57,7 @@ def _best_clustering(rows: np.ndarray, n_groups: int | None, seed: int) -> KMean
 def rank_scaler(bags: Bags) -> Callable[[np.ndarray], np.ndarray]:
     """From row numbers to the ranks of their features. A missing one counts as the median."""
     values = Columns.learn(bags, impute=True).conform(bags).instances
-    scaling = Scaling.learn(values, "rank")
+    scaling = Scaling.learn(disk.sample(values), "rank")
     return lambda rows: scaling.apply(values[rows])
 
 
@@ -63,6 +66,19 @@ def _typical(bags: Bags, members: np.ndarray, count: int) -> list[tuple[str, int
     owners = bags.bag_of_instance[members]
     firsts = np.sort(np.unique(owners, return_index=True)[1])[:count]
     return [(bags.ids[owners[i]], int(members[i] - bags.offsets[owners[i]])) for i in firsts]
+
+
+def _fitting_in_memory(bags: Bags, novel: np.ndarray, seed: int) -> np.ndarray:
+    most = _MOST_ENTRIES_READ // bags.instances.shape[1]
+    if not isinstance(bags.instances, disk.DiskArray) or len(novel) <= most:
+        return novel
+    warnings.warn(
+        f"The features are on disk, so only {most:,} of the {len(novel):,} novel instances, drawn "
+        "at random, get a group. To group all, read them with on_disk=False (--in-memory).",
+        BagWarning,
+        stacklevel=3,
+    )
+    return np.sort(np.random.default_rng(seed).permutation(novel)[:most])
 
 
 def group_novel(
@@ -121,7 +137,7 @@ def group_novel(
             "Give one each."
         )
     novel, groups, examples = np.flatnonzero(scores > threshold), np.full(len(scores), -1), []
-    if len(novel):
+    if len(novel := _fitting_in_memory(bags, novel, seed)):
         rows = rank_scaler(bags)(novel)
         if ranked:
             owners = bags.bag_of_instance[novel]

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mimljax import prediction
-from mimljax.bags import Bags
+from mimljax.bags import Bags, mapped
 from mimljax.bags.checks import some_of
 from mimljax.bags.known import ruled_out_names
 from mimljax.bags.screening import (
@@ -17,14 +17,16 @@ from mimljax.bags.screening import (
     refuse_large_label_sets,
     warn_of_approximation,
 )
+from mimljax.estimators.common import Progress, ignore_progress
 from mimljax.estimators.features import Columns
 from mimljax.estimators.fingerprints import fingerprints
 from mimljax.estimators.fitted_scorers import Forest, Layers
 from mimljax.estimators.labels import LabelCoding, as_bags, names_array
-from mimljax.estimators.thresholds import Thresholds
+from mimljax.estimators.sizes import Sizes
+from mimljax.estimators.thresholds import Decisions, Thresholds
 from mimljax.estimators.unfamiliarity import Centres
 from mimljax.likelihood.contexts import Contexts
-from mimljax.likelihood.models import LabelSet, PerClass, PredictiveModel
+from mimljax.likelihood.models import Attention, LabelSet, PerClass, PredictiveModel
 
 NEEDS_REFITTING = (
     "This model comes from an older mimljax, and holds no summary of its training instances. "
@@ -33,9 +35,9 @@ NEEDS_REFITTING = (
 
 
 def _restore_parts(content: dict[str, Any]) -> tuple[LabelCoding, Columns, PredictiveModel]:
-    kind = PerClass if "pooling" in content["bag_model"] else LabelSet
     coding = LabelCoding(**content["labels"] | {"classes": tuple(content["labels"]["classes"])})
     fields = content["bag_model"]
+    kind = PerClass if "pooling" in fields else Attention if "one_class" in fields else LabelSet
     if fields.get("contexts") is not None:
         fields = fields | {"contexts": Contexts(*fields["contexts"])}
     return coding, Columns(**content["columns"]), kind(**fields)
@@ -49,9 +51,19 @@ class Predictor(abc.ABC):
     _thresholds: Thresholds | None = None
     _centres: Centres | None = None
     _fingerprints: np.ndarray | None = None
+    # Nor have those before version 4 this.
+    _sizes: Sizes | None = None
 
     @abc.abstractmethod
     def _logits(self, instances: np.ndarray) -> np.ndarray: ...
+
+    def _logits_of(self, bags: Bags, progress: Progress = ignore_progress) -> np.ndarray:
+        """A stretch at a time, since the instances may be on disk."""
+        parts = []
+        for start, rows in mapped.stretches(bags.instances):
+            progress(start / len(bags.instances), "Predicting")
+            parts.append(self._logits(rows))
+        return np.concatenate(parts) if parts else self._logits(bags.instances)
 
     def _adopt(self, coding: LabelCoding, columns: Columns, model: PredictiveModel) -> None:
         self._coding, self._columns, self._model = coding, columns, model
@@ -65,6 +77,7 @@ class Predictor(abc.ABC):
         self._thresholds = None if thresholds is None else Thresholds(**thresholds)
         self._centres = None if centres is None else Centres(**centres)
         self._fingerprints = content.get("fingerprints")
+        self._sizes = content.get("sizes") and Sizes(*content["sizes"])
 
     def _conformed(self, X: Any) -> Bags:
         return self._columns.conform(as_bags(X))
@@ -84,7 +97,10 @@ class Predictor(abc.ABC):
 
     @property
     def thresholds_(self) -> np.ndarray | None:
-        """The probability above which a bag gets each class, `[C]`; None without a rate."""
+        """The probability above which a bag gets each class, `[C]`; None without a rate.
+
+        They are for bags of the training sizes. `annotate` gives those of any other bag.
+        """
         if not hasattr(self, "classes_"):
             raise AttributeError("This model has no thresholds_ until it is fitted.")
         return None if self._thresholds is None else self._thresholds.values
@@ -95,10 +111,24 @@ class Predictor(abc.ABC):
         positive = self._coding.positive if self._thresholds is None else self._thresholds.positive
         return None if positive is None else 1 - positive
 
-    def _decisions(self, probabilities: np.ndarray, bags: Bags) -> np.ndarray:
+    def _decisions(self, logits: np.ndarray, probabilities: np.ndarray, bags: Bags) -> Decisions:
         if self._thresholds is None:
-            return self._coding.decide(probabilities)
-        return self._thresholds.decide(probabilities, bags.sizes)
+            return Decisions(self._coding.decide(probabilities), None)
+        return self._thresholds.decide(self._model, logits, probabilities, bags, self._sizes)
+
+    def _labels_from(self, logits: np.ndarray, bags: Bags) -> Any:
+        decisions = self._decisions(logits, self._bag_probabilities(logits, bags), bags)
+        return self._coding.decode(decisions.flagged)
+
+    def _warn_of_sizes(self, bags: Bags) -> None:
+        if self._sizes is not None:
+            self._sizes.warn_of(bags, self._thresholds is not None)
+
+    def _attention(self, logits: np.ndarray, bags: Bags) -> np.ndarray | None:
+        if not isinstance(self._model, Attention):
+            return None
+        weights = self._model.weights(logits, bags.offsets)
+        return weights if self._coding.positive is None else weights.repeat(2, 1)
 
     def _was_trained_on(self, bags: Bags) -> np.ndarray | None:
         if self._fingerprints is None:
@@ -119,8 +149,8 @@ class Predictor(abc.ABC):
         Returns:
             `[bags, C]`. If `fit()` was given one label for each bag, each row sums to 1.
         """
-        bags = self._conformed(X)
-        return self._bag_probabilities(self._logits(bags.instances), bags)
+        self._warn_of_sizes(bags := self._conformed(X))
+        return self._bag_probabilities(self._logits_of(bags), bags)
 
     def predict(self, X: Any) -> Any:
         """Each bag's labels, in the form that `fit()` was given.
@@ -133,8 +163,8 @@ class Predictor(abc.ABC):
             For single labels, each bag's most probable class, `[bags]`. With `false_alarm_rate`,
             `thresholds_` decide.
         """
-        bags = self._conformed(X)
-        return self._coding.decode(self._decisions(self.predict_proba(bags), bags))
+        self._warn_of_sizes(bags := self._conformed(X))
+        return self._labels_from(self._logits_of(bags), bags)
 
     def unfamiliarity_scores(self, X: Any) -> list[np.ndarray]:
         """How far each instance is from all the training instances, whatever their classes.
@@ -178,8 +208,7 @@ class Predictor(abc.ABC):
         prediction.warn_if_unconverged(self._model, labelled, self._logits)
         return labelled
 
-    def _instance_probabilities(self, bags: Bags, y: Any) -> np.ndarray:
-        logits = self._logits(bags.instances)
+    def _instance_probabilities(self, logits: np.ndarray, bags: Bags, y: Any) -> np.ndarray:
         probabilities = prediction.instance_probabilities(self._model, logits, bags)
         if y is not None:
             # Given the whole label set, contexts say no more: one of them holds every class.
@@ -212,7 +241,7 @@ class Predictor(abc.ABC):
             no novel class, `[n, C]`. Rows sum to 1 if `gives_instances_one_label`.
         """
         bags = self._conformed(X)
-        return bags.split(self._instance_probabilities(bags, y))
+        return bags.split(self._instance_probabilities(self._logits_of(bags), bags, y))
 
     def predict_instances(self, X: Any, y: Any = None) -> list[np.ndarray]:
         """Each instance's most probable class.
@@ -226,7 +255,7 @@ class Predictor(abc.ABC):
             several labels, or none, it is a 0/1 matrix `[n, C]` instead.
         """
         bags = self._conformed(X)
-        probabilities = self._instance_probabilities(bags, y)
+        probabilities = self._instance_probabilities(self._logits_of(bags), bags, y)
         if not self.gives_instances_one_label:
             return bags.split((probabilities > 0.5).astype(int))
         novel = (self._novel_name,) if self._model.novel_columns else ()
@@ -244,11 +273,12 @@ class Predictor(abc.ABC):
         Returns:
             `[bags]`, with `-inf` for a bag that cannot have its labels.
         """
-        bags = dataclasses.replace(self._conformed(X), known=None)
-        model = self._model.with_novel_weight(1.0)
-        return prediction.log_likelihoods(
-            model, self._logits(bags.instances), self._labelled(bags, y)
-        )
+        bags = self._conformed(X)
+        return self._log_likelihoods(self._logits_of(bags), bags, y)
+
+    def _log_likelihoods(self, logits: np.ndarray, bags: Bags, y: Any) -> np.ndarray:
+        labelled = self._labelled(dataclasses.replace(bags, known=None), y)
+        return prediction.log_likelihoods(self._model.with_novel_weight(1.0), logits, labelled)
 
 
 class SavedClassifier(Predictor):

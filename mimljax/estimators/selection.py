@@ -8,11 +8,15 @@ import numpy as np
 from mimljax.bags import Bags
 from mimljax.bags.folds import fold_masks
 
+MOST_ENTRIES = 2**26
+"""Of the layers' inputs. With more, the settings are chosen on a sample of the bags."""
+_FEWEST_SAMPLED, _SAMPLED_FOR_A_LABEL = 40, 5
 _FEW_BAGS = 200
 _FEWEST_BAGS = 10
 _LONGEST_WALK = 4
 _PENALTY_STEP = 10**0.5
 _WIDTH_STEP = 2.0
+_SHARPNESS_STEP = 2.0
 NOVEL_WEIGHTS = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4)
 _MILD_TILT, _STRONG_TILT = 1.0, 3.0
 # A smaller gain in the Brier score is noise. On separable bags it would walk the penalty to zero.
@@ -29,10 +33,28 @@ class Settings(NamedTuple):
     novel_weight: float
     tilt: float | None = None
     """Of the contexts; None for no contexts."""
+    sharpness: float | None = None
+    """Of a soft maximum; None for the other bag models."""
 
 
 Errors = Callable[[Settings], np.ndarray]
 """Each bag's error when it is held out, times its weight."""
+
+
+def sample(bags: Bags, weights: np.ndarray, width: int, seed: int) -> np.ndarray:
+    """A mask of the bags to choose on: a few with and without each label, and then any.
+
+    They are whole, since a part of a bag may lack what gave it its label.
+    """
+    if len(bags.instances) * width <= MOST_ENTRIES:
+        return np.ones(len(bags), bool)
+    order = np.random.default_rng(seed).permutation(np.flatnonzero(weights))
+    labels = bags.require_labels()[order]
+    marks = np.hstack([labels, ~labels & ~bags.unknown[order]])
+    is_needed = (marks & (marks.cumsum(0, np.int32) <= _SAMPLED_FOR_A_LABEL)).any(1)
+    order = order[np.argsort(~is_needed, kind="stable")]
+    fitting = np.searchsorted(bags.sizes[order].cumsum() * width, MOST_ENTRIES, "right")
+    return np.isin(np.arange(len(bags)), order[: max(fitting, is_needed.sum(), _FEWEST_SAMPLED)])
 
 
 def held_out_masks(
@@ -110,6 +132,8 @@ def choose(errors: Errors, start: Settings, free: Collection[str]) -> Settings:
         )
     if "penalty" in free:
         best = _walk(errors, best, "penalty", _PENALTY_STEP)
+    if "sharpness" in free:
+        best = _walk(errors, best, "sharpness", _SHARPNESS_STEP)
     if "width" in free:
         before, best = best, _walk(errors, best, "width", _WIDTH_STEP)
         if "penalty" in free and best != before:

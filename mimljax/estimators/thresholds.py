@@ -2,13 +2,18 @@
 
 import numbers
 import warnings
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
 from mimljax.bags.screening import BagWarning
 from mimljax.estimators.labels import LabelCoding, positive_class
+from mimljax.estimators.sizes import Negatives, Sizes, bag_means
+from mimljax.likelihood.models import PredictiveModel
+from mimljax.likelihood.models.protocol import Terms
 
 
 def check_rate(rate: Any, coding: LabelCoding) -> None:
@@ -36,11 +41,54 @@ def _threshold(negatives: np.ndarray, rate: float) -> float:
     return float(negatives.max(initial=0.5))
 
 
+def _at_each_rung(
+    folds: Sequence[Negatives],
+    rungs: np.ndarray,
+    sizes: Sizes,
+    rate: float,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """A large real bag is more alike inside than a union of bags, and less than one bag repeated.
+
+    Either may raise more alarms, so the threshold is the higher of theirs.
+    """
+
+    def highest_allowed(means: list[np.ndarray]) -> np.ndarray:
+        ranked = np.sort(np.concatenate(means), 0)
+        return np.asarray(ranked[-max(_alarms_allowed(rate, len(ranked)), 1)])
+
+    if not folds:
+        return np.full(len(rungs), np.nan)
+    resized = highest_allowed([fold.resized() for fold in folds])
+    joined = highest_allowed([fold.joined(rungs, rng) for fold in folds])
+    return np.where(rungs >= sizes.largest, np.maximum(resized, joined), resized)
+
+
+class HeldOut(NamedTuple):
+    """The bags of one fold, as a model that did not see them scores them."""
+
+    logits: np.ndarray
+    offsets: np.ndarray
+    chances: np.ndarray
+    lacks: np.ndarray
+    """Which classes each is known to lack. It and `chances` are `[bags, C]`."""
+
+
+class Decisions(NamedTuple):
+    flagged: np.ndarray
+    thresholds: np.ndarray | None
+    """Both are `[bags, C]`."""
+
+
 class Thresholds(NamedTuple):
     values: np.ndarray
     """A bag has a class whose probability is above its value."""
     positive: int | None
     """With two single labels, the one that raises an alarm. Every other bag gets the other."""
+    rungs: np.ndarray | None = None
+    """Bag sizes outside those of training. Files before format version 4 have none."""
+    means: np.ndarray | None = None
+    """`[rungs, C]`: the threshold on the mean of a bag's terms, at each of those sizes."""
 
     @classmethod
     def learn(
@@ -76,8 +124,54 @@ class Thresholds(NamedTuple):
             )
         return cls(values, alarm)
 
-    def decide(self, probabilities: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        flagged: np.ndarray = (probabilities > self.values) & (sizes > 0)[:, None]
+    def _terms(self, model: PredictiveModel, logits: np.ndarray) -> Terms:
+        """With a column for each of `values`."""
+        terms = model.terms(logits.astype(float))
+        if self.positive is None:
+            return terms
+        if terms.values.shape[1] == 1:
+            return Terms(*(part.repeat(2, 1) for part in terms))
+        return terms._replace(values=terms.values - terms.values[:, ::-1])  # The two compete.
+
+    def following_size(
+        self, model: PredictiveModel, folds: Sequence[HeldOut], sizes: Sizes, rate: float, seed: int
+    ) -> Self:
+        rungs, rng = sizes.rungs(), np.random.default_rng(seed)
+        negatives: list[list[Negatives]] = [[] for _ in self.values]
+        for fold in folds:
+            terms = self._terms(model, fold.logits)
+            for column in np.flatnonzero(fold.lacks.any(0)):
+                rows = (
+                    slice(*fold.offsets[b : b + 2]) for b in np.flatnonzero(fold.lacks[:, column])
+                )
+                bags = [
+                    Terms(terms.values[own, column], terms.weights[own, column]) for own in rows
+                ]
+                negatives[column].append(Negatives.of(bags, rungs, rng))
+        means = [_at_each_rung(own, rungs, sizes, rate, rng) for own in negatives]
+        return self._replace(rungs=rungs, means=np.column_stack(means))
+
+    def decide(
+        self,
+        model: PredictiveModel,
+        logits: np.ndarray,
+        probabilities: np.ndarray,
+        bags: Bags,
+        sizes: Sizes | None,
+    ) -> Decisions:
+        flagged = (probabilities > self.values) & (bags.sizes > 0)[:, None]
+        values = np.broadcast_to(self.values, flagged.shape)
+        if sizes and self.means is not None and (outside := sizes.outside(bags.sizes)).any():
+            rungs: Any = self.rungs
+            limits = np.column_stack([np.interp(bags.sizes, rungs, own) for own in self.means.T])
+            follows = outside[:, None] & ~np.isnan(limits)  # NaN: no bag lacked the class.
+            means = bag_means(self._terms(model, logits), bags.offsets)
+            flagged = np.where(follows, means > limits, flagged)
+            compete = self.positive is not None and model.limits.exclusive
+            shown = np.nan if compete else model.probability_at(np.nan_to_num(limits), bags.sizes)
+            values = np.where(follows, shown, values)
+            if self.positive is not None:
+                values[:, 1 - self.positive] = 1 - values[:, self.positive]
         if self.positive is not None:
             flagged[:, 1 - self.positive] = ~flagged[:, self.positive]
-        return flagged
+        return Decisions(flagged, values)

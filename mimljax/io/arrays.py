@@ -1,22 +1,30 @@
 """NumPy's .npz and .npy files."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
 from mimljax import storage
-from mimljax.io.common import DataError, Options, Reading, open_archive
+from mimljax.io.common import DataError, Options, Reading, explained, open_archive
 from mimljax.io.variables import BAG_OF_ROW, CLASS_NAMES, FEATURES, LABELS, Variables
 
 _RESERVED = {*LABELS, *CLASS_NAMES, "ids", "feature_names"}
 _FLAT_LAYOUT = {"offsets", *BAG_OF_ROW, *FEATURES}
 
 
-def _array(file: IO[bytes], size: int, place: str) -> np.ndarray:
+def _stand_in(file: IO[bytes], size: int) -> np.ndarray:
+    shape, dtype = storage.read_header(file, size)
+    return np.broadcast_to(np.zeros((), dtype), shape)
+
+
+def _array(
+    file: IO[bytes], size: int, place: str, read: Callable[..., np.ndarray] = storage.read_array
+) -> np.ndarray:
     try:
         with file:
-            return storage.read_array(file, size)
+            return read(file, size)
     except ValueError as error:
         raise DataError(
             f"{place} is not read: {error}. Save plain arrays: one for each bag, or instances, bag "
@@ -46,3 +54,13 @@ def read_npz(path: Path, options: Options) -> Reading:
 
 def read_npy(path: Path) -> np.ndarray:
     return _array(path.open("rb"), path.stat().st_size, f"{path}: it")
+
+
+def read_npy_outline(path: Path) -> np.ndarray:
+    """A stand-in with its shape and type."""
+    return _array(path.open("rb"), path.stat().st_size, f"{path}: it", _stand_in)
+
+
+def read_npy_rows(path: Path, rows: slice | np.ndarray) -> np.ndarray:
+    with explained(path):
+        return np.asarray(np.load(path, mmap_mode="r")[rows])

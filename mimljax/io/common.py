@@ -76,6 +76,7 @@ class Options:
     negative_label: str | None = None
     join_by: str | None = None
     unlabelled: str | None = None
+    on_disk: bool | None = None
     progress: Callable[[float], None] | None = None
     is_of_labels: bool = False
     """Whether the table is the `labels_file`, whose bag column may have many names."""

@@ -1,15 +1,18 @@
 """A file for each bag, as slide pipelines and embedding scripts write them."""
 
 import dataclasses
+import functools
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mimljax.bags import Bags
-from mimljax.bags.checks import some_of
+from mimljax.bags import Bags, disk
+from mimljax.bags.checks import distinct, real_arrays, some_of
 from mimljax.io import hdf5
-from mimljax.io.arrays import read_npy
+from mimljax.io.arrays import read_npy, read_npy_outline, read_npy_rows
 from mimljax.io.cells import as_text, texts
 from mimljax.io.common import DataError, Options, Reading, notice, option
 from mimljax.io.joining import join_labels
@@ -20,20 +23,70 @@ SUFFIXES = (".npy", ".h5", ".hdf5")
 _FILES_PER_REPORT = 16
 
 
-def _read_files(files: list[Path], options: Options) -> Reading:
-    arrays, coords, is_npy = [], [], files[0].suffix.lower() == ".npy"
-    for done, file in enumerate(files, 1):
-        features, own = (read_npy(file), {}) if is_npy else hdf5.read_tiles(file, options.variable)
-        arrays.append(features)
-        coords.append(pd.DataFrame(own, range(len(features) if features.ndim else 0)))
-        if options.progress and done % _FILES_PER_REPORT == 0:
-            options.progress(done / len(files))
-    bags = Bags.from_list(arrays, ids=(as_text(file.stem) for file in files))
+def _is_npy(file: Path) -> bool:
+    return file.suffix.lower() == ".npy"
+
+
+def _stamp(file: Path) -> tuple[int, int]:
+    return file.stat().st_size, file.stat().st_mtime_ns
+
+
+def _rows(
+    file: Path, stamp: tuple[int, int], variable: str | None, rows: slice | np.ndarray
+) -> np.ndarray:
+    if _stamp(file) != stamp:
+        raise DataError(f"{file}: it has changed since its folder was read. Read the folder again.")
+    return read_npy_rows(file, rows) if _is_npy(file) else hdf5.read_features(file, variable, rows)
+
+
+def _on_disk(
+    files: list[Path], outlines: list[np.ndarray], ids: Sequence[str], variable: str | None
+) -> Bags:
+    offsets = np.cumsum([0, *map(len, real_arrays(outlines, ids))])
+    empty = np.concatenate([outline[:0] for outline in outlines if len(outline)])
+    if empty.dtype == np.float16:  # Its sums would overflow.
+        empty = empty.astype(np.float32)
+    readers = [functools.partial(_rows, file.absolute(), _stamp(file), variable) for file in files]
+    instances: Any = disk.DiskArray(readers, offsets, empty)
+    return Bags(instances, offsets, ids=distinct(ids, len(ids), "bag ids"))
+
+
+def _loaded(
+    files: list[Path], outlines: list[np.ndarray], ids: Sequence[str], options: Options
+) -> Bags:
+    arrays, is_npy = list(outlines), _is_npy(files[0])
+    for number, file in enumerate(files):
+        if is_npy:
+            arrays[number] = read_npy(file)
+        elif outlines[number].size:
+            arrays[number] = hdf5.read_features(file, options.variable, slice(None))
+        if options.progress and (number + 1) % _FILES_PER_REPORT == 0:
+            options.progress((number + 1) / len(files))
+    bags = Bags.from_list(arrays, ids=ids)
     arrays.clear()
     if not is_npy and bags.instances.dtype == np.float16:  # Its sums would overflow.
-        bags = dataclasses.replace(bags, instances=bags.instances.astype(np.float32))
-    columns = {name: texts(values) for name, values in pd.concat(coords).items()}
+        return dataclasses.replace(bags, instances=bags.instances.astype(np.float32))
+    return bags
+
+
+def _read_files(files: list[Path], options: Options) -> Reading:
+    outlines, coords, is_npy = [], [], _is_npy(files[0])
+    for file in files:
+        outline, own = (
+            (read_npy_outline(file), {}) if is_npy else hdf5.read_outline(file, options.variable)
+        )
+        outlines.append(outline)
+        coords.append(pd.DataFrame(own, range(len(outline) if outline.ndim else 0)))
+    ids = [as_text(file.stem) for file in files]
+    size = sum(outline.size * max(outline.itemsize, 4) for outline in outlines)
+    stays = size > disk.MOST_BYTES_LOADED if options.on_disk is None else options.on_disk
     how = {"format": f"{'a .npy' if is_npy else 'an .h5'} file for each bag"}
+    if stays and size and all(outline.dtype.kind in "biufc" for outline in outlines):
+        bags = _on_disk(files, outlines, ids, options.variable)
+        how["features"] = f"left on disk ({bags.instances.nbytes / 1e9:,.1f} GB)"
+    else:
+        bags = _loaded(files, outlines, ids, options)
+    columns = {name: texts(values) for name, values in pd.concat(coords).items()}
     return Reading(dataclasses.replace(bags, columns=columns), how, tuple(files))
 
 

@@ -35,12 +35,15 @@ class _File:
         links = {name: group.get(name, getlink=True) for name in group}
         return {name: group[name] for name in links if isinstance(links[name], h5py.HardLink)}
 
-    def array(self, dataset: Any) -> np.ndarray:
+    def checked(self, dataset: Any) -> Any:
         if dataset.is_virtual or dataset.external:
             raise DataError(f"{self.path}: {dataset.name!r} lies in other files. Copy it in.")
         self._unpacked += _BYTES_OF_AN_ARRAY + dataset.dtype.itemsize * math.prod(dataset.shape)
         refuse_expansion(self.path, self._unpacked, "unpacking it")
-        return np.asarray(dataset[()])
+        return dataset
+
+    def array(self, dataset: Any) -> np.ndarray:
+        return np.asarray(self.checked(dataset)[()])
 
     def _struct(self, group: Any, depth: int) -> np.ndarray:
         members = self.members(group)
@@ -99,32 +102,44 @@ def matlab_variables(path: Path) -> dict[str, Any]:
         return {name: file.matlab(node) for name, node in nodes.items()}
 
 
-def _unbatched(array: np.ndarray) -> np.ndarray:
-    """Some pipelines keep a leading axis for a batch of one."""
-    return array[0] if array.ndim == 3 and len(array) == 1 else array
+def _batch_axis(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The index that drops it. Some pipelines keep a leading axis for a batch of one."""
+    return (0,) if len(shape) == 3 and shape[0] == 1 else ()
 
 
-def read_tiles(path: Path, variable: str | None) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """One slide's features, and each coordinate of its tiles."""
+def _features(file: _File, variable: str | None) -> tuple[str, Any]:
+    members = file.members(file.root)
+    arrays = {name: node for name, node in members.items() if isinstance(node, h5py.Dataset)}
+    for name in [variable] if variable else _FEATURES:
+        if name in arrays:
+            return name, file.checked(arrays[name])
+    raise DataError(
+        f"{file.path}: {variable or 'features'!r} is not among its arrays ({some_of(arrays)}). "
+        f"Give files of extracted features, or name the array with {option('variable')}."
+    )
+
+
+def read_features(path: Path, variable: str | None, rows: slice | np.ndarray) -> np.ndarray:
     with _opened(path) as file:
-        members = file.members(file.root)
-        arrays = {name: node for name, node in members.items() if isinstance(node, h5py.Dataset)}
-        if not (
-            found := [name for name in ([variable] if variable else _FEATURES) if name in arrays]
-        ):
-            raise DataError(
-                f"{path}: {variable or 'features'!r} is not among its arrays ({some_of(arrays)}). "
-                f"Give files of extracted features, or name the array with {option('variable')}."
-            )
-        features = _unbatched(file.array(arrays[found[0]]))
-        coords = _unbatched(file.array(arrays["coords"])) if "coords" in arrays else None
+        _, features = _features(file, variable)
+        return np.asarray(features[(*_batch_axis(features.shape), rows)])
+
+
+def read_outline(path: Path, variable: str | None) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """A stand-in with the shape and type of one slide's features, and its tiles' coordinates."""
+    with _opened(path) as file:
+        name, node = _features(file, variable)
+        features = np.broadcast_to(np.zeros((), node.dtype), node.shape)[_batch_axis(node.shape)]
+        found = file.members(file.root).get("coords")
+        coords = file.array(found) if isinstance(found, h5py.Dataset) else None
     if features.ndim != 2 and features.size:
         raise DataError(
-            f"{path}: {found[0]!r} has shape {features.shape}. Give a row for each tile, not one "
+            f"{path}: {name!r} has shape {features.shape}. Give a row for each tile, not one "
             "vector for the slide."
         )
     if coords is None or not features.size:
         return features, {}
+    coords = coords[_batch_axis(coords.shape)]
     if coords.ndim != 2 or len(coords) != len(features):
         raise DataError(
             f"{path}: 'coords' has shape {coords.shape} for {len(features)} rows of features. "

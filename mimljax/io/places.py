@@ -85,7 +85,7 @@ def _time_columns(names: Sequence[str], times: Sequence[str | float] | None) -> 
 
 def spans(bags: Bags, times: Sequence[str | float] | None) -> tuple[np.ndarray, np.ndarray]:
     """Each instance's start and end, in seconds from the start of its file."""
-    features = zip(bags.feature_names or (), bags.instances.T, strict=False)
+    features = zip(bags.feature_names, bags.instances.T, strict=True) if bags.feature_names else ()
     columns = dict(bags.columns) | {name: own for name, own in features if name not in bags.columns}
     first, last = _time_columns(list(columns), times)
     starts = _seconds(bags, str(first), columns[str(first)])

@@ -156,6 +156,11 @@ def read(source: Any, options: Options) -> Reading:
         reading = join_labels(reading, name, options.labels_file, options)
     if options.join_by and "joined by" not in reading.how:
         raise DataError(f"{name}: {option('join_by')} needs a table. Give {option('labels_file')}.")
+    if options.on_disk and "features" not in reading.how:
+        raise DataError(
+            f"{name}: {option('on_disk')} needs an .h5 file, or a folder with an .h5 or .npy file "
+            "of numbers for each bag. Leave it out."
+        )
     if options.negative_label is not None:
         reading = reading._replace(bags=negatives_as_novel(reading.bags, options.negative_label))
     _note_unknown_labels(reading.bags, os.fspath(options.labels_file or name))
@@ -189,6 +194,7 @@ def read_bags(
     negative_label: str | int | None = None,
     join_by: str | None = None,
     unlabelled: str | None = None,
+    on_disk: bool | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> Bags:
     """Read bags from a file, a folder or a DataFrame.
@@ -227,6 +233,8 @@ def read_bags(
             it become one.
         unlabelled: For bags with no row in the table of labels: `"drop"` them, or take their
             labels as `"unknown"` or as `"empty"`. By default they are an error.
+        on_disk: Leave the features of .h5 files, or of a folder of .npy files, on disk, to be read
+            when they are needed. By default that is done above 512 MiB.
         progress: Called now and then with the share that has been read.
 
     Returns:

@@ -54,6 +54,9 @@ def instance_table(predictions: Predictions, groups: np.ndarray | None = None) -
         **_class_columns(predictions.classes, predictions.probabilities),
         "unfamiliarity": blank if predictions.unfamiliarity is None else predictions.unfamiliarity,
     }
+    if predictions.attention is not None:
+        for column in predictions._detected:
+            table[f"attention_{predictions.classes[column]}"] = predictions.attention[:, column]
     if predictions.folds is not None:
         table["fold"] = predictions.folds[owner] + 1
     if groups is not None:

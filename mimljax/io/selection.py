@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import numpy as np
 import pandas as pd
 
 from mimljax.bags.checks import some_of
@@ -32,7 +33,11 @@ def select_columns(reading: Reading, source: str, options: Options) -> Reading:
     if options.classes and options.features and (unused := rest - set(kept)):
         left_out = some_of(header.names[column] for column in sorted(unused))
         notice(f"{source}: leaving out the columns {left_out}, which the model lacks.")
-    columns = [*bags.instances.T, *bags.columns.values()]
+    values, others = bags.instances, list(bags.columns.values())
+
+    def text_of(column: int) -> np.ndarray:
+        return texts(pd.Series(values[:, column] if column < width else others[column - width]))
+
     carried = sorted(kept if options.features else rest)
     bags = dataclasses.replace(
         bags,
@@ -40,10 +45,10 @@ def select_columns(reading: Reading, source: str, options: Options) -> Reading:
         feature_names=bags.feature_names and tuple(features.values()),
         columns={
             **bags.columns,
-            **{header.names[c]: texts(pd.Series(columns[c])) for c in carried},
+            **{header.names[c]: text_of(c) for c in carried},
         },
     )
     for column in truths:
-        truth = names.true_names(texts(pd.Series(columns[column])), bags.class_names)
+        truth = names.true_names(text_of(column), bags.class_names)
         bags = dataclasses.replace(bags, truth=truth)
     return reading._replace(bags=bags)

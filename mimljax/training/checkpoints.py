@@ -37,6 +37,47 @@ def _migrate(saved: dict[str, Any], tests_gradient: bool) -> dict[str, Any]:
     return saved | new | {"state": [*state, settled_steps]}
 
 
+def check_interval(seconds: float) -> None:
+    if not seconds >= 0:
+        raise ValueError(f"checkpoint_every must be at least 0 seconds, not {seconds!r}.")
+
+
+def read(path: storage.StrPath) -> dict[str, Any]:
+    try:
+        saved: dict[str, Any] = storage.read(path)["checkpoint"]
+    except (KeyError, ValueError):
+        raise ValueError(
+            f"{path}: this file is not a checkpoint that this mimljax can read, and "
+            "training would overwrite it. Choose another name."
+        ) from None
+    return saved
+
+
+def stored(snapshot: Snapshot) -> dict[str, Any]:
+    return {
+        "state": encode(snapshot.state),
+        "history": snapshot.history,
+        "runs_done": snapshot.epoch.runs_done,
+        "loss_so_far": snapshot.epoch.loss,
+        "gradient": encode(snapshot.epoch.gradient),
+        "validation_history": snapshot.validation_history,
+        "best": encode(snapshot.best),
+    }
+
+
+def restored(saved: dict[str, Any], fresh: Snapshot) -> Snapshot:
+    like = fresh.state
+    if [raw.size for raw in saved["state"]] != [raw.size for raw in encode(like) or ()]:
+        raise ValueError(
+            "This checkpoint is from a run on other devices. Resume it on those, or choose "
+            "another name."
+        )
+    state, gradient = decode(saved["state"], like), decode(saved["gradient"], like.params)
+    epoch = Epoch(saved["runs_done"], saved["loss_so_far"], gradient)
+    best = decode(saved["best"], (like.params, like.network_state))
+    return Snapshot(state, epoch, saved["history"], saved["validation_history"], best)
+
+
 class Checkpoints:
     """Only the first process writes. All of them read."""
 
@@ -49,8 +90,7 @@ class Checkpoints:
         training: ShardedBags,
         validation: ShardedBags | None,
     ) -> None:
-        if not seconds >= 0:
-            raise ValueError(f"checkpoint_every must be at least 0 seconds, not {seconds!r}.")
+        check_interval(seconds)
         self._path, self._seconds, self._fresh, self._sharded = path, seconds, fresh, training
         # Saved checksums fix this order. The 0 stands where the first layout had its counter.
         checksum = _checksum(0, training, (fresh.state, np.int32(0), settings))
@@ -70,38 +110,20 @@ class Checkpoints:
         return snapshot
 
     def _read(self, tests_gradient: bool) -> Snapshot:
-        try:
-            saved = storage.read(self._path)["checkpoint"]
-        except (KeyError, ValueError):
-            raise ValueError(
-                f"{self._path}: this file is not a checkpoint that this mimljax can read, and "
-                "training would overwrite it. Choose another name."
-            ) from None
-        saved = saved if "best" in saved else _migrate(saved, tests_gradient)
-        like = self._fresh.state
-        sizes = [as_bytes(leaf).size for leaf in jax.tree.leaves(like)]
-        if saved["checksum"] != self._checksums or [raw.size for raw in saved["state"]] != sizes:
+        saved = read(self._path)
+        if is_ours := "estimator" not in saved and saved["checksum"] == self._checksums:
+            saved = saved if "best" in saved else _migrate(saved, tests_gradient)
+        sizes = [as_bytes(leaf).size for leaf in jax.tree.leaves(self._fresh.state)]
+        if not is_ours or [raw.size for raw in saved["state"]] != sizes:
             raise ValueError(
                 f"{self._path}: this checkpoint is from a run with other bags, starting "
                 "parameters or settings. Repeat that call to resume it, or choose another name."
             )
-        state, gradient = decode(saved["state"], like), decode(saved["gradient"], like.params)
-        epoch = Epoch(saved["runs_done"], saved["loss_so_far"], gradient)
-        best = decode(saved["best"], (like.params, like.network_state))
-        return Snapshot(state, epoch, saved["history"], saved["validation_history"], best)
+        return restored(saved, self._fresh)
 
     def write(self, snapshot: Snapshot) -> None:
         if self._sharded.is_first_process:
-            saved = {
-                "checksum": self._checksums,
-                "state": encode(snapshot.state),
-                "history": snapshot.history,
-                "runs_done": snapshot.epoch.runs_done,
-                "loss_so_far": snapshot.epoch.loss,
-                "gradient": encode(snapshot.epoch.gradient),
-                "validation_history": snapshot.validation_history,
-                "best": encode(snapshot.best),
-            }
+            saved = {"checksum": self._checksums} | stored(snapshot)
             storage.write(self._path, {"checkpoint": saved})
         self._written = time.monotonic()
 

@@ -34,7 +34,7 @@ class Epoch(NamedTuple):
     gradient: Params = None
 
 
-_Advanced = tuple[State, Epoch, np.ndarray]
+Advanced = tuple[State, Epoch, np.ndarray]
 """After one call of a compiled loop, with the losses of the steps that it finished."""
 
 
@@ -48,7 +48,7 @@ class FullBatch(NamedTuple):
 
     def advance(
         self, solver: Solver, objective: Any, state: State, epoch: Epoch, stop: Stop
-    ) -> _Advanced:
+    ) -> Advanced:
         after, losses = base.run(solver, objective, self.packed, state, stop)
         taken = np.asarray(after.steps).max() - np.asarray(state.steps).max()
         return after, epoch, np.asarray(losses)[:taken]
@@ -147,7 +147,7 @@ class Minibatches:
 
     def advance(
         self, solver: Solver, objective: Any, state: State, epoch: Epoch, stop: Stop
-    ) -> _Advanced:
+    ) -> Advanced:
         runs, gradient = self._runs(int(state.steps)), epoch.gradient
         if gradient is None:
             zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), state.params)

@@ -12,8 +12,12 @@ from mimljax.bags import Packed
 from mimljax.training.data import Epoch, Feed, FullBatch
 from mimljax.training.network import Params
 from mimljax.training.objective import Objective
+from mimljax.training.passes import Passes
 from mimljax.training.solvers import base
 from mimljax.training.solvers.base import Solver, State, Stop
+
+Source = Callable[[np.ndarray], Feed | Passes]
+"""From the bags' weights."""
 
 
 class Snapshot(NamedTuple):
@@ -69,7 +73,7 @@ def check_loss(loss: float, step: int) -> None:
 def train(
     solver: Solver,
     objective: Any,
-    feed: Feed,
+    feed: Feed | Passes,
     snapshot: Snapshot,
     stop: Stop,
     validation: Validation | None = None,
@@ -95,12 +99,14 @@ def train(
 def train_folds(
     solver: Solver,
     objective: Any,
-    packed: Packed,
+    data: Packed | Source,
     weights: np.ndarray,
     starts: Sequence[Params],
     stop: Stop,
     *,
     together: bool,
+    resume: Callable[[Snapshot], Snapshot] = lambda fresh: fresh,
+    watch: Callable[[Snapshot], None] = lambda snapshot: None,
 ) -> list[tuple[State, np.ndarray]]:
     """The last state and the history for each row of `[folds, bags]` weights, from its own start.
 
@@ -108,8 +114,13 @@ def train_folds(
     """
 
     def run(weights: np.ndarray, state: State) -> tuple[State, np.ndarray]:
-        feed, start = FullBatch(jax.device_put(packed.reweighted(weights))), jax.device_put(state)
-        end = train(solver, objective, feed, Snapshot.at(start), stop)
+        if isinstance(data, Packed):
+            feed: Feed | Passes = FullBatch(jax.device_put(data.reweighted(weights)))
+        else:
+            feed = data(weights)
+        start = resume(Snapshot.at(state))
+        start = start._replace(state=jax.device_put(start.state))
+        end = train(solver, objective, feed, start, stop, watch=watch)
         return jax.device_get(end.state._replace(solver_state=None)), end.history.T
 
     states = [jax.device_get(base.start(solver, params)) for params in starts]

@@ -4,6 +4,7 @@ So a new `novel_weight` compiles nothing. Training and prediction see bag models
 these methods.
 """
 
+from mimljax.likelihood.models.attention import Attention
 from mimljax.likelihood.models.functions import FromFunction, as_bag_model
 from mimljax.likelihood.models.label_set import LabelSet
 from mimljax.likelihood.models.per_class import PerClass
@@ -11,6 +12,7 @@ from mimljax.likelihood.models.protocol import STATIC, BagModel, PredictiveModel
 
 __all__ = [
     "STATIC",
+    "Attention",
     "BagModel",
     "FromFunction",
     "LabelSet",

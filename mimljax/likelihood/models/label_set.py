@@ -17,7 +17,15 @@ from mimljax.likelihood import inputs, label_set, logmath, narrowing, unlabelled
 from mimljax.likelihood.contexts import Contexts, Members, log_weight_of, normalised
 from mimljax.likelihood.imperfect import merge_unknown
 from mimljax.likelihood.models.per_class import PerClass
-from mimljax.likelihood.models.protocol import STATIC, Function, PredictiveModel, allowed_in, padded
+from mimljax.likelihood.models.protocol import (
+    STATIC,
+    Function,
+    PredictiveModel,
+    Terms,
+    allowed_in,
+    padded,
+    softmax,
+)
 from mimljax.likelihood.rules import Method
 
 
@@ -155,9 +163,16 @@ class LabelSet(PredictiveModel):
         return scores + log_weight_of(alone, self.contexts.flattened()).astype(scores.dtype)
 
     def instance_probabilities(self, logits: np.ndarray) -> np.ndarray:
-        weights: np.ndarray = np.exp(logits - logits.max(-1, keepdims=True))
-        weights /= weights.sum(-1, keepdims=True)
-        return weights
+        return softmax(logits)
+
+    def terms(self, logits: np.ndarray) -> Terms:
+        chances = softmax(logits)[:, self.novel_columns :]
+        return Terms.unweighted(-np.log1p(-chances.clip(0, 1 - np.finfo(float).epsneg)))
+
+    def probability_at(self, means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        if self.contexts is not None:
+            return np.full(means.shape, np.nan)
+        return PerClass().probability_at(means, sizes)
 
     def initial_logits(self, frequencies: np.ndarray, mean_size: float) -> np.ndarray:
         """Equal odds, unless bags are so large that every class would be certain at once."""

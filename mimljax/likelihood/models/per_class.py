@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,10 @@ from mimljax.likelihood import binary, inputs, per_class
 from mimljax.likelihood.models.protocol import (
     STATIC,
     PredictiveModel,
+    Terms,
     padded,
+    refuse_known,
+    sigmoid,
 )
 
 
@@ -42,11 +45,7 @@ class PerClass(PredictiveModel):
     def log_likelihoods(self, logits: Array, blocks: Sequence[Block]) -> list[Array]:
         def of(block: Block) -> Array:
             if block.known is not None and self.pooling != "noisy_or":
-                raise ValueError(
-                    f"The bag model {self.pooling!r} gives instances no labels, so it cannot train "
-                    'on known ones. Use "noisy_or" or "label_set", or leave out known (in a '
-                    "table, rename its column to instance_label, to score it instead)."
-                )
+                refuse_known(self.pooling)
             own, log_known = per_class.pinned(padded(logits, block), block.known, block.mask)
             options: dict[str, Any] = {"pooling": self.pooling, "sharpness": self.sharpness}
             options |= {"unknown": block.unknown, "miss_rate": self.miss_rate}
@@ -75,8 +74,27 @@ class PerClass(PredictiveModel):
         return odds.log_positive - odds.log_negative
 
     def instance_probabilities(self, logits: np.ndarray) -> np.ndarray:
-        probabilities: np.ndarray = np.exp(-np.logaddexp(0, -logits))
-        return probabilities
+        return sigmoid(logits)
+
+    def terms(self, logits: np.ndarray) -> Terms:
+        r, p = np.asarray(self.sharpness, float), sigmoid(logits)
+        if self.pooling == "noisy_or":
+            return Terms.unweighted(np.logaddexp(0, logits))
+        if self.pooling == "generalised_mean":
+            return Terms.unweighted(p**r)
+        return Terms.unweighted(-np.expm1(-r * p) * np.exp(r * (p - 1)))  # (e^rp - 1) / e^r
+
+    def probability_at(self, means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        r, chances = np.asarray(self.sharpness, float), -np.expm1(-means * sizes[:, None])
+        if self.pooling == "generalised_mean":
+            chances = means ** (1 / r)
+        elif self.pooling == "log_sum_exp":
+            with np.errstate(divide="ignore"):
+                chances = np.logaddexp(0, np.log(means) + r) / r
+        return np.asarray(chances)
+
+    def with_sharpness(self, sharpness: float | None) -> Self:
+        return self if sharpness is None else dataclasses.replace(self, sharpness=sharpness)
 
     def initial_logits(self, frequencies: np.ndarray, mean_size: float) -> np.ndarray:
         """Scores at which a typical bag has each class as often as the training bags do."""

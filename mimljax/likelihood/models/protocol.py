@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -28,6 +28,40 @@ def allowed_in(logits: Array, block: Block) -> Array | None:
     return None if allowed is None else allowed[..., -logits.shape[-1] :]
 
 
+def refuse_known(name: str) -> NoReturn:
+    raise ValueError(
+        f"The bag model {name!r} gives instances no labels, so it cannot train on known ones. Use "
+        '"noisy_or" or "label_set", or leave out known (in a table, rename its column to '
+        "instance_label, to score it instead)."
+    )
+
+
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    probabilities: np.ndarray = np.exp(-np.logaddexp(0, -logits))
+    return probabilities
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    weights: np.ndarray = np.exp(logits - logits.max(-1, keepdims=True))
+    weights /= weights.sum(-1, keepdims=True)
+    return weights
+
+
+class Terms(NamedTuple):
+    """Among bags of one size, a class's probability rises with the weighted mean of the values.
+
+    That mean never rounds to a limit, as the probability of a large bag does.
+    """
+
+    values: np.ndarray
+    """`[instances, C]`"""
+    weights: np.ndarray
+
+    @classmethod
+    def unweighted(cls, values: np.ndarray) -> Self:
+        return cls(values, np.ones_like(values))
+
+
 class BagModel(abc.ABC):
     """From logits to the likelihood of a bag's labels."""
 
@@ -42,6 +76,10 @@ class BagModel(abc.ABC):
     def held_out_errors(self, logits: Array, blocks: Sequence[Block]) -> list[Array]:
         """What to compare settings by, in the form of `log_likelihoods`."""
         return [-values for values in self.log_likelihoods(logits, blocks)]
+
+    def instance_columns(self, outputs: int) -> int:
+        """How many probabilities an instance has, if the scorer gives it so many logits."""
+        return outputs
 
     def converged(self, logits: Array, block: Block) -> Array:
         """For padded logits, the bags that are exact or whose approximation settled."""
@@ -82,6 +120,17 @@ class PredictiveModel(BagModel):
     @abc.abstractmethod
     def instance_probabilities(self, logits: np.ndarray) -> np.ndarray:
         """From each instance's own logits, without contexts."""
+
+    @abc.abstractmethod
+    def terms(self, logits: np.ndarray) -> Terms:
+        """From each instance's own logits, without contexts."""
+
+    @abc.abstractmethod
+    def probability_at(self, means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Of bags with these `[bags, C]` means of their `terms`; NaN if those do not settle it."""
+
+    def with_sharpness(self, sharpness: float | None) -> Self:
+        return self
 
     def with_contexts(self, contexts: Contexts | None) -> Self:
         return self

@@ -39,6 +39,9 @@ class State(NamedTuple):
     def failed(self) -> Array:
         return (self.steps > 0) & ~(abs(self.loss) < float("inf"))
 
+    def is_running(self, stop: "Stop") -> Array:
+        return (self.steps < stop.max_steps) & ~self.converged & ~self.failed
+
 
 class Info(NamedTuple):
     loss: Array | float
@@ -92,16 +95,13 @@ def run(
     With weights of shape `[bags, folds]` in the blocks, the folds step together under `vmap`.
     """
 
-    def is_running(state: State) -> Array:
-        return (state.steps < stop.max_steps) & ~state.converged & ~state.failed
-
     def step(weights: list[Array], state: State) -> State:
         current = objective.at(state.network_state, state.steps)
         state, info = solver.step(current, data.with_block_weights(weights), state)
         return record(state, info, stop.tolerance)
 
     def step_if_running(weights: list[Array], state: State) -> State:
-        return optax.tree.where(is_running(state), step(weights, state), state)
+        return optax.tree.where(state.is_running(stop), step(weights, state), state)
 
     def turn(carry: tuple[Array, State, Array]) -> tuple[Array, State, Array]:
         done, state, losses = carry
@@ -111,7 +111,7 @@ def run(
 
     losses = jnp.zeros((STEPS_PER_CALL, *state.loss.shape), state.loss.dtype)
     return lax.while_loop(
-        lambda carry: (carry[0] < STEPS_PER_CALL) & is_running(carry[1]).any(),
+        lambda carry: (carry[0] < STEPS_PER_CALL) & carry[1].is_running(stop).any(),
         turn,
         (jnp.zeros((), jnp.int32), state, losses),
     )[1:]

@@ -34,10 +34,18 @@ class LBFGS:
         slope = optax.tree.vdot(direction, direction)
         return _Search(direction, slope, jnp.ones_like(slope), _CURVATURE.init(params))
 
-    def step(self, objective: Any, data: Any, state: State) -> tuple[State, Info]:
+    def point(self, state: State) -> Params:
+        """Where the next step evaluates the loss."""
         search: _Search = state.solver_state
-        point = optax.tree.add_scale(state.params, search.step_size, search.direction)
-        (loss, _), gradient = jax.value_and_grad(objective.loss, has_aux=True)(point, data)
+        return optax.tree.add_scale(state.params, search.step_size, search.direction)
+
+    def step(self, objective: Any, data: Any, state: State) -> tuple[State, Info]:
+        differentiate = jax.value_and_grad(objective.loss, has_aux=True)
+        (loss, _), gradient = differentiate(self.point(state), data)
+        return self.update(state, loss, gradient)
+
+    def update(self, state: State, loss: Array, gradient: Params) -> tuple[State, Info]:
+        search, point = state.solver_state, self.point(state)
         loss = loss.astype(state.loss.dtype)
         loss = jnp.where(jnp.isfinite(optax.tree.norm(gradient)), loss, jnp.nan)
         promised = (search.step_size * search.slope).astype(loss.dtype)

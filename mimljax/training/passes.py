@@ -1,0 +1,85 @@
+"""Full-batch L-BFGS on bags that stay on disk: each step reads them all once."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+from jax import Array
+
+from mimljax.bags import Block, Packed, mapped
+from mimljax.bags.layout import Shape, plan
+from mimljax.compiling import host_jit
+from mimljax.training.data import Advanced, Epoch
+from mimljax.training.network import Params
+from mimljax.training.sharding import ShardedBags
+from mimljax.training.solvers import base
+from mimljax.training.solvers.base import State, Stop
+from mimljax.training.solvers.lbfgs import LBFGS
+
+_BYTES_FOR_A_DEVICE = 2**24
+
+
+@functools.partial(host_jit, static_argnums=0)
+def _evaluate(solver: LBFGS, objective: Any, data: Packed, state: State) -> tuple[Array, Params]:
+    def of(weights: list[Array], state: State) -> tuple[Array, Params]:
+        differentiate = jax.value_and_grad(objective.loss, has_aux=True)
+        (loss, _), gradient = differentiate(solver.point(state), data.with_block_weights(weights))
+        return loss, gradient
+
+    each = jax.vmap(of, (1, 0)) if state.loss.ndim else of
+    return each([block.weights for block in data.blocks], state)
+
+
+@functools.partial(host_jit, static_argnums=0)
+def _step(solver: LBFGS, state: State, loss: Array, gradient: Params, stop: Stop) -> State:
+    def of(state: State, loss: Array, gradient: Params) -> State:
+        after = base.record(*solver.update(state, loss, gradient), stop.tolerance)
+        return optax.tree.where(state.is_running(stop), after, state)
+
+    return (jax.vmap(of) if state.loss.ndim else of)(state, loss, gradient)
+
+
+class Passes:
+    """The loss is that of `FullBatch`, summed over parts that fit in memory."""
+
+    def __init__(self, sharded: ShardedBags, weights: np.ndarray) -> None:
+        """`weights` is `[bags]`, or `[folds, bags]` for folds that step together."""
+        self._sharded, self._weights = sharded, weights
+        layout, is_used = plan(sharded.demand), np.atleast_2d(weights).sum(0) > 0
+        devices = 1 if sharded.mesh is None else sharded.mesh.size
+        self._parts: list[tuple[np.ndarray, Shape]] = []
+        for shape, members in zip(layout.shapes, layout.members(sharded.demand), strict=True):
+            fitting = _BYTES_FOR_A_DEVICE // (shape.size * sharded.bags.instances[:1].nbytes)
+            room = max(min(fitting, -(-shape.bags // devices)), 1)
+            bags, step = members[is_used[members]], room * devices
+            own = shape._replace(bags=room)
+            self._parts += [(bags[at : at + step], own) for at in range(0, len(bags), step)]
+
+    def _filled(self, block: Block) -> Packed:
+        rows = mapped.take(self._sharded.bags.instances, block.rows).reshape(block.rows.size, -1)
+        in_order = np.arange(block.rows.size, dtype=np.int32).reshape(block.rows.shape)
+        return Packed(rows, (block._replace(rows=in_order),)).reweighted(self._weights)
+
+    def _read(self) -> Iterator[tuple[Packed, np.ndarray]]:
+        """Each part, and its share of the weight."""
+        sharded, total = self._sharded, self._weights.sum(-1)
+        for bags, shape in self._parts:
+            blocks = sharded.local_blocks(sharded.shard(bags), shape)
+            share = self._weights[..., bags].sum(-1) / np.where(total > 0, total, 1)
+            yield sharded.put(list(map(self._filled, blocks))), share
+
+    def advance(
+        self, solver: Any, objective: Any, state: State, epoch: Epoch, stop: Stop
+    ) -> Advanced:
+        leaves, structure = jax.tree.flatten((state.loss, state.params))
+        totals = [np.zeros(leaf.shape) for leaf in leaves]  # Float64, since the parts are many.
+        for data, share in self._read():
+            parts = jax.tree.leaves(jax.device_get(_evaluate(solver, objective, data, state)))
+            for total, part in zip(totals, parts, strict=True):
+                total += (part.T.astype(float) * share).T
+        narrowed = [total.astype(leaf.dtype) for total, leaf in zip(totals, leaves, strict=True)]
+        after = _step(solver, state, *jax.tree.unflatten(structure, narrowed), stop)
+        return after, epoch, np.asarray(after.loss)[None]

@@ -1,0 +1,155 @@
+"""Bags of another size than in training, and soft maxima that decide in large bags."""
+
+import numpy as np
+import pytest
+
+import mimljax
+from mimljax import Bags, BagWarning, MIMLClassifier, prediction
+from mimljax.estimators.sizes import Sizes, bag_means
+from mimljax.likelihood.models import Attention, LabelSet, PerClass
+from tests.planted import slides
+
+LINEAR = {"scorer": "linear", "penalty": 0.003}
+
+
+def quietly(function, *arguments):
+    with pytest.warns(BagWarning, match="where the training bags had"):
+        return function(*arguments)
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return MIMLClassifier(bag_model="noisy_or", **LINEAR).fit(*slides())
+
+
+@pytest.fixture(scope="module")
+def with_rate():
+    return MIMLClassifier(bag_model="noisy_or", false_alarm_rate=0.05, **LINEAR).fit(*slides(200))
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_proba", "annotate"])
+def test_far_sizes_are_named_with_a_cure(plain, method):
+    bags = Bags.from_list([np.zeros((n, 4)) for n in (1000, 200, 50, 0, 9)], ids="abcde")
+    call = getattr(plain, method, lambda X: mimljax.annotate(plain, X))
+    with pytest.warns(BagWarning, match=r"2 of 5 bags have 9 to 1,000 .* had 100: 'a', 'e'.*rate"):
+        call(bags)
+    call(bags[1:4])
+    plain.predict_instance_proba(bags)  # These do not depend on the size.
+
+
+def test_one_odd_training_bag_does_not_vouch_for_its_size():
+    assert Sizes.learn(np.array([1] + [90] * 50 + [110] * 50 + [5000])) == (30, 330)
+    assert Sizes.learn(np.array([7, 8, 9])) == (7, 9)
+
+
+@pytest.mark.parametrize("size", [20, 1000, 30_000])
+def test_the_rate_holds_at_other_sizes(with_rate, size):
+    X, y = slides(min(2000, 1_200_000 // size), size, seed=size)
+    flagged = quietly(with_rate.predict, X)
+    assert flagged[y == 0].mean() <= 0.1
+    assert flagged[y == 1].mean() >= (0.85 if size > 100 else 0.5)
+
+
+def test_the_thresholds_shown_are_those_that_decide(with_rate):
+    X = [bag for size in (20, 100, 500) for bag in slides(30, size, seed=5)[0]]
+    found = quietly(mimljax.annotate, with_rate, X)
+    np.testing.assert_array_equal(found.bag_labels, found.bag_probabilities > found.thresholds)
+    small, usual, large = found.thresholds[::30, 1]
+    assert small < usual == with_rate.thresholds_[1] < large
+
+
+def test_the_rate_holds_for_bags_that_are_alike_inside():
+    """Each bag has its own stain. In unions of bags the stains would average out."""
+
+    def stained(count, size, seed):
+        X, y = slides(count, size, seed)
+        stains = np.random.default_rng(seed + 1).normal(0, 0.3, (count, 4))
+        return [bag + stain for bag, stain in zip(X, stains, strict=True)], y
+
+    model = MIMLClassifier(bag_model="noisy_or", false_alarm_rate=0.05, **LINEAR)
+    X, y = stained(600, 1000, 7)
+    assert quietly(model.fit(*stained(200, 100, 0)).predict, X)[y == 0].mean() <= 0.1
+
+
+def test_the_rate_holds_where_rare_lookalikes_add_up():
+    """Too few training bags hold one to set a threshold, but a quarter of the large bags do."""
+
+    def bags(count, size, seed):
+        X, y = slides(count, size, seed, shift=8)
+        rng = np.random.default_rng(seed)
+        return [bag + (rng.random((size, 1)) < 3e-4) * [8, 0, 0, 0] for bag in X], y
+
+    model = MIMLClassifier(bag_model="noisy_or", false_alarm_rate=0.1, **LINEAR)
+    X, y = bags(400, 1000, 7)
+    flagged = quietly(model.fit(*bags(600, 100, 0)).predict, X)
+    assert flagged[y == 0].mean() <= 0.17 and flagged[y == 1].all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("as_sets", [False, True])
+@pytest.mark.parametrize(
+    "model",
+    [
+        MIMLClassifier(contexts=2, **LINEAR),
+        MIMLClassifier(bag_model="log_sum_exp", sharpness=20, **LINEAR),
+        MIMLClassifier(bag_model="attention", **LINEAR),
+        mimljax.MILBoostClassifier(n_rounds=30, depth=1),
+    ],
+    ids=["contexts", "log_sum_exp", "attention", "booster"],
+)
+def test_the_rate_holds_under_every_bag_model(model, as_sets):
+    X, y = slides(200)
+    model.set_params(false_alarm_rate=0.05).fit(
+        X, [{1} if own else set() for own in y] if as_sets else y
+    )
+    X, y = slides(200, 1000, seed=1)
+    flagged = quietly(mimljax.annotate, model, X).bag_labels[:, -1]
+    assert flagged[y == 0].mean() <= 0.1 and flagged[y == 1].mean() >= 0.85
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        PerClass(),
+        PerClass("generalised_mean", 7.0),
+        PerClass("log_sum_exp", 7.0),
+        LabelSet(),
+        Attention(),
+    ],
+)
+def test_the_mean_of_the_terms_gives_the_bags_probability(model):
+    logits = np.random.default_rng(0).normal(-1, 2, (15, 4)).astype(np.float32)
+    bags = Bags.from_arrays(logits, [1, 5, 9])
+    means = bag_means(model.terms(logits.astype(float)), bags.offsets)
+    expected = prediction.bag_probabilities(model, logits, bags)
+    np.testing.assert_allclose(model.probability_at(means, bags.sizes), expected, rtol=2e-6)
+
+
+def test_a_model_file_keeps_the_sizes_and_their_thresholds(with_rate, tmp_path):
+    with_rate.save(tmp_path / "model")
+    X, _ = slides(20, 700, seed=3)
+    before, after = (
+        quietly(mimljax.annotate, own, X) for own in (with_rate, mimljax.load(tmp_path / "model"))
+    )
+    np.testing.assert_array_equal(before.thresholds, after.thresholds)
+
+
+@pytest.mark.parametrize("bag_model", ["generalised_mean", "log_sum_exp"])
+def test_soft_maxima_decide_in_large_bags(bag_model):
+    X, y = slides(400, seed=1)
+    model = MIMLClassifier(bag_model=bag_model, n_landmarks=32).fit(*slides(100))
+    flagged = model.predict(X)
+    assert min(flagged[y == 1].mean(), 1 - flagged[y == 0].mean()) >= 0.85
+    assert len({trial["sharpness"] for trial in model.trials_}) > 1
+
+
+def test_a_given_sharpness_is_used_and_saved(tmp_path):
+    X, y = slides(20, 10)
+    MIMLClassifier(bag_model="generalised_mean", sharpness=3, **LINEAR).fit(X, y).save(
+        tmp_path / "m"
+    )
+    model = mimljax.load(tmp_path / "m")
+    expected = [np.mean(own[:, 1] ** 3) ** (1 / 3) for own in model.predict_instance_proba(X)]
+    np.testing.assert_allclose(model.predict_proba(X)[:, 1], expected, rtol=2e-6)
+    with pytest.raises(ValueError, match=r"sharpness is for .* not 'noisy_or'"):
+        MIMLClassifier(bag_model="noisy_or", sharpness=3).fit(X, y)
