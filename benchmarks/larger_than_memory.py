@@ -37,7 +37,9 @@ def write_slides(folder, gigabytes, seed):
 def started(*arguments):
     command = [sys.executable, "-m", "mimljax", *map(str, arguments)]
     options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen(command, env=os.environ | {"MIMLJAX_NO_CACHE": "1"}, **options)
+    return subprocess.Popen(
+        command, env=os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}, **options
+    )
 
 
 def measured(*arguments):
