@@ -162,7 +162,9 @@ class Scaling(NamedTuple):
         knots = None
         if kind == "rank":
             levels = np.linspace(0, 1, _KNOTS)
-            knots = np.array([np.quantile(column.astype(float), levels) for column in values.T])
+            knots = np.array(
+                [np.quantile(np.sort(column.astype(float)), levels) for column in values.T]
+            )
             knots[:, 0], knots[:, -1] = lowest, highest
         return cls(mean, factor, knots)
 
@@ -171,9 +173,16 @@ class Scaling(NamedTuple):
         if self.knots is None:
             for place, rows in _in_cache(values):
                 scaled[place] = (rows - self.centre) * self.factor
-        else:
-            for index, (column, knots) in enumerate(zip(values.T, self.knots, strict=True)):
-                scaled[:, index] = np.interp(column, knots, _mid_ranks(knots))
+            return scaled
+        ranks = list(map(_mid_ranks, self.knots))
+        for start, rows in mapped.stretches(values):
+            columns = np.empty(rows.shape[::-1])
+            for place, own in _in_cache(rows):  # A whole transposed copy is several times slower.
+                columns[:, place] = own.T
+            for index, column in enumerate(columns):
+                column[:] = np.interp(column, self.knots[index], ranks[index])
+            for place, own in _in_cache(scaled[start : start + len(rows)]):
+                own[:] = columns[:, place].T
         return scaled
 
 

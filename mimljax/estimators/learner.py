@@ -35,11 +35,14 @@ _RADIUS_FOLDS = 3
 _SHARE_FOR_THRESHOLDS = 0.3
 
 
-def initial_logits(model: PredictiveModel, bags: Bags, weights: np.ndarray) -> np.ndarray:
-    """From each class's frequency among the bags that were checked for it."""
+def label_frequencies(bags: Bags, weights: np.ndarray) -> np.ndarray:
+    """Of each class, among the bags that were checked for it."""
     checked = weights @ ~bags.unknown
-    frequencies = weights @ bags.require_labels() / np.where(checked > 0, checked, 1)
-    return model.initial_logits(frequencies, bags.sizes[weights > 0].mean())
+    return np.asarray(weights @ bags.require_labels() / np.where(checked > 0, checked, 1))
+
+
+def initial_logits(model: PredictiveModel, bags: Bags, weights: np.ndarray) -> np.ndarray:
+    return model.initial_logits(label_frequencies(bags, weights), bags.sizes[weights > 0].mean())
 
 
 class Learner(Predictor, Saved):

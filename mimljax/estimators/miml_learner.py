@@ -14,7 +14,7 @@ from mimljax.estimators import selection
 from mimljax.estimators.common import Progress, check_choice, check_number
 from mimljax.estimators.features import SCALINGS
 from mimljax.estimators.labels import LabelCoding
-from mimljax.estimators.learner import Learner
+from mimljax.estimators.learner import Learner, label_frequencies
 from mimljax.estimators.resuming import Checkpoint, Run
 from mimljax.estimators.selection import Settings
 from mimljax.estimators.trainer import Trainer
@@ -24,6 +24,8 @@ from mimljax.training.solvers import SOLVERS
 
 # The search starts at this over the number of bags: a Gaussian prior of this precision.
 _FIRST_PRECISION = {"linear": 3.0, "rbf": 0.1, "mlp": 3.0}
+# In larger bags, the kernel's search starts lower by the root of their size over this.
+_SMALL_BAGS = 30
 _FIRST_NOVEL_WEIGHT = 0.9
 _SOFT_MAXIMA = "generalised_mean", "log_sum_exp"
 # One instance in n gives a bag about 1 - log(n) / sharpness, so the search starts at 0.8.
@@ -164,16 +166,16 @@ class MIMLLearner(Learner):
         contexts = self._contexts_setting()
         tilt = None if contexts == "auto" else contexts
         tunes_weight = bool(self._model.novel_columns) and tilt is None
-        is_soft = self.bag_model in _SOFT_MAXIMA
+        is_soft, size = self.bag_model in _SOFT_MAXIMA, sizes.mean()
+        dilution = max(size / _SMALL_BAGS, 1) ** 0.5 if self.scorer == "rbf" else 1
+        sharpness = float(round(_FIRST_SHARPNESS * np.log(max(size, 3))))
         first = Settings(
-            penalty=float(f"{_FIRST_PRECISION[self.scorer] / len(sizes):.2g}"),
+            penalty=float(f"{_FIRST_PRECISION[self.scorer] / len(sizes) / dilution:.2g}"),
             width=1.0,
             scaling="standard",
             novel_weight=_FIRST_NOVEL_WEIGHT if tunes_weight else 1.0,
             tilt=tilt,
-            sharpness=float(round(_FIRST_SHARPNESS * np.log(max(sizes.mean(), 3))))
-            if is_soft
-            else None,
+            sharpness=sharpness if is_soft else None,
         )
         matters = {
             "penalty": True,
@@ -227,6 +229,10 @@ class MIMLLearner(Learner):
                 tried[candidate] = scores[used] * weights[used] / weights[used].mean()
             return tried[candidate]
 
+        if trainer.folds and "penalty" in free and bags.sizes[weights > 0].mean() > _SMALL_BAGS:
+            frequencies = label_frequencies(bags, weights)[None]
+            constant = self._model.brier_scores(frequencies, bags.labels, bags.unknown)
+            start = selection.leave_plateau(errors, start, np.average(constant, weights=weights))
         best = selection.choose(errors, start, free) if trainer.folds else start
         return best, [
             _as_arguments(trial) | {"brier": float(error.mean())} for trial, error in tried.items()

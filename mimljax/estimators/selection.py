@@ -22,6 +22,7 @@ _MILD_TILT, _STRONG_TILT = 1.0, 3.0
 # A smaller gain in the Brier score is noise. On separable bags it would walk the penalty to zero.
 _LEAST_GAIN = 1e-4
 _SHARE_KEPT = 0.8
+_LEARNED = 0.9
 # With contexts the likelihood is sharper, and held-out bags prefer about this much more penalty.
 _PENALTY_WITH_CONTEXTS = 2
 
@@ -88,6 +89,18 @@ def _walk(errors: Errors, start: Settings, name: str, factor: float) -> Settings
         if best != start:
             return best
     return start
+
+
+def leave_plateau(errors: Errors, start: Settings, constant_error: float) -> Settings:
+    """Lower the penalty until something is learned.
+
+    In large bags a few instances hardly move the loss, so above some penalty every bag gets the
+    same answer. A walk would see no slope there.
+    """
+    tried = [start]
+    while len(tried) < _LONGEST_WALK and errors(tried[-1]).mean() > _LEARNED * constant_error:
+        tried.append(start._replace(penalty=float(f"{tried[-1].penalty / 10:.6g}")))
+    return min(tried, key=lambda settings: errors(settings).mean())
 
 
 def _lowest_harmless_weight(errors: Errors, settings: Settings) -> Settings:

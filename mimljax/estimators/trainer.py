@@ -42,6 +42,7 @@ _TRIAL_TOLERANCE = 3
 _ROWS_TO_LEARN_FROM = 2**14
 # Of the features, if they are not sampled.
 _COPIES = 2
+_WIDE = 128
 _GATE_UNITS = 8
 _TYPICAL_STEPS = 30
 _SHARE_FOR_INPUTS = 0.25
@@ -108,6 +109,9 @@ class Trainer:
         self._streams = is_on_disk and entries > MOST_ENTRIES
         is_bulky = is_on_disk and _COPIES * instances.size > MOST_ENTRIES
         self._samples = self._streams or is_bulky or len(self._real) > 2 * _ROWS_TO_LEARN_FROM
+        # Many wide rows take longer to read than to multiply, and folds together read them once.
+        is_wide = entries >= _WIDE * len(instances) and not self.hidden
+        self.together |= self._streams or (self._samples and is_wide)
         if self._streams and self.solver == "em":
             raise ValueError('solver="em" needs the bags in memory. Use solver="lbfgs".')
         self._outline = dataclasses.replace(
@@ -247,7 +251,7 @@ class Trainer:
             SOLVERS[self.solver],
             data=data,
             weights=np.array(weightings),
-            together=(self.together or self._streams) and len(weightings) > 1,
+            together=self.together and len(weightings) > 1,
             stop=stop,
             **hooks,
         )
@@ -318,7 +322,7 @@ class Trainer:
             checkpoint.keep(inputs=inputs.state())
             hooks["resume"] = checkpoint.resume
         # Repeating the run in the folds' shape is cheaper than compiling another.
-        shares_shape = self.together and self.folds and mesh is None and not self._samples
+        shares_shape = self.together and self.folds and mesh is None and not self._streams
         copies = [self.weights] * (len(self.folds) if shares_shape else 1)
         end, history = self._solve(settings, copies, stop, None, mesh, **hooks)[0]
         return inputs.scorer(end.params, self._is_gated), history, bool(end.converged)

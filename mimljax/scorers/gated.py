@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from mimljax.scorers import linear, mlp
 
-_SCALE, _W = 0.1, 1.0
+_FIRST_DEVIATION = 0.1
 
 
 def with_gate(params: mlp.Params, units: int, spread: float, seed: int) -> mlp.Params:
@@ -21,9 +21,9 @@ def with_gate(params: mlp.Params, units: int, spread: float, seed: int) -> mlp.P
     `V` and `U` start small, so that attention starts even. `w` does not: at 0 none would move.
     """
     rng, (weights, bias) = np.random.default_rng(seed), params[-1]
-    gate = rng.normal(0, _SCALE * (spread or 1) ** -0.5, (len(weights), 2 * units))
+    gate = rng.normal(0, _FIRST_DEVIATION * (spread or 1) ** -0.5, (len(weights), 2 * units))
     joined = np.hstack([weights, gate]), np.pad(bias, (0, 2 * units))
-    scores = rng.normal(0, _W, size=(units, len(bias))), np.zeros(len(bias))
+    scores = rng.normal(size=(units, len(bias))), np.zeros(len(bias))
     return *params[:-1], linear.Params._make(joined), linear.Params._make(scores)
 
 
