@@ -5,7 +5,8 @@ import time
 STARTED = time.perf_counter()
 
 # ruff: noqa: E402 (the imports are timed)
-import itertools
+import copy
+import math
 from importlib.metadata import version
 from typing import NamedTuple
 
@@ -17,23 +18,36 @@ from torchmil.nn import MaxPool
 
 from benchmarks.exchange import serve
 
-EMBEDDING, ATTENTION = 64, 32
-LEARNING_RATES = (1e-3, 1e-2)
-WEIGHT_DECAYS = (1e-4, 1e-2)
-BATCH = 8
-MOST_EPOCHS, PATIENCE = 60, 8
-# On separable bags the held-out loss falls for ever, by amounts that change no ranking.
-LEAST_GAIN = 1e-3
+
+class Settings(NamedTuple):
+    width: int
+    batch: int
+    rate: float
+    decay: float
+
+
+# The grids were narrowed down from wider ones by the loss on held-out training bags.
+SMALL_BAG_GRID = [Settings(64, 8, rate, decay) for rate in (1e-3, 1e-2) for decay in (1e-4, 1e-2)]
+LARGE_BAG_GRIDS = {
+    "gated attention": [Settings(128, 1, 1e-3, 1e-3), Settings(64, 4, 3e-3, 1e-3)],
+    "max of embeddings": [Settings(64, 8, 1e-2, 1e-2), Settings(64, 4, 3e-3, 3e-2)],
+    "max of scores": [Settings(128, 4, 3e-3, 1e-2), Settings(64, 4, 1e-2, 3e-2)],
+}
+LARGE_BAG = 100
+# Where positive instances are rare, the held-out loss rises for many epochs before it falls.
+FEWEST_EPOCHS, MOST_EPOCHS, PATIENCE = 30, 60, 8
+# On separable bags the held-out loss falls for ever. Below this, no more is tried.
+LOW_ENOUGH = 0.01
 HELD_OUT_EVERY = 4
 
 
-def embedding(features: int) -> nn.Module:
-    return nn.Sequential(nn.Linear(features, EMBEDDING), nn.ReLU(inplace=True))
+def embedding(features: int, width: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(features, width), nn.ReLU(inplace=True))
 
 
 class GatedAttention(ABMIL):
-    def __init__(self, features: int):
-        super().__init__((features,), ATTENTION, gated=True, feat_ext=embedding(features))
+    def __init__(self, features: int, width: int):
+        super().__init__((features,), width // 2, gated=True, feat_ext=embedding(features, width))
 
     def instance_scores(self, bag):
         logits = self(bag[None], return_att=True)[1][0]
@@ -47,9 +61,13 @@ class GatedAttention(ABMIL):
 
 
 class MaxOfEmbeddings(nn.Module):
-    def __init__(self, features: int):
+    def __init__(self, features: int, width: int):
         super().__init__()
-        self.embed, self.pool, self.head = embedding(features), MaxPool(), nn.Linear(EMBEDDING, 1)
+        self.embed, self.pool, self.head = (
+            embedding(features, width),
+            MaxPool(),
+            nn.Linear(width, 1),
+        )
 
     def forward(self, bags, mask):
         return self.head(self.pool(self.embed(bags), mask))[:, 0]
@@ -90,30 +108,41 @@ class Padded(NamedTuple):
         return nn.functional.binary_cross_entropy_with_logits(logits, self.labels[chosen])
 
 
-def epochs(build, data: Padded, chosen, rate: float, decay: float):
-    """Trains on the chosen bags, and yields the model after each epoch."""
+def train_epoch(model, optimiser, data: Padded, chosen, batch_size: int) -> None:
+    for batch in chosen[torch.randperm(len(chosen))].split(batch_size):
+        optimiser.zero_grad()
+        data.loss(model, batch).backward()
+        optimiser.step()
+
+
+class Trial(NamedTuple):
+    """A training run, as it was at the epoch with the lowest held-out loss."""
+
+    settings: Settings
+    loss: float = math.inf
+    epoch: int = 0
+    model: nn.Module | None = None
+    optimiser: torch.optim.Optimizer | None = None
+    seconds: float = 0.0
+
+
+def trial(build, data: Padded, kept, held_out, settings: Settings) -> Trial:
+    start, best = time.perf_counter(), Trial(settings)
     torch.manual_seed(0)
-    model = build(data.bags.shape[2])
-    optimiser = torch.optim.Adam(model.parameters(), rate, weight_decay=decay, fused=True)
-    while True:
-        for batch in chosen[torch.randperm(len(chosen))].split(BATCH):
-            optimiser.zero_grad()
-            data.loss(model, batch).backward()
-            optimiser.step()
-        yield model
-
-
-def trial(build, data: Padded, kept, held_out, rate: float, decay: float) -> tuple[float, int]:
-    """The lowest held-out loss, and the number of epochs that gave it."""
-    lowest, best = np.inf, 0
-    for epoch, model in enumerate(epochs(build, data, kept, rate, decay), 1):
+    model = build(data.bags.shape[2], settings.width)
+    optimiser = torch.optim.Adam(
+        model.parameters(), settings.rate, weight_decay=settings.decay, fused=True
+    )
+    for epoch in range(1, MOST_EPOCHS + 1):
+        train_epoch(model, optimiser, data, kept, settings.batch)
         with torch.no_grad():
             loss = data.loss(model, held_out).item()
-        if loss < lowest - LEAST_GAIN:
-            lowest, best = loss, epoch
-        if epoch in (best + PATIENCE, MOST_EPOCHS):
+        if loss < best.loss:
+            # Copied together, so that the copied optimiser holds the copied weights.
+            best = Trial(settings, loss, epoch, *copy.deepcopy((model, optimiser)))
+        if loss < LOW_ENOUGH or epoch >= max(best.epoch + PATIENCE, FEWEST_EPOCHS):
             break
-    return lowest, best
+    return best._replace(seconds=time.perf_counter() - start)
 
 
 def stratified_split(labels: np.ndarray):
@@ -136,11 +165,16 @@ def run(name, bags, labels, test_bags):
     standardise = standardiser(bags)
     data, split = Padded.of(standardise(bags), labels), stratified_split(labels)
     prepared = time.perf_counter()
-    grid = list(itertools.product(LEARNING_RATES, WEIGHT_DECAYS))
-    (_, count), settings = min((trial(build, data, *split, *each), each) for each in grid)
-    searched = time.perf_counter()
-    training = epochs(build, data, torch.arange(len(bags)), *settings)
-    model = next(itertools.islice(training, count - 1, None))
+    trials = []
+    for settings in LARGE_BAG_GRIDS[name] if data.bags.shape[1] > LARGE_BAG else SMALL_BAG_GRID:
+        trials.append(trial(build, data, *split, settings))
+        if trials[-1].loss < LOW_ENOUGH:
+            break
+    best, searched = min(trials, key=lambda each: each.loss), time.perf_counter()
+    # The best run goes on with all the bags. A new run might never find the positive instances.
+    model = best.model
+    for _ in range(math.ceil(best.epoch / HELD_OUT_EVERY)):
+        train_epoch(model, best.optimiser, data, torch.arange(len(bags)), best.settings.batch)
     end = time.perf_counter()
 
     with torch.no_grad():
@@ -152,8 +186,8 @@ def run(name, bags, labels, test_bags):
         "score_names": list(scores[0]),
         "instance_scores": [torch.cat([own[key] for own in scores]).numpy() for key in scores[0]],
         "seconds": end - start,
-        "single_seconds": (prepared - start) + (end - searched),
-        "settings": f"rate {settings[0]}, decay {settings[1]}, {count} epochs",
+        "single_seconds": (prepared - start) + best.seconds + (end - searched),
+        "settings": f"{best.settings}, epoch {best.epoch}, held-out loss {best.loss:.3f}",
     }
 
 
