@@ -26,6 +26,7 @@ from mimljax.training.solvers import SOLVERS
 _FIRST_PRECISION = {"linear": 3.0, "rbf": 0.1, "mlp": 3.0}
 # In larger bags, the kernel's search starts lower by the root of their size over this.
 _SMALL_BAGS = 30
+# Only in small bags. Its pull grows with their size, and would swamp the labels.
 _FIRST_NOVEL_WEIGHT = 0.9
 _SOFT_MAXIMA = "generalised_mean", "log_sum_exp"
 # One instance in n gives a bag about 1 - log(n) / sharpness, so the search starts at 0.8.
@@ -173,7 +174,7 @@ class MIMLLearner(Learner):
             penalty=float(f"{_FIRST_PRECISION[self.scorer] / len(sizes) / dilution:.2g}"),
             width=1.0,
             scaling="standard",
-            novel_weight=_FIRST_NOVEL_WEIGHT if tunes_weight else 1.0,
+            novel_weight=_FIRST_NOVEL_WEIGHT if tunes_weight and size <= _SMALL_BAGS else 1.0,
             tilt=tilt,
             sharpness=sharpness if is_soft else None,
         )
@@ -216,6 +217,11 @@ class MIMLLearner(Learner):
         bags, weights = trainer.bags, trainer.weights
         expected = 2 + sum(_TYPICAL_TRIALS[name] for name in free)
         tried: dict[Settings, np.ndarray] = {}
+        used = weights > 0
+        are_large = bags.sizes[used].mean() > _SMALL_BAGS
+        # A label such as "normal" has no instances of its own, so in large bags its probability is
+        # noise. Which of the labels is likeliest is not.
+        is_choice = bool(are_large) and self.predicts_one_label and self._model.limits.exclusive
 
         def errors(candidate: Settings) -> np.ndarray:
             if candidate not in tried:
@@ -224,12 +230,12 @@ class MIMLLearner(Learner):
                     f"Trying settings ({len(tried) + 1})",
                 )
                 near = selection.nearest(tried, candidate)
-                chances, used = trainer.held_out_probabilities(candidate, near), weights > 0
+                chances = trainer.held_out_probabilities(candidate, near, of_sole_label=is_choice)
                 scores = self._model.brier_scores(chances, bags.labels, bags.unknown)
                 tried[candidate] = scores[used] * weights[used] / weights[used].mean()
             return tried[candidate]
 
-        if trainer.folds and "penalty" in free and bags.sizes[weights > 0].mean() > _SMALL_BAGS:
+        if trainer.folds and "penalty" in free and are_large:
             frequencies = label_frequencies(bags, weights)[None]
             constant = self._model.brier_scores(frequencies, bags.labels, bags.unknown)
             start = selection.leave_plateau(errors, start, np.average(constant, weights=weights))

@@ -266,12 +266,16 @@ class Trainer:
     def _starts(self, settings: Settings, near: Settings) -> list[mlp.Params] | None:
         if self.hidden or self._is_gated or self._prepared(settings).inputs.axes is None:
             return None
+        if near.sharpness != settings.sharpness:  # It would hide that the last run gets stuck.
+            return None
         # On a sample's axes the inputs are only nearly uncorrelated.
         if self._samples and (near.scaling, near.width) == (settings.scaling, settings.width):
             return [layers for layers, _ in self._ends[near]]
         return [self._layers_that_give(logits, settings) for _, logits in self._ends[near]]
 
-    def held_out_probabilities(self, settings: Settings, near: Settings | None) -> np.ndarray:
+    def held_out_probabilities(
+        self, settings: Settings, near: Settings | None, *, of_sole_label: bool
+    ) -> np.ndarray:
         """Each bag's label probabilities, from the model that did not see it.
 
         Each fold starts from its own result under the settings `near`, which were tried before.
@@ -289,10 +293,11 @@ class Trainer:
         ends = self._solve(settings, self._weightings, stop, near and self._starts(settings, near))
         self._ends[settings] = [(end.params, self._logits(end.params, rows)) for end, _ in ends]
         chances = np.zeros(self.bags.require_labels().shape)
+        ask = prediction.sole_label_probabilities if of_sole_label else prediction.bag_probabilities
         for number, fold in enumerate(self.folds):
             logits = self._ends[settings][number][1][: len(owner)][fold[owner]]
             model = self.bag_model(settings, number)
-            chances[fold] = prediction.bag_probabilities(model, logits, self._outline[fold])
+            chances[fold] = ask(model, logits, self._outline[fold])
         return chances
 
     def train(

@@ -1,6 +1,6 @@
 """How far an instance is from the training instances, which k-means centres stand for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ HELD_OUT_QUANTILE = 0.99
 _MOST_ROWS, _FEWEST_ROWS, _MOST_ENTRIES = 2**14, 2**11, 2**22
 _SEEDS_AT_ONCE = 32
 _LLOYD_STEPS = 4
-_ROWS_AT_ONCE = 2**12
+_ENTRIES_AT_ONCE = 2**17
 # The share of a column that is left out of its range at each end, so that no outlier mutes it.
 _TRIMMED = 0.001
 # In ranges of a column. The first is for data that only repeats itself; the second keeps float32
@@ -28,18 +28,31 @@ def _ranges(values: np.ndarray) -> np.ndarray:
     return np.where(ranges > 0, ranges, np.median(ranges[ranges > 0]) if ranges.any() else 1)
 
 
+def _in_parts(function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
+    """A part and its copies stay in the processor's cache."""
+    step = max(_ENTRIES_AT_ONCE // max(rows.shape[1], CENTRES), 1)
+    return np.concatenate([function(rows[at : at + step]) for at in range(0, len(rows) or 1, step)])
+
+
 def _scaled(values: np.ndarray, origin: np.ndarray, ranges: np.ndarray) -> np.ndarray:
-    return ((values - origin) / ranges).clip(-_FARTHEST, _FARTHEST).astype(np.float32)
+    return _in_parts(
+        lambda own: ((own - origin) / ranges).clip(-_FARTHEST, _FARTHEST).astype(np.float32), values
+    )
 
 
 def _nearest(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
     halves = np.square(centres).sum(1) / 2
-    parts = np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
-    return np.concatenate([(halves - part @ centres.T).argmin(1) for part in parts])
+    return _in_parts(lambda own: (halves - own @ centres.T).argmin(1), rows)
 
 
 def _distances(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(rows - centres[_nearest(rows, centres)], axis=1).astype(float)
+    halves = np.square(centres).sum(1) / 2
+
+    def of(own: np.ndarray) -> np.ndarray:
+        gaps = own - centres[(halves - own @ centres.T).argmin(1)]
+        return np.asarray(np.sqrt(np.square(gaps, gaps).sum(1)), float)
+
+    return _in_parts(of, rows)
 
 
 def _centres(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -78,7 +91,8 @@ class Centres(NamedTuple):
         count = int(np.clip(_MOST_ENTRIES // bags.instances.shape[1], _FEWEST_ROWS, _MOST_ROWS))
         sample = np.sort(rng.permutation(np.flatnonzero(used[owner]))[:count])
         values = bags.instances[sample].astype(float)
-        origin, ranges = np.median(values, 0), _ranges(values)
+        ordered = np.sort(np.ascontiguousarray(values.T)).T  # Their quantiles are found sooner.
+        origin, ranges = np.median(ordered, 0), _ranges(ordered)
         rows = _scaled(values, origin, ranges)
         held_out = [
             _distances(rows[inside], _centres(rows[~inside], rng))
