@@ -24,11 +24,11 @@ OURS = {
     "default": {},
     "noisy_or": {"bag_model": "noisy_or"},
     "log_sum_exp": {"bag_model": "log_sum_exp"},
-    "linear": {"scorer": "linear"},
     "linear noisy_or": {"scorer": "linear", "bag_model": "noisy_or"},
-    "linear log_sum_exp": {"scorer": "linear", "bag_model": "log_sum_exp"},
 }
 THEIRS = ("gated attention", "max of embeddings", "max of scores")
+SLOW = ("default", "noisy_or", "log_sum_exp", "max of scores")
+"""Each takes minutes on the patches, so there it runs only if named, or with --slow."""
 FOLDS = 5
 ROOT = Path(__file__).parents[1]
 
@@ -56,27 +56,37 @@ DATA = {
 }
 
 
+def to_run(named, models, skips_slow: bool) -> list[str]:
+    if named is not None:
+        return named
+    return [name for name in models if not (skips_slow and name in SLOW)]
+
+
 def run_models(instances, folds, options, results: Path) -> dict[str, list[dict]]:
     """Each model's results by fold. A peer's model that is not run is read from an earlier run."""
     side = ROOT / "benchmarks" / "torchmil_side.py"
     recipe = hashlib.sha256(side.read_bytes()).hexdigest()[:8]
     digests, found = [fold.digest(instances) for fold in folds], {}
+    skips_slow = folds[0].truth is not None and not options.slow
+    theirs = to_run(options.theirs, THEIRS, skips_slow) if options.peer else []
+    ours = to_run(options.ours, OURS, skips_slow)
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch) / "folds.npz"
         write_folds(source, instances, folds)
-        for name in (*THEIRS, *options.ours):
+        for name in (*THEIRS, *ours):
             if name in THEIRS:
                 folder, worker = results, [options.peer, "-m", "benchmarks.torchmil_side", name]
             else:
                 folder = Path(scratch)
                 worker = [sys.executable, "-m", "benchmarks.mimljax_side", json.dumps(OURS[name])]
             files = [folder / f"{name}-{recipe}-{digest}.npz" for digest in digests]
-            if name in OURS or (options.peer and name in options.theirs):
+            if name in (*ours, *theirs):
                 jobs = [["--fold", str(number), file] for number, file in enumerate(files)]
                 for group in jobs if options.fresh else [[word for job in jobs for word in job]]:
                     subprocess.run([*worker, source, *group], cwd=ROOT, check=True)
             if all(file.exists() for file in files):
-                found[name] = [dict(np.load(file)) for file in files]
+                is_saved = name not in (*ours, *theirs)
+                found[name] = [dict(np.load(file), is_saved=is_saved) for file in files]
     return found
 
 
@@ -191,8 +201,9 @@ def main():
         help="the path of torchmil's interpreter; without it, its saved results are shown",
     )
     parser.add_argument("--data", nargs="+", choices=DATA, default=list(DATA))
-    parser.add_argument("--ours", nargs="*", choices=OURS, default=list(OURS))
-    parser.add_argument("--theirs", nargs="+", choices=THEIRS, default=THEIRS)
+    parser.add_argument("--ours", nargs="*", choices=OURS, help="with no names, none is run")
+    parser.add_argument("--theirs", nargs="+", choices=THEIRS)
+    parser.add_argument("--slow", action="store_true", help="run the slow models on patches too")
     parser.add_argument(
         "--folds", type=int, choices=range(1, FOLDS + 1), default=FOLDS, help="run the first few"
     )
@@ -209,9 +220,10 @@ def main():
         folds = folds[: options.folds]
         print(f"\n### {data}, {len(folds)} of {FOLDS} folds\n", flush=True)
         results = run_models(instances, folds, options, saved)
-        if not options.peer:
-            has_peer = any(name in results for name in THEIRS)
-            print("torchmil's rows are from an earlier run." if has_peer else "No --peer given.")
+        if earlier := [name for name, runs in results.items() if runs[0]["is_saved"]]:
+            print(f"From an earlier run of torchmil: {', '.join(earlier)}.")
+        if not any(name in results for name in THEIRS):
+            print("Skipped torchmil: give its interpreter with --peer.")
         if results:
             report(folds, results, options.settings)
 
