@@ -21,13 +21,15 @@ from benchmarks.exchange import Fold, Part, write_folds
 from benchmarks.timing import print_table
 
 OURS = {
-    "default": {},
-    "noisy_or": {"bag_model": "noisy_or"},
-    "log_sum_exp": {"bag_model": "log_sum_exp"},
+    "linear contexts": {"scorer": "linear", "contexts": 5},
+    "linear contexts, fixed penalty": {"scorer": "linear", "contexts": 5, "penalty": 0.03},
     "linear noisy_or": {"scorer": "linear", "bag_model": "noisy_or"},
+    "linear attention": {"scorer": "linear", "bag_model": "attention"},
+    "default": {},
+    "generalised_mean": {"bag_model": "generalised_mean"},
 }
 THEIRS = ("gated attention", "max of embeddings", "max of scores")
-SLOW = ("default", "noisy_or", "log_sum_exp", "max of scores")
+SLOW = ("default", "generalised_mean", "max of scores")
 """Each takes minutes on the patches, so there it runs only if named, or with --slow."""
 FOLDS = 5
 ROOT = Path(__file__).parents[1]

@@ -26,7 +26,7 @@ def run(arguments, bags, labels, test_bags):
 
     jax.monitoring.register_event_duration_secs_listener(record)
     start = time.perf_counter()
-    model = MIMLClassifier(**json.loads(arguments)).fit(bags, labels)
+    model = MIMLClassifier(**json.loads(arguments)).fit(bags, labels[:, None])
     seconds = time.perf_counter() - start
     jax.monitoring.unregister_event_duration_listener(record)
     return {
