@@ -5,6 +5,7 @@ import pytest
 
 import mimljax
 from mimljax import Bags, BagWarning, MIMLClassifier, prediction
+from mimljax.estimators import selection
 from mimljax.estimators.sizes import Sizes, bag_means
 from mimljax.likelihood.models import Attention, LabelSet, PerClass
 from tests.planted import slides
@@ -141,6 +142,25 @@ def test_soft_maxima_decide_in_large_bags(bag_model):
     flagged = model.predict(X)
     assert min(flagged[y == 1].mean(), 1 - flagged[y == 0].mean()) >= 0.85
     assert len({trial["sharpness"] for trial in model.trials_}) > 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("bag_model", ["noisy_or", "label_set"])
+def test_the_search_finds_a_few_instances_among_a_thousand(bag_model):
+    """At the penalty that suits small bags, the kernel model gives every bag the same answer."""
+    kind = {"size": 1000, "features": 30, "shift": 8, "share": 0.01}
+    model = MIMLClassifier(bag_model=bag_model, width=1, scaling="standard", contexts=False)
+    assert model.fit(*slides(30, **kind)).score(*slides(60, seed=1, **kind)) >= 0.95
+
+
+def test_the_penalty_leaves_a_plateau_if_there_is_a_way_off():
+    def lowest(edge):
+        start = selection.Settings(1.0, 1.0, "standard", 1.0)
+        return selection.leave_plateau(
+            lambda own: np.array([0.25 if own.penalty > edge else 0.1]), start, 0.25
+        ).penalty
+
+    assert [lowest(edge) for edge in (2, 0.02, 0)] == [1, 0.01, 1]
 
 
 def test_a_given_sharpness_is_used_and_saved(tmp_path):

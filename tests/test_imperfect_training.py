@@ -289,7 +289,7 @@ def test_the_search_keeps_none_or_takes_the_strong_tilt_if_it_keeps_most_of_the_
             return np.full(9, by_tilt[settings.tilt] + abs(settings.novel_weight - 0.9))
 
         start = selection.Settings(0.01, 1.0, "standard", 0.9)
-        return selection.choose(errors, start, ["novel_weight", "tilt"])[-2:]
+        return selection.choose(errors, start, ["novel_weight", "tilt"])[3:5]
 
     assert chosen({None: 1, 1: 2}) == (0.9, None)
     assert chosen({None: 2, 1: 1, 3: 1.1}) == (1, 3)

@@ -177,11 +177,12 @@ def test_the_search_finds_the_best_settings_and_the_lowest_harmless_weight():
         )
 
     start = selection.Settings(0.01, 1.0, "standard", 0.9)
-    assert selection.choose(errors, start, start._fields[:-1]) == (
+    assert selection.choose(errors, start, start._fields[:4]) == (
         pytest.approx(1e-3, rel=1e-4),
         4,
         "rank",
         0.8,
+        None,
         None,
     )
     assert selection.choose(errors, start, ["width"]) == start._replace(width=4)

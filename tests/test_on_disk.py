@@ -9,7 +9,9 @@ import types
 from pathlib import Path
 
 import h5py
+import jax
 import numpy as np
+import optax
 import pandas as pd
 import pytest
 
@@ -17,6 +19,7 @@ import mimljax
 from mimljax import Bags, MIMLClassifier, read_bags
 from mimljax.bags import disk
 from mimljax.estimators import features, novel_groups, selection, trainer
+from mimljax.scorers import linear
 from mimljax.training import passes
 from tests.planted import birds, slides
 
@@ -200,12 +203,12 @@ def test_a_checkpoint_of_a_small_fit_resumes_and_refuses_any_other(tmp_path):
         model.fit(bags, checkpoint=path, checkpoint_every=0, progress=kill_at("Training ("))
     np.testing.assert_array_equal(model.fit(bags, checkpoint=path).predict_proba(bags), expected)
     kept, moved = path.read_bytes(), dataclasses.replace(bags, instances=bags.instances + 1e-3)
-    start = mimljax.scorers.linear.Params(np.zeros((3, 4), np.float32), np.zeros(4, np.float32))
+    start = linear.Params(np.zeros((3, 4), np.float32), np.zeros(4, np.float32))
     for other in (
         lambda: model.fit(moved, checkpoint=path),
         lambda: model.fit(bags, None, np.arange(48), checkpoint=path),
         lambda: model.set_params(width=2).fit(bags, checkpoint=path),
-        lambda: mimljax.fit(mimljax.scorers.linear.apply, start, bags, checkpoint=path),
+        lambda: mimljax.fit(linear.apply, start, bags, checkpoint=path),
     ):
         with pytest.raises(ValueError, match="with other bags"):
             other()
@@ -218,6 +221,16 @@ def test_a_memory_map_is_trained_on_from_disk(little_memory, tmp_path):
     bags = Bags.from_arrays(np.load(tmp_path / "all.npy", mmap_mode="r"), [40] * 60, y)
     held_out, _ = mimljax.cross_validate(MIMLClassifier(**FIXED), bags, 3, likelihoods=False)
     assert (held_out.bag_labels[:, 1] == y).mean() >= 0.95
+
+
+def test_fit_reads_minibatches_from_a_folder(folder, little_memory):
+    start = linear.Params(np.zeros((4, 3), np.float32), np.zeros(3, np.float32))
+    options = {"optimizer": optax.adam(0.1), "batch_size": 8, "max_steps": 2}
+    lazy, loaded = (
+        mimljax.fit(linear.apply, start, read_bags(folder, on_disk=own), **options)
+        for own in (True, False)
+    )
+    np.testing.assert_array_equal(lazy.params.weights, loaded.params.weights)
 
 
 def test_the_commands_never_load_the_folder(folder, little_memory, command, tmp_path, monkeypatch):
@@ -252,8 +265,6 @@ def test_what_cannot_be_done_from_disk_says_so(folder, little_memory, monkeypatc
 
 
 def on_four_devices(folder):
-    import jax
-
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", 4)
     trainer.MOST_ENTRIES, passes._BYTES_FOR_A_DEVICE = 5000, 4000

@@ -15,6 +15,7 @@ from mimljax.bags.known import known_columns
 from mimljax.estimators.fingerprints import fingerprints
 from mimljax.training import checkpoints
 from mimljax.training.loop import Snapshot
+from mimljax.training.sharding import check_mesh
 
 
 class Run(NamedTuple):
@@ -24,7 +25,8 @@ class Run(NamedTuple):
 
     def check(self) -> None:
         checkpoints.check_interval(self.checkpoint_every)
-        if isinstance(self.mesh, Mesh) and self.mesh.is_multi_process:
+        check_mesh(self.mesh)
+        if self.mesh is not None and self.mesh.is_multi_process:
             raise ValueError(
                 "The estimators take a mesh of this process's devices only. For several "
                 "processes, use mimljax.fit."

@@ -25,6 +25,14 @@ def _all_gather(rows: np.ndarray) -> list[np.ndarray]:
     return [part[:length] for part, length in zip(padded, lengths, strict=True)]
 
 
+def check_mesh(mesh: Any) -> None:
+    if mesh is not None and not isinstance(mesh, Mesh):
+        raise TypeError(
+            f"mesh is a {type(mesh).__name__}. Give a jax.sharding.Mesh, such as "
+            'jax.make_mesh((jax.device_count(),), ("bags",)).'
+        )
+
+
 class ShardedBags:
     """Which device takes which bag. Every process works out the same answer.
 
@@ -32,11 +40,7 @@ class ShardedBags:
     """
 
     def __init__(self, mesh: Mesh | None, bags: Bags, limits: Limits, weights: np.ndarray) -> None:
-        if mesh is not None and not isinstance(mesh, Mesh):
-            raise TypeError(
-                f"mesh is a {type(mesh).__name__}. Give a jax.sharding.Mesh, such as "
-                'jax.make_mesh((jax.device_count(),), ("bags",)).'
-            )
+        check_mesh(mesh)
         self.mesh = None if mesh is None else Mesh(mesh.devices.ravel(), (_AXIS,))
         self.bags, self._limits = bags, limits
         own = jax.process_index()
@@ -117,7 +121,7 @@ class ShardedBags:
         """All the bags, on their devices. `spare_rows` let similar data share a compiled shape."""
         if self.mesh is None:
             packed = self._limits.pack(self.bags, self.source.weights)
-            rows = packed.instances if spare_rows else self.bags.instances
+            rows = packed.instances if spare_rows else np.asarray(self.bags.instances)
             return self.put([packed._replace(instances=rows)])
         layout, sizes = plan(self.demand), self.demand.sizes
         blocks, loads = [], np.zeros(self._device_count, int)
