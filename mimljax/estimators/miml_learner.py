@@ -25,7 +25,7 @@ from mimljax.training.solvers import SOLVERS
 # The search starts at this over the number of bags: a Gaussian prior of this precision.
 _FIRST_PRECISION = {"linear": 3.0, "rbf": 0.1, "mlp": 3.0}
 # In larger bags, the kernel's search starts lower by the root of their size over this.
-_SMALL_BAGS = 30
+_SMALL_BAGS = 50
 # Only in small bags. Its pull grows with their size, and would swamp the labels.
 _FIRST_NOVEL_WEIGHT = 0.9
 _SOFT_MAXIMA = "generalised_mean", "log_sum_exp"
