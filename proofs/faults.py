@@ -47,6 +47,7 @@ _DRAWS = "assignments", "sample_labels, float32"
 _PROPAGATION = "assignments", "Belief propagation with one label, float32"
 _PER_CLASS = "per_class", "Noisy-OR with imperfect labels"
 _SOFT_MAXIMA = "per_class", "The soft maxima"
+_ATTENTION = "per_class", "Attention"
 
 
 def _scaled(
@@ -156,6 +157,7 @@ _BY_FILE = {
         _scaled(_SOLE_LABEL, "logits[..., 1:] - logits[..., :1]"),
     ],
     "likelihood/models/per_class.py": [(_PER_CLASS, "value + log_known", "value")],
+    "likelihood/models/attention.py": [(_ATTENTION, ", where=real)", ")")],
     "likelihood/models/functions.py": [
         (_PADDED, "block.labels, block.mask,", "block.labels, block.mask | True,"),
     ],

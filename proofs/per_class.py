@@ -1,4 +1,4 @@
-"""A yes-or-no model for each class: noisy-OR with imperfect labels, and the two soft maxima.
+"""A yes-or-no model for each class: noisy-OR with imperfect labels, the soft maxima, attention.
 
 The witnesses are NumPy, and take their derivatives by a complex step, which is exact to rounding.
 """
@@ -14,7 +14,7 @@ from jax import Array
 
 import mimljax
 from mimljax.bags import Block
-from mimljax.likelihood.models import PerClass
+from mimljax.likelihood.models import Attention, PerClass
 from proofs.batches import rounded
 from proofs.harness import Sides, in_both_precisions
 
@@ -125,3 +125,40 @@ def soft_maxima(case: tuple[str, Bags]) -> Sides:
         for r in (_SHARPNESS, 1)
     )
     return Sides(jax.jit(functools.partial(_value_and_gradient, value))(logits), right, twin, _BAGS)
+
+
+def _attention(
+    bags: Bags, one_class: bool, is_even: bool, side: str, given: np.ndarray
+) -> np.ndarray:
+    """The logits and the attention scores are both `bags.logits`, but for `given` on one side."""
+    logits, scores = (given if side == own else bags.logits for own in ("logits", "scores"))
+    weights = np.exp(scores * (not is_even)) * bags.mask[..., None]
+    odds = np.exp((weights * logits).sum(1) / weights.sum(1))
+    if one_class:
+        return np.log(odds[:, 0] / odds.sum(1))
+    return np.log(np.where(bags.unknown, 1, np.where(bags.labels, odds, 1) / (1 + odds))).sum(1)
+
+
+@in_both_precisions("Attention", "Definition", lambda: itertools.product((False, True), _bags()))
+def attention(case: tuple[bool, Bags]) -> Sides:
+    """Twin: every instance has the same weight."""
+    one_class, bags = case
+    labels = np.eye(_CLASSES, dtype=bool)[[0] * _BAGS] if one_class else bags.labels
+    rows = np.arange(_BAGS * _SIZE).reshape(_BAGS, _SIZE)
+    block = Block(rows, labels, bags.mask, None, None, None, None if one_class else bags.unknown)
+
+    def value(both: Array) -> Array:
+        return Attention(one_class).log_likelihoods(both.reshape(rows.size, -1), [block])[0]
+
+    def expected(is_even: bool) -> tuple:
+        (total, by_logit), (_, by_score) = (
+            _with_gradient(
+                functools.partial(_attention, bags, one_class, is_even, side), bags.logits
+            )
+            for side in ("logits", "scores")
+        )
+        return total, np.concatenate([by_logit, by_score], 2)
+
+    both = np.where(bags.mask[..., None], np.tile(bags.logits, 2), np.nan)
+    found = jax.jit(functools.partial(_value_and_gradient, value))(both)
+    return Sides(found, expected(False), expected(True), _BAGS)

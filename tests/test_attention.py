@@ -118,6 +118,15 @@ def test_an_instance_gets_the_probability_of_a_bag_that_holds_it_alone():
     np.testing.assert_allclose(given, alone * bags.labels[bags.bag_of_instance], rtol=3e-6)
 
 
+def test_the_posterior_follows_known_instances():
+    bags = imperfect_birds()
+    chances = np.vstack(
+        MIMLClassifier(**QUICK).fit(birds()).predict_instance_proba(bags, bags.label_sets)
+    )
+    assert (chances[bags.known == "owl", 1] == 1).all() and not chances[bags.known == "novel"].any()
+    assert {"owl", "novel"} <= set(bags.known)
+
+
 def test_what_attention_cannot_do_is_refused():
     with pytest.raises(ValueError, match="'attention' gives instances no labels"):
         MIMLClassifier(**QUICK).fit(imperfect_birds())

@@ -13,8 +13,8 @@ import optax
 import pytest
 
 import mimljax
-from mimljax.likelihood.models import LabelSet, PerClass
-from mimljax.scorers import linear, mlp
+from mimljax.likelihood.models import Attention, LabelSet, PerClass
+from mimljax.scorers import gated, linear, mlp
 from mimljax.training import boosting
 from mimljax.training.network import Network
 from mimljax.training.objective import Objective
@@ -77,6 +77,12 @@ def lbfgs_loop(bags, model):
     return run, bags.packed(), state, base.Stop(10, 1e-5)
 
 
+def attention():
+    layers = gated.with_gate((linear.init(jax.random.key(0), 3, 3),), 2, 3.0, 0)
+    objective = Objective(Network(gated.apply), Attention())
+    return jax.grad(objective.loss, has_aux=True), jax.device_put(layers), birds().packed()
+
+
 def booster(model):
     data = boosting.binned(birds(), model, np.ones(48), [np.arange(48) < 9])
     rounds = functools.partial(boosting.run_rounds, boosting.Schedule(5, 2, 3), model)
@@ -92,6 +98,7 @@ PROGRAMS = {
     "imperfect labels": lambda: lbfgs_loop(
         imperfect_birds(), LabelSet(True, 1, None, 0.1, CONTEXTS)
     ),
+    "attention": attention,
     "noisy-OR booster": lambda: booster(PerClass()),
     "label-set booster": lambda: booster(LabelSet()),
 }

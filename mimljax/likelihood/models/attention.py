@@ -78,6 +78,8 @@ class Attention(PredictiveModel):
         """There are no hidden labels, so a bag's labels just rule out the absent classes."""
         scores, miss_rate = jnp.split(logits, 2, -1)[0], self.miss_rate
         alone = jax.nn.softmax(scores) if self.one_class else jax.nn.sigmoid(scores)
+        pinned, _ = per_class.pinned(scores, block.known, block.mask)
+        alone = jnp.where(jnp.isinf(pinned), jax.nn.sigmoid(pinned), alone)
         given = block.labels, block.unknown, inputs.as_miss_rate(miss_rate, logits.dtype)
         present = jnp.exp(per_class.log_presence(self._odds(logits, block), *given))
         present = present if block.unknown is None else jnp.where(block.unknown, 1, present)
