@@ -251,6 +251,14 @@ def test_the_commands_never_load_the_folder(folder, little_memory, command, tmp_
     assert "--devices is 9, but" in command("fit", folder, "-o", model, "--devices", 9).err
 
 
+def test_a_blank_slide_is_left_out_of_a_fit_by_groups(command, tmp_path):
+    labels = write(tmp_path, "npy", 12) / "labels.csv"
+    pd.read_csv(labels).assign(case=np.arange(12) // 2).to_csv(labels, index=False)
+    np.save(tmp_path / "s04.npy", np.zeros((0, 4)))
+    fitted = command("fit", tmp_path, "--on-disk", "--group", "case", "-o", tmp_path / "m", *FLAGS)
+    assert fitted.code == 0 and "1 of 12 bags are empty: 's04'" in fitted.err
+
+
 def test_what_cannot_be_done_from_disk_says_so(folder, little_memory, monkeypatch):
     bags = read_bags(folder)
     with pytest.raises(ValueError, match="needs the bags in memory"):

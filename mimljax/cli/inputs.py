@@ -52,13 +52,14 @@ def _group_of_each_bag(bags: Bags, column: str) -> np.ndarray:
         )
     groups = []
     for name, values in zip(bags.ids, bags.split([*bags.columns.values()][found[0]]), strict=True):
-        if len(set(values)) != 1 or not values[0]:
+        if len(values) and (len(set(values)) != 1 or not values[0]):
             raise ValueError(
                 f"bag {name!r} has {sorted(set(values))[:5]} in the column {column!r}. "
                 "Give each bag exactly one value."
             )
-        groups.append(values[0])
-    return np.array(groups)
+        groups.append(values[0] if len(values) else "")
+    # An empty bag has no row to carry its group. Nothing is learned from it, so any will do.
+    return np.array([group or max(groups) for group in groups])
 
 
 def read_for_training(

@@ -83,7 +83,7 @@ def _read_files(files: list[Path], options: Options) -> Reading:
     how = {"format": f"{'a .npy' if is_npy else 'an .h5'} file for each bag"}
     if stays and size and all(outline.dtype.kind in "biufc" for outline in outlines):
         bags = _on_disk(files, outlines, ids, options.variable)
-        how["features"] = f"left on disk ({bags.instances.nbytes / 1e9:,.1f} GB)"
+        how["features"] = f"left on disk ({bags.instances.nbytes / 1e6:,.0f} MB)"
     else:
         bags = _loaded(files, outlines, ids, options)
     columns = {name: texts(values) for name, values in pd.concat(coords).items()}
