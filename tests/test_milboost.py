@@ -8,6 +8,7 @@ from sklearn.model_selection import cross_val_score
 import mimljax
 from mimljax import Bags, MILBoostClassifier, metrics
 from mimljax.scorers import trees
+from mimljax.scorers.histograms import BinIndex, offer
 from mimljax.scorers.tree_growing import grow
 from tests.planted import birds, needles
 
@@ -21,6 +22,11 @@ def quick(**settings):
     return MILBoostClassifier(**{"n_rounds": 60, "early_stopping": False} | settings)
 
 
+def offered(bins):
+    index = jax.device_put(BinIndex.of(bins, bins.shape[1]))
+    return offer(jax.numpy.asarray(bins), index, jax.numpy.arange(len(bins)), None)
+
+
 @pytest.fixture(scope="module")
 def model():
     return quick().fit(X, Y)
@@ -31,7 +37,7 @@ def test_a_tree_takes_the_best_split_at_each_node(seed):
     rng = np.random.default_rng(seed)
     bins, weights = rng.integers(0, 64, (4, 80), np.uint8), rng.normal(size=80).astype(np.float32)
     prior = 2 * np.abs(weights).mean()
-    tree = jax.device_get(jax.jit(grow, static_argnums=2)(bins, weights, 2, np.float32(2)))
+    tree = jax.device_get(jax.jit(grow, static_argnums=2)(offered(bins), weights, 2, np.float32(2)))
 
     def quality(members, right):
         return sum(

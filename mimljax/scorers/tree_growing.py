@@ -1,14 +1,21 @@
 """The weak learner: one shallow tree that follows the instances' weights."""
 
+import functools
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
-from jaxtyping import Float, Int, UInt8
+from jaxtyping import Float, Int
 
+from mimljax.scorers.histograms import Offered, histogram, node_histograms
 from mimljax.scorers.trees import N_BINS
+
+# Up to here, a histogram for one child of each node is cheaper than one scatter for all of them.
+_MOST_PARENTS_TO_SUBTRACT_FROM = 2
+# Some sums are differences. A side with less than this share of the weight may be their rounding.
+_LEAST_PRIOR = 1e-6
 
 
 class Grown(NamedTuple):
@@ -21,57 +28,83 @@ class Grown(NamedTuple):
     scores: Float[Array, " rows"]
 
 
-def grow(
-    bins: UInt8[Array, "features rows"],
-    weights: Float[Array, " rows"],
-    depth: int,
-    damping: ArrayLike,
-) -> Grown:
+class _Split(NamedTuple):
+    feature: Array
+    cut: Array
+    gain: Array
+    sides: Array
+    """The sums to the left and to the right, paired as in `histogram`."""
+
+
+def _value(sums: Array, prior: Array) -> Array:
+    return sums.real / (jnp.maximum(sums.imag, jnp.abs(sums.real)) + prior)
+
+
+def _running_sums(cells: Array, reverse: bool) -> Array:
+    def row_by_row(cells: Array) -> Array:
+        start = jnp.zeros_like(cells[0])
+        return lax.scan(lambda total, row: (total + row,) * 2, start, cells, reverse=reverse)[1]
+
+    # On a CPU, XLA's cumulative sum is ten times slower than the loop.
+    at_once = functools.partial(lax.cumsum, reverse=reverse)
+    sums: Array = lax.platform_dependent(cells, cpu=row_by_row, default=at_once)
+    return sums
+
+
+def _best_split(cells: Array, prior: Array) -> _Split:
+    def fit_quality(sums: Array) -> Array:
+        return sums.real * _value(sums, prior)
+
+    # Summed from both ends, so that a light right side is not a difference of heavy sums.
+    left, right = _running_sums(cells[:-1], False), _running_sums(cells[1:], True)
+    quality = fit_quality(left) + fit_quality(right)
+    # One argmax over all the cuts is ten times slower on a CPU.
+    feature = lax.argmax(quality.max(0), 0, jnp.int32)
+    cut = lax.argmax(quality[:, feature], 0, jnp.int32)
+    sides = jnp.stack([left[cut, feature], right[cut, feature]])
+    gain = jnp.maximum(quality[cut, feature] - fit_quality(sides.sum()), 0)
+    return _Split(feature, cut, gain, sides)
+
+
+def _children(offered: Offered, weights: Array, node: Array, parents: Array, sides: Array) -> Array:
+    """The next level's histograms. The heavier child's is its parent's less the lighter one's."""
+    if len(parents) > _MOST_PARENTS_TO_SUBTRACT_FROM:
+        return node_histograms(offered, weights, node, 2 * len(parents))
+    children = []
+    for number, (parent, (left, right)) in enumerate(zip(parents, sides.imag, strict=True)):
+        lighter = 2 * number + (right < left).astype(jnp.int32)
+        light = histogram(offered, jnp.where(node == lighter, weights, 0))
+        heavy = parent - light
+        children += [jnp.where(right < left, heavy, light), jnp.where(right < left, light, heavy)]
+    return jnp.stack(children)
+
+
+def _descend(offered: Offered, node: Array, split: _Split) -> Array:
+    """Each row's node in the next level."""
+    features, cuts = offered.features[split.feature], split.cut.astype(offered.bins.dtype)
+    if len(cuts) <= _MOST_PARENTS_TO_SUBTRACT_FROM:
+        sides = (offered.bins[feature] > cut for feature, cut in zip(features, cuts, strict=True))
+        goes_right = lax.select_n(node, *sides)
+    else:
+        goes_right = jnp.take_along_axis(offered.bins, features[node][None], 0)[0] > cuts[node]
+    return 2 * node + goes_right.astype(jnp.int32)
+
+
+def grow(offered: Offered, weights: Float[Array, " rows"], depth: int, damping: ArrayLike) -> Grown:
     """Fit sign(w) by least squares, with each instance counting |w|, one level at a time.
 
     A leaf's value, sum(w) / sum(|w|), lies within +-1 for any bag model, however saturated.
     `damping` adds that many instances of average weight, and no opinion, to every leaf.
     """
-    size = jnp.abs(weights)
-    prior = (
-        damping * size.sum() / jnp.maximum(jnp.count_nonzero(size), 1).astype(size.dtype) + 1e-30
-    )
-    sums = jnp.stack([weights, size], -1)
-
-    def value(total: Array) -> Array:
-        return total[..., 0] / (total[..., 1] + prior)
-
-    def fit_quality(total: Array) -> Array:
-        return total[..., 0] * value(total)
-
-    node = jnp.zeros(len(weights), jnp.int32)
-    splits = []
-    for level in range(depth):
-        nodes = 2**level
-
-        def histogram(feature_bins: Array, node: Array = node, nodes: int = nodes) -> Array:
-            cell = node * N_BINS + feature_bins.astype(jnp.int32)
-            return jax.ops.segment_sum(
-                sums, cell, nodes * N_BINS, mode="promise_in_bounds"
-            ).reshape(nodes, N_BINS, 2)
-
-        cells = lax.map(histogram, bins).swapaxes(0, 1)
-        # Two products, so that a light right side is not a difference of heavy sums.
-        is_left = jnp.arange(N_BINS) <= jnp.arange(N_BINS - 1)[:, None]
-        left, right = (
-            jnp.einsum(
-                "cb,nfbs->nfcs", side.astype(cells.dtype), cells, precision="highest"
-            ).reshape(nodes, -1, 2)
-            for side in (is_left, ~is_left)
-        )
-        gain = fit_quality(left) + fit_quality(right) - fit_quality(left + right)
-        best = gain.argmax(1).astype(jnp.int32)
-        feature, cut = jnp.divmod(best, N_BINS - 1)
-        splits.append((feature, cut, jnp.maximum(gain.max(1), 0)))
-        leaves = value(
-            jnp.stack([side[jnp.arange(nodes), best] for side in (left, right)], 1)
-        ).ravel()
-        row_bins = jnp.take_along_axis(bins, feature[node][None], 0)[0].astype(jnp.int32)
-        node = 2 * node + (row_bins > cut[node]).astype(jnp.int32)
-    features, cuts, gains = (jnp.concatenate(parts) for parts in zip(*splits, strict=True))
+    count = jnp.maximum(jnp.count_nonzero(weights), 1).astype(weights.dtype)
+    prior = jnp.maximum(damping / count, _LEAST_PRIOR) * jnp.abs(weights).sum() + 1e-30
+    node, cells = jnp.zeros(len(weights), jnp.int32), histogram(offered, weights)[None]
+    splits: list[_Split] = []
+    for _ in range(depth):
+        if splits:
+            cells = _children(offered, weights, node, cells, splits[-1].sides)
+        splits.append(split := jax.vmap(_best_split, (0, None))(cells, prior))
+        node = _descend(offered, node, split)
+    features, cuts, gains, _ = (jnp.concatenate(parts) for parts in zip(*splits, strict=True))
+    leaves = _value(splits[-1].sides.ravel(), prior)
     return Grown(features, cuts, gains, leaves, leaves[node])

@@ -12,6 +12,7 @@ from jaxtyping import Float, Int
 N_BINS = 64
 """How many bins `bin_edges` cuts each feature into."""
 _TAIL_EDGES = 8
+_ROWS_AT_ONCE = 4096
 
 
 class Trees(NamedTuple):
@@ -164,7 +165,12 @@ def to_bins(instances: np.ndarray, edges: np.ndarray) -> np.ndarray:
         >>> print(trees.to_bins(np.array([[0.0], [500.0], [999.0]]), edges))
         [[ 0 32 63]]
     """
-    pairs = zip(edges, instances.T, strict=True)
-    return np.array(
-        [np.searchsorted(row, column.astype(np.float32)).astype(np.uint8) for row, column in pairs]
-    )
+    bins = np.zeros(instances.shape[::-1], np.uint8)
+    for start in range(0, len(instances), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        columns = instances[rows].T.astype(np.float32, order="C")
+        # Comparing with every edge is vectorised, and so beats a binary search.
+        for feature in np.flatnonzero((columns > edges[:, :1]).any(1)):
+            above = columns[feature] > edges[feature, :, None]
+            above.view(np.uint8).sum(0, np.uint8, bins[feature, rows])
+    return bins

@@ -14,7 +14,8 @@ from mimljax.bags.layout import round_up
 from mimljax.bags.screening import usable_weights
 from mimljax.likelihood.models import BagModel, as_bag_model
 from mimljax.scorers import trees
-from mimljax.scorers.tree_growing import grow
+from mimljax.scorers.histograms import BinIndex, Offered, offer
+from mimljax.scorers.tree_growing import Grown, grow
 from mimljax.training.loop import check_loss
 from mimljax.training.objective import weighted_mean, weighted_only
 
@@ -29,6 +30,8 @@ class Schedule(NamedTuple):
     rounds: int
     depth: int
     features: int
+    tiles: int | None = None
+    """How much of the `BinIndex` they can take up; None if they are the same in every round."""
 
 
 class Rates(NamedTuple):
@@ -54,6 +57,7 @@ class _Data(NamedTuple):
     packed: Packed
     """Its instances are bins, `[features, rows]`, and its weights have a column for each model to
     train. The first is the result; the others hold bags out."""
+    index: BinIndex
     edges: Array
     varies: Array
 
@@ -61,32 +65,70 @@ class _Data(NamedTuple):
 class _Progress(NamedTuple):
     done: Array
     logits: Array
+    rungs: Array
+    """Where in `_STEP_SIZES` each model's last search ended."""
     forest: trees.Trees
     gains: Array
     history: Array
+    """The loss before each round, and so after the one before it."""
     held_out: Array
 
 
-def _round(
-    schedule: Schedule, model: BagModel, rates: Rates, packed: Packed, logits: Array
-) -> tuple[Array, Any, Array]:
-    """One tree for each output: the new logits, the trees, and the new loss."""
+def climb(height: Callable[[Array], Array], rungs: int, start: Array) -> tuple[Array, Array]:
+    """A rung that is no lower than its neighbours, and its height. Of equals it is the first."""
+
+    def to_try(state: tuple[Array, Array]) -> Array:
+        heights, tried = state
+        distance = jnp.abs(jnp.arange(rungs, dtype=jnp.int32) - best(heights, tried))
+        return jnp.where(tried.any(), distance == 1, distance == 0) & ~tried
+
+    def best(heights: Array, tried: Array) -> Array:
+        top = lax.argmax(tried & (heights == heights.max()), 0, jnp.int32)
+        return jnp.where(tried.any(), top, start)
+
+    def try_one(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        rung = lax.argmax(to_try(state), 0, jnp.int32)
+        reached = jnp.nan_to_num(height(rung), nan=-jnp.inf, neginf=-jnp.inf)
+        return state[0].at[rung].set(reached), state[1].at[rung].set(True)
+
+    untried = jnp.full(rungs, -jnp.inf, jnp.float32), jnp.zeros(rungs, bool)
+    heights, tried = lax.while_loop(lambda state: to_try(state).any(), try_one, untried)
+    return best(heights, tried), heights.max()
+
+
+def _loops_are_faster() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def _each(function: Callable[..., Any], *arguments: Any) -> Any:
+    """`vmap`, or on a CPU a loop: one model's arrays stay in cache, and no search waits for another."""
+    if _loops_are_faster():
+        return lax.map(lambda own: function(*own), arguments)
+    return jax.vmap(function)(*arguments)
+
+
+def _mean(of_bags: Callable[..., list[Array]], packed: Packed, logits: Array) -> Array:
     blocks = [weighted_only(block) for block in packed.blocks]
+    return weighted_mean(of_bags(logits, blocks), blocks)
 
-    def log_likelihood(logits: Array) -> Array:
-        return weighted_mean(model.log_likelihoods(logits, blocks), blocks)
 
+def _round(
+    log_likelihood: Callable[[Array], Array],
+    grow_tree: Callable[[Array], Grown],
+    learning_rate: float,
+    logits: Array,
+    rung: Array,
+) -> tuple[Array, Array, Grown, Array]:
+    """One tree for each output: the new logits and rung, the trees, and the loss before them."""
     before, weights = jax.value_and_grad(log_likelihood)(logits)
-    grown = jax.vmap(grow, (None, 1, None, None))(
-        packed.instances, weights, schedule.depth, rates.damping
-    )
+    grown = _each(grow_tree, weights.T)
     direction, sizes = grown.scores.T, jnp.array(_STEP_SIZES, logits.dtype)
-    reached = lax.map(lambda size: log_likelihood(logits + size * direction), sizes)
-    best = jnp.nanargmax(reached)
-    size = jnp.where(reached[best] > before, rates.learning_rate * sizes[best], 0)
-    logits = logits + size * direction
+    rung, reached = climb(
+        lambda rung: log_likelihood(logits + sizes[rung] * direction), len(sizes), rung
+    )
+    size = jnp.where(reached > before, learning_rate * sizes[rung], 0)
     grown = grown._replace(leaves=size * grown.leaves, gains=size * grown.gains)
-    return logits, grown, -log_likelihood(logits)
+    return logits + size * direction, rung, grown, -before
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -94,41 +136,58 @@ def run_rounds(
     schedule: Schedule, model: BagModel, rates: Rates, data: _Data, bias: Array, key: Array
 ) -> _Progress:
     bins, all_weights = data.packed.instances, [block.weights.T for block in data.packed.blocks]
-    has_folds = len(all_weights[0]) > 1
+    models = len(all_weights[0])
+
+    def log_likelihood(weights: list[Array], logits: Array) -> Array:
+        return _mean(model.log_likelihoods, data.packed.with_block_weights(weights), logits)
+
+    def test(weights: list[Array], logits: Array) -> Array:
+        return _mean(model.held_out_errors, data.packed.with_block_weights(weights), logits)
+
+    def draw(number: Array | int) -> Offered:
+        luck = jax.random.uniform(jax.random.fold_in(key, number), data.varies.shape)
+        drawn = lax.top_k(jnp.where(data.varies, luck, -1), schedule.features)[1]
+        return offer(bins, data.index, drawn, schedule.tiles)
+
+    always = draw(0) if schedule.tiles is None else None
 
     def one_round(state: _Progress) -> _Progress:
-        luck = jax.random.uniform(jax.random.fold_in(key, state.done), data.varies.shape)
-        offered = lax.top_k(jnp.where(data.varies, luck, -1), schedule.features)[1]
-        packed = data.packed._replace(instances=bins[offered])
+        offered = always or draw(state.done)
+        grow_tree = functools.partial(grow, offered, depth=schedule.depth, damping=rates.damping)
 
-        def train(weights: list[Array], logits: Array) -> tuple[Array, Any, Array]:
-            return _round(schedule, model, rates, packed.with_block_weights(weights), logits)
+        def train(weights: list[Array], logits: Array, rung: Array) -> Any:
+            own = functools.partial(log_likelihood, weights)
+            return _round(own, grow_tree, rates.learning_rate, logits, rung)
 
-        def test(weights: list[Array], logits: Array) -> Array:
-            blocks = [weighted_only(block) for block in packed.with_block_weights(weights).blocks]
-            return weighted_mean(model.held_out_errors(logits, blocks), blocks)
-
-        logits, grown, losses = jax.vmap(train)(all_weights, state.logits)
+        logits, rungs, grown, losses = _each(train, all_weights, state.logits, state.rungs)
         held_out = [own[:1] - own[1:] for own in all_weights]
-        error = jax.vmap(test)(held_out, logits[1:]).mean() if has_folds else jnp.inf
-        features = offered[grown.features[0]]
+        error = _each(test, held_out, logits[1:]).mean() if models > 1 else jnp.inf
+        features = offered.features[grown.features[0]]
         new = trees.Trees(features, data.edges[features, grown.cuts[0]], grown.leaves[0])
         records = jax.tree.map(
             lambda record, entry: record.at[state.done].set(entry),
             (state.forest, state.gains, state.history, state.held_out),
             (new, grown.gains[0], losses[0], error),
         )
-        return _Progress(state.done + 1, logits, *records)
+        return _Progress(state.done + 1, logits, rungs, *records)
 
     def unfinished(state: _Progress) -> Array:
         since_best = state.done - 1 - state.held_out.argmin().astype(jnp.int32)
-        return (state.done < schedule.rounds) & ((since_best < rates.patience) | (not has_folds))
+        return (state.done < schedule.rounds) & ((since_best < rates.patience) | (models == 1))
 
     forest = trees.init(schedule.rounds, bias, depth=schedule.depth).trees
-    logits = jnp.broadcast_to(bias, (len(all_weights[0]), bins.shape[1], len(bias)))
-    unknown = jnp.full(schedule.rounds, jnp.inf, jnp.float32)
-    start = _Progress(jnp.zeros((), jnp.int32), logits, forest, forest.thresholds, unknown, unknown)
-    return lax.while_loop(unfinished, one_round, start)
+    start = _Progress(
+        done=jnp.zeros((), jnp.int32),
+        logits=jnp.broadcast_to(bias, (models, bins.shape[1], len(bias))),
+        rungs=jnp.full(models, len(_STEP_SIZES) - 1, jnp.int32),
+        forest=forest,
+        gains=forest.thresholds,
+        history=jnp.full(schedule.rounds + 1, jnp.inf, jnp.float32),
+        held_out=jnp.full(schedule.rounds, jnp.inf, jnp.float32),
+    )
+    end = lax.while_loop(unfinished, one_round, start)
+    last = -log_likelihood([own[0] for own in all_weights], end.logits[0])
+    return end._replace(history=end.history.at[end.done].set(last))
 
 
 def binned(
@@ -138,7 +197,8 @@ def binned(
     weightings = np.array([weights, *(np.where(fold, 0, weights) for fold in held_out)])
     packed, edges = model.limits.pack(bags).reweighted(weightings), trees.bin_edges(used)
     parts: Any = edges, used.max(0) > used.min(0)
-    return _Data(packed._replace(instances=trees.to_bins(packed.instances, edges)), *parts)
+    bins = trees.to_bins(packed.instances, edges)
+    return _Data(packed._replace(instances=bins), BinIndex.of(bins, len(bags.instances)), *parts)
 
 
 def boost_checked(
@@ -159,14 +219,15 @@ def boost_checked(
     varies = data.varies
     offered = min(round_up(max(int(np.ceil(feature_share * varies.sum())), 8), 8, 4), len(varies))
     start: Any = np.asarray(bias, np.float32)
-    schedule = Schedule(n_rounds, depth, offered)
+    tiles = data.index.room_for(offered) if offered < varies.sum() else None
+    schedule = Schedule(n_rounds, depth, offered, tiles)
     end = jax.device_get(run_rounds(schedule, model, rates, data, start, key))
-    check_loss(float(end.history[0]), 1)
+    check_loss(float(end.history[1]), 1)
     kept = int(np.flatnonzero(end.held_out <= _AS_GOOD_AS_THE_BEST * end.held_out.min())[-1]) + 1
     forest = trees.Trees(*(part[:kept] for part in end.forest))
     gains = np.bincount(forest.features.ravel(), end.gains[:kept].ravel(), len(varies))
     errors = end.held_out[: end.done if len(held_out) else 0]
-    return BoostResult(trees.Params(forest, start), end.history[:kept], errors, gains)
+    return BoostResult(trees.Params(forest, start), end.history[1 : kept + 1], errors, gains)
 
 
 def boost(

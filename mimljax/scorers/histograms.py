@@ -1,0 +1,124 @@
+"""The sums of the instances' weights in each bin of each feature, which trees are grown from.
+
+A scatter adds one number at a time. So the rows of each bin are listed once, before the first
+round, and each histogram gathers and adds whole chunks of them, and scatters only their sums.
+"""
+
+import functools
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from mimljax.bags.batching import AnyArray
+from mimljax.bags.layout import round_up
+from mimljax.scorers.trees import N_BINS
+
+_ROWS_IN_A_CHUNK = 8
+_CHUNKS_IN_A_TILE = 8
+# A bin with this share of the rows, as zero has in sparse data, is found by subtraction.
+_COMMON = 0.25
+_IN_BOUNDS = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+
+
+class BinIndex(NamedTuple):
+    """The rows in each bin. A chunk holds rows of one bin, and a tile chunks of one feature."""
+
+    members: AnyArray
+    """`[tiles, chunks in a tile * rows in a chunk]`. Spare places hold the number of rows."""
+    chunk_bins: AnyArray
+    """`[tiles, chunks in a tile]`"""
+    first_tiles: AnyArray
+    """`[features + 1]`. The tiles from the last of these on are spare, and there is at least one."""
+    common_bins: AnyArray
+    """`[features]`: the bin whose rows are not listed, or `N_BINS` if all are."""
+
+    @classmethod
+    def of(cls, bins: np.ndarray, real_rows: int) -> Self:
+        """From `[features, rows]` bins. The rows after the real ones never have any weight."""
+        real = bins[:, :real_rows]
+        counts = np.array([np.bincount(own, minlength=N_BINS) for own in real])
+        common = np.where(counts.max(1) >= _COMMON * real_rows, counts.argmax(1), N_BINS)
+        is_listed = np.arange(N_BINS) != common[:, None]
+        chunks = -(-counts // _ROWS_IN_A_CHUNK) * is_listed
+        first_tiles = np.append(0, np.cumsum(-(-chunks.sum(1) // _CHUNKS_IN_A_TILE)))
+        first_chunks = _CHUNKS_IN_A_TILE * first_tiles[:-1, None] + chunks.cumsum(1) - chunks
+        # How far each bin's rows move from their places in sorted order.
+        shifts = _ROWS_IN_A_CHUNK * first_chunks - (counts.cumsum(1) - counts)
+        shape = (round_up(first_tiles[-1] + 1, 64, 4), _CHUNKS_IN_A_TILE, _ROWS_IN_A_CHUNK)
+        members = np.full(np.prod(shape), bins.shape[1], np.int32)
+        chunk_bins = np.zeros(shape[0] * shape[1], np.uint8)
+        for feature in np.flatnonzero(np.diff(first_tiles)):
+            places = np.arange(real_rows) + shifts[feature].repeat(counts[feature])
+            listed = is_listed[feature].repeat(counts[feature])
+            members[places[listed]] = real[feature].argsort(kind="stable")[listed]
+            own = np.arange(N_BINS).repeat(chunks[feature])
+            chunk_bins[first_chunks[feature, 0] :][: len(own)] = own
+        return cls(
+            members.reshape(shape[0], -1),
+            chunk_bins.reshape(shape[:2]),
+            first_tiles.astype(np.int32),
+            common.astype(np.int32),
+        )
+
+    def room_for(self, features: int) -> int:
+        """Enough tiles for any choice of this many features, rounded so that shapes recur."""
+        most = np.sort(np.diff(self.first_tiles))[-features:].sum()
+        return min(round_up(most, 64, 4), len(self.chunk_bins))
+
+
+class Offered(NamedTuple):
+    """The features that one round may use."""
+
+    features: Array
+    bins: Array
+    """`[all the features, rows]`"""
+    members: Array
+    """`[chunks, rows in a chunk]`"""
+    cells: Array
+    """Each chunk's place in a flat `[N_BINS, features]`."""
+    common_bins: Array
+
+
+def offer(bins: Array, index: BinIndex, features: Array, room: int | None) -> Offered:
+    """The part of the index for these features, in `room` tiles; by default as many as it has."""
+    first_tiles, places = index.first_tiles, jnp.arange(room or len(index.chunk_bins), dtype="i4")
+    ends = jnp.cumsum(first_tiles[features + 1] - first_tiles[features], dtype=jnp.int32)
+    owners = jnp.searchsorted(ends[:-1], places, "right").astype(jnp.int32)
+    tiles = places + (first_tiles[features + 1] - ends)[owners]
+    tiles = jnp.where(places < ends[-1], tiles, first_tiles[-1])
+    cells = index.chunk_bins[tiles].astype(jnp.int32) * len(features) + owners[:, None]
+    members = index.members.at[tiles].get(**_IN_BOUNDS).reshape(-1, _ROWS_IN_A_CHUNK)
+    return Offered(features, bins, members, cells.ravel(), index.common_bins[features])
+
+
+def _paired(weights: Array) -> Array:
+    """w and |w| as one number, so that one gather or scatter moves both."""
+    return lax.complex(weights, jnp.abs(weights))
+
+
+def histogram(offered: Offered, weights: Array) -> Array:
+    """`[N_BINS, features]`: sum(w) as the real part, and sum(|w|) as the imaginary part."""
+    pairs = _paired(jnp.pad(weights, (0, 1)))
+    # Written out, the sum fuses with the gathers. A reduction is ten times slower on a CPU.
+    sums = functools.reduce(
+        lax.add, (pairs.at[own].get(**_IN_BOUNDS) for own in jnp.unstack(offered.members, axis=1))
+    )
+    cells = jnp.zeros(N_BINS * len(offered.features), sums.dtype)
+    cells = cells.at[offered.cells].add(sums, **_IN_BOUNDS).reshape(N_BINS, -1)
+    is_common = jnp.arange(N_BINS, dtype=jnp.int32)[:, None] == offered.common_bins[None]
+    total = lax.complex(weights.sum(), jnp.abs(weights).sum())
+    return jnp.where(is_common, total - cells.sum(0, keepdims=True), cells)
+
+
+def node_histograms(offered: Offered, weights: Array, node: Array, nodes: int) -> Array:
+    """`[nodes, N_BINS, features]` by a plain scatter, whose cost is the same for any `nodes`."""
+    pairs = _paired(weights)
+
+    def of_feature(feature: Array) -> Array:
+        cells = node * N_BINS + offered.bins[feature].astype(jnp.int32)
+        return jax.ops.segment_sum(pairs, cells, nodes * N_BINS, mode="promise_in_bounds")
+
+    return lax.map(of_feature, offered.features).T.reshape(nodes, N_BINS, -1)
