@@ -1,6 +1,7 @@
 """Cross-validated accuracy on the classic multi-instance sets, on birds, and on rare instances."""
 
 import argparse
+import itertools
 import warnings
 
 import numpy as np
@@ -29,6 +30,8 @@ MODELS = {
     "RBF label set": lambda seed: MIMLClassifier(random_state=seed),
 }
 RIVALS_ON_MUSK1 = ("RBF noisy-OR", "RBF generalised mean")
+NEEDLE_SEEDS = range(10)
+NEEDLE_FEATURES = (4, 10, 30)
 
 
 def binary_scores(model, bags, seed):
@@ -67,25 +70,32 @@ def birds():
         )
 
 
-def needle_bags(rng):
-    """100 bags of 1,000 with ten features. In odd bags the first instance is shifted by 6."""
-    instances, y = rng.normal(size=(100, 1000, 10)), np.arange(100) % 2
-    instances[y == 1, 0, 0] += 6
+def needle_bags(rng, features, shift):
+    """100 bags of 1,000. In odd bags the first instance is shifted along the first feature."""
+    instances, y = rng.normal(size=(100, 1000, features)), np.arange(100) % 2
+    instances[y == 1, 0, 0] += shift
     return instances, y
 
 
+def needle_scores(seed, features, shift):
+    rng = np.random.default_rng([seed, features, shift > 0])
+    model = MILBoostClassifier(random_state=seed).fit(*needle_bags(rng, features, shift))
+    instances, y = needle_bags(rng, features, shift)
+    chances = np.array(model.predict_instance_proba(instances[y == 1]))[..., 1]
+    return {
+        "auc": roc_auc_score(y, model.predict_proba(instances)[:, 1]),
+        "first": np.mean(chances[:, 0] > chances[:, 1:].max(1)),  # A tie is not first.
+        "limit": roc_auc_score(y, (shift * instances[..., 0]).max(1)),
+    }
+
+
 def needle():
-    runs = []
-    for seed in SEEDS:
-        rng = np.random.default_rng(seed)
-        model = MILBoostClassifier(random_state=seed).fit(*needle_bags(rng))
-        instances, y = needle_bags(rng)
-        chances = np.array(model.predict_instance_proba(instances[y == 1]))[..., 1]
-        first = chances[:, 0] > chances[:, 1:].max(1)  # A tie is not first.
-        runs.append(
-            {"auc": roc_auc_score(y, model.predict_proba(instances)[:, 1]), "first": first.mean()}
-        )
-    print(f"| Bag AUC | Ranked first |\n| --- | --- |\n| {summary(runs, 'auc', 'first')} |")
+    print("| Features | Shift | Bag AUC | Ranked first | Limit of AUC | Lowest AUC |")
+    print("| --- " * 6 + "|")
+    for features, shift in itertools.product(NEEDLE_FEATURES, (6, -6)):
+        runs = [needle_scores(seed, features, shift) for seed in NEEDLE_SEEDS]
+        cells, lowest = summary(runs, "auc", "first", "limit"), min(run["auc"] for run in runs)
+        print(f"| {features} | {shift:+} | {cells} | {lowest:.3f} |", flush=True)
 
 
 def main():

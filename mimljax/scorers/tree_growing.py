@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from mimljax.scorers.histograms import Offered, histogram, node_histograms
 from mimljax.scorers.trees import N_BINS
@@ -51,13 +51,13 @@ def _running_sums(cells: Array, reverse: bool) -> Array:
     return sums
 
 
-def _best_split(cells: Array, prior: Array) -> _Split:
+def _best_split(cells: Array, allowed: Array, prior: Array) -> _Split:
     def fit_quality(sums: Array) -> Array:
         return sums.real * _value(sums, prior)
 
     # Summed from both ends, so that a light right side is not a difference of heavy sums.
     left, right = _running_sums(cells[:-1], False), _running_sums(cells[1:], True)
-    quality = fit_quality(left) + fit_quality(right)
+    quality = jnp.where(allowed, fit_quality(left) + fit_quality(right), -1)
     # One argmax over all the cuts is ten times slower on a CPU.
     feature = lax.argmax(quality.max(0), 0, jnp.int32)
     cut = lax.argmax(quality[:, feature], 0, jnp.int32)
@@ -90,10 +90,17 @@ def _descend(offered: Offered, node: Array, split: _Split) -> Array:
     return 2 * node + goes_right.astype(jnp.int32)
 
 
-def grow(offered: Offered, weights: Float[Array, " rows"], depth: int, damping: ArrayLike) -> Grown:
+def grow(
+    offered: Offered,
+    allowed: Bool[Array, "cuts features"],
+    weights: Float[Array, " rows"],
+    depth: int,
+    damping: ArrayLike,
+) -> Grown:
     """Fit sign(w) by least squares, with each instance counting |w|, one level at a time.
 
     A leaf's value, sum(w) / sum(|w|), lies within +-1 for any bag model, however saturated.
+    `allowed` marks the cuts of the offered features that the tree may use.
     `damping` adds that many instances of average weight, and no opinion, to every leaf.
     """
     count = jnp.maximum(jnp.count_nonzero(weights), 1).astype(weights.dtype)
@@ -103,7 +110,7 @@ def grow(offered: Offered, weights: Float[Array, " rows"], depth: int, damping: 
     for _ in range(depth):
         if splits:
             cells = _children(offered, weights, node, cells, splits[-1].sides)
-        splits.append(split := jax.vmap(_best_split, (0, None))(cells, prior))
+        splits.append(split := jax.vmap(_best_split, (0, None, None))(cells, allowed, prior))
         node = _descend(offered, node, split)
     features, cuts, gains, _ = (jnp.concatenate(parts) for parts in zip(*splits, strict=True))
     leaves = _value(splits[-1].sides.ravel(), prior)

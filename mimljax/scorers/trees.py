@@ -11,8 +11,11 @@ from jaxtyping import Float, Int
 
 N_BINS = 64
 """How many bins `bin_edges` cuts each feature into."""
-_TAIL_EDGES = 8
-_ROWS_AT_ONCE = 4096
+# Of the edges in each tail, how many are spaced by rank and how many by value.
+_BY_RANK, _BY_VALUE = 5, 10
+# The tails' edges stop this many instances from the end, so that no lone outlier stretches them.
+_OUTERMOST = 4
+_ROWS_AT_ONCE, _FEATURES_AT_ONCE = 4096, 32
 
 
 class Trees(NamedTuple):
@@ -116,10 +119,20 @@ def apply(params: Params, x: ArrayLike) -> Array:
     return lax.scan(add_round, start, params.trees)[0].reshape(*x.shape[:-1], len(params.bias))
 
 
-def bin_edges(instances: np.ndarray) -> np.ndarray:
-    """Thresholds for each feature: at even quantiles, and ever closer towards the ends.
+def _columns(instances: np.ndarray) -> np.ndarray:
+    """A copy with a row for each feature, made in blocks that stay in cache."""
+    columns = np.empty(instances.shape[::-1], np.float32)
+    for start in range(0, len(instances), _ROWS_AT_ONCE):
+        columns[:, start : start + _ROWS_AT_ONCE] = instances[start : start + _ROWS_AT_ONCE].T
+    return columns
 
-    The instances that make a bag positive may be one in thousands, and need a bin of their own.
+
+def bin_edges(instances: np.ndarray) -> np.ndarray:
+    """Thresholds for each feature: at even quantiles, and closer together in the tails.
+
+    The instances that make a bag positive may be one in thousands, and need bins of their own.
+    Some of a tail's thresholds are at ever rarer quantiles. The others are evenly spaced in value,
+    since no quantile falls in the gap between such instances and the rest.
 
     Args:
         instances: A NumPy array, `[instances, features]`.
@@ -131,20 +144,32 @@ def bin_edges(instances: np.ndarray) -> np.ndarray:
         >>> import numpy as np
         >>> from mimljax.scorers import trees
         >>> edges = trees.bin_edges(np.arange(1000.0)[:, None])
-        >>> print(edges.shape, edges[0, :3], edges[0, 31])
-        (1, 63) [0.5 0.5 1.5] 499.5
+        >>> print(edges.shape, edges[0, 0], edges[0, 31])
+        (1, 63) 3.5 499.5
     """
-    count, even = len(instances), N_BINS - 1 - 2 * _TAIL_EDGES
-    tail = np.geomspace(1 / count, 1 / (even + 1), _TAIL_EDGES, endpoint=False)
-    levels = np.sort(np.concatenate([tail, np.arange(1, even + 1) / (even + 1), 1 - tail]))
-    positions = np.clip(np.rint(levels * count).astype(int) - 1, 0, count - 1)
+    count, even = len(instances), N_BINS - 1 - 2 * (_BY_RANK + _BY_VALUE)
+    step = count / (even + 1)
+    tail = np.geomspace(min(_OUTERMOST, step / 2), step, _BY_RANK, endpoint=False)
+    ranks = np.concatenate([tail, step * np.arange(1, even + 1), count - tail])
+    positions = np.clip(np.rint(ranks).astype(int) - 1, 0, count - 1)
+    outer, inner = int(tail[0]), int(step)
+    shares = np.linspace(0, 1, _BY_VALUE + 2)[1:-1]
     edges = np.empty((instances.shape[1], N_BINS - 1), np.float32)
-    for row, column in zip(edges, instances.T, strict=True):
-        ordered = np.sort(column.astype(np.float32))
-        below = ordered[positions]
-        above = ordered[np.minimum(np.searchsorted(ordered, below, "right"), count - 1)]
+    for start in range(0, len(edges), _FEATURES_AT_ONCE):
+        features = slice(start, start + _FEATURES_AT_ONCE)
+        ordered = _columns(instances[:, features])
+        ordered.sort()
+        below = ordered[:, positions]
+        after = [
+            own.searchsorted(values, "right") for own, values in zip(ordered, below, strict=True)
+        ]
+        above = np.take_along_axis(ordered, np.minimum(after, count - 1), 1)
         middle = below / 2 + above / 2
-        row[:] = np.where(middle < above, middle, below)
+        by_value = [
+            (1 - shares) * ordered[:, [first]] + shares * ordered[:, [last]]
+            for first, last in ((outer, inner), (-1 - inner, -1 - outer))
+        ]
+        edges[features] = np.sort(np.hstack([np.where(middle < above, middle, below), *by_value]))
     return edges
 
 
@@ -168,7 +193,7 @@ def to_bins(instances: np.ndarray, edges: np.ndarray) -> np.ndarray:
     bins = np.zeros(instances.shape[::-1], np.uint8)
     for start in range(0, len(instances), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
-        columns = instances[rows].T.astype(np.float32, order="C")
+        columns = _columns(instances[rows])
         # Comparing with every edge is vectorised, and so beats a binary search.
         for feature in np.flatnonzero((columns > edges[:, :1]).any(1)):
             above = columns[feature] > edges[feature, :, None]

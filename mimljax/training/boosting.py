@@ -20,6 +20,9 @@ from mimljax.training.loop import check_loss
 from mimljax.training.objective import weighted_mean, weighted_only
 
 _STEP_SIZES = (0.25, 1.0, 2.0, 4.0, 8.0)
+# A round may use every fourth cut of a feature. Given them all, it would take the one that best
+# parts the training bags again and again, and not rank new instances on either side of that.
+_CUT_STRIDE = 4
 # The main model has more bags than those that hold some out, and so can take more rounds.
 _AS_GOOD_AS_THE_BEST = 1.05
 
@@ -153,7 +156,11 @@ def run_rounds(
 
     def one_round(state: _Progress) -> _Progress:
         offered = always or draw(state.done)
-        grow_tree = functools.partial(grow, offered, depth=schedule.depth, damping=rates.damping)
+        cuts = jnp.arange(trees.N_BINS - 1, dtype=jnp.int32)[:, None]
+        allowed = (cuts + offered.features[None] + state.done) % _CUT_STRIDE == 0
+        grow_tree = functools.partial(
+            grow, offered, allowed, depth=schedule.depth, damping=rates.damping
+        )
 
         def train(weights: list[Array], logits: Array, rung: Array) -> Any:
             own = functools.partial(log_likelihood, weights)
