@@ -79,7 +79,7 @@ def lbfgs_loop(bags, model):
 
 def booster(model):
     data = boosting.binned(birds(), model, np.ones(48), [np.arange(48) < 9])
-    rounds = functools.partial(boosting.run_rounds, boosting.Schedule(5, 2, 3), model)
+    rounds = functools.partial(boosting.run_rounds, boosting.Schedule(5, 4, 2, 64), model)
     bias = np.zeros(3 + model.novel_columns, np.float32)
     return rounds, boosting.Rates(0.1, 5.0, 3), data, bias, jax.random.key(0)
 
@@ -98,7 +98,8 @@ PROGRAMS = {
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_the_main_path_lowers_for_accelerators(name):
+def test_the_main_path_lowers_for_accelerators(name, monkeypatch):
+    monkeypatch.setattr(boosting, "_loops_are_faster", lambda: False)
     function, *arguments = PROGRAMS[name]()
     flat = jax.jit(lambda leaves: jax.tree.leaves(function(*jax.tree.unflatten(structure, leaves))))
     leaves, structure = jax.tree.flatten(arguments)

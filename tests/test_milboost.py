@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from sklearn.exceptions import NotFittedError
@@ -8,8 +9,10 @@ from sklearn.model_selection import cross_val_score
 import mimljax
 from mimljax import Bags, MILBoostClassifier, metrics
 from mimljax.scorers import trees
-from mimljax.scorers.histograms import BinIndex, offer
+from mimljax.scorers.histograms import BinIndex, histogram, offer
 from mimljax.scorers.tree_growing import grow
+from mimljax.training import boosting
+from mimljax.training.line_search import hill_climb
 from tests.planted import birds, needles
 
 pytestmark = pytest.mark.numerical
@@ -22,22 +25,26 @@ def quick(**settings):
     return MILBoostClassifier(**{"n_rounds": 60, "early_stopping": False} | settings)
 
 
-def offered(bins):
-    index = jax.device_put(BinIndex.of(bins, bins.shape[1]))
-    return offer(jax.numpy.asarray(bins), index, jax.numpy.arange(len(bins)), None)
-
-
 @pytest.fixture(scope="module")
 def model():
     return quick().fit(X, Y)
 
 
+def grown(bins, weights, depth, damping, allowed):
+    index = jax.device_put(BinIndex.of(bins, len(weights)))
+    offered = offer(jnp.asarray(bins), index, jnp.arange(len(bins)), None)
+    tree = jax.jit(grow, static_argnums=3)(offered, allowed, weights, depth, np.float32(damping))
+    return jax.device_get(tree)
+
+
 @pytest.mark.parametrize("seed", range(5))
-def test_a_tree_takes_the_best_split_at_each_node(seed):
+@pytest.mark.parametrize(("depth", "share"), [(2, 1), (4, 0.3)])
+def test_a_tree_takes_the_best_split_at_each_node(seed, depth, share):
     rng = np.random.default_rng(seed)
     bins, weights = rng.integers(0, 64, (4, 80), np.uint8), rng.normal(size=80).astype(np.float32)
-    prior = 2 * np.abs(weights).mean()
-    tree = jax.device_get(jax.jit(grow, static_argnums=2)(offered(bins), weights, 2, np.float32(2)))
+    bins[2, :50] = 30
+    prior, allowed = 2 * np.abs(weights).mean(), rng.random((63, 4)) < share
+    tree = grown(bins, weights, depth, 2, allowed)
 
     def quality(members, right):
         return sum(
@@ -45,13 +52,67 @@ def test_a_tree_takes_the_best_split_at_each_node(seed):
             for side in (members & right, members & ~right)
         )
 
-    rights = bins[tree.features] > tree.cuts[:, None]
-    for node, members in enumerate([np.ones(80, bool), ~rights[0], rights[0]]):
-        best = max(quality(members, row > cut) for row in bins for cut in range(63))
-        assert quality(members, rights[node]) == pytest.approx(best, rel=1e-5)
-    leaf = np.where(rights[0], 2 + rights[2], rights[1])
-    values = np.bincount(leaf, weights, 4) / (np.bincount(leaf, np.abs(weights), 4) + prior)
-    np.testing.assert_allclose(tree.scores, values[leaf], atol=1e-6)
+    assert allowed[tree.cuts, tree.features].all()
+    nodes = [np.ones(80, bool)]
+    for node, right in enumerate(bins[tree.features] > tree.cuts[:, None]):
+        members = nodes[node]
+        best = max(quality(members, bins[feature] > cut) for cut, feature in np.argwhere(allowed))
+        assert quality(members, right) == pytest.approx(best, rel=1e-5)
+        nodes += [members & ~right, members & right]
+    for leaf in nodes[-(2**depth) :]:
+        value = weights[leaf].sum() / (np.abs(weights[leaf]).sum() + prior)
+        np.testing.assert_allclose(tree.scores[leaf], value, atol=1e-6)
+
+
+def test_without_damping_rounding_gives_an_empty_leaf_no_strong_opinion():
+    rng = np.random.default_rng(0)
+    bins = np.where(rng.random((4, 80)) < 0.7, 0, 40).astype(np.uint8)
+    weights = np.exp(rng.normal(size=80, scale=3)).astype(np.float32)
+    tree = grown(bins, weights, 2, 0, np.ones((63, 4), bool))
+    is_empty = ~np.isin(tree.leaves, tree.scores)
+    assert np.abs(tree.leaves).max() <= 1 and (np.abs(tree.leaves[is_empty]) < 0.2).all()
+
+
+@pytest.mark.parametrize("features", [(0, 1, 2), (3, 0, 4), (4, 2, 1), (1, 5, 4)])
+def test_histograms_of_dense_sparse_and_constant_features(features):
+    rng = np.random.default_rng(0)
+    bins = rng.integers(0, 64, (6, 1024), np.uint8)
+    bins[1], bins[4, 100:], bins[5, 3:] = 0, 17, 63
+    weights = np.pad(rng.normal(size=1001), (0, 23)).astype(np.float32)
+    index = BinIndex.of(bins, 1001)
+    offered = offer(bins, jax.device_put(index), jnp.array(features), index.room_for(3))
+    for own, feature in zip(np.asarray(histogram(offered, weights)).T, features, strict=True):
+        for sums, terms in ((own.real, weights), (own.imag, np.abs(weights))):
+            np.testing.assert_allclose(sums, np.bincount(bins[feature], terms, 64), atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("values", "peak"),
+    [
+        ([1, 2, 3, 4], 3),
+        ([4, 3, 2, 1], 0),
+        ([1, 3, 2, 0], 1),
+        ([2, 2, 2, 2], 0),
+        ([1, 2, np.nan, -np.inf], 1),
+    ],
+)
+def test_the_line_search_finds_a_single_peak_from_anywhere(values, peak):
+    search = jax.vmap(lambda start: hill_climb(lambda at: jnp.float32(values)[at], 4, start))
+    best, reached = search(jnp.arange(4))
+    assert best.tolist() == [peak] * 4 and reached.tolist() == [values[peak]] * 4
+
+
+def test_accelerators_train_the_folds_at_once_to_the_same_trees(monkeypatch):
+    def train():
+        boosting.run_rounds.clear_cache()
+        return mimljax.boost(birds(), np.zeros(4), n_rounds=5, held_out=[np.arange(48) < 9])
+
+    in_turn = train()
+    monkeypatch.setattr(boosting, "_loops_are_faster", lambda: False)
+    at_once = train()
+    boosting.run_rounds.clear_cache()
+    for pair in zip(jax.tree.leaves(in_turn), jax.tree.leaves(at_once), strict=True):
+        np.testing.assert_allclose(*pair, rtol=1e-4, atol=1e-6)
 
 
 def test_bins_agree_with_thresholds_even_for_neighbouring_floats():
@@ -113,6 +174,16 @@ def test_one_instance_in_a_thousand():
     )
 
 
+@pytest.mark.parametrize("shift", [6, -6])
+def test_a_needle_fainter_than_any_in_training_still_outranks_the_hay(shift):
+    rng = np.random.default_rng(0)
+    instances, y = rng.normal(size=(2, 40, 1000, 10)), np.arange(40) % 2
+    instances[0, y == 1, 0, 0] = shift + rng.uniform(-1, 1, 20)
+    instances[1, y == 1, 0, 0] = 0.72 * shift
+    model = quick(depth=1).fit(instances[0], y)
+    assert roc_auc_score(y, model.predict_proba(instances[1])[:, 1]) > 0.95
+
+
 def test_early_stopping_gives_up_on_noise():
     model = MILBoostClassifier(patience=30, depth=2).fit(*needles(shift=0))
     errors = model.held_out_history_
@@ -159,8 +230,8 @@ def test_the_label_set_model_with_a_novel_class(tmp_path):
 
 def test_any_function_can_be_the_bag_model():
     def largest_score(logits, labels, mask):
-        top = jax.numpy.where(mask, logits[..., 0], -30).max(-1)
-        return jax.nn.log_sigmoid(jax.numpy.where(labels[..., 0], top, -top))
+        top = jnp.where(mask, logits[..., 0], -30).max(-1)
+        return jax.nn.log_sigmoid(jnp.where(labels[..., 0], top, -top))
 
     bags = Bags.from_list(X, Y[:, None])
     result = mimljax.boost(

@@ -5,7 +5,7 @@ round, and each histogram gathers and adds whole chunks of them, and scatters on
 """
 
 import functools
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +20,7 @@ _ROWS_IN_A_CHUNK = 8
 _CHUNKS_IN_A_TILE = 8
 # A bin with this share of the rows, as zero has in sparse data, is found by subtraction.
 _COMMON = 0.25
-_IN_BOUNDS = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+_IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
 class BinIndex(NamedTuple):
@@ -31,7 +31,7 @@ class BinIndex(NamedTuple):
     chunk_bins: AnyArray
     """`[tiles, chunks in a tile]`"""
     first_tiles: AnyArray
-    """`[features + 1]`. The tiles from the last of these on are spare, and there is at least one."""
+    """`[features + 1]`. From the last of these on, the tiles are spare. At least one is."""
     common_bins: AnyArray
     """`[features]`: the bin whose rows are not listed, or `N_BINS` if all are."""
 

@@ -10,7 +10,6 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from mimljax.scorers.histograms import Offered, histogram, node_histograms
-from mimljax.scorers.trees import N_BINS
 
 # Up to here, a histogram for one child of each node is cheaper than one scatter for all of them.
 _MOST_PARENTS_TO_SUBTRACT_FROM = 2
@@ -37,6 +36,7 @@ class _Split(NamedTuple):
 
 
 def _value(sums: Array, prior: Array) -> Array:
+    # Rounding in a difference can leave sum(|w|) below |sum(w)|.
     return sums.real / (jnp.maximum(sums.imag, jnp.abs(sums.real)) + prior)
 
 

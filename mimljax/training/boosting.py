@@ -16,6 +16,7 @@ from mimljax.likelihood.models import BagModel, as_bag_model
 from mimljax.scorers import trees
 from mimljax.scorers.histograms import BinIndex, Offered, offer
 from mimljax.scorers.tree_growing import Grown, grow
+from mimljax.training.line_search import hill_climb
 from mimljax.training.loop import check_loss
 from mimljax.training.objective import weighted_mean, weighted_only
 
@@ -60,7 +61,7 @@ class _Data(NamedTuple):
     packed: Packed
     """Its instances are bins, `[features, rows]`, and its weights have a column for each model to
     train. The first is the result; the others hold bags out."""
-    index: BinIndex
+    bin_index: BinIndex
     edges: Array
     varies: Array
 
@@ -68,7 +69,7 @@ class _Data(NamedTuple):
 class _Progress(NamedTuple):
     done: Array
     logits: Array
-    rungs: Array
+    choices: Array
     """Where in `_STEP_SIZES` each model's last search ended."""
     forest: trees.Trees
     gains: Array
@@ -77,34 +78,12 @@ class _Progress(NamedTuple):
     held_out: Array
 
 
-def climb(height: Callable[[Array], Array], rungs: int, start: Array) -> tuple[Array, Array]:
-    """A rung that is no lower than its neighbours, and its height. Of equals it is the first."""
-
-    def to_try(state: tuple[Array, Array]) -> Array:
-        heights, tried = state
-        distance = jnp.abs(jnp.arange(rungs, dtype=jnp.int32) - best(heights, tried))
-        return jnp.where(tried.any(), distance == 1, distance == 0) & ~tried
-
-    def best(heights: Array, tried: Array) -> Array:
-        top = lax.argmax(tried & (heights == heights.max()), 0, jnp.int32)
-        return jnp.where(tried.any(), top, start)
-
-    def try_one(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        rung = lax.argmax(to_try(state), 0, jnp.int32)
-        reached = jnp.nan_to_num(height(rung), nan=-jnp.inf, neginf=-jnp.inf)
-        return state[0].at[rung].set(reached), state[1].at[rung].set(True)
-
-    untried = jnp.full(rungs, -jnp.inf, jnp.float32), jnp.zeros(rungs, bool)
-    heights, tried = lax.while_loop(lambda state: to_try(state).any(), try_one, untried)
-    return best(heights, tried), heights.max()
-
-
 def _loops_are_faster() -> bool:
     return jax.default_backend() == "cpu"
 
 
 def _each(function: Callable[..., Any], *arguments: Any) -> Any:
-    """`vmap`, or on a CPU a loop: one model's arrays stay in cache, and no search waits for another."""
+    """`vmap`, or on a CPU a loop, in which one model's arrays stay in cache."""
     if _loops_are_faster():
         return lax.map(lambda own: function(*own), arguments)
     return jax.vmap(function)(*arguments)
@@ -120,18 +99,18 @@ def _round(
     grow_tree: Callable[[Array], Grown],
     learning_rate: float,
     logits: Array,
-    rung: Array,
+    choice: Array,
 ) -> tuple[Array, Array, Grown, Array]:
-    """One tree for each output: the new logits and rung, the trees, and the loss before them."""
+    """One tree for each output: the new logits, the size chosen, the trees, and the old loss."""
     before, weights = jax.value_and_grad(log_likelihood)(logits)
     grown = _each(grow_tree, weights.T)
     direction, sizes = grown.scores.T, jnp.array(_STEP_SIZES, logits.dtype)
-    rung, reached = climb(
-        lambda rung: log_likelihood(logits + sizes[rung] * direction), len(sizes), rung
+    choice, reached = hill_climb(
+        lambda choice: log_likelihood(logits + sizes[choice] * direction), len(sizes), choice
     )
-    size = jnp.where(reached > before, learning_rate * sizes[rung], 0)
+    size = jnp.where(reached > before, learning_rate * sizes[choice], 0)
     grown = grown._replace(leaves=size * grown.leaves, gains=size * grown.gains)
-    return logits + size * direction, rung, grown, -before
+    return logits + size * direction, choice, grown, -before
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -150,7 +129,7 @@ def run_rounds(
     def draw(number: Array | int) -> Offered:
         luck = jax.random.uniform(jax.random.fold_in(key, number), data.varies.shape)
         drawn = lax.top_k(jnp.where(data.varies, luck, -1), schedule.features)[1]
-        return offer(bins, data.index, drawn, schedule.tiles)
+        return offer(bins, data.bin_index, drawn, schedule.tiles)
 
     always = draw(0) if schedule.tiles is None else None
 
@@ -162,11 +141,11 @@ def run_rounds(
             grow, offered, allowed, depth=schedule.depth, damping=rates.damping
         )
 
-        def train(weights: list[Array], logits: Array, rung: Array) -> Any:
+        def train(weights: list[Array], logits: Array, choice: Array) -> Any:
             own = functools.partial(log_likelihood, weights)
-            return _round(own, grow_tree, rates.learning_rate, logits, rung)
+            return _round(own, grow_tree, rates.learning_rate, logits, choice)
 
-        logits, rungs, grown, losses = _each(train, all_weights, state.logits, state.rungs)
+        logits, choices, grown, losses = _each(train, all_weights, state.logits, state.choices)
         held_out = [own[:1] - own[1:] for own in all_weights]
         error = _each(test, held_out, logits[1:]).mean() if models > 1 else jnp.inf
         features = offered.features[grown.features[0]]
@@ -176,7 +155,7 @@ def run_rounds(
             (state.forest, state.gains, state.history, state.held_out),
             (new, grown.gains[0], losses[0], error),
         )
-        return _Progress(state.done + 1, logits, rungs, *records)
+        return _Progress(state.done + 1, logits, choices, *records)
 
     def unfinished(state: _Progress) -> Array:
         since_best = state.done - 1 - state.held_out.argmin().astype(jnp.int32)
@@ -186,7 +165,7 @@ def run_rounds(
     start = _Progress(
         done=jnp.zeros((), jnp.int32),
         logits=jnp.broadcast_to(bias, (models, bins.shape[1], len(bias))),
-        rungs=jnp.full(models, len(_STEP_SIZES) - 1, jnp.int32),
+        choices=jnp.full(models, len(_STEP_SIZES) - 1, jnp.int32),
         forest=forest,
         gains=forest.thresholds,
         history=jnp.full(schedule.rounds + 1, jnp.inf, jnp.float32),
@@ -226,7 +205,7 @@ def boost_checked(
     varies = data.varies
     offered = min(round_up(max(int(np.ceil(feature_share * varies.sum())), 8), 8, 4), len(varies))
     start: Any = np.asarray(bias, np.float32)
-    tiles = data.index.room_for(offered) if offered < varies.sum() else None
+    tiles = data.bin_index.room_for(offered) if offered < varies.sum() else None
     schedule = Schedule(n_rounds, depth, offered, tiles)
     end = jax.device_get(run_rounds(schedule, model, rates, data, start, key))
     check_loss(float(end.history[1]), 1)
@@ -264,7 +243,9 @@ def boost(
         h \leftarrow h + \eta \, s \, t, \qquad
         s = \arg\max_{s \in \{1/4, 1, 2, 4, 8\}} \ell(h + s \, t),
 
-    or none, if no such :math:`s` raises :math:`\ell`.
+    or none, if that does not raise :math:`\ell`. The search climbs from the last round's :math:`s`
+    and stops at the first peak. A round's trees may use every fourth threshold of a feature, and
+    the next round's the ones after those.
 
     Args:
         bags: Labelled bags of feature vectors.
