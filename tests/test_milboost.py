@@ -73,10 +73,10 @@ def test_without_damping_rounding_gives_an_empty_leaf_no_strong_opinion():
     assert np.abs(tree.leaves).max() <= 1 and (np.abs(tree.leaves[is_empty]) < 0.2).all()
 
 
-@pytest.mark.parametrize("features", [(0, 1, 2), (3, 0, 4), (4, 2, 1), (1, 5, 4)])
+@pytest.mark.parametrize("features", [(0, 1, 2), (39, 0, 4), (4, 2, 1), (1, 5, 4)])
 def test_histograms_of_dense_sparse_and_constant_features(features):
     rng = np.random.default_rng(0)
-    bins = rng.integers(0, 64, (6, 1024), np.uint8)
+    bins = rng.integers(0, 64, (40, 1024), np.uint8)
     bins[1], bins[4, 100:], bins[5, 3:] = 0, 17, 63
     weights = np.pad(rng.normal(size=1001), (0, 23)).astype(np.float32)
     index = BinIndex.of(bins, 1001)
@@ -121,6 +121,15 @@ def test_bins_agree_with_thresholds_even_for_neighbouring_floats():
     bins = trees.to_bins(values, edges)
     assert len(set(bins[0])) == 3 and len(set(bins[1])) == 1
     np.testing.assert_array_equal(bins, (values.T[..., None] > edges[:, None]).sum(-1))
+
+
+def test_bins_of_more_rows_and_features_than_are_binned_at_once():
+    rng = np.random.default_rng(0)
+    values = np.float32(rng.normal(size=(4100, 35)).clip(rng.normal(size=35, scale=3), None))
+    edges = trees.bin_edges(values)
+    np.testing.assert_array_equal(edges[33:], trees.bin_edges(values[:, 33:]))
+    expected = [np.searchsorted(own, column) for own, column in zip(edges, values.T, strict=True)]
+    np.testing.assert_array_equal(trees.to_bins(values, edges), expected)
 
 
 def test_it_finds_the_instance_and_the_feature(model):

@@ -18,9 +18,19 @@ from mimljax.scorers.trees import N_BINS
 
 _ROWS_IN_A_CHUNK = 8
 _CHUNKS_IN_A_TILE = 8
+_ENTRIES_AT_ONCE = 2**15
 # A bin with this share of the rows, as zero has in sparse data, is found by subtraction.
 _COMMON = 0.25
 _IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+
+
+def _ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """`arange(start, start + length)` for each pair, joined."""
+    starts, lengths = starts.ravel(), lengths.ravel()
+    joined: np.ndarray = np.arange(lengths.sum()) + (starts + lengths - lengths.cumsum()).repeat(
+        lengths
+    )
+    return joined
 
 
 class BinIndex(NamedTuple):
@@ -41,24 +51,24 @@ class BinIndex(NamedTuple):
         real = bins[:, :real_rows]
         counts = np.array([np.bincount(own, minlength=N_BINS) for own in real])
         common = np.where(counts.max(1) >= _COMMON * real_rows, counts.argmax(1), N_BINS)
-        is_listed = np.arange(N_BINS) != common[:, None]
-        chunks = -(-counts // _ROWS_IN_A_CHUNK) * is_listed
+        listed = np.where(np.arange(N_BINS) == common[:, None], 0, counts)
+        chunks = -(-listed // _ROWS_IN_A_CHUNK)
         first_tiles = np.append(0, np.cumsum(-(-chunks.sum(1) // _CHUNKS_IN_A_TILE)))
         first_chunks = _CHUNKS_IN_A_TILE * first_tiles[:-1, None] + chunks.cumsum(1) - chunks
-        # How far each bin's rows move from their places in sorted order.
-        shifts = _ROWS_IN_A_CHUNK * first_chunks - (counts.cumsum(1) - counts)
-        shape = (round_up(first_tiles[-1] + 1, 64, 4), _CHUNKS_IN_A_TILE, _ROWS_IN_A_CHUNK)
-        members = np.full(np.prod(shape), bins.shape[1], np.int32)
-        chunk_bins = np.zeros(shape[0] * shape[1], np.uint8)
-        for feature in np.flatnonzero(np.diff(first_tiles)):
-            places = np.arange(real_rows) + shifts[feature].repeat(counts[feature])
-            listed = is_listed[feature].repeat(counts[feature])
-            members[places[listed]] = real[feature].argsort(kind="stable")[listed]
-            own = np.arange(N_BINS).repeat(chunks[feature])
-            chunk_bins[first_chunks[feature, 0] :][: len(own)] = own
+        tiles = round_up(first_tiles[-1] + 1, 64, 4)
+        chunk_bins = np.zeros(tiles * _CHUNKS_IN_A_TILE, np.uint8)
+        chunk_bins[_ranges(first_chunks, chunks)] = (np.arange(chunks.size) % N_BINS).repeat(
+            chunks.ravel()
+        )
+        members = np.full(len(chunk_bins) * _ROWS_IN_A_CHUNK, bins.shape[1], np.int32)
+        step = max(_ENTRIES_AT_ONCE // real_rows, 1)
+        for some in (slice(start, start + step) for start in range(0, len(bins), step)):
+            in_order = real[some].argsort(kind="stable").ravel()
+            rows = in_order[_ranges(counts[some].cumsum() - counts[some].ravel(), listed[some])]
+            members[_ranges(_ROWS_IN_A_CHUNK * first_chunks[some], listed[some])] = rows
         return cls(
-            members.reshape(shape[0], -1),
-            chunk_bins.reshape(shape[:2]),
+            members.reshape(tiles, -1),
+            chunk_bins.reshape(tiles, -1),
             first_tiles.astype(np.int32),
             common.astype(np.int32),
         )

@@ -192,10 +192,11 @@ def to_bins(instances: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """
     bins = np.zeros(instances.shape[::-1], np.uint8)
     for start in range(0, len(instances), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
-        columns = _columns(instances[rows])
-        # Comparing with every edge is vectorised, and so beats a binary search.
-        for feature in np.flatnonzero((columns > edges[:, :1]).any(1)):
-            above = columns[feature] > edges[feature, :, None]
-            above.view(np.uint8).sum(0, np.uint8, bins[feature, rows])
+        columns = _columns(instances[start : start + _ROWS_AT_ONCE])
+        past_first = columns > edges[:, :1]
+        for feature in np.flatnonzero(past_first.any(1)):
+            (rows,) = past_first[feature].nonzero()
+            # Comparing with every edge is vectorised, and so beats a binary search.
+            above = columns[feature][rows] > edges[feature, :, None]
+            bins[feature, start:][rows] = above.view(np.uint8).sum(0, np.uint8)
     return bins
