@@ -33,6 +33,13 @@ def _ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return joined
 
 
+def _room(tiles: int, features: int, rows: int) -> int:
+    """At least this many tiles, and the same number for similar data, which then compiles once."""
+    most_chunks = rows // _ROWS_IN_A_CHUNK + min(N_BINS, rows)
+    if_dense = features * -(-most_chunks // _CHUNKS_IN_A_TILE)
+    return if_dense if 3 * tiles > if_dense else round_up(tiles, 64, 4)
+
+
 class BinIndex(NamedTuple):
     """The rows in each bin. A chunk holds rows of one bin, and a tile chunks of one feature."""
 
@@ -55,7 +62,7 @@ class BinIndex(NamedTuple):
         chunks = -(-listed // _ROWS_IN_A_CHUNK)
         first_tiles = np.append(0, np.cumsum(-(-chunks.sum(1) // _CHUNKS_IN_A_TILE)))
         first_chunks = _CHUNKS_IN_A_TILE * first_tiles[:-1, None] + chunks.cumsum(1) - chunks
-        tiles = round_up(first_tiles[-1] + 1, 64, 4)
+        tiles = _room(first_tiles[-1], *bins.shape) + 1
         chunk_bins = np.zeros(tiles * _CHUNKS_IN_A_TILE, np.uint8)
         chunk_bins[_ranges(first_chunks, chunks)] = (np.arange(chunks.size) % N_BINS).repeat(
             chunks.ravel()
@@ -73,10 +80,9 @@ class BinIndex(NamedTuple):
             common.astype(np.int32),
         )
 
-    def room_for(self, features: int) -> int:
-        """Enough tiles for any choice of this many features, rounded so that shapes recur."""
-        most = np.sort(np.diff(self.first_tiles))[-features:].sum()
-        return min(round_up(most, 64, 4), len(self.chunk_bins))
+    def room_for(self, features: int, rows: int) -> int:
+        """Enough tiles for any choice of this many features."""
+        return _room(np.sort(np.diff(self.first_tiles))[-features:].sum(), features, rows)
 
 
 class Offered(NamedTuple):

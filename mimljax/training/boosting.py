@@ -205,8 +205,8 @@ def boost_checked(
     varies = data.varies
     offered = min(round_up(max(int(np.ceil(feature_share * varies.sum())), 8), 8, 4), len(varies))
     start: Any = np.asarray(bias, np.float32)
-    tiles = data.bin_index.room_for(offered) if offered < varies.sum() else None
-    schedule = Schedule(n_rounds, depth, offered, tiles)
+    tiles = data.bin_index.room_for(offered, data.packed.instances.shape[1])
+    schedule = Schedule(n_rounds, depth, offered, tiles if offered < varies.sum() else None)
     end = jax.device_get(run_rounds(schedule, model, rates, data, start, key))
     check_loss(float(end.history[1]), 1)
     kept = int(np.flatnonzero(end.held_out <= _AS_GOOD_AS_THE_BEST * end.held_out.min())[-1]) + 1
