@@ -9,9 +9,10 @@ from sklearn.model_selection import cross_val_score
 import mimljax
 from mimljax import Bags, MILBoostClassifier, metrics
 from mimljax.scorers import trees
-from mimljax.scorers.histograms import BinIndex, histogram, offer
+from mimljax.scorers.histograms import histogram
 from mimljax.scorers.tree_growing import grow
 from mimljax.training import boosting
+from mimljax.training.bin_index import BinIndex, offer
 from mimljax.training.line_search import hill_climb
 from tests.planted import birds, needles
 

@@ -14,8 +14,9 @@ from mimljax.bags.layout import round_up
 from mimljax.bags.screening import usable_weights
 from mimljax.likelihood.models import BagModel, as_bag_model
 from mimljax.scorers import trees
-from mimljax.scorers.histograms import BinIndex, Offered, offer
+from mimljax.scorers.histograms import Offered
 from mimljax.scorers.tree_growing import Grown, grow
+from mimljax.training.bin_index import BinIndex, offer
 from mimljax.training.line_search import hill_climb
 from mimljax.training.loop import check_loss
 from mimljax.training.objective import weighted_mean, weighted_only
