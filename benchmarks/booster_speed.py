@@ -1,6 +1,7 @@
 """MIL-Boost fits: against milgboost with LightGBM, if installed, and on ever more bags."""
 
 import importlib.util
+import io
 import time
 
 import numpy as np
@@ -14,7 +15,7 @@ ROUNDS = 200
 
 
 def our_calls(bags, **settings):
-    """The classifier's fit, which also prepares `unfamiliarity_scores`, and the boosting alone."""
+    """The classifier's fit, and the boosting alone."""
     model = MILBoostClassifier(n_rounds=ROUNDS, early_stopping=False, **settings)
     bias = np.log(np.log(2) / bags.sizes.mean())  # Half the bags are positive, under noisy-OR.
     settings |= {"n_rounds": ROUNDS, "bag_model": mimljax.per_class_log_likelihood}
@@ -45,14 +46,20 @@ def against_milgboost():
         "milgboost, s",
         "`fit`, ratio",
         "`boost`, ratio",
+        "`fit` and `save`, ratio",
         "Compiling, s",
     )
     for depth in (1, 2):
         for share in (0.1, 1.0):
             ours = our_calls(bags, depth=depth, feature_share=share)
             first = seconds_of_first(ours[0])
-            theirs, fit, boost = median_seconds([peer_fit(bags, depth, share), *ours])
-            ratios = (f"{own / theirs:.2f}" for own in (fit, boost))
+            calls = [
+                peer_fit(bags, depth, share),
+                *ours,
+                lambda fit=ours[0]: fit().save(io.BytesIO()),
+            ]
+            theirs, fit, *others = median_seconds(calls)
+            ratios = (f"{own / theirs:.2f}" for own in (fit, *others))
             yield depth, share, f"{theirs:.3f}", *ratios, f"{first - fit:.1f}"
 
 

@@ -1,5 +1,6 @@
 """Unfamiliarity, the model's memory of its training bags, and groups that look like a class."""
 
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -7,9 +8,8 @@ import pytest
 
 import mimljax
 from mimljax import Bags, MIMLClassifier
-from mimljax.bags.folds import fold_masks
 from mimljax.estimators import fingerprints
-from mimljax.estimators.unfamiliarity import Centres
+from mimljax.estimators.unfamiliarity import LazyCentres
 from tests.planted import QUICK, birds
 
 FILES = Path(__file__).parent / "files"
@@ -19,7 +19,7 @@ def centres_of(rows, size=10, groups=None):
     count = len(rows) // size
     bags = Bags.from_arrays(rows, [size] * count, np.arange(count) % 2)
     used = np.ones(count, bool)
-    return Centres.learn(bags, used, fold_masks(bags, used, 3, 0, groups), 0)
+    return LazyCentres.of(bags, used, groups, 0).get()
 
 
 def test_a_louder_jay_is_a_sure_jay_and_unfamiliar(tmp_path):
@@ -132,3 +132,14 @@ def test_any_novel_instances_can_be_ranked(shape, spread):
     found = mimljax.group_novel(bags, np.ones(shape[:2]), ranked=True)
     assert set(np.concatenate(found.groups)) == set(range(len(found.examples)))
     assert spread or len(found.examples) == 1
+
+
+def test_centres_that_are_found_late_are_those_of_the_training_data():
+    bags, probe = birds(400), birds(5, seed=1)
+    expected = MIMLClassifier(**QUICK).fit(bags).unfamiliarity_scores(probe)
+    model = MIMLClassifier(**QUICK).fit(bags)
+    bags.instances[:], bags.labels[:] = 0, False
+    pickled = pickle.dumps(model)
+    assert b"_Sample" not in pickled
+    found = pickle.loads(pickled).unfamiliarity_scores(probe)
+    np.testing.assert_array_equal(np.concatenate(found), np.concatenate(expected))

@@ -214,7 +214,7 @@ def annotate(
         if likelihoods and given is not None
         else None,
     )._replace(
-        unfamiliarity=model._centres and model._centres.scores(conformed.instances),
+        unfamiliarity=model._centres and model._centres.get().scores(conformed.instances),
         thresholds=thresholds,
         negative=model._negative_class,
         single_labels=model.predicts_one_label,

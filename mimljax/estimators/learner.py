@@ -23,7 +23,7 @@ from mimljax.estimators.resuming import Run
 from mimljax.estimators.saving import Saved
 from mimljax.estimators.sizes import Sizes
 from mimljax.estimators.thresholds import HeldOut, Thresholds, check_rate
-from mimljax.estimators.unfamiliarity import Centres
+from mimljax.estimators.unfamiliarity import LazyCentres
 from mimljax.likelihood.binary import POOLINGS
 from mimljax.likelihood.inputs import check_miss_rate
 from mimljax.likelihood.models import LabelSet, PerClass, PredictiveModel
@@ -31,7 +31,6 @@ from mimljax.storage import StrPath
 
 # The final model's thresholds come from models of fewer bags, and more folds bring those nearer.
 _THRESHOLD_FOLDS = 5
-_RADIUS_FOLDS = 3
 _SHARE_FOR_THRESHOLDS = 0.3
 
 
@@ -189,9 +188,7 @@ class Learner(Predictor, Saved):
             del self._run
         prediction.warn_if_unconverged(self._model, bags, self._logits)
         seed, used = self._seed(), weights > 0
-        self._centres = Centres.learn(
-            bags, used, fold_masks(bags, used, _RADIUS_FOLDS, seed, groups), seed
-        )
+        self._centres = LazyCentres.of(bags, used, groups, seed)
         self._fingerprints = fingerprints.sample_of(bags, used)
         self._sizes = Sizes.learn(bags.sizes[used])
         if rate is not None:
@@ -236,7 +233,7 @@ class Learner(Predictor, Saved):
             "columns": dataclasses.asdict(self._columns),
             "bag_model": dataclasses.asdict(cast(Any, self._model)),
             "thresholds": None if self._thresholds is None else self._thresholds._asdict(),
-            "centres": None if self._centres is None else self._centres._asdict(),
+            "centres": None if self._centres is None else self._centres.get()._asdict(),
             "fingerprints": self._fingerprints,
             "sizes": self._sizes,
         }

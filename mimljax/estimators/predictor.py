@@ -24,7 +24,7 @@ from mimljax.estimators.fitted_scorers import Forest, Layers
 from mimljax.estimators.labels import LabelCoding, as_bags, names_array
 from mimljax.estimators.sizes import Sizes
 from mimljax.estimators.thresholds import Decisions, Thresholds
-from mimljax.estimators.unfamiliarity import Centres
+from mimljax.estimators.unfamiliarity import Centres, LazyCentres
 from mimljax.likelihood.contexts import Contexts
 from mimljax.likelihood.models import Attention, LabelSet, PerClass, PredictiveModel
 
@@ -49,7 +49,7 @@ class Predictor(abc.ABC):
     novel_label: Any
     # Files before format version 3 have none of these.
     _thresholds: Thresholds | None = None
-    _centres: Centres | None = None
+    _centres: LazyCentres | None = None
     _fingerprints: np.ndarray | None = None
     # Nor have those before version 4 this.
     _sizes: Sizes | None = None
@@ -75,7 +75,7 @@ class Predictor(abc.ABC):
         self._adopt(*_restore_parts(content))
         thresholds, centres = content.get("thresholds"), content.get("centres")
         self._thresholds = None if thresholds is None else Thresholds(**thresholds)
-        self._centres = None if centres is None else Centres(**centres)
+        self._centres = None if centres is None else LazyCentres(Centres(**centres))
         self._fingerprints = content.get("fingerprints")
         self._sizes = content.get("sizes") and Sizes(*content["sizes"])
 
@@ -185,7 +185,7 @@ class Predictor(abc.ABC):
         bags = self._conformed(X)
         if self._centres is None:
             raise ValueError(NEEDS_REFITTING)
-        return bags.split(self._centres.scores(bags.instances))
+        return bags.split(self._centres.get().scores(bags.instances))
 
     def _labelled(self, bags: Bags, y: Any) -> Bags:
         given = self._coding.labelled(bags, y)

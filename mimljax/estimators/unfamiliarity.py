@@ -1,17 +1,21 @@
 """How far an instance is from the training instances, which k-means centres stand for."""
 
+import copy
+import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from mimljax.bags import Bags, mapped
+from mimljax.bags.folds import fold_masks
 
 CENTRES = 256
 HELD_OUT_QUANTILE = 0.99
 _MOST_ROWS, _FEWEST_ROWS, _MOST_ENTRIES = 2**14, 2**11, 2**22
 _SEEDS_AT_ONCE = 32
 _LLOYD_STEPS = 4
+_RADIUS_FOLDS = 3
 _ENTRIES_AT_ONCE = 2**17
 # The share of a column that is left out of its range at each end, so that no outlier mutes it.
 _TRIMMED = 0.001
@@ -86,17 +90,17 @@ class Centres(NamedTuple):
     """All but a few instances of held-out bags are within this distance of a centre."""
 
     @classmethod
-    def learn(cls, bags: Bags, used: np.ndarray, folds: Sequence[np.ndarray], seed: int) -> Self:
-        rng, owner = np.random.default_rng(seed), bags.bag_of_instance
-        count = int(np.clip(_MOST_ENTRIES // bags.instances.shape[1], _FEWEST_ROWS, _MOST_ROWS))
-        sample = np.sort(rng.permutation(np.flatnonzero(used[owner]))[:count])
-        values = bags.instances[sample].astype(float)
+    def learn(
+        cls, values: np.ndarray, folds: Sequence[np.ndarray], rng: np.random.Generator
+    ) -> Self:
+        """`folds` are masks of the rows."""
+        values = values.astype(float)
         ordered = np.sort(np.ascontiguousarray(values.T)).T  # Their quantiles are found sooner.
         origin, ranges = np.median(ordered, 0), _ranges(ordered)
         rows = _scaled(values, origin, ranges)
         held_out = [
             _distances(rows[inside], _centres(rows[~inside], rng))
-            for inside in (fold[owner[sample]] for fold in folds)
+            for inside in folds
             if not inside.all()
         ]
         centres = _centres(rows, rng)
@@ -110,3 +114,44 @@ class Centres(NamedTuple):
             rows = _scaled(values, self.origin, self.ranges)
             scores[start : start + len(rows)] = _distances(rows, self.centres) / self.radius
         return scores
+
+
+class _Sample(NamedTuple):
+    values: np.ndarray
+    owners: np.ndarray
+    folds: Callable[[], list[np.ndarray]]
+    """Gives masks of the bags."""
+    rng: np.random.Generator
+
+
+class LazyCentres:
+    """Centres that are found when they are first used or saved. That can take longer than a fit."""
+
+    def __init__(self, source: Centres | _Sample) -> None:
+        self._source = source
+
+    @classmethod
+    def of(cls, bags: Bags, used: np.ndarray, groups: np.ndarray | None, seed: int) -> Self:
+        rng, owner = np.random.default_rng(seed), bags.bag_of_instance
+        count = int(np.clip(_MOST_ENTRIES // bags.instances.shape[1], _FEWEST_ROWS, _MOST_ROWS))
+        rows = np.sort(rng.permutation(np.flatnonzero(used[owner]))[:count])
+        labels = Bags(
+            np.empty((len(owner), 0)),
+            bags.offsets,
+            ids=(),
+            labels=bags.require_labels().copy(),
+            unknown=bags.unknown.copy(),
+        )
+        folds = functools.partial(fold_masks, labels, used, _RADIUS_FOLDS, seed, groups)
+        return cls(_Sample(bags.instances[rows], owner[rows], folds, rng))
+
+    def get(self) -> Centres:
+        if isinstance(source := self._source, _Sample):
+            folds = [fold[source.owners] for fold in source.folds()]
+            # A copy, so that an interrupted or concurrent call finds the same centres.
+            self._source = source = Centres.learn(source.values, folds, copy.deepcopy(source.rng))
+        return source
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the centres, and not the training instances."""
+        return type(self), (self.get(),)
