@@ -137,6 +137,7 @@ def test_no_split_parts_a_group(model, splits):
     unknown[0] = True  # It is left out, and its group must go with it.
     model.set_params(false_alarm_rate=0.2)
     model.fit(dataclasses.replace(bags, unknown=unknown), groups=["x", *map(str, SITES)])
+    model.unfamiliarity_scores(bags)
     assert len(splits) >= 3
     assert all(np.ptp(split.reshape(-1, 12), axis=1).max() == 0 for split in splits)
 

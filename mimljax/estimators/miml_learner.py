@@ -1,4 +1,4 @@
-"""How `MIMLClassifier` learns: its settings, the search among them, and the final run."""
+"""How `MIMLClassifier` learns: its settings, and the steps from them to a scorer."""
 
 import dataclasses
 import warnings
@@ -14,32 +14,18 @@ from mimljax.estimators import selection
 from mimljax.estimators.common import Progress, check_choice, check_number
 from mimljax.estimators.features import SCALINGS
 from mimljax.estimators.labels import LabelCoding
-from mimljax.estimators.learner import Learner, label_frequencies
+from mimljax.estimators.learner import Learner
 from mimljax.estimators.resuming import Checkpoint, Run
+from mimljax.estimators.search import FIRST_PRECISION, first_settings, search
 from mimljax.estimators.selection import Settings
 from mimljax.estimators.trainer import Trainer
 from mimljax.likelihood.binary import POOLINGS
 from mimljax.likelihood.models import Attention, PerClass, PredictiveModel
 from mimljax.training.solvers import SOLVERS
 
-# The search starts at this over the number of bags: a Gaussian prior of this precision.
-_FIRST_PRECISION = {"linear": 3.0, "rbf": 0.1, "mlp": 3.0}
-# In larger bags, the kernel's search starts lower by the root of their size over this.
-_SMALL_BAGS = 50
-# Only in small bags. Its pull grows with their size, and would swamp the labels.
-_FIRST_NOVEL_WEIGHT = 0.9
 _SOFT_MAXIMA = "generalised_mean", "log_sum_exp"
-# One instance in n gives a bag about 1 - log(n) / sharpness, so the search starts at 0.8.
-_FIRST_SHARPNESS = 5
-_SHARE_FOR_A_SAMPLE = 0.3
-_TYPICAL_TRIALS = {
-    "sharpness": 3,
-    "penalty": 3,
-    "width": 3,
-    "scaling": 1,
-    "novel_weight": 3,
-    "tilt": 1,
-}
+# The search's share of the work.
+_SHARE_FOR_ALL, _SHARE_FOR_A_SAMPLE = 0.9, 0.3
 
 
 def _as_arguments(settings: Settings) -> dict[str, Any]:
@@ -125,7 +111,7 @@ class MIMLLearner(Learner):
                 f"sharpness is for the bag models {some_of(_SOFT_MAXIMA)}, not "
                 f"{self.bag_model!r}. Leave it out."
             )
-        check_choice("scorer", self.scorer, _FIRST_PRECISION)
+        check_choice("scorer", self.scorer, FIRST_PRECISION)
         check_choice("scaling", self.scaling, ["auto", *SCALINGS])
         check_choice("solver", self.solver, SOLVERS)
         check_number("penalty", self.penalty, 0, auto=True)
@@ -166,31 +152,20 @@ class MIMLLearner(Learner):
         """Where the search starts, and the settings that it may change."""
         contexts = self._contexts_setting()
         tilt = None if contexts == "auto" else contexts
-        tunes_weight = bool(self._model.novel_columns) and tilt is None
-        is_soft, size = self.bag_model in _SOFT_MAXIMA, sizes.mean()
-        dilution = max(size / _SMALL_BAGS, 1) ** 0.5 if self.scorer == "rbf" else 1
-        sharpness = float(round(_FIRST_SHARPNESS * np.log(max(size, 3))))
-        first = Settings(
-            penalty=float(f"{_FIRST_PRECISION[self.scorer] / len(sizes) / dilution:.2g}"),
-            width=1.0,
-            scaling="standard",
-            novel_weight=_FIRST_NOVEL_WEIGHT if tunes_weight and size <= _SMALL_BAGS else 1.0,
-            tilt=tilt,
-            sharpness=sharpness if is_soft else None,
-        )
         matters = {
             "penalty": True,
             "width": self.scorer == "rbf",
             "scaling": self.scorer != "linear",
-            "novel_weight": tunes_weight,
-            "sharpness": is_soft,
+            "novel_weight": bool(self._model.novel_columns) and tilt is None,
+            "sharpness": self.bag_model in _SOFT_MAXIMA,
         }
         given = {name: getattr(self, name) for name in matters if getattr(self, name) != "auto"}
         given = {
             name: value if name == "scaling" else float(value) for name, value in given.items()
         }
         free = [name for name in matters if matters[name] and name not in given]
-        return first._replace(**given), free + ["tilt"] * (contexts == "auto")
+        first = first_settings(self.scorer, sizes, free)._replace(tilt=tilt, **given)
+        return first, free + ["tilt"] * (contexts == "auto")
 
     def _trainer(
         self, bags: Bags, weights: np.ndarray, folds: list[np.ndarray], may_tilt: bool, seed: int
@@ -209,40 +184,6 @@ class MIMLLearner(Learner):
             together=self.scorer == "rbf" or jax.default_backend() != "cpu",
             may_tilt=may_tilt,
         )
-
-    def _search(
-        self, trainer: Trainer, start: Settings, free: list[str], progress: Progress
-    ) -> tuple[Settings, list[dict[str, Any]]]:
-        """The best settings on the trainer's folds, and the trials."""
-        bags, weights = trainer.bags, trainer.weights
-        expected = 2 + sum(_TYPICAL_TRIALS[name] for name in free)
-        tried: dict[Settings, np.ndarray] = {}
-        used = weights > 0
-        are_large = bags.sizes[used].mean() > _SMALL_BAGS
-        # A label such as "normal" has no instances of its own, so in large bags its probability is
-        # noise. Which of the labels is likeliest is not.
-        is_choice = bool(are_large) and self.predicts_one_label and self._model.limits.exclusive
-
-        def errors(candidate: Settings) -> np.ndarray:
-            if candidate not in tried:
-                progress(
-                    len(tried) / max(expected, len(tried) + 2),
-                    f"Trying settings ({len(tried) + 1})",
-                )
-                near = selection.nearest(tried, candidate)
-                chances = trainer.held_out_probabilities(candidate, near, of_sole_label=is_choice)
-                scores = self._model.brier_scores(chances, bags.labels, bags.unknown)
-                tried[candidate] = scores[used] * weights[used] / weights[used].mean()
-            return tried[candidate]
-
-        if trainer.folds and "penalty" in free and are_large:
-            frequencies = label_frequencies(bags, weights)[None]
-            constant = self._model.brier_scores(frequencies, bags.labels, bags.unknown)
-            start = selection.leave_plateau(errors, start, np.average(constant, weights=weights))
-        best = selection.choose(errors, start, free) if trainer.folds else start
-        return best, [
-            _as_arguments(trial) | {"brier": float(error.mean())} for trial, error in tried.items()
-        ]
 
     def _checkpoint(self, bags: Bags, weights: np.ndarray) -> Checkpoint | None:
         if (path := self._run.checkpoint) is None:
@@ -265,13 +206,18 @@ class MIMLLearner(Learner):
         folds = selection.held_out_masks(some, weights[chosen], seed, groups) if free else []
         may_tilt = settings.tilt is not None or ("tilt" in free and bool(folds))
         trainer = self._trainer(some, weights[chosen], folds, may_tilt, seed)
-        share = bool(folds) * (0.9 if is_whole else _SHARE_FOR_A_SAMPLE)
+        share = bool(folds) * (_SHARE_FOR_ALL if is_whole else _SHARE_FOR_A_SAMPLE)
         if checkpoint is not None and "settings" in checkpoint.saved:
             settings, trials = Settings(*checkpoint.saved["settings"]), checkpoint.saved["trials"]
         else:
-            settings, trials = self._search(
-                trainer, settings, free, lambda done, doing: progress(share * done, doing)
+            settings, scores = search(
+                trainer,
+                settings,
+                free,
+                self.predicts_one_label,
+                lambda done, doing: progress(share * done, doing),
             )
+            trials = [_as_arguments(trial) | {"brier": score} for trial, score in scores.items()]
             if not is_whole and "penalty" in free:  # The same prior, over more bags.
                 fraction = np.count_nonzero(weights[chosen]) / np.count_nonzero(weights)
                 settings = settings._replace(penalty=float(f"{settings.penalty * fraction:.3g}"))

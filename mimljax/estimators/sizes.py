@@ -15,7 +15,7 @@ from mimljax.likelihood.models.protocol import Terms
 _TAIL, _BEYOND_THE_TAIL = 0.05, 3
 _FAR = 2
 _RUNGS = np.unique(np.round(2 ** np.arange(0, 24.1, 0.25)).astype(int))
-_UNIONS_FOR_A_BAG, _MOST_JOINED = 8, 512
+_UNIONS_FOR_A_BAG, _MOST_UNIONS, _MOST_JOINED = 8, 2**13, 512
 
 
 class Sizes(NamedTuple):
@@ -98,9 +98,8 @@ class Negatives(NamedTuple):
     def joined(self, rungs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """`[unions, rungs]`: the means of unions of these bags, of about each size."""
         members = np.ceil(rungs / self.sizes.mean()).astype(int).clip(1, _MOST_JOINED)
-        drawn = rng.integers(
-            len(self.sizes), size=(_UNIONS_FOR_A_BAG * len(self.sizes), members[-1])
-        )
+        count = min(_UNIONS_FOR_A_BAG * len(self.sizes), _MOST_UNIONS)
+        drawn = rng.integers(len(self.sizes), size=(count, members[-1]))
         totals, weights = (
             part[:, -1][drawn].cumsum(1)[:, members - 1] for part in (self.totals, self.weights)
         )

@@ -15,6 +15,9 @@ from mimljax.estimators.sizes import Negatives, Sizes, bag_means
 from mimljax.likelihood.models import PredictiveModel
 from mimljax.likelihood.models.protocol import Terms
 
+# For other sizes, negatives are sampled down to as many as raise this many alarms.
+_ALARMS_IN_A_FOLD = 20
+
 
 def check_rate(rate: Any, coding: LabelCoding) -> None:
     if not (isinstance(rate, numbers.Real) and 0 < float(rate) < 1):
@@ -141,9 +144,10 @@ class Thresholds(NamedTuple):
         for fold in folds:
             terms = self._terms(model, fold.logits)
             for column in np.flatnonzero(fold.lacks.any(0)):
-                rows = (
-                    slice(*fold.offsets[b : b + 2]) for b in np.flatnonzero(fold.lacks[:, column])
-                )
+                lacking = np.flatnonzero(fold.lacks[:, column])
+                if len(lacking) > (most := int(_ALARMS_IN_A_FOLD / rate)):
+                    lacking = rng.permutation(lacking)[:most]
+                rows = (slice(*fold.offsets[bag : bag + 2]) for bag in lacking)
                 bags = [
                     Terms(terms.values[own, column], terms.weights[own, column]) for own in rows
                 ]
