@@ -21,6 +21,7 @@ from mimljax.bags.screening import BagWarning
 from mimljax.compiling import host_jit
 from mimljax.likelihood import on_host, unlabelled
 from mimljax.likelihood.models import BagModel, PredictiveModel
+from mimljax.likelihood.models.protocol import softmax
 from mimljax.scorers import trees
 
 _ROWS_AT_ONCE = 4096
@@ -118,9 +119,7 @@ def sole_label_probabilities(model: PredictiveModel, logits: np.ndarray, bags: B
     answers = _answers(type(model).sole_label_scores, model, logits, bags, labelled=False)
     scores = _for_each_bag(answers, _bag_shape(model, logits, bags))
     scores[bags.sizes == 0] = 0
-    weights: np.ndarray = np.exp(scores - scores.max(1, keepdims=True))
-    weights /= weights.sum(1, keepdims=True)
-    return weights
+    return softmax(scores)
 
 
 def _log_likelihood(model: BagModel, logits: Array, block: Block) -> Array:
