@@ -1,4 +1,4 @@
-"""What the first release offered and wrote still works."""
+"""What each release offered and wrote still works."""
 
 import functools
 import inspect
@@ -7,12 +7,84 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import mimljax
-from tests import version1_runs
+from mimljax import storage
+from tests import stored, version1_runs
 
 FILES = Path(__file__).parent / "files"
+ANSWERS = {
+    f"{folder.name}/{name}": answers
+    for folder in sorted(FILES.glob("version?"))
+    for name, answers in json.loads((folder / "answers.json").read_text()).items()
+}
+MODELS = [name for name in ANSWERS if name.endswith(".mimljax")]
+CHECKPOINTS = [name for name in ANSWERS if name.endswith(".checkpoint")]
+
+
+def assert_holds(found, expected, place):
+    """A later release may add to a dict. Numbers agree to the rounding of float32 logits."""
+    if isinstance(expected, dict):
+        for name, own in expected.items():
+            assert name in found, f"{place} has lost {name}"
+            assert_holds(found[name], own, f"{place}, {name}")
+    elif isinstance(expected, list):
+        assert len(found) == len(expected), place
+        for ours, theirs in zip(found, expected, strict=True):
+            assert_holds(ours, theirs, place)
+    elif isinstance(expected, float):
+        assert found == pytest.approx(expected, rel=1e-5, abs=2e-6, nan_ok=True), place
+    else:
+        assert (type(found), found) == (type(expected), expected), place
+
+
+def test_every_format_version_has_its_files():
+    expected = set()
+    for version in range(2, storage.FORMAT_VERSION + 1):
+        for kinds, suffix in ((stored.MODELS, "mimljax"), (stored.RUNS, "checkpoint")):
+            names = (name for name, (since, *_) in kinds.items() if since <= version)
+            expected |= {(version, f"version{version}/{name}.{suffix}") for name in names}
+    assert {(storage.read(FILES / name)["version"], name) for name in ANSWERS} == expected
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_stored_model_answers_as_it_did_and_so_does_its_copy(name, tmp_path):
+    model = mimljax.load(FILES / name)
+    assert_holds(stored.answers_of(model), ANSWERS[name], name)
+    model.save(tmp_path / "copy")
+    assert_holds(stored.answers_of(mimljax.load(tmp_path / "copy")), ANSWERS[name], "its copy")
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if "classes_" in ANSWERS[name]])
+def test_the_command_opens_a_stored_classifier(name, command, tmp_path):
+    table = pd.DataFrame(stored.NEW.instances.astype(float), columns=stored.FEATURES)
+    table.assign(bag=stored.NEW.bag_of_instance).to_csv(tmp_path / "new.csv", index=False)
+    outputs = "-o", tmp_path / "instances.csv", "--bags", tmp_path / "bags.csv"
+    assert command("predict", FILES / name, tmp_path / "new.csv", *outputs).code == 0
+    found = pd.read_csv(tmp_path / "bags.csv").filter(like="p_").to_numpy(float)
+    assert_holds(found.tolist(), ANSWERS[name]["predict_proba"], name)
+
+
+def losses_in(content):
+    """An estimator's run has a column for each fold, and they are all alike."""
+    saved = content["checkpoint"]
+    return saved["run"]["history"][:, 0] if "estimator" in saved else saved["history"]
+
+
+@pytest.mark.parametrize("name", CHECKPOINTS)
+def test_a_stored_checkpoint_resumes(name, tmp_path, monkeypatch):
+    path = shutil.copy(FILES / name, tmp_path)
+    done, written = losses_in(storage.read(path)), []
+    monkeypatch.setattr(storage, "write", lambda _, content: written.append(losses_in(content)))
+    result, expected = stored.RUNS[Path(name).stem][2](path), ANSWERS[name]
+    assert 0 < len(done) < len(result["history"])
+    assert min(map(len, written)) == len(done), "it started again"
+    np.testing.assert_array_equal(result["history"][: len(done)], done)
+    np.testing.assert_allclose(result["history"], expected["history"], rtol=1e-5)
+    within = 5e-3 if name.endswith("fit.checkpoint") else 1e-4  # As for version 1's L-BFGS.
+    np.testing.assert_allclose(result["learned"], expected["learned"], atol=within)
 
 
 @pytest.mark.parametrize(
