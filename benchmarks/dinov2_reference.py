@@ -13,7 +13,9 @@ if __name__ == "__main__":
     pixels = astronaut()[:side, :side]
     ours = dinov2.encode(network, pixels)
     standard = (pixels / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
-    reference = Dinov2Model.from_pretrained(dinov2.HUB_NAME, attn_implementation="eager")
+    reference = Dinov2Model.from_pretrained(
+        dinov2.HUB_NAME, revision=dinov2.HUB_REVISION, attn_implementation="eager"
+    )
     with torch.no_grad():
         theirs = reference(
             torch.tensor(standard.transpose(2, 0, 1)[None]).float(), output_attentions=True

@@ -169,6 +169,7 @@ def precision_recall(predictions: Predictions) -> Figure:
         >>> figure.axes[0].get_title()
         '2\\nthreshold 0.5'
     """
+    predictions = predictions._with_verdicts()
     results, given = class_results(predictions), predictions.given_labels()
     present = [column for column in predictions._detected if results[column].given]
     if not (shown := sorted(sorted(present, key=lambda c: -results[c].given)[:_MOST_CLASSES])):
@@ -265,10 +266,11 @@ def novelty_histogram(predictions: Predictions) -> Figure:
         raise ValueError("This model has no novel class, so it has no novelty scores.")
     figure, axes = _axes()
     known, novel = predictions.truly_known_and_novel()
+    others = ~known & ~novel & ~np.isnan(novelty)
     kinds = [
         ("Truly known", known, _INK),
         ("Truly novel", novel, NOVEL_COLOUR),
-        ("Not labelled", ~known & ~novel, "#999999"),
+        ("Not labelled", others, "#999999"),
     ]
     names, masks, colours = zip(*(kind for kind in kinds if kind[1].any()), strict=True)
     axes.hist(
@@ -412,7 +414,7 @@ def roc_curves(predictions: Predictions) -> dict[str, tuple[np.ndarray, np.ndarr
     if predictions.novelty is not None:
         questions["Novel instances"] = novel[scored], predictions.novelty[scored]
     if predictions.bags.labels is not None:
-        checked = predictions.checked_labels()
+        checked = predictions.checked_labels() & predictions.has_verdict[:, None]
         questions["Bag labels"] = (
             predictions.given_labels()[checked],
             predictions.bag_probabilities[checked],

@@ -5,12 +5,13 @@ import json
 import math
 import os
 import secrets
+import shutil
 import stat
 import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Self
 
 import numpy as np
 
@@ -28,30 +29,91 @@ def user_cache() -> Path:
     return Path(base or Path.home() / ".cache") / "mimljax"
 
 
+def _beside(target: Path, suffix: str) -> Path:
+    # A name may have 255 bytes, and a character takes up to four.
+    return target.with_name(f".{target.name[:30]}.{secrets.token_hex(4)}.{suffix}")
+
+
+@contextlib.contextmanager
+def _naming(path: StrPath) -> Iterator[None]:
+    """The user knows the target's name, and not that of its draft or its copy."""
+    try:
+        yield
+    except OSError as error:
+        is_ours = error.filename is None or str(error.filename).endswith((".part", ".old"))
+        if is_ours and error.errno is not None:
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+        raise
+
+
+class Drafts:
+    """Files that are written beside their targets, and on a clean exit replace all or none."""
+
+    def __init__(self) -> None:
+        self._drafts: list[tuple[StrPath, Path, Path]] = []
+        self._earlier: dict[Path, Path] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    @contextlib.contextmanager
+    def open(self, path: StrPath) -> Iterator[IO[bytes]]:
+        if os.path.exists(path) and not os.path.isfile(path):  # A pipe has no old content.
+            with open(path, "wb") as stream:
+                yield stream
+            return
+        target = Path(os.path.realpath(path))
+        self._drafts.append((path, target, draft := _beside(target, "part")))
+        with _naming(path):
+            with draft.open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            if target.exists():
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
+
+    def _keep_earlier(self, target: Path) -> None:
+        self._earlier[target] = _beside(target, "old")
+        try:
+            os.link(target, self._earlier[target])
+        except OSError:  # FAT and many network drives have no links.
+            shutil.copy2(target, self._earlier[target])
+
+    def _replace_all(self) -> None:
+        for path, target, _ in self._drafts if len(self._drafts) > 1 else ():
+            if target.exists():
+                with _naming(path):
+                    self._keep_earlier(target)
+        try:
+            for path, target, draft in self._drafts:
+                with _naming(path):
+                    draft.replace(target)
+        except BaseException:
+            replaced = [target for _, target, draft in self._drafts if not draft.exists()]
+            # If putting one back fails too, the copies that are left must outlast the clean-up.
+            earlier = {target: self._earlier.pop(target, None) for target in replaced}
+            for target, copy in earlier.items() if len(self._drafts) > 1 else ():
+                if copy is None:
+                    target.unlink()
+                else:
+                    copy.replace(target)
+            raise
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            if kind is None:
+                self._replace_all()
+        finally:
+            for spare in (*(draft for _, _, draft in self._drafts), *self._earlier.values()):
+                with contextlib.suppress(OSError):
+                    spare.unlink()
+
+
 @contextlib.contextmanager
 def atomic_write(path: StrPath) -> Iterator[IO[bytes]]:
     """Write beside the target and rename, so that a failure leaves the earlier file whole."""
-    if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device has no old content.
-        with open(path, "wb") as stream:
-            yield stream
-        return
-    target = Path(os.path.realpath(path))
-    # A name may have 255 bytes, and a character takes up to four.
-    draft = target.with_name(f".{target.name[:30]}.{secrets.token_hex(4)}.part")
-    try:
-        with draft.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            draft.chmod(stat.S_IMODE(target.stat().st_mode))
-        draft.replace(target)
-    except OSError as error:
-        if error.filename in (None, str(draft)) and error.errno is not None:
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from error
-        raise
-    finally:
-        draft.unlink(missing_ok=True)
+    with Drafts() as drafts, drafts.open(path) as file:
+        yield file
 
 
 def write(target: StrPath | IO[bytes], content: dict[str, Any]) -> None:

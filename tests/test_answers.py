@@ -12,7 +12,6 @@ import mimljax
 from mimljax import Bags, MIMLClassifier, prediction
 from mimljax.bags.screening import in_classes
 from mimljax.estimators.context_sets import ContextSets
-from mimljax.io.answers import check_code
 from mimljax.likelihood.models import LabelSet, PerClass
 from tests.planted import QUICK, birds, choruses
 
@@ -72,7 +71,12 @@ def test_a_new_class_is_unknown_wherever_nobody_checked():
         (("a", None, "no", "jay"), "", None),
         (("a", None, "yes", "Wren"), "Wren jay", None),
         (("a", None, "not jay"), "", None),
-        (("a", None, "wren; owl"), "Wren owl", None),
+        (("a", None, "wren; new: owl"), "Wren owl", None),
+        (("a", None, "New : owl"), "jay owl", None),
+        (("a", 0, "new: owl"), "jay owl", "owl"),
+        (("a", 0, "Present", "jay"), "jay", "jay"),
+        (("a", 0, "\uff2a\uff21\uff39."), "jay", "jay"),
+        (("a", None, "wren; unclear"), "jay", None),
     ],
     ids=str,
 )
@@ -91,24 +95,17 @@ def test_single_labels_stay_single():
     bags = mimljax.with_answers(two, answers, positive_label="ill")
     assert written(bags) == ["well", "ill", "well"] and bags.known[3] == "ill"
     with pytest.raises(ValueError, match=r"no room for a class 'flu'.*--negative-label"):
-        mimljax.with_answers(two, table(("0", 0, "flu")), positive_label="ill")
+        mimljax.with_answers(two, table(("0", 0, "new: flu")), positive_label="ill")
     three = two.with_labels([1, 2, 3])
     answers = table(("0", "", "yes", 2), ("1", "", "no", 2), ("2", "", "no", 1))
     assert written(mimljax.with_answers(three, answers)) == ["2", "1? 2? 3?", "3"]
     with pytest.warns(UserWarning, match="will predict a set of labels|new class"):
-        assert mimljax.with_answers(three, table(("0", 0, "0"))).class_names == (1, 2, 3, 0)
-
-
-def test_an_answer_follows_its_instance_when_rows_are_sorted_anew():
-    rows = np.arange(6.0).reshape(3, 2)
-    answers = table(("0", 0, "jay")).assign(check=check_code(rows[0]))
-    bags = Bags.from_list([rows[::-1, ::-1], rows], [{"jay"}, set()])
-    assert mimljax.with_answers(bags, answers).known[:3].tolist() == [None, None, "jay"]
+        assert mimljax.with_answers(three, table(("0", 0, "new: 0"))).class_names == (1, 2, 3, 0)
 
 
 def test_notices():
     with pytest.warns(UserWarning, match="'wrenn' is a new class.*misspelling of 'Wren'"):
-        mimljax.with_answers(BAGS, table(("a", 0, "wrenn")))
+        mimljax.with_answers(BAGS, table(("b", 0, "wrenn"), ("b", 1, "wrenn")))
     with pytest.warns(UserWarning, match="overrule labels of the bags '007'"):
         mimljax.with_answers(BAGS, table(("007", 0, "jay")))
     with pytest.warns(UserWarning, match="'answer' is empty"):

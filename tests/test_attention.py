@@ -103,10 +103,9 @@ def test_several_labels_of_which_some_are_unknown_or_missed():
     test = birds(100, seed=1)
     assert model.score(test) >= 0.97
     empty = [np.zeros((0, 3))]
-    assert not model.predict_proba(empty).any() and model.attention_weights(empty)[0].shape == (
-        0,
-        3,
-    )
+    assert model.attention_weights(empty)[0].shape == (0, 3)
+    with pytest.warns(mimljax.BagWarning, match="no verdict"):
+        assert np.isnan(model.predict_proba(empty)).all()
 
 
 def test_an_instance_gets_the_probability_of_a_bag_that_holds_it_alone():

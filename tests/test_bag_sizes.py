@@ -29,6 +29,7 @@ def with_rate():
 
 
 @pytest.mark.parametrize("method", ["predict", "predict_proba", "annotate"])
+@pytest.mark.filterwarnings("ignore:.*no verdict")
 def test_far_sizes_are_named_with_a_cure(plain, method):
     bags = Bags.from_list([np.zeros((n, 4)) for n in (1000, 200, 50, 0, 9)], ids="abcde")
     call = getattr(plain, method, lambda X: mimljax.annotate(plain, X))

@@ -29,6 +29,7 @@ def planted(seed, shuffled=True):
     [BMCL(3), SD(3), BAMIC(3), BAMIC(3, distance="maximal"), M3IC(3)],
     ids=repr,
 )
+@pytest.mark.filterwarnings("ignore:1 of 61 bags are empty")
 def test_planted_classes_are_found_predicted_and_saved(model, tmp_path):
     model = clone(model).set_params(scaling="shared")
     train, test = (planted(seed, shuffled=not isinstance(model, SD)) for seed in (0, 1))

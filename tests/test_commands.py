@@ -183,13 +183,16 @@ def test_the_loop_from_questions_to_events(command, tmp_path, monkeypatch):
     outcome = command(
         *predict, "--events", "events.txt", "--times", "start,1", "--report", "r.html"
     )
-    assert "add --answers here too" in outcome.err
+    assert outcome.code == 0
     assert "trained on these bags" in (tmp_path / "r.html").read_text("utf-8")
     assert (pd.read_csv("out.csv").label == bags.truth).mean() > 0.97
     events, rows = pd.read_csv("events.txt", sep="\t"), pd.read_csv("out.csv")
     seconds = (events["End Time (s)"] - events["Begin Time (s)"]).groupby(events.Class).sum()
     assert seconds["wren"] == np.sum(rows.label == "wren") > np.sum(events.Class == "wren")
-    assert "--answers here" not in command(*predict, "--use-labels", "--answers", "ask.csv").err
+    # The data never names the wren, which must not be taken to say that no bag has one.
+    for answers in ([], ["--answers", "ask.csv"]):
+        assert command(*predict, "--use-labels", *answers).code == 0
+        assert (pd.read_csv("out.csv").label == bags.truth).mean() > 0.97
 
 
 def test_an_older_model_predicts_and_says_that_it_needs_refitting(folder, command, tmp_path):
@@ -252,7 +255,7 @@ def test_inspect(command, tmp_path):
     ("arguments", "message"),
     [
         ("fit absent.csv -o out", "absent.csv: No such file"),
-        ("fit data.csv -o out", "data.csv, line 2: the column 'site'"),
+        ("fit data.csv -o out --features site", "data.csv, line 2: the column 'site'"),
         ("fit data.csv -o ./data.csv", "also an input"),
         ("fit data.csv -o link.csv", "also an input"),
         ("fit data.csv -o out --report out", "another output"),
@@ -289,6 +292,19 @@ def test_bad_input_gives_one_message_and_no_output(
         1,
     ) and message in outcome.err
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
+def test_a_name_that_standard_output_cannot_encode(tmp_path, encoding):
+    (tmp_path / "data.csv").write_text("bag,labels,x\na,mésange,1\nb,鶯,2\n", "utf-8")
+    shown = subprocess.run(
+        [sys.executable, "-m", "mimljax", "inspect", tmp_path / "data.csv"],
+        env=os.environ | {"PYTHONIOENCODING": encoding},
+        capture_output=True,
+        check=True,
+    )
+    assert ("mésange" if encoding == "cp1252" else r"m\xe9sange").encode(encoding) in shown.stdout
+    assert rb"\u9daf" in shown.stdout
 
 
 class Page(HTMLParser):

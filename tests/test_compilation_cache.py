@@ -1,9 +1,15 @@
 """The commands' cache of compiled programs mends itself and stays within its bound."""
 
+import functools
 import os
 import subprocess
 import sys
+import types
+import zlib
 from pathlib import Path
+
+import pyarrow as pa
+import pytest
 
 from mimljax.cli import compilation_cache
 
@@ -38,6 +44,25 @@ def test_a_write_that_failed_leaves_no_entry(tmp_path, monkeypatch):
     warning = "Error writing persistent compilation cache entry for 'jit_run': OSError: No space"
     assert "free space" in compilation_cache.heal(warning)
     assert list(tmp_path.iterdir()) == []
+
+
+ZSTD = types.SimpleNamespace(
+    compress=functools.partial(pa.compress, codec="zstd", asbytes=True),
+    decompress=lambda entry: pa.input_stream(pa.py_buffer(entry), "zstd").read(),
+)
+
+
+@pytest.mark.parametrize("in_use", ["zlib", "zstd"])
+def test_only_damaged_entries_go_whichever_way_jax_compresses(in_use, tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr("jax._src.compilation_cache.zstd", ZSTD if in_use == "zstd" else zlib)
+    program = bytes(range(256)) * 9
+    entries = {"zlib": zlib.compress(program), "zstd": ZSTD.compress(program)}
+    entries |= {"cut": entries[in_use][:-9], "zeros": bytes(50), "empty": b""}
+    for name, entry in entries.items():
+        (tmp_path / f"jit_run-{name}-cache").write_bytes(entry)
+    compilation_cache.heal("Error reading persistent compilation cache entry for 'jit_run': cut")
+    assert sorted(path.name.split("-")[1] for path in tmp_path.iterdir()) == ["zlib", "zstd"]
 
 
 def test_the_entries_used_longest_ago_make_room(tmp_path, monkeypatch):

@@ -3,9 +3,11 @@
 import pickle
 import re
 
+import crowsetta
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.io.wavfile
 
 import mimljax
 from mimljax import Bags
@@ -16,6 +18,7 @@ from mimljax.report.page import render
 
 NAMES = {"j": "jay", "o": "=owl", ".": "novel"}
 CLASSES = ("jay", "=owl")
+pytestmark = pytest.mark.filterwarnings("ignore:The sound files")
 
 
 def predictions_of(strips, labels=None, truth=None, **columns):
@@ -40,7 +43,8 @@ def predictions_of(strips, labels=None, truth=None, **columns):
 
 def events(predictions, **options):
     table = mimljax.event_table(predictions, **options)
-    return table[["Begin File", "Begin Time (s)", "End Time (s)", "Class"]].values.tolist()
+    ends = table["File Offset (s)"] + table["End Time (s)"] - table["Begin Time (s)"]
+    return table.assign(end=ends)[["Begin File", "File Offset (s)", "end", "Class"]].values.tolist()
 
 
 def test_neighbours_are_joined_within_a_bag_and_a_class(tmp_path):
@@ -50,11 +54,11 @@ def test_neighbours_are_joined_within_a_bag_and_a_class(tmp_path):
     assert (tmp_path / "events.txt").read_text().replace("\t", "|").splitlines() == [
         "Selection|View|Channel|Begin Time (s)|End Time (s)|Low Freq (Hz)|High Freq (Hz)|"
         "Begin File|Begin Path|File Offset (s)|Bag|Class|Probability",
-        "1|Spectrogram 1|1|0|6|0|15000|0.wav|day/0.wav|0|day/0.wav|jay|0.602",
-        "2|Spectrogram 1|1|9|12|0|15000|0.wav|day/0.wav|9|day/0.wav|jay|0.6",
-        "3|Spectrogram 1|1|12|15|0|15000|0.wav|day/0.wav|12|day/0.wav|'=owl|0.604",
-        "4|Spectrogram 1|1|15|18|0|15000|2.wav|day/2.wav|15|day/2.wav|'=owl|0.605",
-        "5|Spectrogram 1|1|86400.125|86403.125|0|15000|"
+        "1|Spectrogram 1|1|0.0|6.0|0.0|15000.0|0.wav|day/0.wav|0.0|day/0.wav|jay|0.602",
+        "2|Spectrogram 1|1|9.0|12.0|0.0|15000.0|0.wav|day/0.wav|9.0|day/0.wav|jay|0.6",
+        "3|Spectrogram 1|1|12.0|15.0|0.0|15000.0|0.wav|day/0.wav|12.0|day/0.wav|'=owl|0.604",
+        "4|Spectrogram 1|1|30.0|33.0|0.0|15000.0|2.wav|day/2.wav|15.0|day/2.wav|'=owl|0.605",
+        "5|Spectrogram 1|1|86415.125|86418.125|0.0|15000.0|"
         "2.wav|day/2.wav|86400.125|day/2.wav|'=owl|0.606",
     ]
     assert events(found, gap=3)[0] == ["0.wav", 0, 12, "jay"]
@@ -129,7 +133,34 @@ def test_carried_files_and_frequencies():
         predictions_of(["jjj"], start=[0, 1, 2], **columns), times="start,1"
     )
     found = table[["Begin Path", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)"]]
-    assert found.values.tolist() == [["a.wav", 2, 7, 20], ["b.wav", 3, 5, 8]]
+    assert found.values.tolist() == [["a.wav", 2, 7, 20], ["b.wav", 2 + 3, 5, 8]]
+
+
+@pytest.mark.filterwarnings("ignore:The inplace keyword")  # Its own use of pandas.
+def test_crowsetta_reads_the_events(tmp_path):
+    found = predictions_of(["j.o"], start=[0, 3, 6], end=[3, 6, 9])
+    mimljax.event_table(found, tmp_path / "events.txt")
+    boxes = crowsetta.formats.bbox.Raven.from_file(tmp_path / "events.txt", "Class").to_bbox()
+    assert [(box.onset, box.offset, box.high_freq) for box in boxes] == [(0, 3, 15e3), (6, 9, 15e3)]
+    assert boxes[0].label == "jay"
+
+
+def test_times_run_on_by_the_lengths_of_the_sound_files(tmp_path, monkeypatch):
+    (tmp_path / "sounds" / "day").mkdir(parents=True)
+    paths = [tmp_path / "sounds" / "day" / f"{number}.wav" for number in range(3)]
+    for path, seconds in zip(paths, [7.25, 10, 4], strict=True):
+        scipy.io.wavfile.write(path, 800, np.zeros(int(800 * seconds), np.int16))
+    found = predictions_of([".j", "..", "o."], start=[0, 3] * 3, end=[3, 6] * 3)
+    columns = ["Begin Path", "Begin Time (s)", "End Time (s)", "File Offset (s)"]
+    with pytest.warns(UserWarning, match="'day/0.wav', .* were not found.*--recordings"):
+        guessed = mimljax.event_table(found)[columns].values.tolist()
+    assert guessed == [["day/0.wav", 3, 6, 3], ["day/2.wav", 12, 15, 0]]
+    expected = [[str(paths[0]), 3, 6, 3], [str(paths[2]), 17.25, 20.25, 0]]
+    assert mimljax.event_table(found, recordings=tmp_path)[columns].values.tolist() == expected
+    monkeypatch.chdir(tmp_path / "sounds")
+    assert mimljax.event_table(found)[columns].values.tolist() == expected
+    with pytest.raises(ValueError, match="must be the folder"):
+        mimljax.event_table(found, recordings="absent")
 
 
 def test_events_follow_the_thresholds_and_leave_out_a_negative_class():
@@ -162,7 +193,7 @@ def test_each_bag_with_coordinates_gets_heat_maps():
     found = predictions_of(["jo", "..", ""], x=[0, 9, 0, ""], y=[0, 0, 0, 0])
     page = page_of(found)
     assert re.findall(r"<figcaption><b>day/(.).wav</b> (\S+)", page) == [
-        ("0", "=owl"), ("0", "jay"), ("1", "jay"), ("2", "jay")
+        ("0", "=owl"), ("0", "jay"), ("1", "jay")
     ]  # fmt: skip
     assert "1 instances have no readable x" in page
     assert "Heat maps" not in page_of(predictions_of(["jo"], x=[0, 1]))

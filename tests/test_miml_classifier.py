@@ -228,18 +228,21 @@ def test_missing_features_are_named_unless_imputation_is_asked_for(bad, model):
     for attempt in (quick().fit, model.predict):
         with pytest.raises(ValueError, match=r"Bag '5'.*column 'slope'.*instance 1.*impute=True"):
             attempt(spoiled)
-    assert quick(impute=True).fit(spoiled).score(spoiled) > 0.95
+    with pytest.warns(BagWarning, match="1 of 438 values .* in 1 of 48 bags.*'5'"):
+        assert quick(impute=True).fit(spoiled).score(spoiled) > 0.95
 
 
 def test_an_empty_bag_keeps_its_place():
     with pytest.warns(BagWarning, match="empty: '0'"):
         model = quick().fit([[], *X], [set(), *SETS])
-    assert model.predict([X[0], np.zeros((0, 3)), X[1]]) == [SETS[0], set(), SETS[1]]
+    with pytest.warns(BagWarning, match="are empty: .*no verdict"):
+        assert model.predict([X[0], np.zeros((0, 3)), X[1]]) == [SETS[0], None, SETS[1]]
+        assert model.predict([[]]) == [None]
     assert [len(names) for names in model.predict_instances([[], X[1]], [set(), SETS[1]])] == [
         0,
         len(X[1]),
     ]
-    assert model.predict([[]]) == [set()] and model.predict([]) == []
+    assert model.predict([]) == []
 
 
 @pytest.mark.parametrize(

@@ -75,6 +75,9 @@ def test_the_label_zero_among_others(tmp_path, suffix, default):
         (table("labels", np.linspace(0.1, 9, 30)), {}, "30 different numbers.*--verbatim"),
         (table("age", range(31, 71)), {"labels": "age"}, "40 different numbers"),
         ("bag,labels,0,1\nx,a,1,2\nbag,labels,1,0\ny,b,2,3\n", {}, "line 3: a second header"),
+        (table("labels", ["jay wren", "jay", "wren"]), {}, "'jay wren' looks like a list"),
+        (table("labels", ["16 0", "5"]), {}, "'16 0' looks like a list"),
+        ("bag,x\n1.23457E+11,5\n", {}, "rounded the ids.*--verbatim-ids"),
         ("bag,x\n#REF!,1\n#REF!,2\n", {}, "line 2: the column 'bag' is #REF!"),
     ],
 )
@@ -86,14 +89,8 @@ def test_a_guess_that_the_data_contradicts_is_refused(read, content, options, me
 @pytest.mark.parametrize(
     ("cells", "options", "message"),
     [
-        (["jay wren", "jay", "wren"], {}, "'jay wren' as one class.*--label-separator"),
-        (["16 0", "5"], {}, "'16 0' as one class"),
-        (["yes", "no", "unsure"], {}, "write NA in place of 'unsure'"),
         (["ill", "normal_tissue"], {"negative_label": "normal"}, "none of the labels"),
-        *(
-            (["jay", word], {}, "as a class.*--negative-label")
-            for word in ("'--", "\\N", "????", "#NV", "character(0)", "nocall", "[Not Evaluated]")
-        ),
+        *((["jay", word], {}, "as a class.*--negative-label") for word in ("None", "nocall")),
     ],
 )
 def test_a_doubtful_class_is_announced(read, cells, options, message):
@@ -109,10 +106,13 @@ def test_instance_labels_that_are_flags_or_negative(read):
     assert bags.truth.tolist() == ["ill", "novel", None]
 
 
-def test_names_of_classes_are_not_passed_over_in_silence(tmp_path):
-    arrays = {"labels": [0, 1], "class_names": ["LUAD", "LUSC"]}
-    np.savez(tmp_path / "a.npz", X=np.ones((2, 2)), offsets=[0, 1, 2], **arrays)
-    with pytest.warns(DataNotice, match="as '1', and not as 'LUAD', 'LUSC'"):
+@pytest.mark.parametrize("first", [0, 1])
+def test_numbered_labels_get_the_names_of_their_classes(tmp_path, first):
+    arrays = {"X": np.ones((2, 2)), "offsets": [0, 1, 2], "labels": [first + 1, first]}
+    np.savez(tmp_path / "a.npz", class_names=["LUAD", "LUSC"], **arrays)
+    assert read_bags(tmp_path / "a.npz").label_sets == [{"LUSC"}, {"LUAD"}]
+    np.savez(tmp_path / "a.npz", class_names=["LUAD", "LUSC"], **arrays | {"labels": [1, 7]})
+    with pytest.warns(DataNotice, match="as '1', '7', and not as 'LUAD', 'LUSC'"):
         read_bags(tmp_path / "a.npz")
 
 
@@ -130,13 +130,16 @@ def test_bags_of_one_instance_and_many_numbered_classes_still_read(read):
         ('"","X.1","bag","a"\n1,5,"x",1.5\n2,9,"x",2.5\n', "'X.1', counts", "a", "X.1"),
         ("bag,level_0,level_1,row,col\na,0.5,1.5,7,3\n", "'level_0', 'row'", "level_1 col", ""),
         (",bag,a\n0.5,x,1\n0.7,y,2\n", "first column, which has no name", "a", ""),
-        ("bag,a,site\nx,1\ny,2,north\n", "'site' hold remarks", "a", "site"),
+        ("bag,a,wind\nx,1\ny,2,north\n", "'wind' hold remarks", "a", "wind"),
+        ("bag,a,notes\nx,1,unsure\ny,2,faint\n", "'notes' hold remarks", "a", "notes"),
+        ("bag,a,Patient\nx,1,7\ny,2,9\n", "'Patient' look like ids", "a", "Patient"),
+        ("bag,Start (s),a\nx,0,1\n", "say where an instance is", "a", "Start (s)"),
     ],
 )
 def test_a_column_that_is_no_feature_is_named(read, content, message, features, carried):
     with pytest.warns(DataNotice, match=message):
         bags = read(content)
-    assert bags.feature_names == tuple(features.split()) and [*bags.columns] == carried.split()
+    assert bags.feature_names == tuple(features.split()) and " ".join(bags.columns) == carried
 
 
 def test_x_beside_y_is_a_coordinate(read):
@@ -161,7 +164,7 @@ def test_a_selection_table_as_the_data(read):
     with pytest.warns(DataNotice):
         bags = read(content, union_labels=True, **options)
     assert bags.label_sets == [{"jay", "wren"}] and bags.columns["notes"].tolist() == ["", "faint"]
-    assert bags.feature_names == ("Begin Time (s)", "Low Freq (Hz)")
+    assert bags.feature_names == ("Low Freq (Hz)",)
 
 
 def test_a_line_that_ends_before_its_labels(read):

@@ -1,6 +1,7 @@
 """Reading photos as people have them, and the parts that turn one into windows."""
 
 import json
+import re
 import struct
 import zlib
 
@@ -272,14 +273,19 @@ def test_the_transformer_against_plain_numpy(tmp_path):
 
 
 def test_with_no_network_or_bad_weights_the_error_names_classic_features(tmp_path, monkeypatch):
-    def offline(*_):
+    def offline(*_, revision):
+        asked.append(revision)
         raise ConnectionError
 
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
+    asked = []
+    monkeypatch.setattr(
+        "huggingface_hub.try_to_load_from_cache", lambda *_, revision: asked.append(revision)
+    )
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     for folder in (None, tmp_path):
         with pytest.raises(ValueError, match="--features classic"):
             tokens.Dinov2(folder)
+    assert len(asked) == 3 and all(re.fullmatch("[0-9a-f]{40}", revision) for revision in asked)
     tiny_network(tmp_path)
     (tmp_path / "model.safetensors").write_bytes(b"cut short")
     with pytest.raises(ValueError, match="--features classic"):

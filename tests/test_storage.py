@@ -5,7 +5,7 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
-from unittest.mock import MagicMock
+from unittest.mock import MagicMock, patch
 
 import numpy as np
 import pytest
@@ -86,6 +86,34 @@ def test_a_failed_write_leaves_the_earlier_file_whole(tmp_path, failure):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 
+@pytest.mark.parametrize("has_links", [True, False])
+@pytest.mark.parametrize("locked", "abcd")
+@pytest.mark.parametrize("failure", [KeyboardInterrupt(), PermissionError(errno.EACCES, "Locked")])
+def test_several_outputs_are_all_replaced_or_none(
+    tmp_path, monkeypatch, locked, has_links, failure
+):
+    for name in "abd":
+        (tmp_path / name).write_text("earlier")
+    writers = {tmp_path / name: lambda file: file.write(b"later") for name in "abcd"}
+    replace = Path.replace
+
+    def replace_unless_locked(source, target):
+        if target.name == locked:
+            raise failure
+        return replace(source, target)
+
+    def contents():
+        return {path.name: path.read_text() for path in tmp_path.iterdir()}
+
+    if not has_links:
+        monkeypatch.setattr("os.link", MagicMock(side_effect=PermissionError))
+    with patch.object(Path, "replace", replace_unless_locked), pytest.raises(type(failure)):
+        outputs.write_all(writers)
+    assert contents() == dict.fromkeys("abd", "earlier")
+    outputs.write_all(writers)
+    assert contents() == dict.fromkeys("abcd", "later")
+
+
 LONG_NAMES = ["猫" * 82 + ".csv", "猫" * 85, "🐈" * 63, "a" * 255]
 
 
@@ -104,7 +132,7 @@ def test_photos_with_the_longest_names_each_get_a_map(tmp_path):
     model, findings = MagicMock(), MagicMock()
     model.co_saliency.return_value = [(name, Image.new("L", (1, 1))) for name in names]
     findings.album.photos = names
-    photos._write_maps(model, findings, tmp_path)
+    outputs.write_all({}, photos._maps(model, findings, tmp_path))
     assert len(list(tmp_path.rglob("*.png"))) == 3
 
 

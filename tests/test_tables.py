@@ -28,7 +28,7 @@ SEMICOLONS = SEMICOLONS.translate(str.maketrans(",.|", ";,;"))
 FRAME = pd.DataFrame(
     {
         "bag": ["007", "7", "007", "NA"],
-        "labels": ["mésange;wren", None, "wren;mésange", "wren"],
+        "labels": ["mésange;wren", "", "wren;mésange", "wren"],
         "instance_label": ["wren", "novel", None, "wren"],
         "pitch": [1.5, -2.25, 0.125, 4],
         "durée": [10, 2000, 30, 40],
@@ -266,7 +266,7 @@ def test_numbered_classes_saved_as_floats_and_truth_that_r_left_out(read):
 
 
 def test_headerless_tables_from_numpy_and_pandas(tmp_path):
-    rows = np.array([[1, 1, 0.5, 2], [-1, 2, 1.5, 3], [0, 3, 2.5, 4]])
+    rows = np.array([[1, 1, 0.5, 2], [-1, 2, 1.5, 3], [-1, 3, 2.5, 4]])
     np.savetxt(tmp_path / "numpy.csv", rows, delimiter=",")
     pd.DataFrame(rows).to_csv(tmp_path / "pandas.csv", index=False)
     for bags in map(read_bags, tmp_path.iterdir()):
@@ -281,9 +281,7 @@ def test_headerless_tables_from_numpy_and_pandas(tmp_path):
         ("...1,bag,x\n4,a,5\n", "leaving out '...1'", ("x",)),
         ("bag,label_jay,label2,x\na,1,0,5\n", "'label_jay', 'label2' look like", ("x",)),
         ("bag,labels,species,x\na,1,1,5\n", "'species' look like", ("x",)),
-        ("bag,Start (s),x\na,1,5\n", "Start.*as features.*--keep", ("Start (s)", "x")),
         ('bag,labels,x\na,"jay,wren",5\n', "'jay,wren' as one class.*--label-separator", ("x",)),
-        ("bag,x\n1.23457E+11,5\n", "rounded the ids", ("x",)),
     ],
 )
 def test_doubtful_readings_come_with_a_notice(read, content, message, features):

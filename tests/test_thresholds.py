@@ -83,11 +83,13 @@ def test_an_unknown_label_is_no_negative():
 def test_with_two_labels_the_rate_is_of_the_negative_bags(bag_model):
     (X, y), (new, truth) = needles(shift=3), needles(2000, seed=1, shift=3)
     model = MIMLClassifier(**QUICK, bag_model=bag_model, false_alarm_rate=0.2)
-    predicted = model.fit(X, np.where(y, "ill", "normal")).predict([*new, np.zeros((0, 3))])
+    model.fit(X, np.where(y, "ill", "normal"))
+    with pytest.warns(BagWarning, match="no verdict"):
+        predicted = model.predict([*new, np.zeros((0, 3))])
     flagged = predicted[:-1] == "ill"
     assert (flagged == (model.predict_proba(new)[:, 0] > model.thresholds_[0])).all()
     assert 0.05 < flagged[truth == 0].mean() < 0.35 < flagged[truth == 1].mean()
-    assert predicted[-1] == "normal"
+    assert predicted[-1] is None
 
 
 @pytest.mark.parametrize("rate", [0, 1, 5, -0.1, np.nan, "0.1", True])

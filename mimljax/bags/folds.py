@@ -4,20 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mimljax.bags.checks import plain
-from mimljax.bags.labels import is_missing
 from mimljax.bags.ragged import Bags
-
-
-def group_numbers(bags: Bags, groups: Any) -> np.ndarray:
-    """Each bag's group as a number."""
-    if isinstance(groups, str) or np.ndim(values := np.asarray(groups, object)) != 1:
-        raise ValueError("groups must hold one value for each bag, such as its site.")
-    bags.check_one_each(values, "groups")
-    for name, value in zip(bags.ids, values, strict=True):
-        if is_missing(value):
-            raise ValueError(f"Bag {name!r} has no group. Give it one; a value of its own will do.")
-    return np.unique(np.array(list(map(plain, values))), return_inverse=True)[1]
 
 
 def fold_masks(

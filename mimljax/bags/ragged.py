@@ -70,6 +70,8 @@ class Bags:
     source_rows: np.ndarray | None = None
     _drawn_from: tuple[np.ndarray, np.ndarray | None] | None = None
     """The sizes and labels of the whole that this is most of. Folds share its compiled shapes."""
+    _imputed: np.ndarray | None = None
+    """The fraction of each instance's features that a model has filled in, if it filled any."""
 
     def __post_init__(self) -> None:
         shape = None if self.labels is None else np.shape(self.labels)
@@ -319,6 +321,18 @@ class Bags:
             unlabelled[self.bag_of_instance[self.is_known]] = False
         return unlabelled
 
+    @property
+    def _is_measured(self) -> np.ndarray:
+        """Which instances came with at least one valid number."""
+        return np.ones(len(self.instances), bool) if self._imputed is None else self._imputed < 1
+
+    @property
+    def _has_evidence(self) -> np.ndarray:
+        """Which bags hold such an instance."""
+        if self._imputed is None:
+            return self.sizes > 0
+        return np.bincount(self.bag_of_instance, self._is_measured, len(self)) > 0
+
     def require_labels(self) -> np.ndarray:
         """The labels, for code that cannot go on without them.
 
@@ -370,6 +384,7 @@ class Bags:
             truth=None if self.truth is None else self.truth[rows],
             columns={name: values[rows] for name, values in self.columns.items()},
             source_rows=None if self.source_rows is None else self.source_rows[rows],
+            _imputed=None if self._imputed is None else self._imputed[rows],
             _drawn_from=whole if 2.5 * len(rows) >= whole[0].sum() else None,
         )
 

@@ -41,7 +41,7 @@ class BagWarning(UserWarning):
         ...     mimljax.SD(2).fit(bags)
         Traceback (most recent call last):
             ...
-        mimljax.bags.screening.BagWarning: 1 of 3 bags are empty, and get the cluster -1.
+        mimljax.bags.evidence.EvidenceWarning: 1 of 3 bags are empty: '2'. They get the cluster -1.
     """
 
 
@@ -150,6 +150,7 @@ def unusable_bags(bags: Bags, limits: Limits) -> tuple[np.ndarray, list[str]]:
     is_bare = (counts == 0) & ~bags.unknown.any(1) & (not limits.may_miss)
     reasons = {
         "are empty": sizes == 0,
+        "hold no valid number": ~bags._has_evidence,
         "have more labels than instances": (counts > sizes) & limits.exclusive,
         "have no labels, which needs the novel class": is_bare & limits.needs_label,
         "have labels that none of the contexts holds": _outside_contexts(labels, limits.contexts),

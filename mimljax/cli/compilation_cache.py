@@ -7,13 +7,13 @@ truncated entry for good. Its own bound on the size stops all writing after such
 import contextlib
 import os
 import re
-import zlib
 from pathlib import Path
 
 from mimljax import storage
 
 LARGEST_BYTES = 2**28
 _FOLDER = "JAX_COMPILATION_CACHE_DIR"
+_SIGNATURES = (b"\x78\x9c", b"\x28\xb5")  # How zlib and zstd start.
 _COMPLAINT = re.compile(r"Error (reading|writing) persistent compilation cache entry for '(.*?)'")
 
 
@@ -39,6 +39,22 @@ def trim() -> None:
                 path.unlink(missing_ok=True)
 
 
+def _is_damaged(entry: bytes) -> bool:
+    """JAX compresses with zstd where that is installed, and else with zlib.
+
+    Environments of both kinds may share the folder, and each can judge only its own entries.
+    """
+    from jax._src.compilation_cache import compress_executable, decompress_executable
+
+    if entry[:2] in _SIGNATURES and entry[:2] != compress_executable(b"")[:2]:
+        return False
+    try:
+        decompress_executable(entry)
+    except Exception:  # Each of the three libraries has an error of its own.
+        return True
+    return not entry
+
+
 def heal(warning: str) -> str:
     """Remove the entry that a warning of JAX's is about. Returns what to tell the user."""
     complaint = _COMPLAINT.match(warning)
@@ -48,9 +64,7 @@ def heal(warning: str) -> str:
     # The warning names the program, and not which of its entries.
     for path in folder.glob(f"{complaint[2]}-*-cache"):
         with contextlib.suppress(OSError):
-            try:
-                zlib.decompress(path.read_bytes())
-            except zlib.error:
+            if _is_damaged(path.read_bytes()):
                 path.unlink()
     if complaint[1] == "reading":
         return f"A compiled program in {folder} could not be read, and is compiled again."

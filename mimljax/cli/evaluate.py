@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mimljax import MILBoostClassifier, MIMLClassifier
+from mimljax.bags.groups import group_columns
 from mimljax.cli import terminal
 from mimljax.cli.inputs import about, read_for_training
 from mimljax.cli.options import Model, ReadFlags, RunFlags, TrainFlags
@@ -62,6 +63,7 @@ def run(
                 progress=progress,
                 **options,
             )
+        columns = group_columns(bags, groups)
         tables = (output, results.instance_table), (bag_output, results.bag_table)
         writers: dict[Path, Writer] = {
             path: results.writer(table(predictions), path) for path, table in tables if path
@@ -69,14 +71,19 @@ def run(
         if report is not None:
             from mimljax.cli import reports
 
-            split = f"{folds} folds" + (f" split by {group}" if group else "")
+            split = f"{len(models)} folds" + (f" split by {' and '.join(columns)}" * bool(columns))
             caveat = f"Each bag is predicted by a model that did not see it, in {split}."
             title = f"Cross-validation on {data.name}"
             writers[report] = reports.writer(predictions, models, title, caveat, notices)
         write_all(writers)
     scores = score_table(predictions)
     if as_json:
-        facts = {"bags": len(bags), "folds": folds, "model": training.model.value}
+        facts: dict[str, object] = {
+            "bags": len(bags),
+            "folds": len(models),
+            "model": training.model.value,
+        }
+        facts |= {"grouped_by": list(columns)}
         print(json.dumps(facts | _as_json(scores), indent=2))
     else:
         terminal.show({SCORE_NAMES[name]: _as_text(score) for name, score in scores.items()})

@@ -5,15 +5,13 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from mimljax.bags import Bags
+from mimljax.bags.groups import NO_GROUPS
 from mimljax.cli import terminal
 from mimljax.cli.outputs import check_outputs
 from mimljax.io.answers import with_answers
 from mimljax.io.common import DataError, Options, Reading, option
 from mimljax.io.read import read
-from mimljax.io.roles import Header
 
 
 def read_data(
@@ -45,23 +43,6 @@ def require_labels(bags: Bags, data: Path) -> None:
         )
 
 
-def _group_of_each_bag(bags: Bags, column: str) -> np.ndarray:
-    if len(found := Header("--group", list(bags.columns)).matching(column)) != 1:
-        raise ValueError(
-            f"there is no column {column!r} to group by. Groups need a table with that column."
-        )
-    groups = []
-    for name, values in zip(bags.ids, bags.split([*bags.columns.values()][found[0]]), strict=True):
-        if len(values) and (len(set(values)) != 1 or not values[0]):
-            raise ValueError(
-                f"bag {name!r} has {sorted(set(values))[:5]} in the column {column!r}. "
-                "Give each bag exactly one value."
-            )
-        groups.append(values[0] if len(values) else "")
-    # An empty bag has no row to carry its group. Nothing is learned from it, so any will do.
-    return np.array([group or max(groups) for group in groups])
-
-
 def read_for_training(
     data: Path,
     options: Options,
@@ -69,11 +50,13 @@ def read_for_training(
     group: str | None,
     answers: Sequence[Path],
     positive_label: str | None,
-) -> tuple[Bags, np.ndarray | None]:
-    """Labelled bags, and each one's group."""
-    options = options.but(keep=options.keep + ((group,) if group else ()))
+) -> tuple[Bags, str | None]:
+    """Labelled bags, and the argument `groups` for them."""
+    if group is not None and group.lower() == NO_GROUPS:
+        group = NO_GROUPS
+    elif group is not None:
+        options = options.but(keep=(*options.keep, group))
     bags = read_data(data, options, outputs, answers).bags
-    bags = with_answers(bags, *answers, positive_label=positive_label)
+    bags = with_answers(bags, *answers, positive_label=positive_label, missing=options.missing)
     require_labels(bags, data)
-    with about(data):
-        return bags, _group_of_each_bag(bags, group) if group else None
+    return bags, group

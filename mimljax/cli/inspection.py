@@ -1,5 +1,6 @@
 """The work of `inspect`."""
 
+import dataclasses
 import json
 import math
 from collections.abc import Callable
@@ -8,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from mimljax.bags import NOVEL, Bags, mapped
+from mimljax.bags import NOVEL, Bags, evidence, mapped
 from mimljax.bags.checks import some_of
+from mimljax.bags.groups import group_columns
 from mimljax.bags.screening import (
     Limits,
     never_absent,
@@ -21,7 +23,7 @@ from mimljax.bags.screening import (
 from mimljax.cli import terminal
 from mimljax.cli.inputs import read_data
 from mimljax.cli.options import ReadFlags
-from mimljax.estimators.features import Columns
+from mimljax.estimators.features import Columns, missing_fractions
 from mimljax.io.common import option
 
 _LABEL_SET = Limits(bounds_labels=True, exclusive=True)
@@ -38,8 +40,9 @@ def _refusal(check: Callable[[], object]) -> list[str]:
 def _label_problems(bags: Bags) -> list[str]:
     if bags.labels is None:
         return [
+            *evidence.sentences(bags),
             "There are no labels to train on. "
-            f"Point to them with {option('labels')} or {option('labels_file')}."
+            f"Point to them with {option('labels')} or {option('labels_file')}.",
         ]
     labels = bags.labels
     problems = unusable_bags(bags, _LABEL_SET)[1]
@@ -97,6 +100,7 @@ def _facts(bags: Bags) -> dict[str, Any]:
         "bags_without_labels": int((~(labels | unknown).any(1)).sum()),
         "unknown_labels": int(unknown.sum()),
         "known_instances": int(bags.is_known.sum()),
+        "missing_values": round(evidence.imputed_fractions(bags) @ bags.sizes * len(is_constant)),
         "constant_features": int(is_constant.sum()),
         "instances_with_truth": 0
         if bags.truth is None
@@ -104,6 +108,7 @@ def _facts(bags: Bags) -> dict[str, Any]:
         "label_counts": dict(zip(map(str, bags.class_names), labels.sum(0).tolist(), strict=True)),
         "feature_names": list(bags.feature_names or ()),
         "carried_columns": list(bags.columns),
+        "grouped_by": list(group_columns(bags, None)),
     }
 
 
@@ -116,6 +121,7 @@ def _show(title: str, rows: dict[str, Any]) -> None:
 def run(data: Path, flags: ReadFlags, as_json: bool) -> None:
     with terminal.notices() as notices:
         bags, how, _ = read_data(data, flags.options())
+    bags = dataclasses.replace(bags, _imputed=missing_fractions(bags.instances))
     facts, problems = _facts(bags), _problems(bags)
     if as_json:
         print(

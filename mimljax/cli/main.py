@@ -1,6 +1,7 @@
 """The commands and their flags. The work is imported on use, so that --help is quick."""
 
 import gc
+import io
 import signal
 import sys
 from pathlib import Path
@@ -38,7 +39,11 @@ Results = Annotated[
 ]
 Seed = Annotated[int, typer.Option(help="The random seed.", min=0, max=2**32 - 1)]
 Group = Annotated[
-    str | None, typer.Option(help="A column, such as site, whose bags are held out together.")
+    str | None,
+    typer.Option(
+        help="A column whose bags are held out together, or none. "
+        "By default, any that names the patient, case, subject or site."
+    ),
 ]
 Answers = Annotated[
     list[Path] | None,
@@ -156,7 +161,7 @@ def evaluate(
     as_json: AsJson = False,
     report: Report = None,
 ) -> None:
-    """Cross-validate, splitting by bag."""
+    """Cross-validate, keeping the bags of one patient or site together."""
     from mimljax.cli import evaluate
 
     evaluate.run(
@@ -265,6 +270,8 @@ def _describe(error: Exception) -> str:
 
 
 def run(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the terminal's code page.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="mimljax")
     except (ValueError, OSError, FloatingPointError, MemoryError, ModuleNotFoundError) as error:

@@ -25,7 +25,10 @@ def _training(description: str, *names: str) -> Any:
 
 @dataclasses.dataclass
 class ReadFlags:
-    bag_column: Annotated[str | None, _reading("The column of bag ids, if it is not 'bag'.")] = None
+    bag_column: Annotated[
+        str | None,
+        _reading("The column of bag ids, if it is not 'bag'; or several, as in site,file."),
+    ] = None
     labels: Annotated[
         str | None,
         _reading(
@@ -74,6 +77,18 @@ class ReadFlags:
     unlabelled: Annotated[
         str | None, _reading("Bags with no row in the labels file: drop, unknown or empty.")
     ] = None
+    missing: Annotated[
+        list[str] | None, _reading("More words or numbers that mean unknown, such as ND,-999.")
+    ] = None
+    blank: Annotated[
+        str | None, _reading("An empty cell of labels means 'empty' (no labels) or 'unknown'.")
+    ] = None
+    presence_column: Annotated[
+        str | None, _reading("The column that marks a row's label as present or absent, or none.")
+    ] = None
+    verbatim_ids: Annotated[
+        bool, _reading("Rows with one id are one bag, even from two sites.", "--verbatim-ids")
+    ] = False
     format: Annotated[
         str | None, _reading("csv, headerless, xlsx, parquet, arff, mat, npz, h5, sparse or c45.")
     ] = None
@@ -89,11 +104,13 @@ class ReadFlags:
         from mimljax.io.common import Options
 
         values = dataclasses.asdict(self)
-        for name in ("labels", "features", "keep"):
+        values["missing"] = ",".join(self.missing or ())
+        for name in ("bag_column", "labels", "features", "keep", "missing"):
             values[name] = tuple(filter(None, map(str.strip, (values[name] or "").split(","))))
         if self.delimiter in ("tab", r"\t"):
             values["delimiter"] = "\t"
-        return Options(**values)
+        id_columns = values.pop("bag_column")
+        return Options(**values).with_id_columns(id_columns)
 
 
 class Model(StrEnum):
@@ -258,12 +275,17 @@ class DecisionFlags:
     event_gap: Annotated[
         float | None, _deciding("Join instances that are up to this many seconds apart.", min=0)
     ] = None
+    recordings: Annotated[
+        Path | None,
+        _deciding("The folder of sound files, for the events' paths and running times."),
+    ] = None
 
     def check(self) -> None:
         for name, owner in {
             "questions": "review",
             "times": "events",
             "event_gap": "events",
+            "recordings": "events",
         }.items():
             if getattr(self, name) is not None and getattr(self, owner) is None:
                 raise ValueError(

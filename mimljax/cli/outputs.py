@@ -1,6 +1,6 @@
 """Output files: checked before the work starts, and written all or none."""
 
-import contextlib
+import itertools
 import os
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import IO
 
 from mimljax.cli.terminal import say
-from mimljax.io.answers import refuse_overwriting
-from mimljax.storage import atomic_write
+from mimljax.io.answer_rows import refuse_overwriting
+from mimljax.storage import Drafts
 
 Writer = Callable[[IO[bytes]], object]
 
@@ -32,6 +32,17 @@ def _check_writable(output: Path, folder: Path) -> None:
         ) from None
 
 
+def _check_unlocked(output: Path) -> None:
+    """On Windows, a table that is open in a spreadsheet cannot be replaced."""
+    try:
+        output.open("r+b").close()
+    except OSError as error:
+        raise ValueError(
+            f"{output}: this file cannot be replaced ({error.strerror}). Close any program that "
+            "has it open, or choose another name."
+        ) from None
+
+
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
     taken = [(path, "an input") for path in inputs if path is not None]
     for output in filter(None, outputs):
@@ -45,6 +56,8 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
             raise ValueError(f"{output}: this is a folder. Give the name of a file in it.")
         if output.exists() and not os.access(output, os.W_OK):
             raise ValueError(f"{output}: this file is read-only. Choose another name.")
+        if output.is_file():
+            _check_unlocked(output)
         if output.is_file() or not output.exists():
             _check_writable(output, output.resolve().parent)
         refuse_overwriting(output)
@@ -67,12 +80,13 @@ def check_output_folder(
         _check_writable(folder, existing)
 
 
-def write_all(writers: Mapping[Path, Writer]) -> None:
-    """No file replaces an earlier one until every one has been written out."""
-    with contextlib.ExitStack() as stack:
-        for path, write in writers.items():
-            file = stack.enter_context(atomic_write(path))
-            write(file)
-            file.flush()
+def write_all(writers: Mapping[Path, Writer], more: Iterable[tuple[Path, Writer]] = ()) -> None:
+    """Every file is replaced, or none is. `more` are made one at a time, and not announced."""
+    with Drafts() as drafts:
+        for path, write in itertools.chain(writers.items(), more):
+            with drafts.open(path) as file:
+                write(file)
+        for path in writers:  # Someone may have saved answers there while the command ran.
+            refuse_overwriting(path)
     for path in writers:
         say(f"Wrote {path}")

@@ -2,7 +2,7 @@
 
 import functools
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from mimljax.cli import terminal
@@ -15,7 +15,6 @@ from mimljax.io.objects import object_table, read_truth
 from mimljax.io.results import write_table
 from mimljax.metrics import SCORE_NAMES
 from mimljax.report import gallery
-from mimljax.storage import atomic_write
 from mimljax.vision.album import Album
 from mimljax.vision.findings import Findings
 from mimljax.vision.objects import ObjectDiscovery
@@ -33,15 +32,15 @@ def _legal_name(name: str) -> str:
     return f"{zlib.crc32(whole):08x}-{whole[-246:].decode(errors='ignore')}"
 
 
-def _write_maps(model: ObjectDiscovery, findings: Findings, folder: Path) -> None:
+def _maps(
+    model: ObjectDiscovery, findings: Findings, folder: Path
+) -> Iterator[tuple[Path, Writer]]:
     with terminal.progress_bar("Drawing co-saliency") as progress:
         for done, (name, picture) in enumerate(model.co_saliency(findings)):
             progress(done / len(findings.album.photos))
             path = folder.joinpath(*map(_legal_name, f"{name}.png".split("/")))
             path.parent.mkdir(parents=True, exist_ok=True)
-            with atomic_write(path) as file:
-                picture.save(file, "PNG", compress_level=1)
-    terminal.say(f"Wrote {folder}")
+            yield path, functools.partial(picture.save, format="PNG", compress_level=1)
 
 
 def _run(
@@ -66,15 +65,14 @@ def _run(
     named = {SCORE_NAMES[name]: value for name, value in scores.items()}
     text = gallery.render(findings, f"{title} {folder.resolve().name}", named, notices)
     output.mkdir(parents=True, exist_ok=True)
-    write_all(
-        {
-            table: functools.partial(write_table, table=object_table(findings), path=table),
-            page: lambda file: file.write(text.encode(errors="replace")),
-            **extra,
-        }
-    )
-    if model.method == "bmcl" and flags.co_saliency:
-        _write_maps(model, findings, output / _MAPS)
+    writers: dict[Path, Writer] = {
+        table: functools.partial(write_table, table=object_table(findings), path=table),
+        page: lambda file: file.write(text.encode(errors="replace")),
+    }
+    has_maps = model.method == "bmcl" and flags.co_saliency
+    write_all(writers | extra, _maps(model, findings, output / _MAPS) if has_maps else ())
+    if has_maps:
+        terminal.say(f"Wrote {output / _MAPS}")
     show_sizes([found.cluster for found in findings.objects], "objects")
     show_scores(scores)
 

@@ -84,12 +84,16 @@ def run(
         )
         outputs = [output, bag_output, flags.review, flags.events, report]
         bags = read_data(data, options, outputs, [model_file, *answers]).bags
-        bags = with_answers(bags, *answers, positive_label=_positive_label(model, bags))
+        positive = _positive_label(model, bags)
+        bags = with_answers(bags, *answers, positive_label=positive, missing=options.missing)
         bags = in_spelling_of(bags, model.classes_.tolist())
         if use_labels:
             require_labels(bags, data)
         with about(data), terminal.progress_bar("Predicting") as progress:
-            line = flags.events and events.timeline(bags, flags.times, flags.event_gap or 0)
+            gap, folder = flags.event_gap or 0, data if data.is_dir() else data.parent
+            line = flags.events and events.timeline(
+                bags, flags.times, gap, flags.recordings, folder
+            )
             predictions = annotate(
                 model,
                 bags,

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from mimljax.bags import NOVEL, Bags
+from mimljax.bags.evidence import without_names
 from mimljax.bags.screening import in_classes
 from mimljax.estimators.common import Progress, ignore_progress
 from mimljax.estimators.labels import as_bags
@@ -35,9 +36,11 @@ class Predictions(_Fields):
     Attributes:
         bags: The `Bags`. Their `truth` is None for the known instances, which are never scored.
         classes: The `C` classes, in the order of the columns.
-        bag_probabilities: The probability of each class in each bag, `[bags, C]`.
-        bag_labels: The predicted labels, as boolean `[bags, C]`.
-        probabilities: The probability of each class for each instance, `[instances, C]`.
+        bag_probabilities: The probability of each class in each bag, `[bags, C]`. It is NaN for a
+            bag with no verdict.
+        bag_labels: The predicted labels, as boolean `[bags, C]`; false for a bag with no verdict.
+        probabilities: The probability of each class for each instance, `[instances, C]`. Like the
+            other scores, it is NaN for an instance with no valid number.
         novelty: p(novel) for each instance, `[instances]`; None if the model has no novel class.
         exclusive: Whether each instance has exactly one class.
         log_likelihoods: Of each bag's given labels, `[bags]`; None if the bags have no labels, or
@@ -95,6 +98,15 @@ class Predictions(_Fields):
         return self._replace(bags=self.bags[chosen], **parts)
 
     @property
+    def has_verdict(self) -> np.ndarray:
+        """Boolean `[bags]`: false for a bag that is empty or holds no valid number."""
+        return self.bags._has_evidence
+
+    def _with_verdicts(self) -> Self:
+        """The answers for the bags that can be scored."""
+        return self if self.has_verdict.all() else self._of_bags(self.has_verdict)
+
+    @property
     def _detected(self) -> list[int]:
         """The positions of the classes that are something to find."""
         return [column for column in range(len(self.classes)) if column != self.negative]
@@ -104,14 +116,15 @@ class Predictions(_Fields):
 
         Returns:
             The names and the probabilities, each `[instances]`. The novel class is `"novel"`.
-            If `exclusive` is false, an instance with no likely class gets the name `""`.
+            If `exclusive` is false, an instance with no likely class gets the name `""`. So does
+            one with no valid number, whose probability is NaN.
         """
         rest = self.novelty if self.exclusive else 1 - self.probabilities.max(1)
         options = np.column_stack(
             [np.full(len(self.probabilities), -1) if rest is None else rest, self.probabilities]
         )
         names = np.array([NOVEL if self.exclusive else "", *self.classes], object)
-        return names[options.argmax(1)], options.max(1)
+        return np.where(self.bags._is_measured, names[options.argmax(1)], ""), options.max(1)
 
     def truly_known_and_novel(self) -> tuple[np.ndarray, np.ndarray]:
         """Which instances have one of the classes as their truth, and which any other truth.
@@ -152,12 +165,12 @@ def require_predictions(value: Any) -> None:
 
 
 def for_scoring(bags: Bags) -> Bags:
-    """Without the truth of the known instances, which a model may have been trained on."""
-    if bags.truth is None or bags.known is None:
+    """Without the truth of instances that are known to training, or that hold no valid number."""
+    if bags.truth is None:
         return bags
-    truth = bags.truth.astype(object)
-    truth[bags.is_known] = None
-    return dataclasses.replace(bags, truth=truth)
+    return dataclasses.replace(
+        bags, truth=without_names(bags.truth, ~bags.is_known & bags._is_measured)
+    )
 
 
 def annotate(
@@ -191,11 +204,12 @@ def annotate(
         ['novel', 'novel', 'novel', '9', 'novel', '9', '3', '2', 'novel', '3']
     """
     conformed = model._conformed(bags := as_bags(bags))
-    model._warn_of_sizes(conformed)
+    model._warn_of(conformed)
+    bags = dataclasses.replace(bags, _imputed=conformed._imputed)
     logits = model._logits_of(conformed, lambda done, doing: progress(done / 2, doing))
     probabilities = model._bag_probabilities(logits, conformed)
     bags, conformed = map(model._in_own_classes, (bags, conformed))
-    classes = tuple(model.classes_.tolist())
+    classes = model._coding.classes
     given = bags.label_sets if use_labels or bags.labels is not None else None
     rows = model._instance_probabilities(logits, conformed, given if use_labels else None)
     flagged, thresholds = model._decisions(logits, probabilities, bags)
@@ -206,7 +220,7 @@ def annotate(
         for_scoring(bags),
         classes,
         probabilities,
-        flagged & (bags.sizes > 0)[:, None],
+        flagged,
         rows[:, -len(classes) :],
         rows[:, 0] if rows.shape[1] > len(classes) else None,
         model.gives_instances_one_label,
@@ -214,7 +228,7 @@ def annotate(
         if likelihoods and given is not None
         else None,
     )._replace(
-        unfamiliarity=model._centres and model._centres.get().scores(conformed.instances),
+        unfamiliarity=model._unfamiliarity(conformed),
         thresholds=thresholds,
         negative=model._negative_class,
         single_labels=model.predicts_one_label,

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from mimljax.bags import Bags
@@ -21,6 +22,12 @@ class Estimator(BaseEstimator, Saved):  # type: ignore[misc]
 
     def __sklearn_is_fitted__(self) -> bool:
         return getattr(self, "_fitted", False)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        tags.input_tags.allow_nan = bool(getattr(self, "impute", False))
+        return tags
 
     def _adopt_columns(self, columns: Columns) -> None:
         self._columns, self.n_features_in_ = columns, columns.count

@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from mimljax import prediction
 from mimljax.bags import Bags
+from mimljax.bags.evidence import blanked, warn_of_no_verdict
 from mimljax.discovery import detectors, starts
 from mimljax.discovery.bmcl import Search
 from mimljax.discovery.partitions import by_size
@@ -226,10 +227,13 @@ class BMCL(BagClusterer):
             X: An `[n, features]` array for each bag, or `Bags`.
 
         Returns:
-            `[bags, n_clusters]`. Rows sum to 1, and an empty bag's classes are equally likely.
+            `[bags, n_clusters]`. Rows sum to 1, or are NaN for a bag that is empty or holds no
+            valid number.
         """
         bags = self._conformed(X)
-        return self._posterior(Bags.from_arrays(self._projection.apply(bags.instances), bags.sizes))
+        warn_of_no_verdict(bags)
+        projected = Bags.from_arrays(self._projection.apply(bags.instances), bags.sizes)
+        return blanked(self._posterior(projected), bags._has_evidence)
 
     def predict_instance_proba(self, X: Any) -> list[np.ndarray]:
         """Each detector's probability for each instance.
@@ -242,7 +246,7 @@ class BMCL(BagClusterer):
         """
         bags = self._conformed(X)
         logits = detectors.logits_of(self._detectors, self._projection.apply(bags.instances))
-        return bags.split(expit(logits.astype(float)))
+        return bags.split(blanked(expit(logits.astype(float)), bags._is_measured))
 
     def _learned(self) -> dict[str, Any]:
         return {

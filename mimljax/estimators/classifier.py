@@ -7,20 +7,28 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
 from mimljax import metrics
 from mimljax.bags.screening import in_classes
 from mimljax.estimators.base import Estimator
 from mimljax.estimators.features import Columns
-from mimljax.estimators.labels import LabelCoding
+from mimljax.estimators.labels import LabelCoding, is_bare_matrix, names_array
 from mimljax.estimators.learner import Learner
 from mimljax.likelihood.models import PredictiveModel
 
 
-def _may_have_several_labels(estimator: "BagClassifier") -> bool:
-    return not (estimator.__sklearn_is_fitted__() and estimator.predicts_one_label)
+def _as_columns(names: np.ndarray) -> np.ndarray:
+    """The names of one or two columns of labels, which scikit-learn will not take for yes and no.
+
+    Its scorers know nothing of a model but `classes_`, which is also all that a `Pipeline` or a
+    search passes on. With under three distinct values there, they drop a column of the scores or
+    flip their sign. They count those values through the dtype's metadata where it has any.
+    """
+    return names.view(np.dtype(names.dtype, metadata={"unique": np.resize(names, 3)}))
 
 
 def _has_novel_class(estimator: "BagClassifier") -> bool:
@@ -38,6 +46,21 @@ class BagClassifier(ClassifierMixin, Estimator, Learner):  # type: ignore[misc]
     def _adopt(self, coding: LabelCoding, columns: Columns, model: PredictiveModel) -> None:
         super()._adopt(coding, columns, model)
         self._adopt_columns(columns)
+        self._name_classes(None)
+
+    def _name_classes(self, y: Any) -> None:
+        classes = self._coding.classes
+        if len(classes) == 1 and is_bare_matrix(y):
+            classes = (0,)  # Calibration looks for `classes_` among the values of y.
+        names = names_array(classes)
+        is_mistaken = len(classes) == 1 or (len(classes) == 2 and y is not None)
+        self.classes_ = _as_columns(names) if is_mistaken and not self.predicts_one_label else names
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
+        tags.target_tags.required = False  # `Bags` hold their own labels.
+        return tags
 
     @available_if(_has_novel_class)  # type: ignore[untyped-decorator]
     def novelty_scores(self, X: Any) -> list[np.ndarray]:
@@ -53,23 +76,26 @@ class BagClassifier(ClassifierMixin, Estimator, Learner):  # type: ignore[misc]
         """
         return [probabilities[:, 0] for probabilities in self.predict_instance_proba(X)]
 
-    def _label_log_odds(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Any) -> np.ndarray:
         """The log-odds of each of `classes_` in each bag.
-
-        A model that was given one label for each bag does not have this method.
 
         Args:
             X: An `[n, features]` array for each bag, or `Bags`.
 
         Returns:
-            The logit of `predict_proba`, `[bags, C]`, kept finite.
+            The logit of `predict_proba`, `[bags, C]`, kept finite. If each bag has one of two
+            labels it is `[bags]`, for the second of `classes_`.
         """
         limits = np.finfo(np.float64)
-        return logit(self.predict_proba(X).clip(limits.tiny, 1 - limits.epsneg))
-
-    # scikit-learn takes one or two `classes_` to mean a binary problem, and then drops a column
-    # or flips the sign. It does so by the method's own name, so under this one it does neither.
-    decision_function = available_if(_may_have_several_labels)(_label_log_odds)
+        log_odds = logit(self.predict_proba(X).clip(limits.tiny, 1 - limits.epsneg))
+        if self.predicts_one_label:
+            return log_odds[:, 1] if len(self.classes_) == 2 else log_odds
+        if len(self.classes_) == 1 and type_of_target(self.classes_) == "binary":
+            raise ValueError(
+                "This scikit-learn would flip the sign of a lone class's scores. Fit with a flat y "
+                "of 0 and 1, or use predict_proba."
+            )
+        return log_odds
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy for single labels, and otherwise one minus the Hamming loss.
@@ -77,7 +103,8 @@ class BagClassifier(ClassifierMixin, Estimator, Learner):  # type: ignore[misc]
         Args:
             X: An `[n, features]` array for each bag, or `Bags`.
             y: The bags' labels, in any form that `fit()` takes; by default those that `X` holds.
-                Unknown labels are not scored. A label that the model has no class for is a miss.
+                Unknown labels are not scored, nor are bags with no verdict. A label that the model
+                has no class for is a miss.
             sample_weight: A weight for each bag, `[bags]`; by default 1.
 
         Returns:
@@ -89,7 +116,8 @@ class BagClassifier(ClassifierMixin, Estimator, Learner):  # type: ignore[misc]
         given = in_classes(given, classes)
         bare = dataclasses.replace(bags, unknown=None)
         guessed = in_classes(self._coding.labelled(bare, self.predict(bags)), classes)
-        truth = np.where(given.unknown, np.nan, given.require_labels())
+        is_unscored = given.unknown | ~bags._has_evidence[:, None]
+        truth = np.where(is_unscored, np.nan, given.require_labels())
         if not self.predicts_one_label:
             return 1 - metrics.hamming_loss(truth, guessed.labels, sample_weight=sample_weight)
         return metrics.bag_accuracy(truth, guessed.labels, sample_weight=sample_weight)

@@ -10,6 +10,7 @@ from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from mimljax.bags import Bags
+from mimljax.bags.evidence import warn_of_no_verdict
 from mimljax.bags.screening import BagWarning
 from mimljax.estimators.base import Estimator
 from mimljax.estimators.common import check_choice, check_number
@@ -17,6 +18,11 @@ from mimljax.estimators.features import SCALINGS, Columns, Projection, Scaling
 from mimljax.estimators.labels import as_bags
 
 NO_CLUSTER = -1
+_OUTCOME = f"They get the cluster {NO_CLUSTER}."
+
+
+def _with_evidence(bags: Bags) -> Bags:
+    return bags if bags._has_evidence.all() else bags[bags._has_evidence]
 
 
 class BagClusterer(ClusterMixin, Estimator):  # type: ignore[misc]
@@ -40,8 +46,16 @@ class BagClusterer(ClusterMixin, Estimator):  # type: ignore[misc]
     def _restore_learned(self, state: dict[str, Any]) -> None: ...
 
     def _filled(self, bags: Bags) -> Bags:
-        """The bags that are not empty, in the projected features."""
-        return Bags.from_arrays(self._projection.apply(bags.instances), bags.sizes[bags.sizes > 0])
+        """The bags that hold a valid number, in the projected features."""
+        bags = _with_evidence(bags)
+        return Bags.from_arrays(self._projection.apply(bags.instances), bags.sizes)
+
+    def _check_count(self, count: int) -> None:
+        if count < self.n_clusters:
+            raise ValueError(
+                f"{self.n_clusters} clusters need at least as many bags with instances, but there "
+                f"are {count}. Ask for fewer clusters, or give more bags."
+            )
 
     def _fit(self, X: Any, negatives: Any = None) -> Self:
         self._fitted = False
@@ -50,22 +64,17 @@ class BagClusterer(ClusterMixin, Estimator):  # type: ignore[misc]
         if self.n_components is not None:
             check_number("n_components", self.n_components, 1, whole=True)
         bags = as_bags(X)
-        self._is_filled = bags.sizes > 0
-        if (count := self._is_filled.sum()) < self.n_clusters:
-            raise ValueError(
-                f"{self.n_clusters} clusters need at least as many bags with instances, but there "
-                f"are {count}. Ask for fewer clusters, or give more bags."
-            )
-        if count < len(bags):
-            message = f"{len(bags) - count} of {len(bags)} bags are empty, and get the cluster -1."
-            warnings.warn(message, BagWarning, stacklevel=3)
+        self._check_count(int(np.count_nonzero(bags.sizes)))
         self._adopt_columns(Columns.learn(bags, self.impute))
         parts = [
             self._columns.conform(as_bags(part))
             for part in (bags, [] if negatives is None else negatives)
         ]
+        self._is_filled = parts[0]._has_evidence
+        self._check_count(int(self._is_filled.sum()))
+        warn_of_no_verdict(parts[0], _OUTCOME)
         self._projection = Projection.learn(
-            [part.instances for part in parts], self.scaling, self.n_components
+            [_with_evidence(part).instances for part in parts], self.scaling, self.n_components
         )
         self.labels_ = np.full(len(bags), NO_CLUSTER)
         self.labels_[self._is_filled] = clusters = self._cluster(*map(self._filled, parts))
@@ -97,12 +106,13 @@ class BagClusterer(ClusterMixin, Estimator):  # type: ignore[misc]
             X: An `[n, features]` array for each bag, or `Bags`.
 
         Returns:
-            Integer `[bags]`, with -1 for an empty bag.
+            Integer `[bags]`, with -1 for a bag that is empty or holds no valid number.
         """
         bags = self._conformed(X)
         clusters = np.full(len(bags), NO_CLUSTER)
-        if bags.sizes.any():
-            clusters[bags.sizes > 0] = self._assign(self._filled(bags))
+        warn_of_no_verdict(bags, _OUTCOME)
+        if bags._has_evidence.any():
+            clusters[bags._has_evidence] = self._assign(self._filled(bags))
         return clusters
 
     def _content(self) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import warnings
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ from jax.sharding import Mesh
 from sklearn.base import clone
 
 from mimljax.bags import Bags, mapped
-from mimljax.bags.folds import assign_folds, group_numbers
-from mimljax.bags.screening import require_bags
+from mimljax.bags.evidence import EvidenceWarning, blanked, warn_of_no_verdict
+from mimljax.bags.folds import assign_folds
+from mimljax.bags.groups import NO_GROUPS, chosen_groups
+from mimljax.bags.screening import BagWarning, require_bags
 from mimljax.estimators.annotation import BY_BAG, BY_INSTANCE, Predictions, annotate, for_scoring
 from mimljax.estimators.classifier import BagClassifier
 from mimljax.estimators.common import Progress, ignore_progress
@@ -30,6 +33,13 @@ def _gathered(bags: Bags, folds: np.ndarray, parts: list[Predictions]) -> Predic
             axes = np.flatnonzero(of_row == fold), [classes.index(own) for own in part.classes]
             if (values := getattr(part, name)) is not None:
                 whole[name][np.ix_(*axes[: first.ndim])] = values
+    imputed = np.zeros(len(bags.instances))
+    for fold, part in enumerate(parts):
+        if part.bags._imputed is not None:
+            imputed[folds[bags.bag_of_instance] == fold] = part.bags._imputed
+    bags = dataclasses.replace(bags, _imputed=imputed if imputed.any() else None)
+    whole["bag_probabilities"] = blanked(whole["bag_probabilities"], bags._has_evidence)
+    whole["probabilities"] = blanked(whole["probabilities"], bags._is_measured)
     # A fold that lacks one of three classes takes the other two for a yes and a no.
     negative = parts[0].negative if len(classes) == 2 else None
     return parts[0]._replace(
@@ -64,7 +74,9 @@ def cross_validate(
         bags: Labelled `Bags`. If each has exactly one label, exactly one is predicted.
         n_folds: The number of folds; at least 2.
         groups: `[bags]`. Bags with the same value, such as a site or a patient, stay in one fold.
-            Each fold's `fit` is given its own bags' groups too.
+            Each fold's `fit` is given its own bags' groups too. By default they come from the
+            carried columns that name a patient, case, subject or site, and there are then no more
+            folds than groups. Give the name of another column, or `"none"` for no groups.
         seed: Seeds the folds.
         likelihoods: False leaves out the likelihood of the given labels, as in `annotate`.
         progress: Called with the share of the work done and what is under way.
@@ -76,7 +88,8 @@ def cross_validate(
         The held-out `Predictions`, in the order of `bags`, and a list of the folds' fitted models.
 
     Raises:
-        ValueError: If the bags have no labels, or there are fewer bags or groups than folds.
+        ValueError: If the bags have no labels, there are fewer bags or given groups than folds, or
+            a fold would be left with only one kind of label.
 
     Examples:
         >>> import mimljax
@@ -90,8 +103,12 @@ def cross_validate(
     """
     require_bags("bags", bags)
     bags = dataclasses.replace(bags, instances=mapped.left_on_disk(bags.instances))
-    groups = None if groups is None else group_numbers(bags, groups)
     labels, y, models, parts = bags.require_labels(), targets(bags), [], []
+    found = chosen_groups(bags, groups, scoring=True)
+    if groups is None and found is not None and found.n_groups < n_folds:
+        n_folds = found.n_groups
+        warnings.warn(f"There are only {n_folds} groups, and so {n_folds} folds.", BagWarning, 2)
+    groups = None if found is None else found.numbers
     folds = assign_folds(labels, n_folds, groups=groups, seed=seed, unknown=bags.unknown)
     for fold in range(n_folds):
 
@@ -99,12 +116,15 @@ def cross_validate(
             progress((fold + done) / n_folds, f"Fold {fold + 1} of {n_folds}")
 
         test = folds == fold
-        options: dict[str, Any] = {} if groups is None else {"groups": groups[~test]}
+        options: dict[str, Any] = {"groups": NO_GROUPS if groups is None else groups[~test]}
         options |= {} if mesh is None else {"mesh": mesh}
         if checkpoint is not None:
             path = f"{os.fspath(checkpoint)}.{fold + 1}"
             options |= {"checkpoint": path, "checkpoint_every": checkpoint_every}
         own = None if y is None else y[~test]
-        models.append(clone(estimator).fit(bags[~test], own, progress=report, **options))
-        parts.append(annotate(models[-1], bags[test], likelihoods=likelihoods))
-    return _gathered(bags, folds, parts), models
+        with warnings.catch_warnings(action="ignore", category=EvidenceWarning):
+            models.append(clone(estimator).fit(bags[~test], own, progress=report, **options))
+            parts.append(annotate(models[-1], bags[test], likelihoods=likelihoods))
+    predictions = _gathered(bags, folds, parts)
+    warn_of_no_verdict(predictions.bags, "They get no verdict, and are not scored.")
+    return predictions, models

@@ -23,6 +23,14 @@ def _filled(medians: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(values), values, medians)
 
 
+def missing_fractions(values: np.ndarray) -> np.ndarray | None:
+    """Of each row, in one pass over rows that may be on disk. None if no value is missing."""
+    fractions = np.zeros(len(values))
+    for start, rows in mapped.stretches(values) if values.size else ():
+        fractions[start : start + len(rows)] = (~np.isfinite(rows)).reshape(len(rows), -1).mean(1)
+    return fractions if fractions.any() else None
+
+
 @dataclasses.dataclass(frozen=True)
 class Columns:
     count: int
@@ -96,9 +104,13 @@ class Columns:
                 f"The instances have {' x '.join(map(str, values.shape[1:]))} features, but the "
                 f"model was trained on {self.count}. Give the same features."
             )
+        imputed = bags._imputed  # Bags that were conformed before keep their record.
         if self.medians is not None:
+            imputed = missing_fractions(values) if imputed is None else imputed
             values = disk.mapping(functools.partial(_filled, self.medians), values)
-        conformed = dataclasses.replace(bags, instances=values, feature_names=names)
+        conformed = dataclasses.replace(
+            bags, instances=values, feature_names=names, _imputed=imputed
+        )
         conformed.check_finite(_CURE)
         return conformed
 

@@ -1,7 +1,6 @@
 """Between the forms that users give labels in and a boolean matrix."""
 
 import dataclasses
-import re
 import warnings
 from typing import Any, Literal, Self
 
@@ -9,17 +8,11 @@ import numpy as np
 
 from mimljax.bags import NOVEL, Bags
 from mimljax.bags.answers import has_single_labels
+from mimljax.bags.evidence import blanked, without_names
 from mimljax.bags.known import NOVEL_NAMES
 from mimljax.bags.labels import dense, entries, is_label_sets, is_matrix, names_no_class
 from mimljax.bags.screening import BagWarning, in_classes, renamed
-
-_NEGATIVE_NAME = re.compile(
-    r"(-1|0|n|no|none|neg|negative|false|absent|inactive|normal|healthy|benign|control|background"
-    r"|other|(non|not[ _-]|no[ _-]).*)",
-    re.IGNORECASE,
-)
-_YES = re.compile(r"\+?1|true|t|yes|y|x|pos(itive)?", re.IGNORECASE)
-_NO = re.compile(r"0|-1|false|f|no|n|neg(ative)?", re.IGNORECASE)
+from mimljax.bags.words import as_flag, names_absence
 
 
 def as_bags(X: Any) -> Bags:
@@ -41,7 +34,7 @@ def targets(bags: Bags) -> Any:
     return np.where(bags.unknown.all(1), None, names)
 
 
-def _is_bare_matrix(y: Any) -> bool:
+def is_bare_matrix(y: Any) -> bool:
     return (
         y is not None and is_matrix(y) and np.ndim(entries(y)[0]) == 2 and not hasattr(y, "columns")
     )
@@ -63,7 +56,7 @@ def _given(bags: Bags, y: Any) -> Bags:
         return bags
     if _labels_instances(bags, y):
         raise ValueError("y holds one label for each instance. Give one label or set for each bag.")
-    named = _is_bare_matrix(y) and np.shape(y)[1] == len(bags.class_names)
+    named = is_bare_matrix(y) and np.shape(y)[1] == len(bags.class_names)
     return _relabelled(bags, y, bags.class_names if named else None)
 
 
@@ -72,7 +65,7 @@ def _relabelled(bags: Bags, y: Any, classes: tuple[Any, ...] | None) -> Bags:
     given = bags.with_labels(y, classes)
     if bags.labels is None or not bags.unknown.any() or given.unknown.any():
         return given
-    if np.array_equal(given.require_labels(), bags.labels) and _is_bare_matrix(y):
+    if np.array_equal(given.require_labels(), bags.labels) and is_bare_matrix(y):
         return dataclasses.replace(given, unknown=bags.unknown)
     if given.label_sets == bags.label_sets:
         return bags
@@ -112,7 +105,7 @@ def positive_class(classes: tuple[Any, ...], positive_label: Any) -> int:
         return classes.index(positive_label)
     if not isinstance(classes[0], str):
         return 1
-    negative = [bool(_NEGATIVE_NAME.fullmatch(name.strip())) for name in classes]
+    negative = list(map(names_absence, classes))
     if sum(negative) == 1:
         return negative.index(False)
     warnings.warn(
@@ -164,9 +157,9 @@ class LabelCoding:
         """Bags with one class, for a model whose classes are a yes, and perhaps a no."""
         if len(bags.class_names) != 1 or len(self.classes) > 2:
             return bags
-        yes, no = ([bool(word.fullmatch(str(c))) for c in self.classes] for word in (_YES, _NO))
+        yes, no = ([as_flag(str(c)) is flag for c in self.classes] for flag in (True, False))
         name = bags.class_names[0]
-        if sum(yes) != 1 or sum(no) != len(no) - 1 or _NO.fullmatch(str(name)):
+        if sum(yes) != 1 or sum(no) != len(no) - 1 or as_flag(str(name)) is False:
             return bags
         if name in self.classes and (self.form != "single" or not any(no)):
             return bags
@@ -183,7 +176,7 @@ class LabelCoding:
             return translated
         if (y := dense(y)) is not None and names_no_class(y):
             return _relabelled(bags, y, self.classes)
-        if not _is_bare_matrix(y):
+        if not is_bare_matrix(y):
             return _given(bags, y)
         if np.shape(y)[1] != len(self.classes):
             raise ValueError(
@@ -213,12 +206,17 @@ class LabelCoding:
             return np.arange(len(self.classes)) == probabilities.argmax(1)[:, None]
         return probabilities > 0.5
 
-    def decode(self, present: np.ndarray) -> Any:
+    def decode(self, present: np.ndarray, has_verdict: np.ndarray) -> Any:
+        """A bag with no verdict gets what `fit` takes for unknown: None, or a row of NaN."""
         if self.form == "single":
-            return names_array(self.classes)[present.argmax(1)]
+            return without_names(names_array(self.classes)[present.argmax(1)], has_verdict)
         if self.form == "sets":
-            return [{self.classes[column] for column in np.flatnonzero(row)} for row in present]
-        return present if self.absent is False else np.where(present, 1, self.absent)
+            sets = ({self.classes[column] for column in np.flatnonzero(row)} for row in present)
+            return [
+                own if is_kept else None for own, is_kept in zip(sets, has_verdict, strict=True)
+            ]
+        matrix = present if self.absent is False else np.where(present, 1, self.absent)
+        return blanked(matrix, has_verdict)
 
     def novel_name(self, novel_label: Any) -> Any:
         is_text = any(isinstance(name, str) for name in self.classes)

@@ -12,7 +12,9 @@ from jax.sharding import Mesh
 from mimljax import prediction
 from mimljax.bags import Bags
 from mimljax.bags.disk import DiskArray
-from mimljax.bags.folds import fold_masks, group_numbers
+from mimljax.bags.evidence import warn_of_imputing
+from mimljax.bags.folds import fold_masks
+from mimljax.bags.groups import chosen_groups
 from mimljax.bags.screening import BagWarning, refuse_same_labels, seldom_checked, usable_weights
 from mimljax.estimators import fingerprints
 from mimljax.estimators.common import Progress, check_choice, check_number, ignore_progress
@@ -73,6 +75,10 @@ class Learner(Predictor, Saved):
         """The arguments that repeat what `_train` chose, with no search."""
         return {}
 
+    def _name_classes(self, y: Any) -> None:
+        """Lets `classes_` follow the `y` that `fit` was given."""
+        return
+
     def _bag_model_name(self, is_binary: bool) -> str:
         check_choice("bag_model", self.bag_model, ["label_set", *POOLINGS])
         return self.bag_model
@@ -132,7 +138,9 @@ class Learner(Predictor, Saved):
             known: For each bag, its instances' labels where they are known: a class, `"novel"`,
                 `"not "` and a class, or None. By default those in `X.known`.
             groups: `[bags]`. Bags with the same value, such as a site or a patient, are held out
-                together wherever a setting, a threshold or a scale is chosen.
+                together wherever a setting, a threshold or a scale is chosen. By default they come
+                from the carried columns that name a patient, case, subject or site. Give the name
+                of another such column, or `"none"` to hold out each bag on its own.
             progress: Called with the share of the work done and what is under way.
             checkpoint: A file to keep the chosen settings and the last run's state in. The same
                 call resumes from it. Only `MIMLClassifier` takes this, or a `mesh`.
@@ -157,15 +165,17 @@ class Learner(Predictor, Saved):
             coding = coding.for_per_class_model(self.positive_label)
         if (rate := self.false_alarm_rate) is not None:
             check_rate(rate, coding)
-        groups = None if groups is None else group_numbers(bags, groups)
         bags = bags if known is None else bags.with_known(known)
         bags = dataclasses.replace(coding.encode(bags, y, self.novel_label), truth=None)
         weights = bags.checked_weights(sample_weight)
+        found = chosen_groups(bags, groups, scoring=False)
+        groups = None if found is None else found.numbers
         if 0 < (kept := ~bags.is_unlabelled).sum() < len(bags):  # Not even their features count.
             bags, weights = bags[kept], weights[kept]
             groups = None if groups is None else groups[kept]
         columns = Columns.learn(bags, self.impute)
         bags = columns.conform(bags)
+        warn_of_imputing(bags)
         weights = usable_weights(bags, model.limits, weights, self.unusable)
         refuse_same_labels(bags, weights > 0)
         if groups is not None and len(set(groups[weights > 0])) == 1:
@@ -178,6 +188,7 @@ class Learner(Predictor, Saved):
         if model.novel_columns and (seldom := seldom_checked(bags, weights > 0)).any():
             model = dataclasses.replace(cast(LabelSet, model), seldom_checked=seldom)
         self._adopt(coding, columns, model)
+        self._name_classes(y)
         self._groups, self._thresholds = groups, None
         report = progress or ignore_progress
         share = 1 if rate is None else 1 - _SHARE_FOR_THRESHOLDS

@@ -156,7 +156,7 @@ class MILBoostClassifier(BagClassifier):
             if unknown := [name for name in self.class_weight if name not in self._coding.classes]:
                 raise ValueError(
                     f"class_weight names {some_of(unknown)}, "
-                    f"but the classes are {some_of(self.classes_)}."
+                    f"but the classes are {some_of(self._coding.classes)}."
                     + renumbering_hint(self._coding.classes)
                 )
             negative = [name for name in self._coding.classes if name not in self._coding.modelled]
@@ -251,7 +251,7 @@ class MILBoostClassifier(BagClassifier):
         Yields:
             `[bags, C]` probabilities, `n_rounds_` times.
         """
-        self._warn_of_sizes(bags := self._conformed(X))
+        self._warn_of(bags := self._conformed(X))
         for logits in self._staged_logits(bags):
             yield self._bag_probabilities(logits, bags)
 
@@ -273,7 +273,7 @@ class MILBoostClassifier(BagClassifier):
             An iterator of `n_rounds_` predictions, each in the form that `fit()` was given.
             Every round uses the last one's `thresholds_`.
         """
-        self._warn_of_sizes(bags := self._conformed(X))
+        self._warn_of(bags := self._conformed(X))
         return (self._labels_from(logits, bags) for logits in self._staged_logits(bags))
 
     def _scorer_state(self) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import itertools
 import warnings
 from typing import Any, ClassVar
 
@@ -10,9 +11,11 @@ import numpy as np
 from mimljax import prediction
 from mimljax.bags import Bags, mapped
 from mimljax.bags.checks import some_of
+from mimljax.bags.evidence import blanked, warn_of_imputing, warn_of_no_verdict, without_names
 from mimljax.bags.known import ruled_out_names
 from mimljax.bags.screening import (
     BagWarning,
+    in_classes,
     refuse_contradictions,
     refuse_large_label_sets,
     warn_of_approximation,
@@ -83,7 +86,17 @@ class Predictor(abc.ABC):
         return self._columns.conform(as_bags(X))
 
     def _in_own_classes(self, bags: Bags) -> Bags:
-        return self._coding.from_flag(bags)
+        """A class that answers added is unknown in data that never names it, and not absent."""
+        bags = self._coding.from_flag(bags)
+        seldom = getattr(self._model, "seldom_checked", None)
+        if bags.labels is None or seldom is None or self.predicts_one_label:
+            return bags
+        rare = itertools.compress(self._coding.classes, seldom)
+        if not (added := tuple(name for name in rare if name not in bags.class_names)):
+            return bags
+        wider = in_classes(bags, bags.class_names + added)
+        is_added = np.arange(len(wider.class_names)) >= len(bags.class_names)
+        return dataclasses.replace(wider, unknown=wider.unknown | is_added)
 
     @property
     def predicts_one_label(self) -> bool:
@@ -113,21 +126,25 @@ class Predictor(abc.ABC):
 
     def _decisions(self, logits: np.ndarray, probabilities: np.ndarray, bags: Bags) -> Decisions:
         if self._thresholds is None:
-            return Decisions(self._coding.decide(probabilities), None)
-        return self._thresholds.decide(self._model, logits, probabilities, bags, self._sizes)
+            found = Decisions(self._coding.decide(probabilities), None)
+        else:
+            found = self._thresholds.decide(self._model, logits, probabilities, bags, self._sizes)
+        return found._replace(flagged=found.flagged & bags._has_evidence[:, None])
 
     def _labels_from(self, logits: np.ndarray, bags: Bags) -> Any:
         decisions = self._decisions(logits, self._bag_probabilities(logits, bags), bags)
-        return self._coding.decode(decisions.flagged)
+        return self._coding.decode(decisions.flagged, bags._has_evidence)
 
-    def _warn_of_sizes(self, bags: Bags) -> None:
+    def _warn_of(self, bags: Bags) -> None:
+        """Name the bags whose verdicts are missing, or not to be trusted."""
+        warn_of_no_verdict(bags)
         if self._sizes is not None:
             self._sizes.warn_of(bags, self._thresholds is not None)
 
     def _attention(self, logits: np.ndarray, bags: Bags) -> np.ndarray | None:
         if not isinstance(self._model, Attention):
             return None
-        weights = self._model.weights(logits, bags.offsets)
+        weights = blanked(self._model.weights(logits, bags.offsets), bags._is_measured)
         return weights if self._coding.positive is None else weights.repeat(2, 1)
 
     def _was_trained_on(self, bags: Bags) -> np.ndarray | None:
@@ -137,8 +154,15 @@ class Predictor(abc.ABC):
 
     def _bag_probabilities(self, logits: np.ndarray, bags: Bags) -> np.ndarray:
         if self.predicts_one_label and self._coding.positive is None:
-            return prediction.sole_label_probabilities(self._model, logits, bags)
-        return self._coding.widen(prediction.bag_probabilities(self._model, logits, bags))
+            found = prediction.sole_label_probabilities(self._model, logits, bags)
+        else:
+            found = self._coding.widen(prediction.bag_probabilities(self._model, logits, bags))
+        return blanked(found, bags._has_evidence)
+
+    def _unfamiliarity(self, bags: Bags) -> np.ndarray | None:
+        if self._centres is None:
+            return None
+        return blanked(self._centres.get().scores(bags.instances), bags._is_measured)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each of `classes_` in each bag.
@@ -147,9 +171,10 @@ class Predictor(abc.ABC):
             X: An `[n, features]` array for each bag, or `Bags`.
 
         Returns:
-            `[bags, C]`. If `fit()` was given one label for each bag, each row sums to 1.
+            `[bags, C]`. If `fit()` was given one label for each bag, each row sums to 1. The row
+            is NaN for a bag that is empty or holds no valid number, and a warning names it.
         """
-        self._warn_of_sizes(bags := self._conformed(X))
+        self._warn_of(bags := self._conformed(X))
         return self._bag_probabilities(self._logits_of(bags), bags)
 
     def predict(self, X: Any) -> Any:
@@ -161,9 +186,10 @@ class Predictor(abc.ABC):
         Returns:
             A list of sets, or a `[bags, C]` matrix, of the classes whose probability is above 0.5.
             For single labels, each bag's most probable class, `[bags]`. With `false_alarm_rate`,
-            `thresholds_` decide.
+            `thresholds_` decide. A bag that is empty or holds no valid number gets None, or a row
+            of NaN.
         """
-        self._warn_of_sizes(bags := self._conformed(X))
+        self._warn_of(bags := self._conformed(X))
         return self._labels_from(self._logits_of(bags), bags)
 
     def unfamiliarity_scores(self, X: Any) -> list[np.ndarray]:
@@ -183,9 +209,9 @@ class Predictor(abc.ABC):
             ValueError: If the model's file is from before these scores, and needs refitting.
         """
         bags = self._conformed(X)
-        if self._centres is None:
+        if (scores := self._unfamiliarity(bags)) is None:
             raise ValueError(NEEDS_REFITTING)
-        return bags.split(self._centres.get().scores(bags.instances))
+        return bags.split(scores)
 
     def _labelled(self, bags: Bags, y: Any) -> Bags:
         given = self._coding.labelled(bags, y)
@@ -226,7 +252,7 @@ class Predictor(abc.ABC):
                     stacklevel=3,
                 )
             probabilities = np.where(unexplained[:, None], probabilities, posteriors)
-        return self._coding.widen(probabilities)
+        return blanked(self._coding.widen(probabilities), bags._is_measured)
 
     def predict_instance_proba(self, X: Any, y: Any = None) -> list[np.ndarray]:
         """Each instance's probabilities; given the bags' labels, the posterior.
@@ -238,9 +264,10 @@ class Predictor(abc.ABC):
 
         Returns:
             For each bag, `[n, 1 + C]`, with the novel class and then `classes_`. If the model has
-            no novel class, `[n, C]`. Rows sum to 1 if `gives_instances_one_label`.
+            no novel class, `[n, C]`. Rows sum to 1 if `gives_instances_one_label`, and are NaN for
+            an instance with no valid number.
         """
-        bags = self._conformed(X)
+        warn_of_imputing(bags := self._conformed(X))
         return bags.split(self._instance_probabilities(self._logits_of(bags), bags, y))
 
     def predict_instances(self, X: Any, y: Any = None) -> list[np.ndarray]:
@@ -252,14 +279,16 @@ class Predictor(abc.ABC):
 
         Returns:
             For each bag, `[n]` class names, where novel is `novel_label`. If an instance may have
-            several labels, or none, it is a 0/1 matrix `[n, C]` instead.
+            several labels, or none, it is a 0/1 matrix `[n, C]` instead. An instance with no valid
+            number gets None, or a row of NaN.
         """
-        bags = self._conformed(X)
+        warn_of_imputing(bags := self._conformed(X))
         probabilities = self._instance_probabilities(self._logits_of(bags), bags, y)
         if not self.gives_instances_one_label:
-            return bags.split((probabilities > 0.5).astype(int))
+            return bags.split(blanked((probabilities > 0.5).astype(int), bags._is_measured))
         novel = (self._novel_name,) if self._model.novel_columns else ()
-        return bags.split(names_array(novel + self._coding.classes)[probabilities.argmax(1)])
+        names = names_array(novel + self._coding.classes)[probabilities.argmax(1)]
+        return bags.split(without_names(names, bags._is_measured))
 
     def log_likelihood(self, X: Any, y: Any = None) -> np.ndarray:
         """log p(labels | instances) of each bag. The lowest are the labels to check first.
@@ -271,14 +300,16 @@ class Predictor(abc.ABC):
             y: The bags' labels, in any form that `fit()` takes; by default those that `X` holds.
 
         Returns:
-            `[bags]`, with `-inf` for a bag that cannot have its labels.
+            `[bags]`, with `-inf` for a bag that cannot have its labels, and NaN for one that is
+            empty or holds no valid number.
         """
         bags = self._conformed(X)
         return self._log_likelihoods(self._logits_of(bags), bags, y)
 
     def _log_likelihoods(self, logits: np.ndarray, bags: Bags, y: Any) -> np.ndarray:
         labelled = self._labelled(dataclasses.replace(bags, known=None), y)
-        return prediction.log_likelihoods(self._model.with_novel_weight(1.0), logits, labelled)
+        found = prediction.log_likelihoods(self._model.with_novel_weight(1.0), logits, labelled)
+        return blanked(found, bags._has_evidence)
 
 
 class SavedClassifier(Predictor):

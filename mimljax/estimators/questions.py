@@ -37,7 +37,7 @@ def _doubtful_labels(predictions: Predictions, count: int) -> Iterator[Question]
         return
     chances, given = predictions.bag_probabilities, predictions.given_labels()
     doubt = np.where(given, 1 - chances, chances) * predictions.checked_labels()
-    doubt = (doubt * (predictions.bags.sizes > 0)[:, None])[:, predictions._detected]
+    doubt = np.where(predictions.has_verdict[:, None], doubt, 0)[:, predictions._detected]
     count = min(count, int(np.count_nonzero(doubt.max(1) > 0.5)))
     for bag in np.argsort(-doubt.max(1), kind="stable")[:count]:
         column = predictions._detected[doubt[bag].argmax()]

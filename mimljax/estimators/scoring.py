@@ -13,7 +13,7 @@ from mimljax.estimators.annotation import Predictions
 
 
 def _is_all_unknown(bags: Bags) -> bool:
-    return bool(bags.unknown.size and bags.unknown.all())
+    return not len(bags) or bool(bags.unknown.size and bags.unknown.all())
 
 
 def _bag_scores(predictions: Predictions) -> dict[str, float]:
@@ -45,6 +45,7 @@ def _bag_scores(predictions: Predictions) -> dict[str, float]:
 
 def scores(predictions: Predictions) -> dict[str, float]:
     """Every score that the bags' labels and truth allow."""
+    predictions = predictions._with_verdicts()
     bags, classes = predictions.bags, predictions.classes
     found = {} if bags.labels is None or _is_all_unknown(bags) else _bag_scores(predictions)
     known, novel = predictions.truly_known_and_novel()
@@ -109,6 +110,7 @@ class Score(NamedTuple):
 
 
 def score_table(predictions: Predictions) -> dict[str, Score]:
+    predictions = predictions._with_verdicts()
     found, folds = scores(predictions), predictions.folds
     trivial = _trivial_scores(predictions, found.get("false_alarms", 0.0))
     parts = [] if folds is None else [predictions._of_bags(folds == f) for f in np.unique(folds)]
@@ -140,13 +142,14 @@ def _share(flags: np.ndarray) -> float:
 
 
 def class_results(predictions: Predictions) -> list[ClassResult]:
+    predictions = predictions._with_verdicts()
     has_labels = predictions.bags.labels is not None
     given = predictions.given_labels() if has_labels else np.zeros_like(predictions.bag_labels)
     checked = predictions.checked_labels() if has_labels else np.zeros_like(given)
     instances = Counter(predictions.instance_labels()[0])
     is_choice = predictions.single_labels and len(predictions.classes) > 2
     thresholds = np.full(len(predictions.classes), np.nan if is_choice else 0.5)
-    if predictions.thresholds is not None:
+    if predictions.thresholds is not None and len(predictions.thresholds):
         thresholds = np.median(predictions.thresholds, 0)
     columns = zip(predictions.classes, given.T, predictions.bag_labels.T, checked.T, strict=True)
     return [

@@ -163,7 +163,7 @@ class Thresholds(NamedTuple):
         bags: Bags,
         sizes: Sizes | None,
     ) -> Decisions:
-        flagged = (probabilities > self.values) & (bags.sizes > 0)[:, None]
+        flagged = probabilities > self.values
         values = np.broadcast_to(self.values, flagged.shape)
         if sizes and self.means is not None and (outside := sizes.outside(bags.sizes)).any():
             rungs: Any = self.rungs

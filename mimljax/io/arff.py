@@ -12,9 +12,10 @@ import pandas as pd
 
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
+from mimljax.bags.words import as_flag, name_key
 from mimljax.io import names
 from mimljax.io.assembly import read_table
-from mimljax.io.cells import as_flag, as_number, as_numbers, as_text, name_key, texts
+from mimljax.io.cells import as_number, as_numbers, as_text, texts
 from mimljax.io.common import DataError, Options, Reading, notice, option, refuse_dense_size
 from mimljax.io.labelling import bag_labels
 from mimljax.io.roles import LABEL_NAMES, Header
@@ -213,7 +214,7 @@ def read_arff(path: Path, options: Options) -> Reading:
     refuse_dense_size(path, (size, len(inner) + len(header)))
     table.guesses_bag = id_column == 0 and not options.bag_column and not _ID_NAME.search(header[0])
     if id_column is not None:
-        bag_ids(table, frame[id_column])
+        bag_ids(table, frame[id_column], options)
     bags = Bags.from_list(
         (_instances(cell, inner, f"{path}, line {line}") for line, cell in frame[bag].items()),
         ids=None if id_column is None else texts(frame[id_column]),
@@ -227,7 +228,7 @@ def read_arff(path: Path, options: Options) -> Reading:
         table.implied = Options(labels=tuple(wanted))
     if frame[labels].notna().any(axis=None):
         given = bag_labels(table, frame[labels], np.arange(len(bags)), bags.ids, options)
-        bags = names.labelled(bags, given)
+        bags = names.labelled(bags, given, options.missing)
     carried = {header[c]: texts(frame[c]).repeat(bags.sizes) for c in others if c not in labels}
     how["labels"] = str(xml) if is_listed else some_of(header[column] for column in labels)
     reading = Reading(dataclasses.replace(bags, columns=carried), how, (xml,) if xml else ())

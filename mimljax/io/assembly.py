@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,12 +14,11 @@ from mimljax.io import names
 from mimljax.io.cells import as_numbers, as_text, decimal_evidence, is_number, texts
 from mimljax.io.common import DataError, Options, Reading, notice, option
 from mimljax.io.labelling import bag_labels
+from mimljax.io.presence import NO_COLUMN, presence_column
 from mimljax.io.roles import Header, Roles, assign_roles
-from mimljax.io.rows import bag_ids, data_rows, refuse_transposed
+from mimljax.io.rows import bag_ids, data_rows, id_cells, refuse_merged_bags, refuse_transposed
 from mimljax.io.table import Table
 from mimljax.io.vectors import with_vectors_expanded
-
-_BAGS_TO_JUDGE_BY = 5
 
 
 def _decimal_mark(table: Table, cells: np.ndarray) -> str | None:
@@ -36,7 +36,7 @@ def _decimal_mark(table: Table, cells: np.ndarray) -> str | None:
 
 
 def _features(
-    table: Table, chunk: pd.DataFrame, roles: Roles, decimal: str | None
+    table: Table, chunk: pd.DataFrame, roles: Roles, decimal: str | None, missing: Collection[str]
 ) -> tuple[np.ndarray, str | None]:
     """The first chunk with a decimal mark settles it. A later cell that disagrees is an error."""
     frame = chunk[list(roles.features)]
@@ -44,13 +44,14 @@ def _features(
         return frame.to_numpy(np.float64, na_value=np.nan), decimal
     cells = frame.to_numpy(object)
     decimal = decimal or _decimal_mark(table, cells)
-    if isinstance(numbers := as_numbers(cells.ravel().tolist(), decimal or "."), int):
+    if isinstance(numbers := as_numbers(cells.ravel().tolist(), decimal or ".", missing), int):
         row, column = divmod(numbers, cells.shape[1])
         cure = (
             f"The rest is read with the decimal mark {decimal!r}; use one mark throughout."
             if is_number(cells[row, column])
             else f"Mend it, carry the column along as text with {option('keep')}, "
-            f"or name it as the labels with {option('labels')}."
+            f"name it as the labels with {option('labels')}, or read the text as a missing "
+            f"value with {option('missing')}."
         )
         raise table.error(
             chunk.index[row],
@@ -74,7 +75,7 @@ def _check_short_rows(table: Table, chunk: pd.DataFrame, roles: Roles) -> None:
             f"Mend the line, or carry along the columns that it lacks with {option('keep')}.",
         )
     if lines := some_of(short.index[short[roles.labels].isna().any(axis=1)]):
-        notice(f"{table.name}: the lines {lines} end before their labels, which are read as empty.")
+        notice(f"{table.name}: the lines {lines} end before their labels, which count as blank.")
 
 
 def _in_bag_order(parts: list[np.ndarray], order: np.ndarray) -> np.ndarray:
@@ -86,32 +87,14 @@ def _in_bag_order(parts: list[np.ndarray], order: np.ndarray) -> np.ndarray:
     return instances
 
 
-def _check_for_flags(bags: Bags, source: str, options: Options) -> None:
-    """Features that are 0/1 and never change within a bag, as label columns would be."""
-    if options.features or np.count_nonzero(bags.sizes > 1) < _BAGS_TO_JUDGE_BY:
-        return
-    first = bags.instances[bags.offsets[:-1]]
-    possible = np.flatnonzero(np.isin(first, (-1, 0, 1)).all(0) & (first != first[0]).any(0))
-    suspects = [
-        c for c in possible if (bags.instances[:, c] == first[:, c].repeat(bags.sizes)).all()
-    ]
-    if suspects and bags.feature_names:
-        message = (
-            f"{source}: the columns {some_of(bags.feature_names[c] for c in suspects)} are 0/1 and "
-            f"constant within each bag, as labels are. If they are labels, name them with "
-            f"{option('labels')}; if not, set {option('features')}."
-        )
-        if bags.labels is None and options.labels_file is None:
-            raise DataError(message)
-        notice(message)
-
-
 def read_table(table: Table, options: Options) -> Reading:
     implied = table.implied or Options()
+    has_presence = options.presence_column not in (None, NO_COLUMN) and not options.labels_file
+    presence_names = (options.presence_column,) if has_presence else ()
     options = options.but(
         bag_column=options.bag_column or implied.bag_column,
         labels=options.labels or implied.labels,
-        keep=options.keep + implied.keep,
+        keep=options.keep + implied.keep + options.id_prefixes + presence_names,
     )
     table.guesses_bag &= options.bag_column == implied.bag_column
     bag = Header(table.name, table.header).bag_column(options)
@@ -128,13 +111,21 @@ def read_table(table: Table, options: Options) -> Reading:
     for chunk in itertools.chain([first], chunks):
         if table.is_ragged:
             _check_short_rows(table, chunk, roles)
-        numbers, decimal = _features(table, chunk, roles, decimal)
+        numbers, decimal = _features(table, chunk, roles, decimal, options.missing)
         table.numeric.update(dict.fromkeys(roles.features, decimal))
         parts.append(numbers)
         frames.append(chunk[others].copy())
     frame = pd.concat(frames)
-    owners, ids = bag_ids(table, frame[roles.bag])
-    labels = bag_labels(table, frame[roles.labels], owners, ids, options) if roles.labels else None
+    prefixes = columns.select(options.id_prefixes, "the start of each bag's id")
+    owners, ids = bag_ids(table, id_cells(table, frame, roles.bag, prefixes), options)
+    if not options.verbatim_ids:
+        refuse_merged_bags(table, frame, roles.carried, roles.bag, owners)
+    labels = presence = None
+    if len(roles.labels) == 1:
+        presence = presence_column(columns, frame, roles.carried, options)
+    if roles.labels:
+        marks = None if presence is None else frame[presence]
+        labels = bag_labels(table, frame[roles.labels], owners, ids, options, marks)
     order = np.argsort(owners, kind="stable")
     truth, known = (
         texts(frame[own[0]])[order] if own else None for own in (roles.truth, roles.known)
@@ -149,13 +140,13 @@ def read_table(table: Table, options: Options) -> Reading:
         columns={header[column]: texts(frame[column])[order] for column in roles.carried},
         source_rows=order,
     )
-    bags = names.labelled(bags, labels)
-    _check_for_flags(bags, table.name, options)
+    bags = names.labelled(bags, labels, options.missing)
     how = {
         "decimal mark": repr(decimal or "."),
-        "bag": header[roles.bag],
+        "bag": "/".join(header[column] for column in (*prefixes, roles.bag)),
         "labels": some_of(header[column] for column in roles.labels) or "none",
         "truth": header[roles.truth[0]] if roles.truth else "none",
     }
     how |= {"known labels": header[roles.known[0]]} if roles.known else {}
+    how |= {} if presence is None else {"presence": header[presence]}
     return Reading(bags, table.how | how)

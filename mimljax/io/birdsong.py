@@ -8,12 +8,13 @@ import numpy as np
 
 from mimljax.bags.checks import some_of
 from mimljax.bags.screening import renamed
+from mimljax.bags.words import plain_label
 from mimljax.io.assembly import read_table
 from mimljax.io.cells import as_text
 from mimljax.io.common import DataError, Options, Reading, notice
 from mimljax.io.delimited import Delimited
 from mimljax.io.joining import join_labels
-from mimljax.io.names import plain_label, true_names
+from mimljax.io.names import true_names
 from mimljax.io.table import trimmed
 from mimljax.io.text import Text
 
@@ -25,7 +26,7 @@ def sibling(features: Path, part: str) -> Path:
     return features.with_name(features.name.removesuffix(FEATURES_SUFFIX) + part + ".txt")
 
 
-def _with_truth(reading: Reading, path: Path) -> Reading:
+def _with_truth(reading: Reading, path: Path, options: Options) -> Reading:
     bags = reading.bags
     rows = [(line, trimmed(row)) for line, row in Delimited(path, Options()).rows()]
     while rows and as_text(rows[0][1][0]) not in bags.ids:
@@ -45,7 +46,7 @@ def _with_truth(reading: Reading, path: Path) -> Reading:
             )
         label = plain_label(as_text(cells[1])) if len(cells) == 2 else ""
         truth.append("" if label == _UNLABELLED else label)
-    bags = dataclasses.replace(bags, truth=true_names(truth, bags.class_names))
+    bags = dataclasses.replace(bags, truth=true_names(truth, bags.class_names, options.missing))
     return reading.including(path, "truth", bags)
 
 
@@ -68,7 +69,7 @@ def read_birdsong(features: Path, options: Options) -> Reading:
     if labels.exists():
         reading = join_labels(reading, str(features), labels, options)
     if (truth := sibling(features, "instance_labels")).exists():
-        reading = _with_truth(reading, truth)
+        reading = _with_truth(reading, truth, options)
     if (names := sibling(features, "class_names")).exists():
         reading = _with_names(reading, names)
     return reading

@@ -1,22 +1,21 @@
-"""What one cell means: as text, as a yes or no, or as a number."""
+"""What one cell means, as text or as a number."""
 
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mimljax.bags.labels import is_missing
+from mimljax.bags.words import says_missing, says_nothing
 
-EXCEL_ERROR = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NULL!|NUM!|SPILL!|CALC!)")
+BLANKS = ("", "-")
+"""An empty cell, and the dash that people draw through one."""
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
 _PLAIN_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
-_MISSING = {"", "?", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-"}
-_YES = {"1", "+1", "true", "t", "yes", "y", "x", "positive", "pos"}
-_NO = {"0", "-1", "false", "f", "no", "n", "negative", "neg"}
 _WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "+inf": math.inf, "-inf": -math.inf}
 _WORDS |= {"infinity": math.inf, "-infinity": -math.inf}
 _GROUPING = " \u00a0\u202f'\u2019"
@@ -50,27 +49,17 @@ def as_text(cell: Any) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
-def name_key(name: str) -> str:
-    """What is left of a column's name without case, spacing or punctuation between words."""
-    return re.sub(r"[\s_\-.\u200b\ufeff]+", "", name.casefold())
-
-
-def as_flag(text: str) -> bool | None:
-    """None if the text is neither a yes nor a no."""
-    word = re.sub(r"[.,]0*$", "", text.strip().lower().replace("\u2212", "-"))
-    return True if word in _YES else False if word in _NO else None
-
-
-def as_number(cell: Any, decimal: str) -> float | None:
+def as_number(cell: Any, decimal: str, missing: Collection[str] = ()) -> float | None:
     """NaN for a missing value, and None for text that is no number."""
     if isinstance(cell, int | float | np.number | np.bool_):
         return float(cell)
     word = as_text(cell).lower().replace("\u2212", "-")
-    if word in _MISSING:
-        return math.nan
-    if not _NUMBER[decimal].fullmatch(word):
-        return _WORDS.get(word)
-    return float(re.sub(rf"[^0-9e+\-{decimal}]", "", word).replace(",", "."))
+    if _NUMBER[decimal].fullmatch(word):
+        return float(re.sub(rf"[^0-9e+\-{decimal}]", "", word).replace(",", "."))
+    if word in _WORDS:
+        return _WORDS[word]
+    is_gap = word in BLANKS or says_missing(word, missing) or says_nothing(word)
+    return math.nan if is_gap else None
 
 
 def is_number(cell: Any) -> bool:
@@ -82,7 +71,9 @@ def is_fraction(text: str) -> bool:
     return number is not None and math.isfinite(number) and not number.is_integer()
 
 
-def as_numbers(cells: Sequence[Any], decimal: str) -> np.ndarray | int:
+def as_numbers(
+    cells: Sequence[Any], decimal: str, missing: Collection[str] = ()
+) -> np.ndarray | int:
     """The cells as floats, or else the position of the first that is no number."""
     try:
         joined = "\0".join(cells)
@@ -93,7 +84,7 @@ def as_numbers(cells: Sequence[Any], decimal: str) -> np.ndarray | int:
                 return np.array(plain, np.float64)
     except (TypeError, ValueError):
         pass
-    numbers = [as_number(cell, decimal) for cell in cells]
+    numbers = [as_number(cell, decimal, missing) for cell in cells]
     return numbers.index(None) if None in numbers else np.array(numbers, np.float64)
 
 

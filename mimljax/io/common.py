@@ -35,6 +35,13 @@ def option(name: str) -> str:
     return f"{name}= (--{name.replace('_', '-')})"
 
 
+def as_names(names: Any) -> tuple[str, ...]:
+    """An argument that may be one name, several, or None."""
+    if isinstance(names, str | int | float):
+        return (str(names),)
+    return () if names is None else tuple(map(str, names))
+
+
 @contextlib.contextmanager
 def explained(name: object) -> Iterator[None]:
     """Name the file in whatever goes wrong while it is read."""
@@ -58,6 +65,8 @@ class Options:
 
     format: str | None = None
     bag_column: str | None = None
+    id_prefixes: tuple[str, ...] = ()
+    """The columns named before the last in `bag_column`. Their values start each id."""
     labels: tuple[str, ...] = ()
     labels_file: Path | None = None
     truth_column: str | None = None
@@ -76,6 +85,10 @@ class Options:
     negative_label: str | None = None
     join_by: str | None = None
     unlabelled: str | None = None
+    missing: tuple[str, ...] = ()
+    blank: str | None = None
+    presence_column: str | None = None
+    verbatim_ids: bool = False
     on_disk: bool | None = None
     progress: Callable[[float], None] | None = None
     is_of_labels: bool = False
@@ -87,6 +100,9 @@ class Options:
 
     def but(self, **changes: Any) -> "Options":
         return dataclasses.replace(self, **changes)
+
+    def with_id_columns(self, columns: tuple[str, ...]) -> "Options":
+        return self.but(bag_column=columns[-1], id_prefixes=columns[:-1]) if columns else self
 
 
 class Reading(NamedTuple):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import pandas as pd
 from mimljax.bags import Bags
 from mimljax.estimators.annotation import Predictions, require_predictions
 from mimljax.io import places
+from mimljax.io.recordings import in_sequence
 from mimljax.io.results import Table, as_frame, text_column
 from mimljax.storage import StrPath
 
@@ -18,21 +19,31 @@ _FILE = r"(begin|audio|sound)?(path|filepath)", r"(begin|audio|sound)?(file|file
 # Raven draws a box for each selection, so it needs a band even where none is known.
 _BAND = {r"(low|min)freq(uency)?(\(?hz\)?)?": 0.0, r"(high|max)freq(uency)?(\(?hz\)?)?": 15_000.0}
 _ROUNDING = 1e-6
-AS_RAVEN_READS: dict[str, Any] = {"delimiter": "\t", "digits": 15}
+AS_RAVEN_READS: dict[str, Any] = {"delimiter": "\t", "in_full": True}
 
 
 class Timeline(NamedTuple):
     """Where each instance is. It is read before predicting, so that bad times fail early."""
 
     files: np.ndarray
+    """The number of each one's file, which `paths` and `file_starts` go by."""
     starts: np.ndarray
     ends: np.ndarray
     lows: np.ndarray
     highs: np.ndarray
     gap: float
+    paths: np.ndarray
+    file_starts: np.ndarray
 
 
-def timeline(bags: Bags, times: str | Sequence[str | float] | None, gap: float) -> Timeline:
+def timeline(
+    bags: Bags,
+    times: str | Sequence[str | float] | None,
+    gap: float,
+    recordings: Path | None,
+    beside: Path | None = None,
+) -> Timeline:
+    """`beside` is the data's folder, where relative paths may start."""
     if not 0 <= gap < math.inf:
         raise ValueError(f"gap= (--event-gap) must be 0 or more seconds, not {gap!r}.")
     files = text_column(bags.ids)[bags.bag_of_instance]
@@ -43,7 +54,12 @@ def timeline(bags: Bags, times: str | Sequence[str | float] | None, gap: float) 
         given = np.column_stack([places.numbers(bags.columns[own[0]]) for own in found])
         band = np.where(np.isnan(given).any(1, keepdims=True), band, given)
     times = [part.strip() for part in times.split(",")] if isinstance(times, str) else times
-    return Timeline(files, *places.spans(bags, times), band[:, 0], band[:, 1], gap)
+    starts, ends = places.spans(bags, times)
+    numbers, names = pd.factorize(files)
+    last_ends = pd.Series(ends).groupby(numbers).max().to_numpy()
+    paths, file_starts = in_sequence(list(names), last_ends, recordings, beside)
+    lows, highs = band.T
+    return Timeline(numbers, starts, ends, lows, highs, gap, text_column(paths), file_starts)
 
 
 def _members(predictions: Predictions) -> np.ndarray:
@@ -65,7 +81,9 @@ def _members(predictions: Predictions) -> np.ndarray:
 def _of_class(
     predictions: Predictions, line: Timeline, column: int, rows: np.ndarray
 ) -> pd.DataFrame:
-    parts = {name: values[rows] for name, values in line._asdict().items() if name != "gap"}
+    parts = {
+        name: getattr(line, name)[rows] for name in ("files", "starts", "ends", "lows", "highs")
+    }
     frame = pd.DataFrame(parts).assign(
         bag=predictions.bags.bag_of_instance[rows], chance=predictions.probabilities[rows, column]
     )
@@ -81,19 +99,20 @@ def selections(predictions: Predictions, line: Timeline) -> Table:
     events = pd.concat(
         _of_class(predictions, line, column, members[:, column]) for column in predictions._detected
     )
-    events = events.sort_values(["bag", "files", "starts", "column"])
-    starts, ends = (events[name].to_numpy(float).round(6) for name in ("starts", "ends"))
+    events = events.sort_values(["files", "starts", "bag", "column"])
+    files = events.files.to_numpy(int)
+    starts, ends = events[["starts", "ends"]].to_numpy(float).T
     return {
         "Selection": np.arange(1, len(events) + 1),
         "View": text_column(["Spectrogram 1"] * len(events)),
         "Channel": np.ones(len(events), int),
-        "Begin Time (s)": starts,
-        "End Time (s)": ends,
+        "Begin Time (s)": (line.file_starts[files] + starts).round(6),
+        "End Time (s)": (line.file_starts[files] + ends).round(6),
         "Low Freq (Hz)": events.lows.to_numpy(float),
         "High Freq (Hz)": events.highs.to_numpy(float),
-        "Begin File": text_column(PureWindowsPath(file).name for file in events.files),
-        "Begin Path": text_column(events.files),
-        "File Offset (s)": starts,
+        "Begin File": text_column(PureWindowsPath(file).name for file in line.paths[files]),
+        "Begin Path": line.paths[files],
+        "File Offset (s)": starts.round(6),
         "Bag": text_column(predictions.bags.ids)[events.bag.to_numpy(int)],
         "Class": text_column(predictions.classes)[events.column.to_numpy(int)],
         "Probability": events.chance.to_numpy(float).round(6),
@@ -106,6 +125,7 @@ def event_table(
     *,
     times: str | Sequence[str | float] | None = None,
     gap: float = 0.0,
+    recordings: StrPath | None = None,
 ) -> pd.DataFrame:
     """Join a bag's neighbouring instances of one class into events, as a Raven selection table.
 
@@ -119,10 +139,13 @@ def event_table(
             of the second is the length of every instance. By default they are found by names such
             as `start` and `end`.
         gap: Instances are neighbours if they overlap, touch, or are up to this many seconds apart.
+        recordings: The folder of the sound files, unless their own paths lead to them. They give
+            the table its full paths and the files' lengths.
 
     Returns:
         A row for each event: Raven's own columns, then `Bag`, `Class`, and the `Probability` of its
         likeliest instance. The file is the bag's id, or a carried column such as `path` or `file`.
+        `Begin Time (s)` runs on from one file to the next; `File Offset (s)` is within the file.
 
     Raises:
         ValueError: If the times are missing or unreadable.
@@ -140,5 +163,6 @@ def event_table(
         [[9.0, 18.0, '9'], [18.0, 21.0, '3']]
     """
     require_predictions(predictions)
-    table = selections(predictions, timeline(predictions.bags, times, gap))
+    folder = None if recordings is None else Path(recordings)
+    table = selections(predictions, timeline(predictions.bags, times, gap, folder))
     return as_frame(table, path, **AS_RAVEN_READS)

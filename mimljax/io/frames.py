@@ -28,7 +28,8 @@ def frame_table(frame: pd.DataFrame, name: str = "The DataFrame", kind: str = "D
     levels = [level for level in frame.index.names if level and level not in frame.columns]
     frame = (frame.reset_index(levels) if levels else frame).reset_index(drop=True)
     chunk = frame.set_axis(range(frame.shape[1]), axis=1)
-    return Table(name, [as_text(column) for column in frame], [chunk], {"format": kind}, "row")
+    header = [as_text(column) for column in frame]
+    return Table(name, header, [chunk], {"format": kind}, "row", has_nulls=True)
 
 
 def parquet_table(path: Path, options: Options) -> Table:

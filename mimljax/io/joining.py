@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -10,27 +11,17 @@ import pandas as pd
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
 from mimljax.bags.labels import Labels
+from mimljax.bags.words import says_missing
 from mimljax.io import names
-from mimljax.io.cells import name_key, texts
+from mimljax.io.cells import factorize, texts
 from mimljax.io.common import DataError, Options, Reading, explained, notice, option
-from mimljax.io.label_table import label_table
+from mimljax.io.label_table import LabelTable, label_table
 from mimljax.io.labelling import bag_labels
+from mimljax.io.leaks import without_label_columns
 from mimljax.io.matching import ambiguous_ids, match_ids
-from mimljax.io.rows import bag_ids, first_rows
-from mimljax.io.sources import TABLE_SUFFIXES, TABLES, suffix_of
+from mimljax.io.rows import bag_ids, first_rows, id_cells, refuse_merged_bags
+from mimljax.io.sources import is_own_output, open_table
 from mimljax.io.table import Table
-
-
-def _without_label_features(bags: Bags, label_columns: list[str], source: str) -> Bags:
-    """A table that was merged with its labels holds them too."""
-    keys, given = set(map(name_key, label_columns)), np.array(bags.feature_names or (), object)
-    if not (leaked := np.array([name_key(name) in keys for name in given], bool)).any():
-        return bags
-    if leaked.all():
-        raise DataError(f"{source}: all its columns are labels. Add a column for each feature.")
-    notice(f"{source}: {some_of(given[leaked])} are columns of labels, so they are not features.")
-    kept = tuple(given[~leaked])
-    return dataclasses.replace(bags, instances=bags.instances[:, ~leaked], feature_names=kept)
 
 
 def _matched(
@@ -97,39 +88,76 @@ def _labels_of(labels: Labels, rows: np.ndarray, header: list[str], options: Opt
     )
 
 
+def _group_of_each(cells: pd.Series, owners: np.ndarray, missing: Collection[str]) -> np.ndarray:
+    """The first value of each bag that is not missing."""
+    codes, values = factorize(cells)
+    values = np.array(["" if says_missing(own, missing) else own for own in values], object)
+    firsts = pd.Series(values[codes]).replace("", None).groupby(owners).first()
+    return firsts.fillna("").to_numpy(object)
+
+
+def _with_carried(
+    bags: Bags,
+    rows: np.ndarray,
+    table: Table,
+    found: LabelTable,
+    owners: np.ndarray,
+    options: Options,
+) -> Bags:
+    """With the columns that were asked for, and those that say which bags belong together."""
+    values = {column: _value_of_each(table, found.frame[column], owners) for column in found.kept}
+    for column in found.groups:
+        if table.header[column] not in bags.columns:
+            values[column] = _group_of_each(found.frame[column], owners, options.missing)
+    carried = {
+        table.header[column]: np.append(own, "")[rows].repeat(bags.sizes)
+        for column, own in values.items()
+    }
+    return dataclasses.replace(bags, columns={**bags.columns, **carried})
+
+
 def _join(reading: Reading, source: str, table: Table, options: Options) -> Reading:
-    frame, bag, columns, kept, group, has_events = label_table(table, reading.bags, options)
-    owners, ids = bag_ids(table, frame[bag])
+    found = label_table(table, reading.bags, options)
+    frame, bag, how = found.frame, found.bag, dict(reading.how)
+    owners, ids = bag_ids(table, id_cells(table, frame, bag, found.prefixes), options)
+    if not options.verbatim_ids:
+        refuse_merged_bags(table, frame, found.groups + found.kept, bag, owners)
     bags, rows = _matched(reading.bags, ids, source, table, options)
-    carried = dict(bags.columns)
-    for column in kept:
-        values = np.append(_value_of_each(table, frame[column], owners), "")
-        carried[table.header[column]] = values[rows].repeat(bags.sizes)
-    bags, how = dataclasses.replace(bags, columns=carried), dict(reading.how)
-    if group is not None:
-        if missing := set(filter(names.says_unknown, _value_of_each(table, frame[group], owners))):
+    bags = _with_carried(bags, rows, table, found, owners, options)
+    if found.join_by is not None:
+        cells = frame[found.join_by]
+        values = set(_value_of_each(table, cells, owners))
+        if missing := [value for value in values if says_missing(value, options.missing)]:
             raise DataError(
-                f"{table.name}: the column {table.header[group]!r} holds {some_of(missing)}, which "
-                "would join unrelated bags. Give each of those rows a value."
+                f"{table.name}: the column {table.heading(cells)!r} holds {some_of(missing)}, "
+                "which would join unrelated bags. Give each of those rows a value."
             )
-        first, (owners, ids) = first_rows(owners), bag_ids(table, frame[group])
+        first, (owners, ids) = first_rows(owners), bag_ids(table, cells, options)
         rows = np.where(rows < 0, -1, owners[first[rows]])
         new_ids = np.where(rows < 0, np.array(bags.ids, object), np.array(ids, object)[rows])
         bags, members = _joined(bags, new_ids, table.header[bag])
-        rows, how["joined by"] = rows[members], table.header[group]
-    options = options.but(union_labels=options.union_labels or has_events, has_events=has_events)
-    labels = bag_labels(table, frame[columns], owners, ids, options) if columns else None
-    named = [table.header[column] for column in columns]
-    bags = names.labelled(bags, labels and _labels_of(labels, rows, named, options))
-    how["matched on"] = table.header[bag]
-    how["label columns"] = some_of(named) + (", united over events" if has_events else "")
-    return reading._replace(bags=_without_label_features(bags, named, source), how=how)
+        rows, how["joined by"] = rows[members], table.heading(cells)
+    labels, named = None, [table.header[column] for column in found.labels]
+    if found.has_events:
+        options = options.but(union_labels=True, has_events=True)
+    if found.labels:
+        presence = None if found.presence is None else frame[found.presence]
+        labels = bag_labels(table, frame[found.labels], owners, ids, options, presence)
+    bags = names.labelled(
+        bags, labels and _labels_of(labels, rows, named, options), options.missing
+    )
+    how["matched on"] = "/".join(table.header[column] for column in (*found.prefixes, bag))
+    how["label columns"] = some_of(named) + (", united over events" if found.has_events else "")
+    how |= {} if found.presence is None else {"presence": table.header[found.presence]}
+    return reading._replace(bags=without_label_columns(bags, named, source), how=how)
 
 
 def join_labels(reading: Reading, source: str, path: Path, options: Options) -> Reading:
     sheet = None if "sheet" in reading.how else options.sheet
     own = options.but(format=None, delimiter=None, sheet=sheet, progress=None, is_of_labels=True)
     with explained(path):
-        table = TABLES[TABLE_SUFFIXES.get(suffix_of(path), "csv")](path, own)
+        table = open_table(path, own)
+        if is_own_output(table.header):
+            notice(f"{path}: mimljax wrote this table, so its labels are a model's guesses.")
         joined = _join(reading, source, table, options)
     return joined.including(path, "labels", joined.bags)

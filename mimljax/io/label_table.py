@@ -9,18 +9,20 @@ import pandas as pd
 
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
-from mimljax.io.cells import as_flag, factorize, name_key, texts
+from mimljax.bags.groups import names_a_group, names_a_person
+from mimljax.bags.words import as_flag, name_key
+from mimljax.io.cells import factorize, texts
 from mimljax.io.common import DataError, Options, notice, option
 from mimljax.io.matching import match_ids
+from mimljax.io.presence import presence_column
 from mimljax.io.roles import Header, looks_like_id
-from mimljax.io.rows import data_rows, first_rows
+from mimljax.io.rows import data_rows, first_rows, id_cells
 from mimljax.io.table import BAG_NAMES, ID_NAME, Table
 
 _TIME = re.compile(
-    r"(event)?(onset|offset|start|begin|end|stop)(time)?(\(?(s|secs?|seconds|ms)\)?)?"
+    r"(event)?(onset|offset|start|begin|end|stop)(time|offset)?(\(?(s|secs?|seconds|ms)\)?)?"
 )
 _EVENT_LABEL = re.compile(r"event(labels?)?|species(code)?|annotation|(common|scientific)name")
-_GROUP = re.compile(r"(case|patient|subject)(id)?")
 _FOLD = re.compile(r"split|k?fold[0-9]*")
 _LAST_FILE = re.compile(r"end(file|path)")  # Raven: where an event runs on into the next file.
 _SPLIT = re.compile(r"train|val|valid|validation|test")
@@ -29,9 +31,13 @@ _SPLIT = re.compile(r"train|val|valid|validation|test")
 class LabelTable(NamedTuple):
     frame: pd.DataFrame
     bag: int
+    prefixes: list[int]
     labels: list[int]
+    presence: int | None
     kept: list[int]
-    group: int | None
+    groups: list[int]
+    """Those that name a patient or a site. They are carried along unasked."""
+    join_by: int | None
     has_events: bool
 
 
@@ -52,8 +58,8 @@ def _id_column(header: Header, frame: pd.DataFrame, bags: Bags, options: Options
     for column in columns:
         codes, ids = factorize(frame[column])
         rows[column] = np.append(first_rows(codes), -1)[match_ids(bags.ids, ids)]
-    counts, groups = {c: (rows[c] >= 0).sum() for c in columns}, _named(header, _GROUP)
-    best = max(columns, key=lambda column: (counts[column], column not in groups))
+    counts = {column: (rows[column] >= 0).sum() for column in columns}
+    best = max(columns, key=lambda c: (counts[c], not names_a_group(header.names[c])))
     for column in columns:
         # Patients and slides may both be numbered from 1, and neither column need match them all.
         differs = (rows[column] != rows[best]) & (rows[column] >= 0)
@@ -69,8 +75,11 @@ def _label_columns(header: Header, rest: list[int], has_events: bool) -> list[in
     """Where none is named for labels, they are all the columns that have no other use."""
     events = [c for c in _named(header, _EVENT_LABEL) if c in rest and has_events]
     splits = _named(header, _SPLIT)  # One of them alone may be a class: a train.
-    others = {*_named(header, _GROUP), *(splits if len(splits) > 1 else ())}
+    others = {column for column in rest if names_a_person(header.names[column])}
+    others |= set(splits if len(splits) > 1 else ())
     rest = events or [c for c in rest if c not in others and not header.is_saved_index(c)]
+    # A site may be what is to be learned, if the table has nothing else.
+    rest = [column for column in rest if not names_a_group(header.names[column])] or rest
     if set(rest) <= set(_named(header, _FOLD)):
         return []
     doubtful = [header.names[c] for c in rest if events or looks_like_id(header.names[c])]
@@ -91,37 +100,56 @@ def _times(header: Header, frame: pd.DataFrame, has_labels: bool) -> list[int]:
     return times if has_labels or _named(header, _EVENT_LABEL) or not are_flags else []
 
 
+def _are_events(header: Header, ids: pd.Series, labels: list[int], times: list[int]) -> bool:
+    """A sheet with a row for each patient may have a column such as `onset` too."""
+    is_named = bool(set(labels) & set(_named(header, _EVENT_LABEL)))
+    return len(times) > 1 or (bool(times) and (is_named or bool(ids.duplicated().any())))
+
+
 def label_table(table: Table, bags: Bags, options: Options) -> LabelTable:
     header = Header(table.name, table.header)
     if not (chunks := list(table.chunks)):
         raise DataError(f"{table.name}: it has a header but no rows. Add the labels below it.")
     bag = _id_column(header, pd.concat(chunks), bags, options)
     frame = pd.concat(data_rows(dataclasses.replace(table, chunks=chunks), bag))
+    prefixes = [column for name in options.id_prefixes for column in header.matching(name)]
+    ids = id_cells(table, frame, bag, prefixes).astype(str)
     carried = Header(table.name, list(bags.columns))
     kept = header.select(
         (name for name in options.keep if not carried.matching(name)), "carried columns"
     )
-    groups = header.select(filter(None, [options.join_by]), "what joins the bags")[:1]
-    labels = header.label_columns(options, taken := {bag, *kept, *groups})
+    join_by = header.select(filter(None, [options.join_by]), "what joins the bags")[:1]
+    taken = {bag, *kept, *join_by, *header.matching(options.presence_column or "\0")}
+    labels = header.label_columns(options, taken)
     times = [column for column in _times(header, frame, bool(labels)) if column not in labels]
     rest = [column for column in range(len(table.header)) if column not in {*taken, *times}]
     is_bag_named = options.bag_column or name_key(table.header[bag]) in BAG_NAMES
     is_guess = not (labels or times or is_bag_named)
-    if not (labels := labels or _label_columns(header, rest, bool(times))) and not groups:
+    if not (labels := labels or _label_columns(header, rest, bool(times))) and not join_by:
         raise DataError(
             f"{table.name}: it has no column of labels. Add one named 'labels', or name it with "
             f"{option('labels')}."
         )
+    rest = [column for column in rest if column not in labels and table.header[column]]
+    has_events, presence = _are_events(header, ids, labels, times), None
+    if len(labels) == 1:
+        presence = presence_column(header, frame, rest + kept, options.but(has_events=has_events))
+    groups = [column for column in rest if names_a_group(table.header[column])]
     read = f"{table.name}: reading ids from {table.header[bag]!r} and labels from "
     read += some_of(table.header[column] for column in labels) or "no column"
-    if unused := some_of(table.header[c] for c in rest if c not in labels and table.header[c]):
+    used = {*groups, *prefixes, presence}
+    if unused := some_of(table.header[column] for column in rest if column not in used):
         notice(f"{read}, and not using {unused}. To carry columns along, set {option('keep')}.")
     elif is_guess and labels:
         notice(f"{read}. To choose other columns, set {option('labels')}.")
     if times and len(labels) == 1:
         is_timed = (texts(frame[times[0]]) != "") & (texts(frame[labels[0]]) == "")
         # A clip with no event may be given a row of its own, with or without times.
-        is_shared = frame[bag].astype(str).duplicated(keep=False).to_numpy()
-        if lines := some_of(frame.index[is_timed & is_shared]):
-            notice(f"{table.name}: the events at {table.unit} {lines} have no label, and add none.")
-    return LabelTable(frame, bag, labels, kept, groups[0] if groups else None, bool(times))
+        is_shared = ids.duplicated(keep=False).to_numpy()
+        if options.blank is None and (lines := some_of(frame.index[is_timed & is_shared])):
+            notice(
+                f"{table.name}: the events at {table.unit} {lines} have no label, and add none. If "
+                f"they could be any class, set {option('blank')} to 'unknown'."
+            )
+    joining = next(iter(join_by), None)
+    return LabelTable(frame, bag, prefixes, labels, presence, kept, groups, joining, has_events)

@@ -8,36 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from mimljax.bags import NOVEL, Bags, checks
+from mimljax.bags import NOVEL, Bags, checks, words
 from mimljax.bags.known import ruled_out_names
-from mimljax.bags.labels import Labels, sets_to_matrix
+from mimljax.bags.labels import Labels
 from mimljax.bags.screening import in_classes, renamed
-from mimljax.io.cells import EXCEL_ERROR, as_flag, as_text
+from mimljax.bags.words import as_flag, plain_label, says_missing, spelling_key
+from mimljax.io.cells import as_text
 from mimljax.io.common import DataError, Options, notice, option
 
 _OTHER_SEPARATORS = (",", "|", ";", "/", "+", "\n")
-# What people, SQL, R and spreadsheets in other languages write in place of a label.
-_NO_LABEL = re.compile(r"none|n/?a|nan|null|nocall|[-?.]+|\\n|[a-z]+\(0\)|#[a-z]+[!?]?|\[not .*\]")
-_UNKNOWN_WORDS = ("na", "n/a", "#n/a", "nan", "null", "?")
-# As R, pandas, spreadsheets and ARFF write a missing value. "Na" is more likely sodium.
-_UNKNOWN_CELL = re.compile(r"NA|na|<NA>|#?N/A|n/a|NaN|nan|NAN|NULL|null|\?")
 _NUMBER_LIST = re.compile(r"\[[-0-9.,\s]*\]")
-_WRITTEN_AS_FLOAT = re.compile(r"[+-]?(0|[1-9][0-9]{0,8})(\.0*|(\.[0-9]*)?[eE]\+0[0-9])?")
-
-
-def plain_label(text: str) -> str:
-    """A column of numbered classes is often saved as floats: 1.0 and 1.0e+00 are the class 1."""
-    number = text.replace("\u2212", "-")
-    is_whole = _WRITTEN_AS_FLOAT.fullmatch(number) and float(number).is_integer()
-    return str(int(float(number))) if is_whole else text
-
-
-def says_unknown(text: str) -> bool:
-    return bool(_UNKNOWN_CELL.fullmatch(text) or EXCEL_ERROR.fullmatch(text))
-
-
-def spelling_key(name: str) -> str:
-    return "".join(plain_label(name).casefold().split())
 
 
 def natural_order(name: str) -> list[Any]:
@@ -58,7 +38,9 @@ def as_list(cell: Any) -> list[Any] | None:
 
 
 def split_labels(cell: Any, separator: str) -> tuple[str, ...]:
-    parts = as_text(cell).split(separator) if (items := as_list(cell)) is None else items
+    parts = as_list(cell)
+    if parts is None:
+        parts = as_text(cell).replace("\uff1b", ";").split(separator)  # A full-width semicolon.
     return tuple(sorted({plain_label(as_text(part)) for part in parts} - {""}))
 
 
@@ -67,28 +49,31 @@ def is_negative(name: str) -> bool:
     return as_flag(name) is False and (len(name) > 1 or name == "0")
 
 
-def _may_be_list(name: str, known: Collection[str]) -> bool:
-    words = list(map(spelling_key, name.split()))
-    is_spaced = len(words) > 1 and all(word in known or word.isdigit() for word in words)
-    return is_spaced or bool(re.search(r"[,|\n]", name))
+def _is_joined(name: str, known: Collection[str]) -> bool:
+    """Whether the name is in brackets, or is other classes with some mark between them."""
+    if re.fullmatch(r"""[\[{(]\s*(['"].*['"]|[0-9, ]*)\s*[\]})]|c\(".*""", name):
+        return True
+    for separator in (*_OTHER_SEPARATORS, None):
+        parts = [spelling_key(part) for part in name.split(separator)]
+        known_parts = sum(part in known for part in parts)
+        needed = 1 if separator in (",", "|") else len(parts)
+        if len(parts) > 1 and known_parts >= needed:
+            return True
+    return bool(re.fullmatch(r"[0-9]+(\s+[0-9]+)+", name))
 
 
 def refuse_other_separators(names: Iterable[str], source: str, options: Options) -> None:
     """A list written with the wrong separator would become a class of its own."""
-    known = {spelling_key(name): name for name in sorted(names)}
+    known = {spelling_key(name): words.tidied(name) for name in sorted(names)}
     for name in known.values():
-        is_joined = bool(re.fullmatch(r"""[\[{(]\s*(['"].*['"]|[0-9, ]*)\s*[\]})]|c\(".*""", name))
-        for separator in _OTHER_SEPARATORS:
-            parts = [spelling_key(part) for part in name.split(separator)]
-            known_parts = sum(part in known for part in parts)
-            is_joined |= len(parts) > 1 and known_parts >= (1 if separator in ",|" else len(parts))
-        if is_joined:
+        if _is_joined(name, known):
             raise DataError(
                 f"{source}: the label {name!r} looks like a list. Join a bag's labels with "
-                f"{options.label_separator!r} and no brackets, or set {option('label_separator')}."
+                f"{options.label_separator!r} and no brackets, or set {option('label_separator')}. "
+                f"If it is one class, set {option('verbatim_labels')}."
             )
     # "Warbler, Hermit" may be one name or two, and nothing in the file tells which.
-    if doubtful := [name for name in known.values() if _may_be_list(name, known)]:
+    if doubtful := [name for name in known.values() if re.search(r"[,|\n]", name)]:
         notice(
             f"{source}: reading each of {checks.some_of(doubtful)} as one class. "
             f"If they are lists, set {option('label_separator')}."
@@ -96,37 +81,31 @@ def refuse_other_separators(names: Iterable[str], source: str, options: Options)
 
 
 def spellings(uses: Iterable[tuple[str, int]], source: str, verbatim: set[str]) -> dict[str, str]:
-    """Each name's class: the most common of the names that differ only in case or spacing."""
+    """Each name's class: the most common of the names that differ only in how they are typed."""
     counts: Counter[str] = Counter()
     for name, times in uses:
         counts[name] += times
+
+    def preference(name: str) -> tuple[bool, int, int, str]:
+        return name != words.tidied(name), -counts[name], len(name), name
+
     variants: dict[str, list[str]] = {}
-    for name in sorted(counts.keys() - verbatim, key=lambda name: (-counts[name], len(name), name)):
+    for name in sorted(counts.keys() - verbatim, key=preference):
         variants.setdefault(spelling_key(name), []).append(name)
     merged = [f"{checks.some_of(rest)} as {first!r}" for first, *rest in variants.values() if rest]
     if merged:
         notice(
-            f"{source}: some labels differ only in case or spacing. Reading "
+            f"{source}: some labels differ only in case, spacing or punctuation. Reading "
             f"{'; '.join(merged[:10])}. To keep them apart, set {option('verbatim_labels')}."
         )
     chosen = {name: own[0] for own in variants.values() for name in own}
-    odd = {own for own in chosen.values() if _NO_LABEL.fullmatch(own.lower()) or says_unknown(own)}
+    odd = {own for own in chosen.values() if words.says_nothing(own) or says_missing(own.lower())}
     if odd:
         notice(
-            f"{source}: reading {checks.some_of(sorted(odd))} as a class. For no labels, leave the "
-            f"cell empty or set {option('negative_label')}; for unknown labels, write NA."
+            f"{source}: reading {checks.some_of(sorted(odd))} as a class. If it means no labels, "
+            f"set {option('negative_label')} to it; if it means unknown, {option('missing')}."
         )
     return {name: chosen.get(name, name) for name in counts}
-
-
-def label_matrix(sets: Sequence[Iterable[str] | None]) -> Labels | None:
-    """None is a bag whose labels are unknown. If no other names a class, there are no labels."""
-    listed = [names or () for names in sets]
-    classes = tuple(sorted({name for names in listed for name in names}, key=natural_order))
-    if not classes and None in sets:
-        return None
-    unknown = np.repeat([[names is None] for names in sets], len(classes), 1)
-    return Labels(sets_to_matrix(listed, classes), unknown, classes)
 
 
 def _marked_instances(marks: np.ndarray, name: str) -> np.ndarray:
@@ -136,11 +115,11 @@ def _marked_instances(marks: np.ndarray, name: str) -> np.ndarray:
     return np.array([meaning.get(mark, mark) for mark in marks], object)
 
 
-def labelled(bags: Bags, labels: Labels | None) -> Bags:
+def labelled(bags: Bags, labels: Labels | None, missing: Collection[str]) -> Bags:
     """The bags with these labels, and their instances' labels in the classes' spelling."""
     matrix, unknown, classes = labels or (None, None, ())
     truth, known = (
-        None if own is None else true_names([name or "" for name in own], classes)
+        None if own is None else true_names([name or "" for name in own], classes, missing)
         for own in (bags.truth, bags.known)
     )
     if len(classes) == 1 and known is not None:
@@ -159,20 +138,21 @@ def negatives_as_novel(bags: Bags, negative: str) -> Bags:
     return renamed(bags, lambda name: NOVEL if spelling_key(name) in keys else name)
 
 
-def true_names(texts: Any, classes: Sequence[str]) -> np.ndarray:
+def true_names(texts: Any, classes: Sequence[str], missing: Collection[str]) -> np.ndarray:
     """Instance labels in the classes' own spelling, with None where they are unknown."""
-    # R writes NA for an empty cell. Until the classes are known, it could be one of them.
-    spelling: dict[str, str | None] = dict.fromkeys(_UNKNOWN_WORDS if classes else ())
-    spelling |= {"": None, NOVEL: NOVEL}
+    spelling: dict[str, str | None] = {"": None, NOVEL: NOVEL}
     spelling |= {spelling_key(name): name for name in (*ruled_out_names(tuple(classes)), *classes)}
-    name_of = {text: spelling.get(spelling_key(text), plain_label(text)) for text in set(texts)}
-    name_of |= {text: None for text in name_of if EXCEL_ERROR.fullmatch(text)}
+    found = set(texts)
+    name_of = {text: spelling.get(spelling_key(text), plain_label(text)) for text in found}
+    if classes:  # Until they are known, NA could be one of them.
+        unknown = {text for text in found if says_missing(text, missing)} | words.undecided(found)
+        name_of |= {text: None for text in unknown if spelling_key(text) not in spelling}
     name_of |= {name: name for name in classes}
     return np.array([name_of[text] for text in texts], object)
 
 
 def in_spelling_of(bags: Bags, classes: Sequence[Any]) -> Bags:
-    """Rename the bags' classes and truth to a model's, where only case, spacing or type differs."""
+    """Rename the bags' classes and truth to a model's, where only spelling or type differs."""
     spelling = {spelling_key(as_text(name)): name for name in classes}
     exact = {as_text(name): name for name in classes}
 

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from mimljax.bags.checks import some_of
-from mimljax.io.cells import as_number, as_text, name_key
+from mimljax.bags.words import name_key
+from mimljax.io.cells import as_number, as_text
 from mimljax.io.common import DataError, Options, notice
 from mimljax.io.delimited import Delimited
 from mimljax.io.results import Table, text_column

@@ -9,7 +9,8 @@ import pandas as pd
 
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
-from mimljax.io.cells import as_number, decimal_evidence, factorize, name_key
+from mimljax.bags.words import name_key
+from mimljax.io.cells import as_number, decimal_evidence, factorize
 from mimljax.io.common import DataError, option
 
 _TIME = r"(window|segment|event)?({})(time)?([(\[]?(s|secs?|seconds|ms)[)\]]?)?"

@@ -10,13 +10,29 @@ import numpy as np
 
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
-from mimljax.io import arff, arrays, birdsong, classic, folders, matlab
+from mimljax.io import arff, arrays, birdsong, classic, folders, gaps, leaks, matlab
 from mimljax.io.assembly import read_table
-from mimljax.io.common import MAX_FILE_BYTES, DataError, Options, Reading, explained, notice, option
+from mimljax.io.common import (
+    MAX_FILE_BYTES,
+    DataError,
+    Options,
+    Reading,
+    as_names,
+    explained,
+    notice,
+    option,
+)
 from mimljax.io.frames import frame_table
 from mimljax.io.joining import join_labels
 from mimljax.io.names import negatives_as_novel
-from mimljax.io.sources import TABLE_SUFFIXES, TABLES, suffix_of, visible_files
+from mimljax.io.sources import (
+    TABLE_SUFFIXES,
+    TABLES,
+    files_below,
+    holds_own_output,
+    suffix_of,
+    visible_files,
+)
 from mimljax.io.text import COMPRESSIONS, Text
 from mimljax.storage import StrPath
 
@@ -35,23 +51,32 @@ _SUFFIXES = TABLE_SUFFIXES | {
     ".h5": "h5",
     ".hdf5": "h5",
 }
+_FEW = 10
 _CHOICES = {
     "format": (*TABLES, *READERS),
     "unlabelled": ("drop", "unknown", "empty"),
+    "blank": ("empty", "unknown"),
     "decimal": (".", ","),
     "orientation": ("rows", "columns"),
     "label_orientation": ("rows", "columns"),
 }
 
 
-def _file_in(folder: Path) -> Path:
-    songs = [
-        file
-        for file in visible_files(folder, ".txt")
-        if file.name.endswith(birdsong.FEATURES_SUFFIX)
-    ]
-    if len(data := songs if len(songs) == 1 else visible_files(folder, *_SUFFIXES, ".data")) != 1:
-        held = some_of(path.name for path in data or sorted(filter(Path.is_dir, folder.iterdir())))
+def _data_in(folder: Path) -> Path:
+    """The folder itself if it has a file for each bag, and otherwise its one data file."""
+    if visible_files(folder, *folders.SUFFIXES):
+        return folder
+    texts = visible_files(folder, ".txt")
+    songs = [file for file in texts if file.name.endswith(birdsong.FEATURES_SUFFIX)]
+    if len(songs) == 1:
+        return songs[0]
+    below = list(files_below(folder))
+    if any(suffix_of(file) in folders.SUFFIXES for file in below):
+        return folder
+    data = [file for file in below if suffix_of(file) in (*_SUFFIXES, ".data")]
+    data = [file for file in data if not holds_own_output(file)] if len(data) <= _FEW else data
+    if len(data) != 1:
+        held = some_of(file.relative_to(folder).as_posix() for file in data)
         raise DataError(
             f"{folder}: this folder holds {held or 'no data file'}. "
             "Give one file, a folder with an .h5 or .npy for each bag, or one with "
@@ -81,9 +106,9 @@ def _format_of(path: Path, options: Options) -> str:
 
 
 def _read_path(source: Path, options: Options) -> Reading:
-    if source.is_dir() and visible_files(source, *folders.SUFFIXES):
-        return folders.read_folder(source, options)
-    path = _file_in(source) if source.is_dir() else source
+    path = _data_in(source) if source.is_dir() else source
+    if path.is_dir():
+        return folders.read_folder(path, options)
     path = path.with_suffix(".data") if path.suffix.lower() == ".names" else path
     if options.labels_file is not None and options.labels_file.samefile(path):
         raise DataError(
@@ -127,10 +152,10 @@ def _note_unknown_labels(bags: Bags, source: str) -> None:
     ids = some_of(bags.ids[bag] for bag in np.flatnonzero(bags.unknown.any(1)).tolist())
     classes = some_of(bags.class_names[column] for column in np.flatnonzero(bags.unknown.any(0)))
     notice(
-        f"{source}: the bags {ids} have labels that are missing, for the classes {classes}. These "
-        "are read as unknown, and are neither trained on nor scored. Where a class is absent, "
-        "write 0 in its column, or leave it out of the list of names. For a class named NA, set "
-        f"{option('verbatim_labels')}."
+        f"{source}: the bags {ids} have labels that are missing, for the classes {classes} "
+        f"({bags.unknown.sum():,} in all). These are read as unknown, and are neither trained on "
+        f"nor scored. If an empty cell means no class, set {option('blank')} to 'empty'. If a word "
+        f"such as NA, UNK or -1 is a class, set {option('verbatim_labels')}."
     )
 
 
@@ -164,18 +189,17 @@ def read(source: Any, options: Options) -> Reading:
     if options.negative_label is not None:
         reading = reading._replace(bags=negatives_as_novel(reading.bags, options.negative_label))
     _note_unknown_labels(reading.bags, os.fspath(options.labels_file or name))
-    return reading
-
-
-def _names(names: str | Iterable[str] | None) -> tuple[str, ...]:
-    return () if names is None else (names,) if isinstance(names, str) else tuple(map(str, names))
+    bags = gaps.with_missing_words(reading.bags, name, options)
+    if "bag" in reading.how:  # Only a table with a row for each instance has a bag column.
+        bags = leaks.without_label_copies(bags, name, options)
+    return reading._replace(bags=bags)
 
 
 def read_bags(
     path: Any,
     *,
     format: str | None = None,
-    bag_column: str | None = None,
+    bag_column: str | Iterable[str] | None = None,
     labels: str | Iterable[str] | None = None,
     labels_file: StrPath | None = None,
     truth_column: str | None = None,
@@ -194,6 +218,10 @@ def read_bags(
     negative_label: str | int | None = None,
     join_by: str | None = None,
     unlabelled: str | None = None,
+    missing: str | float | Iterable[str | float] | None = None,
+    blank: str | None = None,
+    presence_column: str | None = None,
+    verbatim_ids: bool = False,
     on_disk: bool | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> Bags:
@@ -206,10 +234,12 @@ def read_bags(
 
     Args:
         path: A table (CSV, TSV, xlsx, Parquet or a DataFrame), ARFF, .mat, .npz, C4.5 or sparse
-            file, or a folder with an .h5 or .npy file for each bag. Text may be compressed.
+            file, or a folder with an .h5 or .npy file for each bag, in any of its subfolders. Text
+            may be compressed.
         format: Overrules the file's name: `"csv"`, `"headerless"`, `"xlsx"`, `"parquet"`,
             `"arff"`, `"mat"`, `"npz"`, `"h5"`, `"sparse"` or `"c45"`.
-        bag_column: The column of bag ids; by default `bag`.
+        bag_column: The column of bag ids; by default `bag`. Several, such as `["site", "file"]`,
+            give ids like `north/rec1`.
         labels: One column of class names (by default `labels`), or several 0/1 columns.
             In .mat and .npz files, the variable.
         labels_file: A table with a row for each bag or for each event, or Mulan's XML list for an
@@ -233,6 +263,13 @@ def read_bags(
             it become one.
         unlabelled: For bags with no row in the table of labels: `"drop"` them, or take their
             labels as `"unknown"` or as `"empty"`. By default they are an error.
+        missing: More words or numbers that mean unknown, among labels and features alike.
+        blank: What an empty or null cell of labels means: `"empty"`, for no labels, or
+            `"unknown"`. By default that follows from what its column holds.
+        presence_column: The column that says whether each row's label is present or absent, or
+            `"none"`. By default it is found by its name, such as `label_type`, or by its values.
+        verbatim_ids: Rows with one id are one bag, even if they differ in site or patient, or the
+            ids look like measurements.
         on_disk: Leave the features of .h5 files, or of a folder of .npy files, on disk, to be read
             when they are needed. By default that is done above 512 MiB.
         progress: Called now and then with the share that has been read.
@@ -263,7 +300,8 @@ def read_bags(
         ['0:01', '0:09', '0:04']
     """
     settings = {name: value for name, value in locals().items() if name != "path"}
-    settings |= {"labels": _names(labels), "features": _names(features), "keep": _names(keep)}
+    settings |= {"labels": as_names(labels), "features": as_names(features), "keep": as_names(keep)}
+    settings["missing"] = as_names(missing)
     settings["labels_file"] = None if labels_file is None else Path(labels_file)
     settings["negative_label"] = None if negative_label is None else str(negative_label)
-    return read(path, Options(**settings)).bags
+    return read(path, Options(**settings).with_id_columns(as_names(bag_column))).bags

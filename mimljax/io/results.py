@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from mimljax.bags import Bags
+from mimljax.bags.evidence import imputed_fractions
 from mimljax.estimators.annotation import Predictions
-from mimljax.io.answers import refuse_overwriting
+from mimljax.io.answer_rows import refuse_overwriting
 from mimljax.io.cells import escape
 from mimljax.io.table import numbered
 from mimljax.storage import StrPath, atomic_write
@@ -83,6 +84,11 @@ def bag_table(predictions: Predictions) -> Table:
         table["log_likelihood"] = predictions.log_likelihoods
     if predictions.folds is not None:
         table["fold"] = predictions.folds + 1
+    if (imputed := imputed_fractions(bags)).any():
+        table["imputed"] = imputed
+    if not predictions.has_verdict.all():  # Empty labels alone would say that nothing was found.
+        reasons = np.where(bags.sizes == 0, "empty", "no valid number")
+        table["no_verdict"] = text_column(np.where(predictions.has_verdict, "", reasons))
     return table
 
 
@@ -99,25 +105,35 @@ def everyday_table(bags: Bags) -> Table:
     return with_carried(table, zip(features, bags.instances.T, strict=True))
 
 
-def _cells(column: np.ndarray, digits: int) -> list[str]:
+def _cells(column: np.ndarray, in_full: bool) -> list[str]:
     if column.dtype == object:
         return [escape(text) for text in column]
     if column.dtype.kind in "iu":
         return [str(value) for value in column.tolist()]
-    return ["" if value != value else f"{value:.{digits}g}" for value in column.tolist()]
+    if in_full:
+        return [np.format_float_positional(value, trim="0") for value in column]
+    return ["" if value != value else f"{value:.7g}" for value in column.tolist()]
 
 
 def write_table(
-    file: IO[bytes], table: Table, path: Path, *, delimiter: str | None = None, digits: int = 7
+    file: IO[bytes],
+    table: Table,
+    path: Path,
+    *,
+    delimiter: str | None = None,
+    in_full: bool = False,
 ) -> None:
-    """CSV, or TSV if the path says so. Text is escaped, so that no spreadsheet runs it."""
+    """CSV, or TSV if the path says so. Text is escaped, so that no spreadsheet runs it.
+
+    `in_full` gives floats all their digits and a decimal point, by which readers tell their type.
+    """
     text = io.TextIOWrapper(file, "utf-8", newline="")
     rows = csv.writer(text, delimiter=delimiter or ("\t" if path.suffix.lower() == ".tsv" else ","))
     try:
         rows.writerow(map(escape, table))
         for start in range(0, len(next(iter(table.values()))), _ROWS_AT_ONCE):
             columns = (
-                _cells(column[start : start + _ROWS_AT_ONCE], digits) for column in table.values()
+                _cells(column[start : start + _ROWS_AT_ONCE], in_full) for column in table.values()
             )
             rows.writerows(zip(*columns, strict=True))
     finally:

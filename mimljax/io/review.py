@@ -7,7 +7,7 @@ from mimljax.estimators import questions
 from mimljax.estimators.annotation import Predictions, require_predictions
 from mimljax.estimators.common import check_number
 from mimljax.estimators.novel_groups import NovelGroups, group_novel
-from mimljax.io.answers import check_code
+from mimljax.io.answer_places import check_codes
 from mimljax.io.results import Table, as_frame, text_column, with_carried
 from mimljax.storage import StrPath
 
@@ -53,7 +53,8 @@ def question_table(
         "probability": np.array([own.probability for own in asked], float).round(3),
         "answer": text_column("" for _ in asked),
     }
-    codes = text_column("" if row < 0 else check_code(bags.instances[row]) for row in rows)
+    codes = np.full(len(rows), "", object)
+    codes[~is_whole] = check_codes(bags, rows[~is_whole])
     others = ((name, carried(own)) for name, own in bags.columns.items())
     table = with_carried(table | {"check": codes}, others)
     table["check"] = table.pop("check")  # Last, since it is not for people.
@@ -88,7 +89,7 @@ def review_table(
         `check` ties the row to its instance's features.
 
     Raises:
-        ValueError: If `path` already holds answers.
+        ValueError: If `path` already holds answers, or cannot be read and so may hold some.
 
     Examples:
         >>> import mimljax

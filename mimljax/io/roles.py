@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from mimljax.bags.checks import some_of
-from mimljax.io.cells import as_numbers, as_text, is_number, name_key
+from mimljax.bags.groups import names_a_group
+from mimljax.bags.words import name_key
+from mimljax.io.cells import as_numbers, as_text, is_number
 from mimljax.io.common import MAX_FEATURES, DataError, Options, notice, option
 from mimljax.io.table import BAG_NAMES
 
@@ -118,17 +120,20 @@ class Header:
                 f"To use them, set {option('features')} or {option('keep')}."
             )
         names = {c: self.names[c] for c in columns if not self.is_saved_index(c)}
-        if doubtful := [name for name in names.values() if looks_like_id(name)]:
+        ids = [name for name in names.values() if looks_like_id(name) or names_a_group(name)]
+        if ids:
             notice(
-                f"{self.source}: {some_of(doubtful)} look like ids or labels, so they are not "
+                f"{self.source}: {some_of(ids)} look like ids or labels, so they are not "
                 f"features. To use them, set {option('labels')} or {option('features')}."
             )
-        if times := [name for name in names.values() if _POSITION.fullmatch(name_key(name))]:
+        times = [name for name in names.values() if _POSITION.fullmatch(name_key(name))]
+        if times:
             notice(
-                f"{self.source}: reading {some_of(times)} as features. "
-                f"If they only say where an instance is, carry them along with {option('keep')}."
+                f"{self.source}: {some_of(times)} say where an instance is, so they are carried "
+                f"along and are not features. To overrule that, set {option('features')}."
             )
-        return {column: name for column, name in names.items() if not looks_like_id(name)}
+        left_out = {*ids, *times}
+        return {column: name for column, name in names.items() if name not in left_out}
 
     def features(self, options: Options, special: set[int], kept: list[int]) -> dict[int, str]:
         """Each feature's column and name. One that was asked for keeps the asker's spelling."""
@@ -179,7 +184,8 @@ def _numbers_rows(header: Header, column: int, cells: pd.Series) -> bool:
 def _is_remark(name: str, cells: pd.Series, is_ragged: bool) -> bool:
     """A column with no numbers, that is named for remarks or that some rows leave off."""
     is_optional = _REMARK.fullmatch(name_key(name)) or (is_ragged and cells.isna().any())
-    return bool(is_optional) and not any(text and is_number(text) for text in map(as_text, cells))
+    numbers = (text for text in map(as_text, cells) if is_number(text) and re.search("[0-9]", text))
+    return bool(is_optional) and not any(numbers)
 
 
 def _bookkeeping(

@@ -1,7 +1,7 @@
 """Which rows of a table hold data, and which bag each belongs to."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -9,12 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mimljax.bags.checks import some_of
-from mimljax.io.cells import EXCEL_ERROR, as_text, factorize, is_fraction, is_number, name_key
-from mimljax.io.common import DataError, notice, option
+from mimljax.bags.groups import group_key, names_a_group
+from mimljax.bags.words import name_key, says_missing
+from mimljax.io.cells import as_text, factorize, is_fraction, is_number, texts
+from mimljax.io.common import DataError, Options, notice, option
 from mimljax.io.roles import LABEL_NAMES
 from mimljax.io.table import Table
 
 _ROUNDED_ID = re.compile(r"[1-9][.,][0-9]+E\+[1-9][0-9]")
+_FEWEST_ROWS_TO_JUDGE = 4
 _SUMMARY = re.compile(r"(grand )?totals?:?|sum|average|mean", re.IGNORECASE)
 
 
@@ -62,36 +65,80 @@ def refuse_transposed(table: Table, first_ids: pd.Series) -> None:
 
 def _check_guess(table: Table, column: str, owners: np.ndarray, ids: np.ndarray) -> None:
     """Measurements seldom repeat, and ids are seldom fractions."""
-    if 2 * len(ids) <= len(owners) or not all(map(is_number, ids)):
+    if 2 * len(ids) <= len(owners):
         return
-    cure = f"Add a header that names the column 'bag', or set {option('bag_column')}."
-    if fractions := list(filter(is_fraction, ids)):
-        raise DataError(
-            f"{table.name}: nothing names a bag, and {column}, where one is expected, holds "
-            f"measurements such as {some_of(fractions[:3])}. {cure}"
-        )
+    start = f"{table.name}: nothing names a bag, and {column}, where one is expected,"
+    cure = (
+        f"Add a header that names the column 'bag', or set {option('bag_column')}. If these are "
+        f"the bags, set {option('verbatim_ids')}."
+    )
+    are_numbers = all(map(is_number, ids))
+    if are_numbers and (fractions := list(filter(is_fraction, ids))):
+        raise DataError(f"{start} holds measurements such as {some_of(fractions[:3])}. {cure}")
+    if table.is_declared or len(owners) < _FEWEST_ROWS_TO_JUDGE:  # ARFF has a row for each bag.
+        return
+    if len(ids) == len(owners):
+        raise DataError(f"{start} never repeats, so every bag would have one instance. {cure}")
     numbers = pd.to_numeric(pd.Series(ids), errors="coerce")
-    if not numbers.is_monotonic_increasing and numbers.max() - numbers.min() >= len(ids):
-        notice(f"{table.name}: taking {column} for the bag, though it seldom repeats. {cure}")
+    is_scattered = not numbers.is_monotonic_increasing and numbers.max() - numbers.min() >= len(ids)
+    if are_numbers and is_scattered:
+        raise DataError(f"{start} seldom repeats, as a measurement would. {cure}")
 
 
-def bag_ids(table: Table, cells: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
+def id_cells(table: Table, frame: pd.DataFrame, bag: int, prefixes: list[int]) -> pd.Series:
+    """The bag column, after the values of any columns that start its ids: `north/rec1`."""
+    if not prefixes:
+        return frame[bag]
+    first, *rest = (pd.Series(texts(frame[column]), frame.index) for column in (*prefixes, bag))
+    return first.str.cat(rest, sep="/").where(rest[-1] != "", "").rename(bag)
+
+
+def refuse_merged_bags(
+    table: Table,
+    frame: pd.DataFrame,
+    columns: Iterable[int],
+    bag: int,
+    owners: np.ndarray,
+) -> None:
+    """Two sites may each have a `rec1`. `columns` are those that could tell them apart."""
+    for column in (column for column in columns if names_a_group(table.header[column])):
+        codes, values = factorize(frame[column])
+        keys = pd.Series(pd.factorize(pd.Series(list(map(group_key, values))))[0][codes])
+        keys = keys.where(keys >= 0)  # A missing value differs from nothing.
+        differs = keys.notna() & (keys != keys.groupby(owners).transform("first"))
+        for row in np.flatnonzero(differs)[:1]:
+            other = np.argmax((owners == owners[row]) & keys.notna())
+            name = table.header[column]
+            raise table.error(
+                frame.index[row],
+                f"bag {as_text(frame[bag].iloc[row])!r} has {values[codes[row]]!r} in the column "
+                f"{name!r}, but {values[codes[other]]!r} on {table.unit} {frame.index[other]}. If "
+                f"these are different bags, set {option('bag_column')} to both columns: "
+                f"{name},{table.header[bag]}. If they are one, set {option('verbatim_ids')}.",
+            )
+
+
+def bag_ids(table: Table, cells: pd.Series, options: Options) -> tuple[np.ndarray, tuple[str, ...]]:
     """The number of each row's bag, and the ids in the order that they come."""
-    (owners, ids), column = factorize(cells), table.header[cells.name]
+    (owners, ids), column = factorize(cells), table.heading(cells)
     for code, name in enumerate(ids):
-        if not name or "\n" in name or "\r" in name or EXCEL_ERROR.fullmatch(name):
+        is_error = name.startswith("#") and says_missing(name)  # Such as a spreadsheet's #REF!.
+        if not name or "\n" in name or "\r" in name or is_error:
             raise table.error(
                 cells.index[np.argmax(owners == code)],
                 "the bag's id runs over several lines. Check its quotes."
                 if re.search("[\r\n]", name)
                 else f"the column {column!r} is {name or 'empty'}. Give every row its bag.",
             )
+    if options.verbatim_ids:
+        return owners, tuple(ids)
     if table.guesses_bag:
         _check_guess(table, f"column {cells.name + 1}", owners, ids)
     if rounded := list(filter(_ROUNDED_ID.fullmatch, ids)):
-        notice(
+        raise DataError(
             f"{table.name}: a spreadsheet seems to have rounded the ids {some_of(rounded)}, which "
-            "can merge bags. Format the column as text."
+            "merges bags. Export them again from a column that is formatted as text. If they are "
+            f"right, set {option('verbatim_ids')}."
         )
     if _SUMMARY.fullmatch(last := ids[owners[-1]]) and owners[-1] not in owners[:-1]:
         message = f"the last row, {last!r}, looks like a summary. Remove it, or rename the bag."

@@ -49,6 +49,6 @@ def select_columns(reading: Reading, source: str, options: Options) -> Reading:
         },
     )
     for column in truths:
-        truth = names.true_names(text_of(column), bags.class_names)
+        truth = names.true_names(text_of(column), bags.class_names, options.missing)
         bags = dataclasses.replace(bags, truth=truth)
     return reading._replace(bags=bags)

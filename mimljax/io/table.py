@@ -9,7 +9,9 @@ from typing import Any
 import pandas as pd
 
 from mimljax.bags.checks import some_of
-from mimljax.io.cells import as_text, is_number, name_key
+from mimljax.bags.labels import is_missing
+from mimljax.bags.words import name_key
+from mimljax.io.cells import as_text, is_number
 from mimljax.io.common import DataError, Options, option
 
 BAG_NAMES = ("bag", "bagid", "bagname", "bags")
@@ -39,6 +41,8 @@ class Table:
     """Whether each label is one name from a declared list, as in ARFF."""
     guesses_bag: bool = False
     """Whether only its position makes a column the bag."""
+    has_nulls: bool = False
+    """Whether a cell may be null, which is not the same as empty."""
     numeric: dict[int, str | None] = dataclasses.field(default_factory=dict)
     """The columns that a parser may turn into numbers, and their decimal mark once it is known."""
 
@@ -46,6 +50,17 @@ class Table:
     def is_ragged(self) -> bool:
         """Whether a row may end early. Its remaining cells are then None, and no others are."""
         return "delimiter" in self.how
+
+    def heading(self, column: pd.Series) -> str:
+        return self.header[column.name]
+
+    def label_cell(self, cell: Any) -> Any:
+        """In the classic formats, only a missing value has no text, and 1,0 is the number 1."""
+        if self.implied is None:
+            return cell
+        if isinstance(cell, str):
+            return re.sub(r"^\s*([+-]?[0-9]+),0*\s*$", r"\1", cell)
+        return "?" if is_missing(cell) else cell
 
     def error(self, line: int, message: str) -> DataError:
         return DataError(f"{self.name}, {self.unit} {line}: {message}")

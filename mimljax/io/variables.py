@@ -11,8 +11,9 @@ import pandas as pd
 
 from mimljax.bags import NOVEL, Bags
 from mimljax.bags.checks import some_of
+from mimljax.bags.groups import names_a_group
 from mimljax.bags.labels import parse
-from mimljax.io import names
+from mimljax.io import gaps, names
 from mimljax.io.cells import as_text, texts
 from mimljax.io.common import DataError, Options, Reading, notice, option
 from mimljax.io.labelling import row_labels, united
@@ -38,6 +39,10 @@ def _is_binary(array: np.ndarray) -> bool:
     """As a label matrix is, with NaN where a label is unknown."""
     known = array[array == array]
     return array.dtype.kind in "biuf" and any(np.isin(known, (no, 1)).all() for no in (0, -1))
+
+
+def _is_ternary(array: np.ndarray) -> bool:
+    return array.dtype.kind in "biuf" and bool(np.isin(array[array == array], (-1, 0, 1)).all())
 
 
 def _is_list(array: np.ndarray) -> bool:
@@ -125,6 +130,22 @@ class Variables:
             notice(f"{self.path}: {unused} look like splits, and are not used. All bags are read.")
         return dataclasses.replace(bags, columns={**bags.columns, **kept})
 
+    def _with_groups(self, bags: Bags) -> Bags:
+        """A variable that names each bag's patient or site is carried along, and is no label."""
+        columns = dict(bags.columns)
+        for name in [name for name in self.arrays if names_a_group(_short(name))]:
+            values = self.arrays[name].ravel()
+            if name in self.options.labels or len(values) not in (len(bags), len(bags.instances)):
+                continue
+            values = texts(pd.Series(values))
+            if len(values) == len(bags):
+                values = values.repeat(bags.sizes)
+            elif bags.source_rows is not None:
+                values = values[bags.source_rows]
+            columns[name.rpartition(".")[2]] = values
+            del self.arrays[name]
+        return dataclasses.replace(bags, columns=columns)
+
     def _label_lists(self) -> list[str]:
         """Cells that hold the numbers of each bag's classes."""
         asked = [name.lower() for name in self.options.labels]
@@ -168,7 +189,7 @@ class Variables:
             and counts & set(array.shape)
             and name != bags_name
             and _short(name) not in (*BAG_OF_ROW, *CLASS_NAMES, "ids", "mask", "offsets")
-            and (array.size in counts or _is_binary(array))
+            and (array.size in counts or _is_ternary(self._with_gaps(array)))
         ]
         if self.options.labels:
             return self._choose(fits, self.options.labels[0], "the labels", "labels")
@@ -188,6 +209,32 @@ class Variables:
                 raise self.error(f"it is not clear that {name!r} holds labels. {cure}")
         return self._choose(usual or fits, None, "the labels", "labels") if fits else None
 
+    def _with_gaps(self, array: np.ndarray) -> np.ndarray:
+        """With NaN for the numbers that the user says are missing."""
+        return gaps.blanked(gaps.numbers_among(self.options.missing), array)
+
+    def _flags(self, name: str, matrix: np.ndarray) -> np.ndarray:
+        """In MATLAB's -1/+1 matrices an unknown label is often 0, and in 0/1 matrices it is -1."""
+        if not _is_binary(matrix := self._with_gaps(matrix)):
+            raise self.error(
+                f"{name!r} holds -1, 0 and 1. Say which of -1 and 0 means unknown with "
+                f"{option('missing')}."
+            )
+        return matrix
+
+    def _by_class_name(self, labels: np.ndarray) -> np.ndarray:
+        """Numbers that count the file's class names, from 0 or from 1, become those names."""
+        classes = self._names(*CLASS_NAMES) or ()
+        is_ours = not self.options.classes or set(classes) & set(self.options.classes)
+        if len(classes) < 2 or not is_ours or labels.dtype.kind not in "iuf":
+            return labels
+        numbers = set(labels[labels == labels].tolist())
+        starts = [s for s in (0, 1) if numbers <= set(range(s, s + len(classes)))]
+        if len(starts) != 1 or set(classes) & set(map(as_text, numbers)):
+            return labels
+        name_of = dict(enumerate(classes, starts[0]))
+        return np.array([name_of.get(number) for number in labels.tolist()], object)
+
     def _labelled(self, bags: Bags, name: str) -> Bags:
         array, orientation = self.arrays[name], self.options.label_orientation
         is_single = array.size == max(array.shape) and array.size in (len(bags), bags.offsets[-1])
@@ -196,7 +243,9 @@ class Variables:
         follows_rows = bags.source_rows is not None and count == bags.offsets[-1] and not is_listed
         if is_single:
             table = Table(str(self.path), [name], implied=Options())
-            labels = row_labels(table, pd.DataFrame({0: array.ravel()}), len(bags), self.options)
+            owners = np.arange(len(bags)) if count == len(bags) else bags.bag_of_instance
+            frame = pd.DataFrame({0: self._by_class_name(array.ravel())})
+            labels = row_labels(table, frame, owners, self.options)
         elif not orientation and array.shape[0] == array.shape[1] and not self.instances_in_rows:
             raise self.error(
                 f"{name!r} is square, so the bags could be its rows or its columns. "
@@ -207,7 +256,8 @@ class Variables:
                 array if follows_rows or orientation == "rows" or count == len(bags) else array.T
             )
             labels = parse(
-                array, self._names(*CLASS_NAMES) or map(str, range(1, array.shape[1] + 1))
+                self._flags(name, array),
+                self._names(*CLASS_NAMES) or map(str, range(1, array.shape[1] + 1)),
             )
         if labels and follows_rows:
             labels = united(labels.of(bags.source_rows), bags.bag_of_instance)
@@ -217,7 +267,7 @@ class Variables:
                 f"{some_of(given)}. To use those names, save them in {name!r} in place of numbers."
             )
         bags.check_one_each(labels.matrix if labels else bags, "labels")
-        return names.labelled(bags, labels)
+        return names.labelled(bags, labels, self.options.missing)
 
     def _with_truth(self, bags: Bags, bags_name: str) -> Bags:
         """One-hot cells. If they have a column more than the classes, the last is novel."""
@@ -248,7 +298,8 @@ class Variables:
             bags,
             instances=bags.instances[:, :-1],
             feature_names=bags.feature_names and tuple(own),
-            columns={name: texts(pd.Series(last))},  # A model that was trained on it finds it here.
+            # A model that was trained on it finds it here.
+            columns={**bags.columns, name: texts(pd.Series(last))},
         )
 
     def _from_cells(self, cells: Any) -> Bags:
@@ -309,6 +360,7 @@ class Variables:
 
     def read(self, kind: str) -> Reading:
         bags, how = self._unlabelled()
+        bags = self._with_groups(bags)
         if len(features := self._names("feature_names") or ()) == bags.instances.shape[1]:
             bags = dataclasses.replace(bags, feature_names=features)
         counts = {len(bags)} | ({len(bags.instances)} if bags.source_rows is not None else set())

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mimljax.bags.checks import some_of
+from mimljax.bags.words import says_missing
 from mimljax.io import names
 from mimljax.io.cells import as_numbers, as_text, is_number
 from mimljax.io.common import MAX_FEATURES, DataError, Options, notice, option
@@ -39,7 +40,7 @@ def _vector(cell: Any) -> np.ndarray | None:
 def _width(cells: pd.Series) -> int:
     """Of the first vector. It is 0 for numbers, such as 1,5 or 1 200, and for other text."""
     for cell in cells.iloc[:_ROWS_TO_JUDGE_BY]:
-        if names.is_list(cell) or not (as_text(cell) == "" or names.says_unknown(as_text(cell))):
+        if names.is_list(cell) or not (as_text(cell) == "" or says_missing(as_text(cell))):
             is_marked = names.is_list(cell) or as_text(cell).startswith("[")
             if not is_marked and is_number(cell):
                 return 0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mimljax.bags import NOVEL
+from mimljax.bags import NOVEL, evidence
 from mimljax.estimators.annotation import Predictions
 from mimljax.estimators.unfamiliarity import HELD_OUT_QUANTILE
 
@@ -62,6 +62,12 @@ def _unfamiliar(predictions: Predictions) -> str | None:
     )
 
 
+def _no_verdict(predictions: Predictions) -> str | None:
+    found = evidence.sentences(predictions.bags)
+    return " ".join([*found, "They get no verdict."]) if found else None
+
+
 def cautions(predictions: Predictions, has_scores: bool) -> list[str]:
     on_scores = [_trained_on(predictions), _given_labels(predictions)] if has_scores else []
-    return list(filter(None, [_mostly_novel(predictions), *on_scores, _unfamiliar(predictions)]))
+    found = [_no_verdict(predictions), _mostly_novel(predictions), *on_scores]
+    return list(filter(None, [*found, _unfamiliar(predictions)]))

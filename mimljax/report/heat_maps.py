@@ -31,6 +31,7 @@ def heat_maps(predictions: Predictions) -> dict[str, Any] | None:
         return None
     maps: list[dict[str, Any]] = []
     size = shown = 0
+    has_verdict = predictions.has_verdict
     while shown < len(bags) and len(maps) < _MOST_MAPS and size < _MOST_BYTES:
         rows, chances = (
             slice(*bags.offsets[shown : shown + 2]),
@@ -38,7 +39,8 @@ def heat_maps(predictions: Predictions) -> dict[str, Any] | None:
         )
         order = detected[np.argsort(-chances[detected], kind="stable")]
         found = order[predictions.bag_labels[shown, order]][:_CLASSES_OF_A_BAG]
-        for column in found if len(found) else order[:1]:
+        likeliest = order[: int(has_verdict[shown])]
+        for column in found if len(found) else likeliest:
             cells = places.grid(points[rows], predictions.probabilities[rows, column])
             about = {"bag": bags.ids[shown], "name": predictions.classes[column]}
             maps.append(_picture(cells) | about | {"probability": chances[column]})

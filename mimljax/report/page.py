@@ -46,6 +46,7 @@ def _left_out(bags: Bags) -> str:
     counts = {
         "Unknown labels": 0 if bags.labels is None else bags.unknown.sum(),
         "Known instances": bags.is_known.sum(),
+        "Bags with no verdict": np.sum(~bags._has_evidence),
     }
     return "".join(
         f" {what} ({count:,}) are not scored." for what, count in counts.items() if count
@@ -64,6 +65,7 @@ def _embedded(figure: Figure) -> dict[str, Any]:
 
 
 def _figures(predictions: Predictions, histories: Sequence[np.ndarray]) -> dict[str, Figure]:
+    predictions = predictions._with_verdicts()
     figures = {"learning": plots.learning_curve(*histories)}
     if predictions.bags.labels is not None:
         has_class = predictions.given_labels()[:, predictions._detected].any()
@@ -114,6 +116,7 @@ def _highest(predictions: Predictions, scores: np.ndarray | None) -> list[tuple[
             *(values[row] for values in list(bags.columns.values())[:_CARRIED_SHOWN]),
         )
         for row in np.argsort(-scores, kind="stable")[:_LISTED]
+        if not np.isnan(scores[row])
     ]
 
 

@@ -1,5 +1,6 @@
 """The DINOv2 vision transformer (Oquab et al., 2023), run in JAX from its published weights."""
 
+import functools
 import json
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +14,8 @@ from jaxtyping import Float, UInt8
 from mimljax.storage import StrPath
 
 HUB_NAME = "facebook/dinov2-small"
+HUB_REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+"""Saved detectors were learned on the features of these weights, so they must not change."""
 _FILES = ("config.json", "model.safetensors")
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 _IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
@@ -52,9 +55,10 @@ def find_files(folder: StrPath | None) -> list[Path]:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:
-        cached = [try_to_load_from_cache(HUB_NAME, name) for name in _FILES]
+        cached = [try_to_load_from_cache(HUB_NAME, name, revision=HUB_REVISION) for name in _FILES]
+        download = functools.partial(hf_hub_download, HUB_NAME, revision=HUB_REVISION)
         return [
-            Path(path if isinstance(path, str) else hf_hub_download(HUB_NAME, name))
+            Path(path if isinstance(path, str) else download(name))
             for path, name in zip(cached, _FILES, strict=True)
         ]
     except Exception as error:  # Each HTTP library that the hub has used has errors of its own.

@@ -1,0 +1,71 @@
+"""The bags that hold nothing to judge them by, and the values that were filled in for others."""
+
+import warnings
+
+import numpy as np
+
+from mimljax.bags.checks import some_of
+from mimljax.bags.ragged import Bags
+from mimljax.bags.screening import BagWarning
+
+_WORST_SHOWN = 3
+
+
+class EvidenceWarning(BagWarning):
+    """Cross-validation gives these once for all the bags, and not for each fold."""
+
+
+def blanked(values: np.ndarray, is_kept: np.ndarray) -> np.ndarray:
+    """With NaN in the rows that are not kept."""
+    if is_kept.all():
+        return values
+    return np.where(is_kept.reshape(-1, *[1] * (values.ndim - 1)), values, np.nan)
+
+
+def without_names(names: np.ndarray, is_kept: np.ndarray) -> np.ndarray:
+    """With None for the entries that are not kept."""
+    return names if is_kept.all() else np.where(is_kept, names.astype(object), np.array(None))
+
+
+def imputed_fractions(bags: Bags) -> np.ndarray:
+    """Of each bag's values, `[bags]`."""
+    if bags._imputed is None:
+        return np.zeros(len(bags))
+    totals = np.bincount(bags.bag_of_instance, bags._imputed, len(bags))
+    return totals / np.maximum(bags.sizes, 1)
+
+
+def warn_of_imputing(bags: Bags) -> None:
+    fractions = imputed_fractions(bags)
+    if not fractions.any():
+        return
+    width, count = bags.instances.shape[1], np.count_nonzero(fractions)
+    filled, total = round(fractions @ bags.sizes * width), len(bags.instances) * width
+    worst = np.argsort(-fractions, kind="stable")[: min(count, _WORST_SHOWN)].tolist()
+    warnings.warn(
+        f"{filled:,} of {total:,} values ({100 * filled / total:.3g}%) are missing, and were "
+        f"imputed, in {count:,} of {len(bags):,} bags. The most are in "
+        + ", ".join(f"{bags.ids[bag]!r} ({100 * fractions[bag]:.3g}%)" for bag in worst)
+        + ".",
+        EvidenceWarning,
+        stacklevel=4,
+    )
+
+
+def sentences(bags: Bags) -> list[str]:
+    """One for each reason that some bags have no evidence."""
+    is_empty = bags.sizes == 0
+    reasons = {"are empty": is_empty, "hold no valid number": ~bags._has_evidence & ~is_empty}
+    return [
+        f"{found.sum()} of {len(bags)} bags {reason}: "
+        f"{some_of(bags.ids[bag] for bag in np.flatnonzero(found).tolist())}."
+        for reason, found in reasons.items()
+        if found.any()
+    ]
+
+
+def warn_of_no_verdict(bags: Bags, outcome: str = "They get no verdict.") -> None:
+    """And of what was imputed."""
+    warn_of_imputing(bags)
+    if found := sentences(bags):
+        warnings.warn(" ".join([*found, outcome]), EvidenceWarning, stacklevel=4)
