@@ -22,7 +22,7 @@ def answered(table, bags):
         if row.instance == "":
             return "yes" if row.guess in sets[bag] else "no"
         name = bags.truth[bags.offsets[bag] + int(row.instance)]
-        return name if name in sets[bag] else "novel"
+        return f"new: {name}" if name in sets[bag] else "novel"  # So that one answer is enough.
 
     sets = bags.label_sets
     return table.assign(answer=list(map(answer, table.itertuples())))

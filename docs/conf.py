@@ -23,7 +23,13 @@ extensions = [
 ]
 
 root_doc = "README"
-include_patterns = ["README.md", "docs/*.md", "docs/reference/*.rst", "notebooks/*.ipynb"]
+include_patterns = [
+    "README.md",
+    "CHANGELOG.md",
+    "docs/*.md",
+    "docs/reference/*.rst",
+    "notebooks/*.ipynb",
+]
 exclude_patterns = [".*", "build"]  # Or Sphinx would walk through every virtual environment.
 nitpicky = True
 nitpick_ignore_regex = [("py:exc", r"\w+(Error|Warning)")]  # Other projects' have no page here.

@@ -76,6 +76,7 @@ def test_the_label_zero_among_others(tmp_path, suffix, default):
         (table("age", range(31, 71)), {"labels": "age"}, "40 different numbers"),
         ("bag,labels,0,1\nx,a,1,2\nbag,labels,1,0\ny,b,2,3\n", {}, "line 3: a second header"),
         (table("labels", ["jay wren", "jay", "wren"]), {}, "'jay wren' looks like a list"),
+        (table("labels", ['"jay,wren"', "owl"]), {}, "'jay,wren' looks like a list"),
         (table("labels", ["16 0", "5"]), {}, "'16 0' looks like a list"),
         ("bag,x\n1.23457E+11,5\n", {}, "rounded the ids.*--verbatim-ids"),
         ("bag,x\n#REF!,1\n#REF!,2\n", {}, "line 2: the column 'bag' is #REF!"),

@@ -281,7 +281,11 @@ def test_headerless_tables_from_numpy_and_pandas(tmp_path):
         ("...1,bag,x\n4,a,5\n", "leaving out '...1'", ("x",)),
         ("bag,label_jay,label2,x\na,1,0,5\n", "'label_jay', 'label2' look like", ("x",)),
         ("bag,labels,species,x\na,1,1,5\n", "'species' look like", ("x",)),
-        ('bag,labels,x\na,"jay,wren",5\n', "'jay,wren' as one class.*--label-separator", ("x",)),
+        (
+            'bag,labels,x\na,"Wren, Winter",5\n',
+            "'Wren, Winter' as one class.*--label-separator",
+            ("x",),
+        ),
     ],
 )
 def test_doubtful_readings_come_with_a_notice(read, content, message, features):

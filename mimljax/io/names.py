@@ -59,7 +59,8 @@ def _is_joined(name: str, known: Collection[str]) -> bool:
         needed = 1 if separator in (",", "|") else len(parts)
         if len(parts) > 1 and known_parts >= needed:
             return True
-    return bool(re.fullmatch(r"[0-9]+(\s+[0-9]+)+", name))
+    # In a name, a comma has a space after it or digits around it: Warbler, Hermit and 2,4-D.
+    return bool(re.search(r"^[0-9]+(\s+[0-9]+)+$|[^\W\d],[^\W\d]", name))
 
 
 def refuse_other_separators(names: Iterable[str], source: str, options: Options) -> None:
