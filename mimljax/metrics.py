@@ -1,7 +1,8 @@
 """Scores for bag labels, instance labels, novelty, clusters and boxes.
 
 Instance arguments are one array for each bag, or one flat array. Truth is a class name,
-`"novel"`, or None where it is unknown; unknown instances are not scored.
+`"novel"`, or None where it is unknown; unknown instances are not scored. Nor is a bag or an
+instance that a model gave no answer for: None, or nothing but NaN.
 """
 
 from collections.abc import Collection, Iterable
@@ -64,7 +65,8 @@ def _known(truth: Any, values: Any) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError(
             f"The truth has shape {names.shape}, but the predictions have {flat.shape}."
         )
-    known = np.array([name is not None for name in names], bool)
+    pairs = zip(names, flat, strict=True)
+    known = np.array([name is not None and not labels.is_missing(own) for name, own in pairs], bool)
     if not known.any():
         raise ValueError("No instance has a true label, so there is nothing to score.")
     return names[known], flat[known]
@@ -86,19 +88,24 @@ def _decisions(
             "Give the truth and the predictions in one form: both sets or both matrices."
         )
     if labels.is_label_sets(truth):
-        unchecked = np.array([labels.is_missing(row) for row in truth], bool)
-        truth = [() if labels.is_missing(row) else row for row in truth]
+        sides = [list(map(labels.is_missing, side)) for side in (truth, predicted)]
+        truth, predicted = (
+            [() if labels.is_missing(row) else row for row in side] for side in (truth, predicted)
+        )
         names = list(set(classes).union(*truth, *predicted)) or [None]
-        true, guess = (labels.sets_to_matrix(list(sets), names) for sets in (truth, predicted))
-        unknown = np.broadcast_to(unchecked[:, None], true.shape)
+        true, guess = (labels.sets_to_matrix(sets, names) for sets in (truth, predicted))
+        unknown, undecided = (np.outer(side, np.ones(len(names), bool)) for side in sides)
     else:
         (true, unknown), (guess, undecided) = map(labels.as_flags, (truth, predicted))
-        if undecided.any():
-            raise ValueError("The predictions hold NaN. Only the truth may be unknown.")
     if true.shape != guess.shape:
         raise ValueError(
             f"The truth has shape {true.shape}, but the predictions have {guess.shape}."
         )
+    if (undecided.any(1) & ~undecided.all(1)).any():
+        raise ValueError(
+            "A bag's predictions hold NaN for some classes. Give all of them, or none."
+        )
+    unknown = unknown | undecided
     if unknown.size and unknown.all():
         raise ValueError("Every true label is unknown, so there is nothing to score.")
     return (true != guess) & ~unknown, ~unknown
@@ -116,7 +123,7 @@ def hamming_loss(
     Args:
         truth: A set for each bag, or a 0/1 or -1/+1 matrix `[bags, C]`. Unknown labels, which are
             NaN in a matrix and None in place of a set, are not scored.
-        predicted: In the same form, with nothing unknown.
+        predicted: In the same form. A bag with no verdict is not scored.
         classes: For sets, more classes to count beside those in either argument.
         sample_weight: A weight for each bag, `[bags]`; by default 1.
 
@@ -150,7 +157,7 @@ def bag_accuracy(truth: Any, predicted: Any, *, sample_weight: Any = None) -> fl
     Args:
         truth: A set for each bag, or a 0/1 or -1/+1 matrix `[bags, C]`. Unknown labels, which are
             NaN in a matrix and None in place of a set, are not scored.
-        predicted: In the same form, with nothing unknown.
+        predicted: In the same form. A bag with no verdict is not scored.
         sample_weight: A weight for each bag, `[bags]`; by default 1.
 
     Returns:
@@ -194,10 +201,11 @@ def label_ranking_precision(truth: Any, probabilities: Any) -> float:
     """
     (matrix, unknown), scores = labels.as_flags(truth), np.asarray(probabilities, float)
     labelled = matrix.any(1)  # scikit-learn would give the others a perfect score.
+    labelled &= ~np.isnan(scores).all(1)
     if not labelled.any():
         raise ValueError("No bag has a true label, so there is nothing to rank.")
     if unknown.any():  # Absent and in last place, a class changes no other's precision.
-        scores = np.where(unknown, scores.min() - 1, scores)
+        scores = np.where(unknown, np.nanmin(scores) - 1, scores)
     return float(label_ranking_average_precision_score(matrix[labelled], scores[labelled]))
 
 

@@ -12,6 +12,7 @@ from mimljax import Bags
 from mimljax.cli import outputs
 from mimljax.io.answer_places import check_codes
 from mimljax.io.answer_rows import refuse_overwriting
+from mimljax.io.results import as_frame
 from tests.test_answers import BAGS, table, written
 
 HEADER = "bag,instance,novel_group,why,guess,probability,answer,check\n"
@@ -51,6 +52,17 @@ def test_any_other_output_is_replaced(tmp_path, content):
     assert path.read_text() == "later"
     mimljax.SD(1).fit([[[0.0]]]).save(path)
     refuse_overwriting(path)
+
+
+def test_a_column_that_someone_put_beside_the_answers_is_kept(tmp_path):
+    asked = {"bag": ["a"], "instance": [0], "why": "", "guess": "", "answer": "", "start": [3]}
+    asked = {name: np.array(own, ndmin=1).astype(str).astype(object) for name, own in asked.items()}
+    for _ in range(2):
+        table = as_frame(asked, tmp_path / "review.csv")
+    table.insert(5, "second reader", "jay")
+    table.to_csv(tmp_path / "review.csv", index=False)
+    with pytest.raises(ValueError, match="a filled column that the new table lacks"):
+        as_frame(asked, tmp_path / "review.csv")
 
 
 def test_answers_that_are_saved_while_a_command_runs(tmp_path):
@@ -98,7 +110,7 @@ def answered(bags, rows):
 
 
 @pytest.mark.parametrize("seed", range(5))
-@pytest.mark.parametrize("dropped", [[], ["start"]], ids=["with times", "without"])
+@pytest.mark.parametrize("dropped", [[], ["start"], ["check"]], ids=str)
 def test_answers_follow_their_instances_when_the_data_is_sorted_anew(seed, dropped):
     rng = np.random.default_rng(seed)
     bags, rows = one_hot(rng), rng.permutation(36)[:24]
@@ -144,7 +156,8 @@ def test_a_doubt_is_skipped_however_often_it_is_written(remark):
 def test_repeated_remarks_erase_no_label():
     on_bags = [(bag, "", "stimmt", "jay") for bag in BAGS.ids]
     verdicts = [(bag, 0, "Correct", "jay") for bag in BAGS.ids]
-    for rows in (on_bags, verdicts):
+    remarks = [(bag, 0, "wren (faint)") for bag in BAGS.ids]
+    for rows in (on_bags, verdicts, remarks):
         with pytest.warns(UserWarning, match="skipped, here and in 2 more answers"):
             assert mimljax.with_answers(BAGS, table(*rows)) is BAGS
     with pytest.warns(UserWarning, match="'stimmt' is a new class"):

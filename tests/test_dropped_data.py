@@ -80,6 +80,14 @@ def test_one_id_at_two_sites(keep, command, tmp_path):
     )
 
 
+def test_patients_of_two_hospitals_are_not_joined(tmp_path):
+    write(tmp_path, "a.h5", "b.h5")
+    (tmp_path / "labels.csv").write_text("centre,case_id,slide_id,label\nH1,1,a,x\nH2,1,b,x\n")
+    with pytest.raises(DataError, match=r"line 3: bag '1' has 'H2'.*different ids"):
+        read_bags(tmp_path, join_by="case_id")
+    assert read_bags(tmp_path, join_by="case_id", verbatim_ids=True).ids == ("1",)
+
+
 @pytest.mark.parametrize(
     "typed",
     [

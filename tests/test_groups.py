@@ -79,6 +79,7 @@ def test_no_patient_and_no_site_is_in_two_groups(seed):
         ),
         ({"site": ["one"] * 48, "patient": [*"aabbccdd"] * 6}, [0, 0, 1, 1, 2, 2, 3, 3]),
         ({"site": [*"xyyzzxxy"] * 6, "patient": [*"aabbccdd"] * 6}, [0, 0, 1, 1, 2, 2, 3, 3]),
+        ({"Patient #": [*"aabbccdd"] * 6}, [0, 0, 1, 1, 2, 2, 3, 3]),
         ({"patient": range(48)}, None),
         ({"case": [0, 1] * 24}, None),
         ({"tumor_site": [*"ab"] * 24, "fold": [1, 2] * 24}, None),

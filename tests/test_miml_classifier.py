@@ -13,6 +13,7 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cros
 import mimljax
 from mimljax import Bags, BagWarning, MIMLClassifier, metrics
 from mimljax.estimators import selection
+from mimljax.estimators.labels import positive_class
 from tests import reference
 from tests.planted import CLASSES, QUICK, birds, needles
 
@@ -207,6 +208,12 @@ def test_noisy_or_lets_an_instance_have_several_labels():
     model = quick(bag_model="noisy_or").fit(instances, y)
     assert (np.concatenate(model.predict_instances(instances)) == y).all()
     assert not hasattr(model, "novelty_scores")
+
+
+@pytest.mark.parametrize("pair", ["MUT WT", "+ -", "ER+ ER-", "present absent", "MSIH nonMSIH"])
+def test_the_label_that_names_an_absence_is_the_negative_one(pair):
+    classes = tuple(pair.split())
+    assert (positive_class(classes, None), positive_class(classes[::-1], None)) == (0, 1)
 
 
 def test_the_noisy_or_posterior():

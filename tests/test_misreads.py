@@ -186,7 +186,8 @@ def test_a_label_with_a_decimal_comma(read):
 
 
 def test_an_empty_column_of_labels(read, tmp_path):
-    assert read(table("jay", ["", ""]), labels="jay").class_names == ("jay",)
+    with pytest.warns(DataNotice, match="read as unknown"):
+        assert read(table("jay", ["", ""]), labels="jay").class_names == ("jay",)
     (events := tmp_path / "events.csv").write_text("file,onset,offset,species\na,,,\n")
     assert read("bag,x\na,1\n", labels_file=events).class_names == ()
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import mimljax
-from mimljax import Bags, BagWarning, MIMLClassifier
+from mimljax import Bags, BagWarning, MIMLClassifier, metrics
 from mimljax.bags.evidence import EvidenceWarning
 from mimljax.estimators.scoring import score_table
 from tests.planted import QUICK, birds, needles
@@ -48,6 +48,20 @@ def test_every_answer_is_left_empty(y, rate):
     assert (found.instance_labels()[0] == "").tolist() == rows
     for scores in (found.novelty, found.unfamiliarity, found.probabilities[:, 0]):
         assert np.isnan(scores).tolist() == rows
+
+
+@pytest.mark.filterwarnings("ignore:.*no verdict")
+def test_the_metrics_score_just_the_others():
+    for y in (TRAIN.label_sets, TRAIN.labels):
+        model = fitted(y)
+        assert metrics.hamming_loss([y[0], y[5], y[5], y[1]], model.predict(ODD)) == 0
+        assert metrics.bag_accuracy([y[0], y[5], y[5], y[1]], model.predict(ODD)) == 1
+    assert metrics.label_ranking_precision(y[[0, 5, 5, 1]], model.predict_proba(ODD)) == 1
+    names, scores = ["novel", "jay", "novel"], [0.9, 0.1, np.nan]
+    assert metrics.instance_accuracy(names, ["novel", "jay", None]) == 1
+    assert metrics.novelty_auc(names, scores) == 1
+    with pytest.raises(ValueError, match="NaN for some classes"):
+        metrics.hamming_loss([[1, 0]], [[1, np.nan]])
 
 
 def test_how_much_was_imputed_is_said():

@@ -55,9 +55,12 @@ def read(request, tmp_path):
         ("label", "1|0|-1", {"verbatim_labels": True}, "1 0 -1"),
         ("label", "1|-1", {}, "1 -1"),
         ("a", "1|0|9", {"missing": 9}, "a - a?"),
+        ("a", "Yes|Y|No|n", {}, "a a - -"),
+        ("label", "positive|pos|neg|Negative", {}, "positive positive Negative Negative"),
+        ("a,b", "+,-|-,+", {}, "a b"),
     ],
 )
-def test_minus_one_beside_zero(read, header, cells, options, expected):
+def test_flags_and_minus_one_beside_zero(read, header, cells, options, expected):
     assert written(read(header, cells, **options)) == expected
 
 
@@ -78,6 +81,9 @@ def test_minus_one_beside_zero(read, header, cells, options, expected):
         ("labels", "jay|None|nocall|character(0)|-", {}, "jay - - - -"),
         ("a,b", "1,x|0,|,", {}, "a+b - a?+b?"),
         ("a,b", "1,0|,1", {"blank": "empty"}, "a b"),
+        ("a,b", "1,|0,|-,", {}, "a+b? b? a?+b?"),
+        ("BRAF", "|", {}, "BRAF? BRAF?"),
+        ("BRAF", "MUT|WT|MUT?", {}, "MUT WT MUT?+WT?"),
     ],
 )
 def test_a_blank_follows_what_its_column_holds(read, header, cells, options, expected):
@@ -90,6 +96,7 @@ def test_a_blank_follows_what_its_column_holds(read, header, cells, options, exp
         ("species", "jay|wren|", "'species' is empty.*--blank"),
         ("ER", "Positive|Negative|borderline", "also 'borderline'.*--missing.*--verbatim"),
         ("label", "1|0|ask Tom", "also 'ask Tom'.*--missing"),
+        ("tumour", "1|0|-999", "also '-999'.*--missing"),
         ("a,b", "1,0|ND,1", "holds 'ND'.*--missing"),
     ],
 )
@@ -126,6 +133,7 @@ def test_one_list_of_words_serves_every_column(word, tmp_path):
     [
         ("jay;UNK|wren|", {}, "jay+wren? wren -"),
         ("jay?;wren|jay|", {}, "jay?+wren jay -"),
+        ("jay (?)|?wren|jay;wren", {}, "jay? wren? jay+wren"),
         ("jay;NA|wren", {"missing": "NA"}, "jay+wren? wren"),
         ("jay|UNK", {"verbatim_labels": True}, "jay UNK"),
         ("jay|unknown", {"negative_label": "unknown"}, "jay -"),
@@ -142,6 +150,8 @@ def test_part_of_a_list_may_be_unknown(read, cells, options, expected):
         ("labels", ["jay", "", None], "jay - jay?"),
         ("labels", [["jay"], ["wren"], None], "jay wren jay?+wren?"),
         ("labels", [[1, 0], [0, 0], None], "1 - 1?+2?"),
+        ("labels", [[1, 0], [0, 1], [1, None]], "1 2 1+2?"),
+        ("labels", [["jay"], ["wren", None], []], "jay jay?+wren -"),
         ("label", ["IDC", "ILC", None], "IDC ILC IDC?+ILC?"),
         ("label", [True, False, None], "True - True?"),
         ("labels", ["jay;wren", "wren", None], None),
@@ -181,6 +191,10 @@ MARKED = "a,0,5,jay,{0}|a,5,9,owl,{0}|a,9,12,owl,{1}|b,0,5,jay,{1}|c,0,5,owl,{0}
         ("Presence", "1", "0", {}),
         ("is_negative", "FALSE", "TRUE", {}),
         ("Q", "POS", "NEG", {}),
+        ("label_type", "LabelType.POSITIVE", "LabelType.NEGATIVE", {}),
+        ("Detection", "Detected", "Not detected", {}),
+        ("presence", "P", "A", {"presence_column": "presence=P"}),
+        ("count", "3", "0", {"presence_column": "count"}),
         ("correct", "y", "n", {"presence_column": "correct"}),
     ],
 )
@@ -198,13 +212,42 @@ def test_marks_in_other_layouts(join):
     rows = {"bag": [*"aab"], "label": ["jay", "owl", "jay"], "f": 0.5}
     frame = pd.DataFrame(rows).assign(label_type=["positive", "negative", "negative"])
     assert written(read_bags(frame)) == "jay -"
-    with pytest.raises(DataError, match=r"'verified' may say .*--presence-column"):
-        join("file,start,end,label,verified", MARKED.format("yes", "no"))
+    assert join("bag,label,occurrenceStatus", "a,jay,present|b,jay,absent|c,jay,") == "jay - jay?"
+    assert join("bag,label,absent", "a,jay,|b,jay,x|c,owl,") == "jay - owl"
+    with pytest.raises(DataError, match=r"holds 'A', 'P'. Say which means present"):
+        join("file,start,end,label,code", MARKED.format("P", "A"), presence_column="code=yes")
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "verified yes no",
+        "Manual_check y n",
+        "presence P A",
+        "label_type 1 2",
+        "validation TP FP",
+        "rain present absent",
+        "count 2 0",
+    ],
+)
+def test_a_column_that_may_mark_negatives_is_asked_about(join, case):
+    column, yes, no = case.split()
+    header, rows = f"file,start,end,label,{column}", MARKED.format(yes, no)
+    with pytest.raises(DataError, match=f"'{column}' may say .*--presence-column"):
+        join(header, rows)
+    assert join(header, rows, presence_column=f"{column}={yes}") == "jay+owl - jay?+owl"
+
+
+def test_a_sheet_shows_what_it_means_by_minus_one(join):
+    rows = "a,0,1|b,-1,-1|c,1,1"
+    assert join("bag,oedema,effusion", rows, labels="effusion") == "effusion effusion? effusion"
 
 
 def test_other_yes_or_no_columns_mark_nothing(join):
     rows = "a,IDC,Positive,1,61|b,ILC,Negative,0,48|c,,Negative,0,55"
     assert join("patient,label,ER,status,onset", rows) == "IDC ILC IDC?+ILC?"
+    rows = "a,IDC,2021-03-01,2021-09-01,pos|b,ILC,2021-04-01,2022-01-01,neg|c,,,,neg"
+    assert join("patient,label,start,end,polarity", rows) == "IDC ILC IDC?+ILC?"
     assert join("file,start,end,label,rain", MARKED.format("yes", "no")) == "jay+owl jay jay+owl"
 
 

@@ -28,6 +28,7 @@ MATRICES = {
 }
 SINGLE = {
     "0 and 1": FLAGS[:, 0],
+    "signs": 2 * FLAGS[:, 0] - 1,
     "booleans": BAGS.labels[:, 0],
     "two names": np.where(FLAGS[:, 0], "tumour", "normal"),
     "three names": np.where(FLAGS[:, 0], "jay", np.where(FLAGS[:, 1], "owl", "wren")),

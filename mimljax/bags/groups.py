@@ -14,10 +14,11 @@ from mimljax.bags.ragged import Bags
 from mimljax.bags.screening import BagWarning
 
 NO_GROUPS = "none"
-_ID = r"((submitter)?ids?|no|nr|num|number|name|code|barcode|uuid)?"
-_PERSON = re.compile(rf"(bcr)?(patient|case|subject|participant|donor){_ID}")
+_ID = r"((submitter)?ids?|no|nr|num|number|name|code|barcode|uuid|#)?"
+_PERSON = re.compile(rf"(bcr)?(patient|case|subject|participant|donor){_ID}|ptid|mrn|u?subjid")
 _SITE = re.compile(
-    rf"((study|recording|survey|source|tissuesource)?site|hospital|institution){_ID}"
+    rf"(study|recording|survey|source|tissuesource|medical)?"
+    rf"(site|hospital|institution|clinic|cent(er|re)|station){_ID}"
 )
 _TURN_OFF = 'groups="none" (--group none)'
 

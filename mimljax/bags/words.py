@@ -12,14 +12,28 @@ _RESULTS = [("positive", "negative"), ("pos", "neg"), ("present", "absent")]
 # A letter is a flag only beside its opposite: n and t may be normal and tumour.
 _LETTERS = [("y", "n"), ("t", "f")]
 _PAIRS = [("1", "0"), ("+1", "-1"), ("true", "false"), ("yes", "no"), *_RESULTS, *_LETTERS]
+_SPELLED_OUT = {"y": "yes", "n": "no", "t": "true", "f": "false"}
+MOST_MARKS = 32
+"""A column with more distinct values is no column of yes and no, however they are spelled."""
 _FLAGS = {"x": True} | {word: word == pair[0] for pair in _PAIRS for word in pair}
+
+# How a reviewer or a detector marks a row. In a column of labels these could be classes.
+_FINDINGS = [
+    ("detected", "notdetected"),
+    ("correct", "incorrect"),
+    ("valid", "invalid"),
+    ("confirmed", "rejected"),
+    ("truepositive", "falsepositive"),
+    ("tp", "fp"),
+]
 
 # Without case, spaces, brackets or punctuation, as `says_missing` compares them.
 _MISSING = re.compile(
     r"""
-    n/?a | nan | null | missing | \\n | \?+
+    n/?a | n/d | qns | nan | null | missing | \\n | \?+
     | \#(n/a | nv | ref | value | div/0 | name\? | null | num | spill | calc)
-    | unk | un(known | tested | checked | labell?ed | determined | certain | sure | clear)
+    | unk | un(known | tested | checked | labell?ed | determined | specified | identified
+        | certain | sure | clear)
     | not(available | applicable | known | tested | checked | done | performed | assessed
         | evaluated | evaluable | determined | reported | recorded | specified | sure | clear)
     | no(data | result | idea) | i?do(nt | not)know | idk | dunno | can(t | not)tell | maybe
@@ -36,11 +50,13 @@ _VERDICT = re.compile(
 # The names of classes that only say that another class is not there.
 _ABSENCE = re.compile(
     r"inactive|normal|healthy|benign|control|background|other|unaffected|wt|wild[ _-]?type"
-    r"|(non|not[ _-]|no[ _-]).*"
+    r"|(non|not[ _-]|no[ _-]).*|.*-"
 )
 
 _WRITTEN_AS_FLOAT = re.compile(r"[+-]?(0|[1-9][0-9]{0,8})(\.0*|(\.[0-9]*)?[eE]\+0[0-9])?")
-_LOOKALIKES = str.maketrans("\u2212\u2010\u2013\u2019\u3002", "---'.", "\u200b\ufeff\u00ad")
+_LOOKALIKES = str.maketrans(
+    "\u2212\u2010\u2013\u2019\u3002\u3001", "---'.,", '\u200b\ufeff\u00ad\u201c\u201d"'
+)
 _BETWEEN_LETTERS = re.compile(r"(?<=[^\W\d])[-_](?=[^\W\d])")
 
 
@@ -72,16 +88,23 @@ def as_flag(text: str) -> bool | None:
     return _FLAGS.get(re.sub(r"[.,]0*$", "", tidied(text).casefold()))
 
 
+def as_finding(text: str) -> bool | None:
+    """`as_flag`, for the mark on a row of labels. An enum is written `LabelType.POSITIVE`."""
+    key = spelling_key(re.sub(r"^[A-Za-z]+\.(?=[A-Z])", "", text))
+    return next((key == pair[0] for pair in _FINDINGS if key in pair), as_flag(key))
+
+
 def are_flags(texts: Collection[str], *, results: bool = False) -> bool:
     """Whether the texts of one column are yes and no, and not the names of classes.
 
     Words such as positive and negative count only with `results`.
     """
     keys = set(map(spelling_key, texts))
-    if keys == {"y"} or keys in map(set, _LETTERS):
-        return True
+    for letters in _LETTERS:
+        if keys >= set(letters) or keys & {_SPELLED_OUT[letter] for letter in letters}:
+            keys -= set(letters)
     doubtful = {word for pair in (_LETTERS if results else _LETTERS + _RESULTS) for word in pair}
-    return keys <= _FLAGS.keys() - doubtful
+    return keys == {"y"} or keys <= _FLAGS.keys() - doubtful
 
 
 def undecided(texts: Collection[str]) -> set[str]:

@@ -120,7 +120,8 @@ def _show(title: str, rows: dict[str, Any]) -> None:
 
 def run(data: Path, flags: ReadFlags, as_json: bool) -> None:
     with terminal.notices() as notices:
-        bags, how, _ = read_data(data, flags.options())
+        reading = read_data(data, flags.options())
+    bags, how = reading.bags, reading.how
     bags = dataclasses.replace(bags, _imputed=missing_fractions(bags.instances))
     facts, problems = _facts(bags), _problems(bags)
     if as_json:

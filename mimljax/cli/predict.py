@@ -15,6 +15,7 @@ from mimljax.cli.outputs import Writer, write_all
 from mimljax.estimators.annotation import Predictions, annotate
 from mimljax.estimators.predictor import NEEDS_REFITTING, SavedClassifier
 from mimljax.io import events, results
+from mimljax.io.answer_rows import refuse_overwriting
 from mimljax.io.answers import with_answers
 from mimljax.io.cells import as_text
 from mimljax.io.models import load_to_predict
@@ -114,6 +115,8 @@ def run(
             tables[flags.review] = review.question_table(
                 predictions, groups, flags.questions or 100
             )
+        for path, table in tables.items():
+            refuse_overwriting(path, table.keys())
         writers: dict[Path, Writer] = {
             path: results.writer(table, path) for path, table in tables.items()
         }

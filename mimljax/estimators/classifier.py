@@ -26,8 +26,11 @@ def _as_columns(names: np.ndarray) -> np.ndarray:
 
     Its scorers know nothing of a model but `classes_`, which is also all that a `Pipeline` or a
     search passes on. With under three distinct values there, they drop a column of the scores or
-    flip their sign. They count those values through the dtype's metadata where it has any.
+    flip their sign. They leave alone an array of objects that are not text, and they count text
+    through the dtype's metadata where it has any.
     """
+    if not isinstance(names[0], str):
+        return names.astype(object)
     return names.view(np.dtype(names.dtype, metadata={"unique": np.resize(names, 3)}))
 
 

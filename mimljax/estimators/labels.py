@@ -220,11 +220,13 @@ class LabelCoding:
 
     def novel_name(self, novel_label: Any) -> Any:
         is_text = any(isinstance(name, str) for name in self.classes)
-        name = novel_label if novel_label is not None else NOVEL if is_text else -1
+        is_signed = set(self.classes) == {-1, 1}
+        name = novel_label if novel_label is not None else NOVEL if is_text or is_signed else -1
         if name in self.classes:
             raise ValueError(
                 f"A class is named {name!r}, which is the name of the novel class. Rename it, "
-                "set novel_label to another name, or use novel=False."
+                "set novel_label to another name, or use novel=False. If it means unknown, "
+                "give None."
             )
         return name
 

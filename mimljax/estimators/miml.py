@@ -65,7 +65,8 @@ class MIMLClassifier(BagClassifier, MIMLLearner):
         tolerance: The change in the loss at which a run has converged. See `mimljax.fit`.
         false_alarm_rate: Set each class's threshold so that about this share of the bags without
             the class is flagged. It takes five more training runs. By default thresholds are 0.5.
-        novel_label: The novel class's name: by default `"novel"`, or -1 among numbers.
+        novel_label: The novel class's name: by default `"novel"`, or -1 among numbers
+            other than -1 and 1.
         positive_label: With two single labels under a per-class bag model, the one that a
             single instance is enough to give a bag. By default it is the larger number, or the
             name that is not a word such as "no" or "healthy"; in doubt, a warning names it.

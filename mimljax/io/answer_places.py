@@ -68,22 +68,40 @@ class _Finder:
             if (values := self._bags.columns.get(name)) is not None
         ]
 
-    def candidates(self, row: AnswerRow) -> list[int]:
-        """The instances that the row could be about. They all have the same features."""
-        bag, stated, check = self.bag(row), self.stated(row), row.check.lower()
-        if not check and stated is None:
+    def _narrowed(self, row: AnswerRow, instances: list[int]) -> list[int]:
+        """A spreadsheet may have rewritten a column's cells, so that none of them matches."""
+        agreeing = filter(None, self._agreeing(row, instances))
+        return sorted(set(instances).intersection(*agreeing)) or instances
+
+    def _unchecked(self, row: AnswerRow, stated: int | None) -> int:
+        """With no check, the position counts unless the carried columns point elsewhere."""
+        bag = self.bag(row)
+        if stated is None:
             raise DataError(
                 f"{row.place}: the bag {row.bag!r} has no instance {row.instance!r}. Give a number "
                 f"from 0 to {self._bags.sizes[bag] - 1}, or leave it empty for the whole bag."
             )
-        if stated is not None:
-            is_unmoved = check_codes(self._bags, np.array([stated])) == [check]
-            if not check or (is_unmoved and all(self._agreeing(row, [stated]))):
-                return [stated]
+        if all(self._agreeing(row, [stated])):
+            return stated
+        found = self._narrowed(row, list(range(*self._bags.offsets[bag : bag + 2])))
+        if stated not in found and len(found) > 1:
+            raise DataError(
+                f"{row.place}: its carried columns are not those of instance {row.instance} of the "
+                f"bag {row.bag!r}. Give the data in the order that the questions came from."
+            )
+        return stated if stated in found else found[0]
+
+    def candidates(self, row: AnswerRow) -> list[int]:
+        """The instances that the row could be about. They all have the same features."""
+        bag, stated, check = self.bag(row), self.stated(row), row.check.lower()
+        if not check:
+            return [self._unchecked(row, stated)]
+        is_unmoved = stated is not None and check_codes(self._bags, np.array([stated])) == [check]
+        if stated is not None and is_unmoved and all(self._agreeing(row, [stated])):
+            return [stated]
         codes = self._codes(bag)
         found = [own for own, code in codes.items() if check in (code, code[:_LETTERS])]
-        # A spreadsheet may have rewritten a column's cells, so that none matches.
-        found = sorted(set(found).intersection(*filter(None, self._agreeing(row, found)))) or found
+        found = self._narrowed(row, found)
         if not found:
             raise DataError(
                 f"{row.place}: instance {row.instance} of the bag {row.bag!r} is not the one "

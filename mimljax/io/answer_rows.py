@@ -3,7 +3,7 @@
 import itertools
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -90,7 +90,7 @@ def _asks_questions(names: Iterable[Any]) -> bool:
     return bool(keys & {"answer", "answers"}) or {"why", "guess"} <= keys
 
 
-def _holds_work(path: Path) -> bool:
+def _holds_work(path: Path, rewritten: Collection[str] | None) -> bool:
     """Raises `DataError` if that cannot be told."""
     try:
         with explained(path):
@@ -104,6 +104,7 @@ def _holds_work(path: Path) -> bool:
         return False
     keys = list(map(name_key, names))
     added = names[keys.index("check") + 1 :] if "check" in keys else []  # We write `check` last.
+    added = added if rewritten is None else [name for name in names if name not in rewritten]
     return any(
         row.answer or any(cell for name, cell in row.others if name in added)
         for row in _all_rows(path)
@@ -117,17 +118,23 @@ def _is_ours(path: Path) -> bool:
     return b"header.json" in start or start.startswith((b"\x89PNG", b"%PDF"))
 
 
-def refuse_overwriting(path: Path) -> None:
-    """Answers are hours of someone's work, so a table that cannot be read may hold some."""
+def refuse_overwriting(path: Path, rewritten: Collection[str] | None = None) -> None:
+    """Answers are hours of someone's work, so a table that cannot be read may hold some.
+
+    `rewritten` are the columns of the table that would replace it. Any other may be a person's.
+    """
     if not path.is_file() or not path.stat().st_size or _is_ours(path):
         return
     try:
         with warnings.catch_warnings(action="ignore"):
-            holds_work = _holds_work(path)
+            holds_work = _holds_work(path, rewritten)
     except DataError as error:
         raise ValueError(
             f"{path}: it may hold answers, which would be lost. Choose another name, or remove "
             f"it. It cannot be read: {error}"
         ) from None
     if holds_work:
-        raise ValueError(f"{path}: it holds answers, which would be lost. Choose another name.")
+        raise ValueError(
+            f"{path}: it holds answers, which would be lost, or a filled column that the new table "
+            "lacks. Choose another name."
+        )

@@ -23,6 +23,9 @@ from mimljax.io.common import DataError, as_names, notice
 
 _HEDGED = re.compile(r".*\?|-|skip|(maybe|perhaps|probably|possibly)\b.*", re.I)
 _DECLARED = re.compile(r"new\s*:\s*(.+)", re.I)
+_REMARK = re.compile(
+    r"[,(:?]|^(non|same|too|looks?|sounds?|seems?|very|i|it|see|ask)\b|^new$", re.I
+)
 _LACKED = re.compile(r"not?\s+(.*)", re.I)
 _SEPARATORS = re.compile(r"[,|/+&]| and | or ")
 
@@ -75,7 +78,8 @@ class _Reader:
         for row, own in named:
             self._refuse_list(row, own.text)
         is_repeated = len({(row.bag, row.instance) for row, _ in mentions}) > 1
-        is_seen = any(row.instance for row, _ in named) and not words.is_verdict(key)
+        is_remark = words.is_verdict(key) or any(_REMARK.search(own.text) for _, own in named)
+        is_seen = any(row.instance for row, _ in named) and not is_remark
         if not (is_repeated and is_seen) and not any(own.is_declared for _, own in named):
             return False
         text = named[0][1].text

@@ -14,7 +14,7 @@ from mimljax.io import names
 from mimljax.io.cells import as_numbers, as_text, decimal_evidence, is_number, texts
 from mimljax.io.common import DataError, Options, Reading, notice, option
 from mimljax.io.labelling import bag_labels
-from mimljax.io.presence import NO_COLUMN, presence_column
+from mimljax.io.presence import presence_column, presence_name
 from mimljax.io.roles import Header, Roles, assign_roles
 from mimljax.io.rows import bag_ids, data_rows, id_cells, refuse_merged_bags, refuse_transposed
 from mimljax.io.table import Table
@@ -89,8 +89,7 @@ def _in_bag_order(parts: list[np.ndarray], order: np.ndarray) -> np.ndarray:
 
 def read_table(table: Table, options: Options) -> Reading:
     implied = table.implied or Options()
-    has_presence = options.presence_column not in (None, NO_COLUMN) and not options.labels_file
-    presence_names = (options.presence_column,) if has_presence else ()
+    presence_names = () if options.labels_file else presence_name(options)
     options = options.but(
         bag_column=options.bag_column or implied.bag_column,
         labels=options.labels or implied.labels,
@@ -122,7 +121,7 @@ def read_table(table: Table, options: Options) -> Reading:
         refuse_merged_bags(table, frame, roles.carried, roles.bag, owners)
     labels = presence = None
     if len(roles.labels) == 1:
-        presence = presence_column(columns, frame, roles.carried, options)
+        presence = presence_column(columns, frame, roles.carried, options.union_labels, options)
     if roles.labels:
         marks = None if presence is None else frame[presence]
         labels = bag_labels(table, frame[roles.labels], owners, ids, options, marks)
@@ -149,4 +148,4 @@ def read_table(table: Table, options: Options) -> Reading:
     }
     how |= {"known labels": header[roles.known[0]]} if roles.known else {}
     how |= {} if presence is None else {"presence": header[presence]}
-    return Reading(bags, table.how | how)
+    return Reading(bags, table.how | how, is_table=True)

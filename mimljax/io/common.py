@@ -111,9 +111,11 @@ class Reading(NamedTuple):
     """The choices that the reader made, for people to check."""
     files: tuple[Path, ...] = ()
     """Files that were read besides the one named."""
+    is_table: bool = False
+    """Whether it had a row for each instance, where a label could pass for a feature."""
 
     def including(self, path: Path, role: str, bags: Bags) -> "Reading":
-        return Reading(bags, self.how | {role: str(path)}, (*self.files, path))
+        return self._replace(bags=bags, how=self.how | {role: str(path)}, files=(*self.files, path))
 
 
 def refuse_expansion(path: Path, declared_bytes: int, what: str) -> None:

@@ -11,55 +11,60 @@ from mimljax.io.common import Options, option
 from mimljax.io.roles import LABEL_NAMES
 from mimljax.io.table import Table
 
-YES, NO, BLANK, UNKNOWN = "yn_?"
+_YES, _NO, _BLANK, _UNKNOWN = "yn_?"
 
 
-def _mark(text: str, unknown: set[str]) -> str | None:
-    if not text or text in unknown:
-        return UNKNOWN if text else BLANK
-    return {True: YES, False: NO, None: None}[words.as_flag(text)]
+def _meanings(found: set[str], options: Options) -> dict[str, str | None]:
+    """The mark for each text. A dash is a no only beside a plus, and -1 only with no 0."""
+    unknown = {text for text in found if words.says_missing(text, options.missing)}
+    unknown |= words.undecided(found - unknown)
+    marks = {text: {True: _YES, False: _NO, None: None}[words.as_flag(text)] for text in found}
+    marks |= {"": _BLANK, "+": _YES, "-": _NO if "+" in found else _BLANK}
+    return marks | dict.fromkeys(unknown, _UNKNOWN)
 
 
-def marks_of(table: Table, frame: pd.DataFrame, options: Options, cure: str) -> np.ndarray:
-    """`[rows, columns]`: what each cell says. The columns share one meaning of -1."""
+def _marks(table: Table, frame: pd.DataFrame, options: Options) -> np.ndarray:
+    """`[rows, columns]`: what each cell says."""
     columns = {
         column: factorize(cells, lambda cell: as_text(table.label_cell(cell)))
         for column, cells in frame.items()
     }
-    found = {text for _, texts in columns.values() for text in texts}
-    unknown = {text for text in found if words.says_missing(text, options.missing)}
-    unknown |= words.undecided(found - unknown)
+    meanings = _meanings({text for _, texts in columns.values() for text in texts}, options)
     marks = np.empty(frame.shape, "U1")
     for position, (column, (codes, texts)) in enumerate(columns.items()):
-        letters = [_mark(text, unknown) for text in texts]
+        letters = [meanings[text] for text in texts]
         if None in letters:
             raise table.error(
                 frame.index[np.argmax(codes == letters.index(None))],
                 f"the label column {table.header[column]!r} holds {texts[letters.index(None)]!r}. "
-                f"Write 1, 0 or NA; if it means unknown, set {option('missing')} to it; or {cure}.",
+                f"Write 1, 0 or NA; if it means unknown, set {option('missing')} to it; or choose "
+                f"the columns with {option('labels')}.",
             )
         marks[:, position] = np.array(letters)[codes]
     return marks
 
 
 def _unknown_blanks(marks: np.ndarray, options: Options) -> np.ndarray:
-    """Where absence is written out, a blank means something else, and so does a blank row."""
-    is_blank, says_no = marks == BLANK, (marks == NO).any(0)
+    """A blank is absent only in a column of marks, where nothing else can say no."""
+    is_blank, says_no = marks == _BLANK, (marks == _NO).any(0)
     if options.blank is not None:
         return is_blank & (options.blank == "unknown")
-    return is_blank & (says_no | (is_blank.all(1, keepdims=True) & says_no.any()))
+    if is_blank.all():
+        return is_blank
+    is_unfilled = is_blank.all(0) | is_blank.all(1, keepdims=True)
+    return is_blank & (says_no | (is_unfilled & says_no.any()))
 
 
 def from_flags(table: Table, frame: pd.DataFrame, options: Options) -> Labels:
     header = [table.header[column] for column in frame]
-    marks = marks_of(table, frame, options, f"choose the columns with {option('labels')}")
-    unknown = (marks == UNKNOWN) | _unknown_blanks(marks, options)
-    uses = zip(header, (marks == YES).sum(0) + 1, strict=True)
+    marks = _marks(table, frame, options)
+    unknown = (marks == _UNKNOWN) | _unknown_blanks(marks, options)
+    uses = zip(header, (marks == _YES).sum(0) + 1, strict=True)
     is_verbatim = options.verbatim_labels or table.is_declared
     spelled = names.spellings(uses, table.name, set(header if is_verbatim else options.classes))
     classes = tuple(dict.fromkeys(spelled[name] for name in header))
     columns = sets_to_matrix([{spelled[name]} for name in header], classes)
-    return Labels((marks == YES) @ columns, unknown @ columns, classes)
+    return Labels((marks == _YES) @ columns, unknown @ columns, classes)
 
 
 def hold_flags(table: Table, frame: pd.DataFrame, options: Options) -> bool:
@@ -87,7 +92,7 @@ def from_vectors(column: pd.Series) -> pd.DataFrame | None:
     if not len(given) or names.as_list(given.iloc[0]) is None:
         return None
     rows = [names.as_list(cell) or [] for cell in given]
-    values = {as_text(value) for row in rows for value in row}
+    values = {as_text(value) for row in rows for value in row} - {"?"}
     are_words = any(len(value) == 1 and value.isalpha() for value in values)
     if len(set(map(len, rows))) > 1 or len(rows[0]) < 2 or are_words or not words.are_flags(values):
         return None

@@ -10,6 +10,7 @@ import pandas as pd
 
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
+from mimljax.bags.groups import names_a_person
 from mimljax.bags.labels import Labels
 from mimljax.bags.words import says_missing
 from mimljax.io import names
@@ -133,11 +134,16 @@ def _join(reading: Reading, source: str, table: Table, options: Options) -> Read
                 "which would join unrelated bags. Give each of those rows a value."
             )
         first, (owners, ids) = first_rows(owners), bag_ids(table, cells, options)
+        if not options.verbatim_ids:  # Two hospitals may each have a patient 1.
+            sites = [c for c in found.groups + found.kept if not names_a_person(table.header[c])]
+            refuse_merged_bags(table, frame, sites, found.join_by, owners, is_joined=True)
         rows = np.where(rows < 0, -1, owners[first[rows]])
         new_ids = np.where(rows < 0, np.array(bags.ids, object), np.array(ids, object)[rows])
         bags, members = _joined(bags, new_ids, table.header[bag])
         rows, how["joined by"] = rows[members], table.heading(cells)
     labels, named = None, [table.header[column] for column in found.labels]
+    if found.hedges and not (options.verbatim_labels or options.negative_label or options.missing):
+        options = options.but(missing=("-1",))
     if found.has_events:
         options = options.but(union_labels=True, has_events=True)
     if found.labels:

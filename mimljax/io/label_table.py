@@ -10,11 +10,12 @@ import pandas as pd
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
 from mimljax.bags.groups import names_a_group, names_a_person
-from mimljax.bags.words import as_flag, name_key
+from mimljax.bags.words import MOST_MARKS, are_flags, as_flag, name_key, undecided
+from mimljax.io import places
 from mimljax.io.cells import factorize, texts
 from mimljax.io.common import DataError, Options, notice, option
 from mimljax.io.matching import match_ids
-from mimljax.io.presence import presence_column
+from mimljax.io.presence import presence_column, presence_name
 from mimljax.io.roles import Header, looks_like_id
 from mimljax.io.rows import data_rows, first_rows, id_cells
 from mimljax.io.table import BAG_NAMES, ID_NAME, Table
@@ -39,6 +40,8 @@ class LabelTable(NamedTuple):
     """Those that name a patient or a site. They are carried along unasked."""
     join_by: int | None
     has_events: bool
+    hedges: bool
+    """Whether its other columns show that -1 means unknown."""
 
 
 def _named(header: Header, pattern: re.Pattern[str]) -> list[int]:
@@ -100,10 +103,19 @@ def _times(header: Header, frame: pd.DataFrame, has_labels: bool) -> list[int]:
     return times if has_labels or _named(header, _EVENT_LABEL) or not are_flags else []
 
 
-def _are_events(header: Header, ids: pd.Series, labels: list[int], times: list[int]) -> bool:
-    """A sheet with a row for each patient may have a column such as `onset` too."""
+def _are_events(
+    header: Header, frame: pd.DataFrame, labels: list[int], times: list[int], repeats: bool
+) -> bool:
+    """A sheet with a row for each patient may have an age of `onset`, or two dates, too."""
     is_named = bool(set(labels) & set(_named(header, _EVENT_LABEL)))
-    return len(times) > 1 or (bool(times) and (is_named or bool(ids.duplicated().any())))
+    clocks = [column for column in times if not np.isnan(places.numbers(frame[column])).all()]
+    return len(clocks) > 1 or (bool(times) and (is_named or repeats))
+
+
+def _hedges_with_minus_one(frame: pd.DataFrame, columns: list[int]) -> bool:
+    """Whether some column has -1 beside 0 and 1, and so shows what the table means by it."""
+    found = (set(factorize(frame[column])[1]) - {""} for column in columns)
+    return any(len(own) <= MOST_MARKS and are_flags(own) and undecided(own) for own in found)
 
 
 def label_table(table: Table, bags: Bags, options: Options) -> LabelTable:
@@ -119,7 +131,8 @@ def label_table(table: Table, bags: Bags, options: Options) -> LabelTable:
         (name for name in options.keep if not carried.matching(name)), "carried columns"
     )
     join_by = header.select(filter(None, [options.join_by]), "what joins the bags")[:1]
-    taken = {bag, *kept, *join_by, *header.matching(options.presence_column or "\0")}
+    marks = [column for name in presence_name(options) for column in header.matching(name)]
+    taken = {bag, *kept, *join_by, *marks}
     labels = header.label_columns(options, taken)
     times = [column for column in _times(header, frame, bool(labels)) if column not in labels]
     rest = [column for column in range(len(table.header)) if column not in {*taken, *times}]
@@ -131,9 +144,10 @@ def label_table(table: Table, bags: Bags, options: Options) -> LabelTable:
             f"{option('labels')}."
         )
     rest = [column for column in rest if column not in labels and table.header[column]]
-    has_events, presence = _are_events(header, ids, labels, times), None
+    repeats, presence = bool(ids.duplicated().any()), None
+    has_events = _are_events(header, frame, labels, times, repeats)
     if len(labels) == 1:
-        presence = presence_column(header, frame, rest + kept, options.but(has_events=has_events))
+        presence = presence_column(header, frame, rest + kept, has_events or repeats, options)
     groups = [column for column in rest if names_a_group(table.header[column])]
     read = f"{table.name}: reading ids from {table.header[bag]!r} and labels from "
     read += some_of(table.header[column] for column in labels) or "no column"
@@ -152,4 +166,7 @@ def label_table(table: Table, bags: Bags, options: Options) -> LabelTable:
                 f"they could be any class, set {option('blank')} to 'unknown'."
             )
     joining = next(iter(join_by), None)
-    return LabelTable(frame, bag, prefixes, labels, presence, kept, groups, joining, has_events)
+    hedges = _hedges_with_minus_one(frame, rest)
+    return LabelTable(
+        frame, bag, prefixes, labels, presence, kept, groups, joining, has_events, hedges
+    )

@@ -15,6 +15,8 @@ from mimljax.io.common import DataError, Options, notice, option
 from mimljax.io.table import Table
 
 _MANY_NUMBERS = 20
+_DOUBT = re.compile(r"^\?+\s*|\s*(\?+|\(\?\))$")
+_MISSING_CODE = re.compile(r"-?9+|88+|77+")  # As SPSS and REDCap users write unknown.
 
 Cells = Sequence[tuple[str, ...]]
 """The names in each distinct cell of a column."""
@@ -59,7 +61,8 @@ def _refuse_stray_words(table: Table, column: str, found: set[str]) -> None:
     """No list of words for unknown is complete, and one would make yes and no into classes."""
     flags = {words.as_flag(name) for name in found if len(name) > 1 or name.isdigit()}
     strays = sorted(name for name in found if words.as_flag(name) is None)
-    is_flagged = {True, False} <= flags and not any(map(is_number, strays))
+    codes = [name for name in strays if _MISSING_CODE.fullmatch(name)]
+    is_flagged = {True, False} <= flags and not any(map(is_number, set(strays) - set(codes)))
     if is_flagged and 0 < len(strays) < 3:
         raise DataError(
             f"{table.name}: the label column {column!r} says yes or no, but also "
@@ -120,10 +123,26 @@ def _negatives(table: Table, cells: Cells, options: Options) -> set[str]:
     return negatives - set(options.classes)
 
 
+def _doubted(cells: Cells, verbatim: set[str]) -> set[str]:
+    return set(filter(_DOUBT.search, _names_in(cells) - verbatim))
+
+
+def _with_one_yes_and_one_no(cells: Cells, verbatim: set[str]) -> Cells:
+    """Yes, Y and 1 in one column are one class. Its name is the longest."""
+    found = sorted(_names_in(cells), key=lambda name: (len(name), name))
+    keys = set(map(words.spelling_key, found))
+    if _listed(cells) or len(keys) < 3 or set(found) <= verbatim:
+        return cells
+    if not words.are_flags(found, results=True) or all(map(is_number, found)):
+        return cells
+    name_of = {words.as_flag(name): name for name in found}
+    return [tuple(name_of[words.as_flag(name)] for name in cell) for cell in cells]
+
+
 def _as_labels(table: Table, cells: Cells, codes: np.ndarray, verbatim: set[str]) -> Labels:
     """For each row. A name with a question mark, such as `jay?`, is unknown for that class."""
-    doubted = {name for name in _names_in(cells) - verbatim if name.endswith("?")}
-    stems = {name: name.rstrip("? ") if name in doubted else name for name in _names_in(cells)}
+    doubted = _doubted(cells, verbatim)
+    stems = {name: _DOUBT.sub("", name) if name in doubted else name for name in _names_in(cells)}
     uses = np.bincount(codes, minlength=len(cells)).clip(max=100)
     pairs = ((stems[name], times) for cell, times in zip(cells, uses, strict=True) for name in cell)
     spelled = names.spellings(pairs, table.name, verbatim)
@@ -148,19 +167,19 @@ def from_names(
     if "+" not in _names_in(cells):  # Beside a plus, a dash is a result.
         cells = _without(cells, {"-"} - verbatim - {options.negative_label or ""})
     is_blank = np.array([not cell for cell in cells], bool)[codes]
+    is_of_sets = blanks.holds_sets(table, column, cells)
     unknown_words = _unknown_words(table, cells, options)
+    if not (is_of_sets or options.union_labels):  # If one result is in doubt, so are the others.
+        unknown_words |= _doubted(cells, verbatim)
     is_unknown = np.array([bool(unknown_words & set(cell)) for cell in cells], bool)[codes]
-    cells = _without(cells, unknown_words)
+    cells = _with_one_yes_and_one_no(_without(cells, unknown_words), verbatim)
     found, heading = _names_in(cells), table.heading(column)
     if not is_literal:
         names.refuse_other_separators(found - verbatim, table.name, options)
     if not (options.verbatim_labels or options.classes or _listed(cells)):
         _refuse_measurements(table, heading, found, int(owners.max()) + 1)
         _refuse_stray_words(table, heading, found)
-    negatives, is_of_sets = (
-        _negatives(table, cells, options),
-        blanks.holds_sets(table, column, cells),
-    )
+    negatives = _negatives(table, cells, options)
     if options.blank is not None:
         is_unknown |= is_blank & (options.blank == "unknown")
     elif negatives and not options.has_events:

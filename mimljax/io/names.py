@@ -10,7 +10,7 @@ import numpy as np
 
 from mimljax.bags import NOVEL, Bags, checks, words
 from mimljax.bags.known import ruled_out_names
-from mimljax.bags.labels import Labels
+from mimljax.bags.labels import Labels, is_missing
 from mimljax.bags.screening import in_classes, renamed
 from mimljax.bags.words import as_flag, plain_label, says_missing, spelling_key
 from mimljax.io.cells import as_text
@@ -34,7 +34,7 @@ def as_list(cell: Any) -> list[Any] | None:
     """The items of a list, or of a list of numbers that was written as text."""
     if isinstance(cell, str) and _NUMBER_LIST.fullmatch(cell.strip()):
         return re.findall(r"[-0-9.]+", cell)
-    return list(cell) if is_list(cell) else None
+    return ["?" if is_missing(item) else item for item in cell] if is_list(cell) else None
 
 
 def split_labels(cell: Any, separator: str) -> tuple[str, ...]:

@@ -51,7 +51,7 @@ _SUFFIXES = TABLE_SUFFIXES | {
     ".h5": "h5",
     ".hdf5": "h5",
 }
-_FEW = 10
+_MOST_TABLES_OPENED = 10
 _CHOICES = {
     "format": (*TABLES, *READERS),
     "unlabelled": ("drop", "unknown", "empty"),
@@ -74,7 +74,8 @@ def _data_in(folder: Path) -> Path:
     if any(suffix_of(file) in folders.SUFFIXES for file in below):
         return folder
     data = [file for file in below if suffix_of(file) in (*_SUFFIXES, ".data")]
-    data = [file for file in data if not holds_own_output(file)] if len(data) <= _FEW else data
+    if len(data) <= _MOST_TABLES_OPENED:  # With more, it is refused whatever they hold.
+        data = [file for file in data if not holds_own_output(file)]
     if len(data) != 1:
         held = some_of(file.relative_to(folder).as_posix() for file in data)
         raise DataError(
@@ -190,7 +191,7 @@ def read(source: Any, options: Options) -> Reading:
         reading = reading._replace(bags=negatives_as_novel(reading.bags, options.negative_label))
     _note_unknown_labels(reading.bags, os.fspath(options.labels_file or name))
     bags = gaps.with_missing_words(reading.bags, name, options)
-    if "bag" in reading.how:  # Only a table with a row for each instance has a bag column.
+    if reading.is_table:
         bags = leaks.without_label_copies(bags, name, options)
     return reading._replace(bags=bags)
 
@@ -267,7 +268,8 @@ def read_bags(
         blank: What an empty or null cell of labels means: `"empty"`, for no labels, or
             `"unknown"`. By default that follows from what its column holds.
         presence_column: The column that says whether each row's label is present or absent, or
-            `"none"`. By default it is found by its name, such as `label_type`, or by its values.
+            `"none"`. `"code=P"` also gives its value for present. By default it is found by its
+            name, such as `label_type`.
         verbatim_ids: Rows with one id are one bag, even if they differ in site or patient, or the
             ids look like measurements.
         on_disk: Leave the features of .h5 files, or of a folder of .npy files, on disk, to be read

@@ -148,7 +148,7 @@ def as_frame(table: Table, path: StrPath | None, **options: Any) -> pd.DataFrame
     """For the functions that return a table, and write it too if they are given a path."""
     if path is not None:
         check_table_names(Path(path))
-        refuse_overwriting(Path(path))
+        refuse_overwriting(Path(path), table.keys())
         with atomic_write(path) as file:
             write_table(file, table, Path(path), **options)
     return pd.DataFrame({name: pd.Series(own, dtype=own.dtype) for name, own in table.items()})

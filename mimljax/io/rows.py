@@ -99,22 +99,27 @@ def refuse_merged_bags(
     columns: Iterable[int],
     bag: int,
     owners: np.ndarray,
+    *,
+    is_joined: bool = False,
 ) -> None:
     """Two sites may each have a `rec1`. `columns` are those that could tell them apart."""
     for column in (column for column in columns if names_a_group(table.header[column])):
         codes, values = factorize(frame[column])
+        if (codes == codes[first_rows(owners)][owners]).all():
+            continue
         keys = pd.Series(pd.factorize(pd.Series(list(map(group_key, values))))[0][codes])
         keys = keys.where(keys >= 0)  # A missing value differs from nothing.
         differs = keys.notna() & (keys != keys.groupby(owners).transform("first"))
         for row in np.flatnonzero(differs)[:1]:
             other = np.argmax((owners == owners[row]) & keys.notna())
             name = table.header[column]
+            cure = f"set {option('bag_column')} to both columns: {name},{table.header[bag]}"
             raise table.error(
                 frame.index[row],
                 f"bag {as_text(frame[bag].iloc[row])!r} has {values[codes[row]]!r} in the column "
                 f"{name!r}, but {values[codes[other]]!r} on {table.unit} {frame.index[other]}. If "
-                f"these are different bags, set {option('bag_column')} to both columns: "
-                f"{name},{table.header[bag]}. If they are one, set {option('verbatim_ids')}.",
+                f"these are different bags, {'give them different ids' if is_joined else cure}. If "
+                f"they are one, set {option('verbatim_ids')}.",
             )
 
 
