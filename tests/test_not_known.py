@@ -69,6 +69,8 @@ def test_flags_and_minus_one_beside_zero(read, header, cells, options, expected)
     [
         ("BRAF", "MUT|WT|", {}, "MUT WT MUT?+WT?"),
         ("BRAF", "MUT|WT|-", {}, "MUT WT MUT?+WT?"),
+        ("BRAF", "MUT|WT|None", {}, "MUT WT MUT?+WT?"),
+        ("grade", "mild|None", {}, "mild None"),
         ("BRAF", "WT|", {}, "WT WT?"),
         ("label", "IDC|ILC|", {}, "IDC ILC IDC?+ILC?"),
         ("finding", "normal|polyp|", {}, "normal polyp normal?+polyp?"),

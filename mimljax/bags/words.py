@@ -7,14 +7,15 @@ import re
 import unicodedata
 from collections.abc import Collection
 
+MOST_MARKS = 32
+"""A column with more distinct values is no column of yes and no, however they are spelled."""
+
 # What a test or a survey reports. Alone in a column, the two may as well be a pair of classes.
 _RESULTS = [("positive", "negative"), ("pos", "neg"), ("present", "absent")]
 # A letter is a flag only beside its opposite: n and t may be normal and tumour.
 _LETTERS = [("y", "n"), ("t", "f")]
 _PAIRS = [("1", "0"), ("+1", "-1"), ("true", "false"), ("yes", "no"), *_RESULTS, *_LETTERS]
 _SPELLED_OUT = {"y": "yes", "n": "no", "t": "true", "f": "false"}
-MOST_MARKS = 32
-"""A column with more distinct values is no column of yes and no, however they are spelled."""
 _FLAGS = {"x": True} | {word: word == pair[0] for pair in _PAIRS for word in pair}
 
 # How a reviewer or a detector marks a row. In a column of labels these could be classes.

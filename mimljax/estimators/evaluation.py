@@ -107,7 +107,8 @@ def cross_validate(
     found = chosen_groups(bags, groups, scoring=True)
     if groups is None and found is not None and found.n_groups < n_folds:
         n_folds = found.n_groups
-        warnings.warn(f"There are only {n_folds} groups, and so {n_folds} folds.", BagWarning, 2)
+        message = f"There are only {n_folds} groups, and so {n_folds} folds."
+        warnings.warn(message, BagWarning, stacklevel=2)
     groups = None if found is None else found.numbers
     folds = assign_folds(labels, n_folds, groups=groups, seed=seed, unknown=bags.unknown)
     for fold in range(n_folds):

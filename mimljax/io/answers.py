@@ -23,6 +23,7 @@ from mimljax.io.common import DataError, as_names, notice
 
 _HEDGED = re.compile(r".*\?|-|skip|(maybe|perhaps|probably|possibly)\b.*", re.I)
 _DECLARED = re.compile(r"new\s*:\s*(.+)", re.I)
+# How sentences start and are punctuated, and the names of classes seldom are.
 _REMARK = re.compile(
     r"[,(:?]|^(non|same|too|looks?|sounds?|seems?|very|i|it|see|ask)\b|^new$", re.I
 )

@@ -127,6 +127,15 @@ def _doubted(cells: Cells, verbatim: set[str]) -> set[str]:
     return set(filter(_DOUBT.search, _names_in(cells) - verbatim))
 
 
+def _missing_results(cells: Cells, verbatim: set[str], options: Options) -> set[str]:
+    """Where each bag has one result: `MUT?`, and Python's `None` beside a word such as WT."""
+    found = _names_in(cells)
+    nones = {name for name in found - verbatim if name == "None"}
+    nones = {name for name in nones if not words.is_among(name, [options.negative_label or ""])}
+    spells_absence = any(map(words.names_absence, found - nones))
+    return _doubted(cells, verbatim) | (nones if spells_absence else set())
+
+
 def _with_one_yes_and_one_no(cells: Cells, verbatim: set[str]) -> Cells:
     """Yes, Y and 1 in one column are one class. Its name is the longest."""
     found = sorted(_names_in(cells), key=lambda name: (len(name), name))
@@ -169,8 +178,8 @@ def from_names(
     is_blank = np.array([not cell for cell in cells], bool)[codes]
     is_of_sets = blanks.holds_sets(table, column, cells)
     unknown_words = _unknown_words(table, cells, options)
-    if not (is_of_sets or options.union_labels):  # If one result is in doubt, so are the others.
-        unknown_words |= _doubted(cells, verbatim)
+    if not (is_of_sets or options.union_labels):
+        unknown_words |= _missing_results(cells, verbatim, options)
     is_unknown = np.array([bool(unknown_words & set(cell)) for cell in cells], bool)[codes]
     cells = _with_one_yes_and_one_no(_without(cells, unknown_words), verbatim)
     found, heading = _names_in(cells), table.heading(column)
