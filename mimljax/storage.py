@@ -79,24 +79,33 @@ class Drafts:
         except OSError:  # FAT and many network drives have no links.
             shutil.copy2(target, self._earlier[target])
 
+    def _rename_drafts(self) -> None:
+        for path, target, draft in self._drafts:
+            with _naming(path):
+                draft.replace(target)
+
+    def _roll_back(self) -> None:
+        replaced = [target for _, target, draft in self._drafts if not draft.exists()]
+        # If putting one back fails too, the copies that are left must outlast the clean-up.
+        earlier = {target: self._earlier.pop(target, None) for target in replaced}
+        for target, copy in earlier.items():
+            if copy is None:
+                target.unlink()
+            else:
+                copy.replace(target)
+
     def _replace_all(self) -> None:
-        for path, target, _ in self._drafts if len(self._drafts) > 1 else ():
+        if len(self._drafts) == 1:  # One rename is all or none already.
+            self._rename_drafts()
+            return
+        for path, target, _ in self._drafts:
             if target.exists():
                 with _naming(path):
                     self._keep_earlier(target)
         try:
-            for path, target, draft in self._drafts:
-                with _naming(path):
-                    draft.replace(target)
+            self._rename_drafts()
         except BaseException:
-            replaced = [target for _, target, draft in self._drafts if not draft.exists()]
-            # If putting one back fails too, the copies that are left must outlast the clean-up.
-            earlier = {target: self._earlier.pop(target, None) for target in replaced}
-            for target, copy in earlier.items() if len(self._drafts) > 1 else ():
-                if copy is None:
-                    target.unlink()
-                else:
-                    copy.replace(target)
+            self._roll_back()
             raise
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:

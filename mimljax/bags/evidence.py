@@ -1,13 +1,14 @@
 """The bags that hold nothing to judge them by, and the values that were filled in for others."""
 
+import math
 import warnings
 
 import numpy as np
 
-from mimljax.bags.checks import some_of
 from mimljax.bags.ragged import Bags
-from mimljax.bags.screening import BagWarning
+from mimljax.bags.screening import BagWarning, without_evidence
 
+NO_VERDICT = "They get no verdict."
 _WORST_SHOWN = 3
 
 
@@ -35,12 +36,17 @@ def imputed_fractions(bags: Bags) -> np.ndarray:
     return totals / np.maximum(bags.sizes, 1)
 
 
+def imputed_count(bags: Bags) -> int:
+    """Of all the values."""
+    width = math.prod(bags.instances.shape[1:])
+    return 0 if bags._imputed is None else round(float(bags._imputed.sum()) * width)
+
+
 def warn_of_imputing(bags: Bags) -> None:
     fractions = imputed_fractions(bags)
     if not fractions.any():
         return
-    width, count = bags.instances.shape[1], np.count_nonzero(fractions)
-    filled, total = round(fractions @ bags.sizes * width), len(bags.instances) * width
+    filled, total, count = imputed_count(bags), bags.instances.size, np.count_nonzero(fractions)
     worst = np.argsort(-fractions, kind="stable")[: min(count, _WORST_SHOWN)].tolist()
     warnings.warn(
         f"{filled:,} of {total:,} values ({100 * filled / total:.3g}%) are missing, and were "
@@ -52,20 +58,8 @@ def warn_of_imputing(bags: Bags) -> None:
     )
 
 
-def sentences(bags: Bags) -> list[str]:
-    """One for each reason that some bags have no evidence."""
-    is_empty = bags.sizes == 0
-    reasons = {"are empty": is_empty, "hold no valid number": ~bags._has_evidence & ~is_empty}
-    return [
-        f"{found.sum()} of {len(bags)} bags {reason}: "
-        f"{some_of(bags.ids[bag] for bag in np.flatnonzero(found).tolist())}."
-        for reason, found in reasons.items()
-        if found.any()
-    ]
-
-
-def warn_of_no_verdict(bags: Bags, outcome: str = "They get no verdict.") -> None:
+def warn_of_no_verdict(bags: Bags, outcome: str = NO_VERDICT) -> None:
     """And of what was imputed."""
     warn_of_imputing(bags)
-    if found := sentences(bags):
+    if found := without_evidence(bags):
         warnings.warn(" ".join([*found, outcome]), EvidenceWarning, stacklevel=4)

@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +20,10 @@ _SITE = re.compile(
     rf"(site|hospital|institution|clinic|cent(er|re)|station){_ID}"
 )
 _TURN_OFF = 'groups="none" (--group none)'
+
+
+Members = dict[str, list[int]]
+"""The bags that have each value of a carried column."""
 
 
 class Groups(NamedTuple):
@@ -48,21 +51,20 @@ def group_key(value: Any) -> str | None:
     return None if not text or words.says_missing(text) else words.spelling_key(text)
 
 
-def _members(bags: Bags, column: str) -> dict[str, list[int]]:
-    """The bags that have each value of a carried column."""
+def _members(bags: Bags, column: str) -> Members:
     values, owners = bags.columns[column], bags.bag_of_instance
     is_change = np.diff(owners, prepend=-1) > 0
     is_change[1:] |= values[1:] != values[:-1]
     changes = values[is_change].tolist()
     keys = {value: group_key(value) for value in set(changes)}
-    members: dict[str, list[int]] = {}
+    members: Members = {}
     for bag, value in zip(owners[is_change].tolist(), changes, strict=True):
         if (key := keys[value]) is not None:
             members.setdefault(key, []).append(bag)
     return members
 
 
-def _linked(bags: Bags, columns: Sequence[str]) -> Groups:
+def _linked(bags: Bags, columns: dict[str, Members]) -> Groups:
     """Bags that share a value in any of the columns are in one group."""
     leaders = list(range(len(bags)))
 
@@ -72,8 +74,8 @@ def _linked(bags: Bags, columns: Sequence[str]) -> Groups:
             bag = leaders[bag]
         return bag
 
-    for column in columns:
-        for first, *others in _members(bags, column).values():
+    for members in columns.values():
+        for first, *others in members.values():
             for bag in others:
                 leaders[leader_of(bag)] = leader_of(first)
     numbers = np.array([leader_of(bag) for bag in range(len(bags))], int)
@@ -82,9 +84,8 @@ def _linked(bags: Bags, columns: Sequence[str]) -> Groups:
     return Groups(np.unique(numbers, return_inverse=True)[1], tuple(columns))
 
 
-def _is_shared(bags: Bags, column: str) -> bool:
+def _is_shared(column: str, members: Members) -> bool:
     """Whether the column puts some bags together, and is not a result such as case or control."""
-    members = _members(bags, column)
     is_result = words.name_key(column) == "case" and all(
         key in ("case", "control") or words.as_flag(key) is not None for key in members
     )
@@ -94,8 +95,9 @@ def _is_shared(bags: Bags, column: str) -> bool:
 
 def _in_columns(bags: Bags) -> Groups | None:
     """The groups that the carried columns name. A site that would hold every bag is passed over."""
-    columns = [name for name in bags.columns if names_a_group(name) and _is_shared(bags, name)]
-    people = list(filter(names_a_person, columns))
+    named = {name: _members(bags, name) for name in bags.columns if names_a_group(name)}
+    columns = {name: members for name, members in named.items() if _is_shared(name, members)}
+    people = {name: members for name, members in columns.items() if names_a_person(name)}
     for chosen in filter(None, (columns, people)):
         if (groups := _linked(bags, chosen)).n_groups > 1:
             return groups

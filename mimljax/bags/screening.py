@@ -143,25 +143,38 @@ def _outside_contexts(labels: np.ndarray, contexts: Any) -> np.ndarray:
     return outside
 
 
+def _explained(bags: Bags, reasons: dict[str, np.ndarray]) -> tuple[np.ndarray, list[str]]:
+    """The bags that any reason holds for, and sentences that name each under its first."""
+    explained, sentences = np.zeros(len(bags), bool), []
+    for reason, found in reasons.items():
+        named = np.flatnonzero(found & ~explained).tolist()
+        if len(named):
+            names = some_of(bags.ids[bag] for bag in named)
+            sentences.append(f"{len(named)} of {len(bags)} bags {reason}: {names}.")
+        explained |= found
+    return explained, sentences
+
+
+def _lacking_evidence(bags: Bags) -> dict[str, np.ndarray]:
+    return {"are empty": bags.sizes == 0, "hold no valid number": ~bags._has_evidence}
+
+
+def without_evidence(bags: Bags) -> list[str]:
+    """A sentence for each reason that some bags have nothing to be judged by."""
+    return _explained(bags, _lacking_evidence(bags))[1]
+
+
 def unusable_bags(bags: Bags, limits: Limits) -> tuple[np.ndarray, list[str]]:
     """The bags that no logits could explain, and a sentence for each reason."""
     sizes, labels = bags.sizes, bags.require_labels()
     counts = labels.sum(1)
     is_bare = (counts == 0) & ~bags.unknown.any(1) & (not limits.may_miss)
-    reasons = {
-        "are empty": sizes == 0,
-        "hold no valid number": ~bags._has_evidence,
+    reasons = _lacking_evidence(bags) | {
         "have more labels than instances": (counts > sizes) & limits.exclusive,
         "have no labels, which needs the novel class": is_bare & limits.needs_label,
         "have labels that none of the contexts holds": _outside_contexts(labels, limits.contexts),
     }
-    unusable, sentences = np.zeros(len(bags), bool), []
-    for reason, found in reasons.items():
-        named = np.flatnonzero(found & ~unusable).tolist()
-        if len(named):
-            names = some_of(bags.ids[bag] for bag in named)
-            sentences.append(f"{len(named)} of {len(bags)} bags {reason}: {names}.")
-        unusable |= found
+    unusable, sentences = _explained(bags, reasons)
     if np.mean(unusable & (counts > sizes) & (sizes > 0)) >= _COMMON:
         sentences.append(
             'The per-class noisy-OR bag model (bag_model="noisy_or", or --bag-model noisy_or) '

@@ -82,8 +82,8 @@ def run(
             "bags": len(bags),
             "folds": len(models),
             "model": training.model.value,
+            "grouped_by": list(columns),
         }
-        facts |= {"grouped_by": list(columns)}
         print(json.dumps(facts | _as_json(scores), indent=2))
     else:
         terminal.show({SCORE_NAMES[name]: _as_text(score) for name, score in scores.items()})

@@ -19,6 +19,7 @@ from mimljax.bags.screening import (
     refuse_large_label_sets,
     refuse_same_labels,
     unusable_bags,
+    without_evidence,
 )
 from mimljax.cli import terminal
 from mimljax.cli.inputs import read_data
@@ -40,7 +41,7 @@ def _refusal(check: Callable[[], object]) -> list[str]:
 def _label_problems(bags: Bags) -> list[str]:
     if bags.labels is None:
         return [
-            *evidence.sentences(bags),
+            *without_evidence(bags),
             "There are no labels to train on. "
             f"Point to them with {option('labels')} or {option('labels_file')}.",
         ]
@@ -100,7 +101,7 @@ def _facts(bags: Bags) -> dict[str, Any]:
         "bags_without_labels": int((~(labels | unknown).any(1)).sum()),
         "unknown_labels": int(unknown.sum()),
         "known_instances": int(bags.is_known.sum()),
-        "missing_values": round(evidence.imputed_fractions(bags) @ bags.sizes * len(is_constant)),
+        "missing_values": evidence.imputed_count(bags),
         "constant_features": int(is_constant.sum()),
         "instances_with_truth": 0
         if bags.truth is None

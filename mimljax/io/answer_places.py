@@ -30,9 +30,8 @@ def check_codes(bags: Bags, rows: np.ndarray) -> list[str]:
     """
     values = np.asarray(bags.instances[rows], "<f4") + np.float32(0)  # -0.0 becomes 0.0.
     if names := bags.feature_names:
-        values = values[
-            :, sorted(range(len(names)), key=lambda c: natural_order(name_key(names[c])))
-        ]
+        keys = [natural_order(name_key(name)) for name in names]
+        values = values[:, sorted(range(len(keys)), key=keys.__getitem__)]
     return [_letters(np.sort(own.ravel())) + _letters(own) for own in values]
 
 
@@ -96,9 +95,10 @@ class _Finder:
         bag, stated, check = self.bag(row), self.stated(row), row.check.lower()
         if not check:
             return [self._unchecked(row, stated)]
-        is_unmoved = stated is not None and check_codes(self._bags, np.array([stated])) == [check]
-        if stated is not None and is_unmoved and all(self._agreeing(row, [stated])):
-            return [stated]
+        if stated is not None:
+            is_unmoved = check_codes(self._bags, np.array([stated])) == [check]
+            if is_unmoved and all(self._agreeing(row, [stated])):
+                return [stated]
         codes = self._codes(bag)
         found = [own for own, code in codes.items() if check in (code, code[:_LETTERS])]
         found = self._narrowed(row, found)

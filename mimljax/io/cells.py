@@ -12,7 +12,7 @@ import pandas as pd
 from mimljax.bags.labels import is_missing
 from mimljax.bags.words import says_missing, says_nothing
 
-BLANKS = ("", "-")
+_BLANKS = ("", "-")
 """An empty cell, and the dash that people draw through one."""
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
 _PLAIN_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
@@ -58,7 +58,7 @@ def as_number(cell: Any, decimal: str, missing: Collection[str] = ()) -> float |
         return float(re.sub(rf"[^0-9e+\-{decimal}]", "", word).replace(",", "."))
     if word in _WORDS:
         return _WORDS[word]
-    is_gap = word in BLANKS or says_missing(word, missing) or says_nothing(word)
+    is_gap = word in _BLANKS or says_missing(word, missing) or says_nothing(word)
     return math.nan if is_gap else None
 
 

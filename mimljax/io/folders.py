@@ -75,9 +75,8 @@ def _loaded(
             options.progress((number + 1) / len(files))
     bags = Bags.from_list(arrays, ids=ids)
     arrays.clear()
-    if (
-        not all(map(_is_npy, files)) and bags.instances.dtype == np.float16
-    ):  # Its sums would overflow.
+    has_h5 = not all(map(_is_npy, files))
+    if has_h5 and bags.instances.dtype == np.float16:  # Its sums would overflow.
         return dataclasses.replace(bags, instances=bags.instances.astype(np.float32))
     return bags
 

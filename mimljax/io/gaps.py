@@ -23,7 +23,7 @@ def _are_among(numbers: list[float], values: np.ndarray) -> np.ndarray:
     return np.isin(values, np.array(numbers, values.dtype if values.dtype.kind == "f" else float))
 
 
-def blanked(numbers: list[float], values: np.ndarray) -> np.ndarray:
+def with_nan_for(numbers: list[float], values: np.ndarray) -> np.ndarray:
     if not numbers or values.dtype.kind not in "iuf":
         return values
     return np.where(_are_among(numbers, values), np.nan, values)
@@ -46,5 +46,5 @@ def with_missing_words(bags: Bags, source: str, options: Options) -> Bags:
     stretches = mapped.stretches(instances) if numbers else ()
     if count := sum(int(_are_among(numbers, rows).sum()) for _, rows in stretches):
         notice(f"{source}: {count:,} values of the features are read as {option('missing')} says.")
-        instances = disk.mapping(functools.partial(blanked, numbers), instances)
+        instances = disk.mapping(functools.partial(with_nan_for, numbers), instances)
     return dataclasses.replace(bags, instances=instances, columns=columns)

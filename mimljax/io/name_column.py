@@ -130,10 +130,10 @@ def _doubted(cells: Cells, verbatim: set[str]) -> set[str]:
 def _missing_results(cells: Cells, verbatim: set[str], options: Options) -> set[str]:
     """Where each bag has one result: `MUT?`, and Python's `None` beside a word such as WT."""
     found = _names_in(cells)
-    nones = {name for name in found - verbatim if name == "None"}
-    nones = {name for name in nones if not words.is_among(name, [options.negative_label or ""])}
-    spells_absence = any(map(words.names_absence, found - nones))
-    return _doubted(cells, verbatim) | (nones if spells_absence else set())
+    is_spoken_for = "None" in verbatim or words.is_among("None", [options.negative_label or ""])
+    spells_absence = any(map(words.names_absence, found - {"None"}))
+    nones = found & {"None"} if spells_absence and not is_spoken_for else set()
+    return _doubted(cells, verbatim) | nones
 
 
 def _with_one_yes_and_one_no(cells: Cells, verbatim: set[str]) -> Cells:

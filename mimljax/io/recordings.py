@@ -50,8 +50,10 @@ def in_sequence(
     They are looked for in `folder`, or else by their own paths, from `beside` and from here. One
     that is not found keeps its name, and lasts until its last instance ends.
     """
-    found = [_as_written(name, beside) for name in names]
-    found = found if folder is None else _in_folder(names, folder)
+    if folder is None:
+        found = [_as_written(name, beside) for name in names]
+    else:
+        found = _in_folder(names, folder)
     paths = [
         name if own is None else str(own.resolve()) for name, own in zip(names, found, strict=True)
     ]

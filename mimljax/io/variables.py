@@ -211,7 +211,7 @@ class Variables:
 
     def _with_gaps(self, array: np.ndarray) -> np.ndarray:
         """With NaN for the numbers that the user says are missing."""
-        return gaps.blanked(gaps.numbers_among(self.options.missing), array)
+        return gaps.with_nan_for(gaps.numbers_among(self.options.missing), array)
 
     def _flags(self, name: str, matrix: np.ndarray) -> np.ndarray:
         """In MATLAB's -1/+1 matrices an unknown label is often 0, and in 0/1 matrices it is -1."""

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from mimljax.bags import NOVEL, evidence
+from mimljax.bags import NOVEL
+from mimljax.bags.evidence import NO_VERDICT
+from mimljax.bags.screening import without_evidence
 from mimljax.estimators.annotation import Predictions
 from mimljax.estimators.unfamiliarity import HELD_OUT_QUANTILE
 
@@ -63,8 +65,8 @@ def _unfamiliar(predictions: Predictions) -> str | None:
 
 
 def _no_verdict(predictions: Predictions) -> str | None:
-    found = evidence.sentences(predictions.bags)
-    return " ".join([*found, "They get no verdict."]) if found else None
+    found = without_evidence(predictions.bags)
+    return " ".join([*found, NO_VERDICT]) if found else None
 
 
 def cautions(predictions: Predictions, has_scores: bool) -> list[str]:
