@@ -242,7 +242,10 @@ def test_a_column_that_may_mark_negatives_is_asked_about(join, case):
 
 def test_a_sheet_shows_what_it_means_by_minus_one(join):
     rows = "a,0,1|b,-1,-1|c,1,1"
-    assert join("bag,oedema,effusion", rows, labels="effusion") == "effusion effusion? effusion"
+    for missing in (None, "ND"):
+        found = join("bag,oedema,effusion", rows, labels="effusion", missing=missing)
+        assert found == "effusion effusion? effusion"
+    assert join("bag,oedema,effusion", rows, labels="effusion", missing=0) == "effusion - effusion"
 
 
 def test_other_yes_or_no_columns_mark_nothing(join):

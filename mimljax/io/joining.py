@@ -12,7 +12,7 @@ from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
 from mimljax.bags.groups import names_a_person
 from mimljax.bags.labels import Labels
-from mimljax.bags.words import says_missing
+from mimljax.bags.words import is_among, says_missing
 from mimljax.io import names
 from mimljax.io.cells import factorize, texts
 from mimljax.io.common import DataError, Options, Reading, explained, notice, option
@@ -142,8 +142,12 @@ def _join(reading: Reading, source: str, table: Table, options: Options) -> Read
         bags, members = _joined(bags, new_ids, table.header[bag])
         rows, how["joined by"] = rows[members], table.heading(cells)
     labels, named = None, [table.header[column] for column in found.labels]
-    if found.hedges and not (options.verbatim_labels or options.negative_label or options.missing):
-        options = options.but(missing=("-1",))
+    # Where the user says that 0 is the unknown one, -1 is a no.
+    is_overruled = (
+        options.verbatim_labels or options.negative_label or is_among("0", options.missing)
+    )
+    if found.hedges and not is_overruled:
+        options = options.but(missing=(*options.missing, "-1"))
     if found.has_events:
         options = options.but(union_labels=True, has_events=True)
     if found.labels:
