@@ -12,7 +12,7 @@ from benchmarks.data import FOLDS, SEEDS, read, summary
 from benchmarks.timing import machine
 from mimljax import BagWarning, MILBoostClassifier, MIMLClassifier
 from mimljax.estimators.evaluation import cross_validate
-from mimljax.estimators.scoring import scores
+from mimljax.results.scores import scores
 
 FILES = {
     "Elephant": "mil/elephant.csv",

@@ -10,11 +10,12 @@ from scipy.optimize import minimize
 import mimljax
 from benchmarks.label_set_accuracy import splits
 from benchmarks.timing import machine, print_table
-from mimljax import Contexts, metrics, prediction
-from mimljax.estimators.context_sets import ContextSets, room_for
-from mimljax.estimators.selection import Settings
-from mimljax.estimators.trainer import Trainer
+from mimljax import Contexts, metrics
+from mimljax.learning.selection import Settings
+from mimljax.learning.trainer import Trainer
 from mimljax.likelihood.models import LabelSet
+from mimljax.likelihood.models import ragged as prediction
+from mimljax.likelihood.models.context_sets import ContextSets, room_for
 
 
 def train(bags, contexts):

@@ -9,7 +9,7 @@ from benchmarks.data import FOLDS, SEEDS, read, summary
 from benchmarks.timing import machine, print_table
 from mimljax import MIMLClassifier
 from mimljax.estimators.evaluation import cross_validate
-from mimljax.estimators.scoring import scores
+from mimljax.results.scores import scores
 
 
 def dropped(bags, rng):

@@ -10,7 +10,7 @@ from benchmarks.timing import machine, print_table
 from mimljax import Bags, MIMLClassifier, datasets, metrics
 from mimljax.bags.folds import assign_folds
 from mimljax.estimators.evaluation import annotate, cross_validate
-from mimljax.estimators.scoring import scores
+from mimljax.results.scores import scores
 
 FILES = {
     "hja-all": "miml/hja_birdsong",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.data import path
-from mimljax.io.objects import read_truth
+from mimljax.results.objects import read_truth
 from mimljax.vision import ObjectDiscovery
 from mimljax.vision.album import Album
 

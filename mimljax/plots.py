@@ -16,11 +16,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 from sklearn.metrics import auc, precision_recall_curve, roc_curve
 
+from mimljax.arguments import check_choice
 from mimljax.bags import NOVEL, Bags
 from mimljax.estimators.annotation import Predictions
-from mimljax.estimators.common import check_choice
-from mimljax.estimators.scoring import class_results
-from mimljax.io import places
+from mimljax.results import places
+from mimljax.results.scores import class_results
 
 __all__ = [
     "bag_strips",

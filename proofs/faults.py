@@ -164,7 +164,7 @@ _BY_FILE = {
     "likelihood/models/protocol.py": [
         (_PARTIAL, "allowed[..., -logits.shape[-1] :]", "jnp.ones_like(allowed)"),
     ],
-    "prediction.py": [_scaled(_RAGGED, "values[block.mask]")],
+    "likelihood/models/ragged.py": [_scaled(_RAGGED, "values[block.mask]")],
     "training/objective.py": [_scaled(_PACKED, "weight.sum()")],
 }
 

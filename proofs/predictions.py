@@ -9,8 +9,8 @@ import numpy as np
 from jax import Array
 
 import mimljax
-from mimljax import prediction
 from mimljax.likelihood.models import LabelSet
+from mimljax.likelihood.models import ragged as prediction
 from proofs import batches
 from proofs.batches import Batch, draw, mostly_novel
 from proofs.harness import Sides, check, in_both_precisions, in_float32

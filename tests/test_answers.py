@@ -9,10 +9,11 @@ import pytest
 from scipy.special import expit, softmax
 
 import mimljax
-from mimljax import Bags, MIMLClassifier, prediction
+from mimljax import Bags, MIMLClassifier
 from mimljax.bags.screening import in_classes
-from mimljax.estimators.context_sets import ContextSets
 from mimljax.likelihood.models import LabelSet, PerClass
+from mimljax.likelihood.models import ragged as prediction
+from mimljax.likelihood.models.context_sets import ContextSets
 from tests.planted import QUICK, birds, choruses
 
 BAGS = Bags.from_list(np.zeros((3, 2, 1)), [{"jay"}, {"jay", "Wren"}, set()], ids=["a", "b", "007"])

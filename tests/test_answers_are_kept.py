@@ -10,9 +10,9 @@ import pytest
 import mimljax
 from mimljax import Bags
 from mimljax.cli import outputs
-from mimljax.io.answer_places import check_codes
-from mimljax.io.answer_rows import refuse_overwriting
-from mimljax.io.results import as_frame
+from mimljax.results.tables import as_frame
+from mimljax.review.answer_places import check_codes
+from mimljax.review.answer_rows import refuse_overwriting
 from tests.test_answers import BAGS, table, written
 
 HEADER = "bag,instance,novel_group,why,guess,probability,answer,check\n"

@@ -13,8 +13,8 @@ from jaxtyping import TypeCheckError
 
 import mimljax
 from mimljax import storage
-from mimljax.io.results import everyday_table
 from mimljax.likelihood.exact import subsets
+from mimljax.results.tables import everyday_table
 from tests.planted import birds
 
 PACKAGE = Path(mimljax.__file__).parent

@@ -8,9 +8,10 @@ from scipy.special import expit, softmax
 from sklearn.metrics import roc_auc_score
 
 import mimljax
-from mimljax import Bags, MIMLClassifier, prediction
-from mimljax.io.results import everyday_table
+from mimljax import Bags, MIMLClassifier
 from mimljax.likelihood.models import Attention
+from mimljax.likelihood.models import ragged as prediction
+from mimljax.results.tables import everyday_table
 from mimljax.scorers import gated, linear
 from tests.planted import birds, imperfect_birds, needles
 

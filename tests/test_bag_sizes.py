@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 import mimljax
-from mimljax import Bags, BagWarning, MIMLClassifier, prediction
-from mimljax.estimators import selection
-from mimljax.estimators.sizes import Sizes, bag_means
+from mimljax import Bags, BagWarning, MIMLClassifier
+from mimljax.learning import selection
 from mimljax.likelihood.models import Attention, LabelSet, PerClass
+from mimljax.likelihood.models import ragged as prediction
+from mimljax.model.sizes import Sizes, bag_means
 from tests.planted import slides
 
 LINEAR = {"scorer": "linear", "penalty": 0.003}

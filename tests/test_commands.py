@@ -13,7 +13,7 @@ import pytest
 
 import mimljax
 from mimljax.bags.screening import in_classes
-from mimljax.io import results
+from mimljax.results import tables as results
 from tests.planted import birds, needles
 
 QUICK = ("--model", "linear", "--penalty", "0.01", "--novel-weight", "0.9")

@@ -12,9 +12,9 @@ import scipy.io.wavfile
 import mimljax
 from mimljax import Bags
 from mimljax.estimators.annotation import Predictions
-from mimljax.estimators.scoring import score_table
-from mimljax.io import places
 from mimljax.report.page import render
+from mimljax.results import places
+from mimljax.results.scores import score_table
 
 NAMES = {"j": "jay", "o": "=owl", ".": "novel"}
 CLASSES = ("jay", "=owl")

@@ -11,8 +11,9 @@ import pytest
 from scipy.special import expit, logsumexp
 
 import mimljax
-from mimljax import Contexts, log_likelihood, posterior, prediction
+from mimljax import Contexts, log_likelihood, posterior
 from mimljax.likelihood.models import LabelSet, PerClass
+from mimljax.likelihood.models import ragged as prediction
 from tests import reference
 from tests.planted import CONTEXTS
 

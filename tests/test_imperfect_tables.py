@@ -9,7 +9,7 @@ import pytest
 
 import mimljax
 from mimljax.io.common import DataNotice
-from mimljax.io.results import everyday_table
+from mimljax.results.tables import everyday_table
 from tests.planted import birds, imperfect_birds
 
 UNCHECKED = "bag,jay,wren,pitch\na,1,0,1.5\nb,0,1,2.5\nc,,1,0.5\nd,1,NA,3.5\n"

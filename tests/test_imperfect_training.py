@@ -13,8 +13,9 @@ from sklearn.linear_model import LogisticRegression
 import mimljax
 from mimljax import Bags, MIMLClassifier, metrics
 from mimljax.bags.folds import assign_folds
-from mimljax.estimators import scoring, selection
-from mimljax.estimators.context_sets import MOST_CONTEXTS, ContextSets, room_for
+from mimljax.learning import selection
+from mimljax.likelihood.models.context_sets import MOST_CONTEXTS, ContextSets, room_for
+from mimljax.results import scores as scoring
 from mimljax.scorers import linear
 from tests.planted import CLASSES, CONTEXTS, QUICK, birds, choruses, imperfect_birds, needles
 

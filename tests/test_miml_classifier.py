@@ -12,8 +12,8 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cros
 
 import mimljax
 from mimljax import Bags, BagWarning, MIMLClassifier, metrics
-from mimljax.estimators import selection
-from mimljax.estimators.labels import positive_class
+from mimljax.learning import selection
+from mimljax.model.task import positive_class
 from tests import reference
 from tests.planted import CLASSES, QUICK, birds, needles
 

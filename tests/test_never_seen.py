@@ -8,8 +8,8 @@ import pytest
 
 import mimljax
 from mimljax import Bags, MIMLClassifier
-from mimljax.estimators import fingerprints
-from mimljax.estimators.unfamiliarity import LazyCentres
+from mimljax.model import fingerprints
+from mimljax.model.unfamiliarity import LazyCentres
 from tests.planted import QUICK, birds
 
 FILES = Path(__file__).parent / "files"

@@ -11,7 +11,7 @@ import pytest
 import mimljax
 from mimljax import Bags, BagWarning, MIMLClassifier, metrics
 from mimljax.bags.evidence import EvidenceWarning
-from mimljax.estimators.scoring import score_table
+from mimljax.results.scores import score_table
 from tests.planted import QUICK, birds, needles
 
 TRAIN = birds()

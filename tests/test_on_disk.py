@@ -18,7 +18,9 @@ import pytest
 import mimljax
 from mimljax import Bags, MIMLClassifier, read_bags
 from mimljax.bags import disk
-from mimljax.estimators import features, novel_groups, selection, trainer
+from mimljax.learning import selection, trainer
+from mimljax.model import scaling as features
+from mimljax.review import candidates as novel_groups
 from mimljax.scorers import linear
 from mimljax.training import passes
 from tests.planted import birds, slides

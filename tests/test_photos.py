@@ -14,7 +14,7 @@ from scipy.special import erf, softmax
 
 from mimljax import metrics
 from mimljax.io.common import DataError, DataNotice
-from mimljax.io.objects import read_truth
+from mimljax.results.objects import read_truth
 from mimljax.vision import classic, dinov2, saliency, tokens, windows
 from mimljax.vision.findings import Truth
 from mimljax.vision.photos import Unreadable, read_photo

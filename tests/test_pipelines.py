@@ -10,7 +10,7 @@ import scipy.sparse
 
 from mimljax import read_bags
 from mimljax.io.common import DataError, DataNotice
-from mimljax.io.matching import match_ids
+from mimljax.io.labels.matching import match_ids
 from tests.samples import BAGS, LABELS, cell_array
 
 

@@ -17,8 +17,8 @@ from proofs.faults import FAULTS, Fault
 from proofs.harness import FLOAT32_TOLERANCE, TOLERANCE, Check, Sides, checks_in
 
 ROOT = Path(__file__).parents[1]
-# They check arguments and pass arrays on.
-COMPUTE_NOTHING = {"__init__.py", "inputs.py", "meshes.py"}
+# They check arguments, choose contexts and pass arrays on.
+COMPUTE_NOTHING = {"__init__.py", "context_sets.py", "inputs.py", "meshes.py"}
 
 
 def python(*arguments):

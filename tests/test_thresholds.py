@@ -9,8 +9,8 @@ from sklearn.linear_model import LogisticRegression
 import mimljax
 from mimljax import BagWarning, MIMLClassifier, cross_validate
 from mimljax.bags import folds
-from mimljax.estimators.labels import LabelCoding
-from mimljax.estimators.thresholds import Thresholds
+from mimljax.model.task import LabelCoding
+from mimljax.model.thresholds import Thresholds
 from tests.planted import QUICK, birds, choruses, needles
 
 ONE_CLASS = LabelCoding("sets", ("jay",))

@@ -10,8 +10,8 @@ from mimljax.cli.inputs import about, read_data
 from mimljax.cli.options import ReadFlags
 from mimljax.cli.outputs import Writer, write_all
 from mimljax.cli.summaries import show_scores, show_sizes
-from mimljax.estimators.clusterer import BagClusterer
-from mimljax.io.results import check_table_names, text_column, writer
+from mimljax.discovery.clusterer import BagClusterer
+from mimljax.results.tables import check_table_names, text_column, writer
 
 
 def run(

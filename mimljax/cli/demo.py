@@ -14,8 +14,8 @@ from mimljax.cli.outputs import Writer, check_outputs, write_all
 from mimljax.cli.summaries import show_scores
 from mimljax.estimators.annotation import annotate
 from mimljax.estimators.miml import MIMLClassifier
-from mimljax.estimators.scoring import scores
-from mimljax.io.results import Table, check_table_names, everyday_table, text_column, writer
+from mimljax.results.scores import scores
+from mimljax.results.tables import Table, check_table_names, everyday_table, text_column, writer
 
 _BAGS_SHOWN = 8
 _SITES, _SECONDS = 10, 3

@@ -12,9 +12,9 @@ from mimljax.cli.inputs import about, read_for_training
 from mimljax.cli.options import Model, ReadFlags, RunFlags, TrainFlags
 from mimljax.cli.outputs import Writer, write_all
 from mimljax.estimators.evaluation import cross_validate
-from mimljax.estimators.scoring import Score, score_table
-from mimljax.io import results
 from mimljax.metrics import SCORE_NAMES
+from mimljax.results import tables as results
+from mimljax.results.scores import Score, score_table
 
 
 def _as_json(scores: dict[str, Score]) -> dict[str, object]:

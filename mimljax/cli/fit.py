@@ -9,8 +9,8 @@ from mimljax.cli.inputs import about, read_for_training
 from mimljax.cli.options import Model, ReadFlags, RunFlags, TrainFlags
 from mimljax.cli.outputs import Writer, write_all
 from mimljax.estimators.annotation import annotate
-from mimljax.estimators.labels import targets
 from mimljax.estimators.miml_learner import MIMLLearner
+from mimljax.model.task import targets
 
 
 def run(

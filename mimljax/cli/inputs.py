@@ -9,9 +9,9 @@ from mimljax.bags import Bags
 from mimljax.bags.groups import NO_GROUPS
 from mimljax.cli import terminal
 from mimljax.cli.outputs import check_outputs
-from mimljax.io.answers import with_answers
 from mimljax.io.common import DataError, Options, Reading, option
 from mimljax.io.read import read
+from mimljax.review.answers import with_answers
 
 
 def read_data(

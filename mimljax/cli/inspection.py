@@ -24,8 +24,8 @@ from mimljax.bags.screening import (
 from mimljax.cli import terminal
 from mimljax.cli.inputs import read_data
 from mimljax.cli.options import ReadFlags
-from mimljax.estimators.features import Columns, missing_fractions
 from mimljax.io.common import option
+from mimljax.model.scaling import Columns, missing_fractions
 
 _LABEL_SET = Limits(bounds_labels=True, exclusive=True)
 

@@ -181,7 +181,7 @@ class TrainFlags:
 
     def settings(self, bags: "Bags") -> dict[str, Any]:
         """The classifier's arguments, for these labelled bags."""
-        from mimljax.estimators.labels import targets
+        from mimljax.model.task import targets
 
         boosts = self.model == Model.milboost
         contexts = self._contexts()

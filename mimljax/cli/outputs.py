@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from mimljax.cli.terminal import say
-from mimljax.io.answer_rows import refuse_overwriting
+from mimljax.review.answer_rows import refuse_overwriting
 from mimljax.storage import Drafts
 
 Writer = Callable[[IO[bytes]], object]

@@ -10,11 +10,11 @@ from mimljax.cli.inputs import about
 from mimljax.cli.options import PhotoFlags
 from mimljax.cli.outputs import Writer, check_output_folder, write_all
 from mimljax.cli.summaries import show_scores, show_sizes
-from mimljax.io.models import load
-from mimljax.io.objects import object_table, read_truth
-from mimljax.io.results import write_table
+from mimljax.loading import load
 from mimljax.metrics import SCORE_NAMES
 from mimljax.report import gallery
+from mimljax.results.objects import object_table, read_truth
+from mimljax.results.tables import write_table
 from mimljax.vision.album import Album
 from mimljax.vision.findings import Findings
 from mimljax.vision.objects import ObjectDiscovery

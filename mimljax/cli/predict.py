@@ -14,12 +14,13 @@ from mimljax.cli.options import DecisionFlags, ReadFlags
 from mimljax.cli.outputs import Writer, write_all
 from mimljax.estimators.annotation import Predictions, annotate
 from mimljax.estimators.predictor import NEEDS_REFITTING, SavedClassifier
-from mimljax.io import events, results
-from mimljax.io.answer_rows import refuse_overwriting
-from mimljax.io.answers import with_answers
 from mimljax.io.cells import as_text
-from mimljax.io.models import load_to_predict
-from mimljax.io.names import in_spelling_of
+from mimljax.io.labels.names import in_spelling_of
+from mimljax.loading import load_to_predict
+from mimljax.results import events
+from mimljax.results import tables as results
+from mimljax.review.answer_rows import refuse_overwriting
+from mimljax.review.answers import with_answers
 
 
 def _group_count(text: str | None, model: SavedClassifier) -> int | None:
@@ -75,7 +76,7 @@ def run(
     flags.check()
     results.check_table_names(output, bag_output, flags.review, flags.events)
     if needs_groups := bool(flags.novel_groups or flags.review or report):
-        from mimljax.io import review
+        from mimljax.review import question_table as review
     with terminal.notices() as notices:
         model, options = _classifier(model_file), reading.options()
         count = _group_count(flags.novel_groups, model)

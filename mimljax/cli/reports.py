@@ -6,8 +6,8 @@ from typing import Any
 from mimljax.cli.outputs import Writer
 from mimljax.estimators.annotation import Predictions
 from mimljax.estimators.novel_groups import NovelGroups
-from mimljax.io.review import ranked_groups
 from mimljax.report.page import render
+from mimljax.review.question_table import ranked_groups
 
 
 def writer(

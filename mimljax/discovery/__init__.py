@@ -1,1 +1,1 @@
-"""Classes without labels, on bags of features. Nothing here knows of photos."""
+"""Classes without labels: each clusterer, beside its algorithms."""

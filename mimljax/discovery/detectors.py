@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from mimljax import prediction
 from mimljax.bags import Bags
 from mimljax.likelihood.models import FromFunction, PerClass
+from mimljax.likelihood.models import ragged as prediction
 from mimljax.likelihood.one_of_k import one_of_k_log_likelihood
 from mimljax.scorers import linear, trees
 from mimljax.training.boosting import Rates, boost_checked

@@ -1,1 +1,1 @@
-"""scikit-learn estimators: validation, label encoding and the choice of settings."""
+"""The scikit-learn classifiers. They store their arguments, call `learn`, and keep `model_`."""

@@ -8,9 +8,9 @@ import numpy as np
 from mimljax.bags import NOVEL, Bags
 from mimljax.bags.evidence import without_names
 from mimljax.bags.screening import in_classes
-from mimljax.estimators.common import Progress, ignore_progress
-from mimljax.estimators.labels import as_bags
 from mimljax.estimators.predictor import Predictor
+from mimljax.model.task import as_bags
+from mimljax.progress import Progress, ignore_progress
 
 BY_BAG = "bag_probabilities", "bag_labels", "log_likelihoods", "thresholds", "trained_on", "folds"
 BY_INSTANCE = "probabilities", "novelty", "unfamiliarity", "attention"

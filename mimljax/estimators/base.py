@@ -9,9 +9,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from mimljax.bags import Bags
-from mimljax.estimators.features import Columns
-from mimljax.estimators.labels import as_bags
 from mimljax.estimators.saving import Saved
+from mimljax.model.scaling import Columns
+from mimljax.model.task import as_bags
 
 
 class Estimator(BaseEstimator, Saved):  # type: ignore[misc]

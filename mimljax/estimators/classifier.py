@@ -15,10 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 from mimljax import metrics
 from mimljax.bags.screening import in_classes
 from mimljax.estimators.base import Estimator
-from mimljax.estimators.features import Columns
-from mimljax.estimators.labels import LabelCoding, is_bare_matrix, names_array
 from mimljax.estimators.learner import Learner
 from mimljax.likelihood.models import PredictiveModel
+from mimljax.model.scaling import Columns
+from mimljax.model.task import LabelCoding, is_bare_matrix, names_array
 
 
 def _as_columns(names: np.ndarray) -> np.ndarray:

@@ -7,15 +7,16 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from mimljax import prediction
+from mimljax.arguments import check_choice, check_number
 from mimljax.bags import Bags
 from mimljax.bags.folds import fold_masks
 from mimljax.bags.known import known_columns, ruled_out
 from mimljax.estimators.classifier import BagClassifier
-from mimljax.estimators.common import Progress, check_choice, check_number
-from mimljax.estimators.features import Scaling
 from mimljax.estimators.learner import initial_logits
 from mimljax.likelihood.models import PredictiveModel
+from mimljax.likelihood.models import ragged as prediction
+from mimljax.model.scaling import Scaling
+from mimljax.progress import Progress
 
 # Trees give probabilities of exactly 0, which would make a bag impossible for ever.
 _SMALLEST_PROBABILITY = 1e-6

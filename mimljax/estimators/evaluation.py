@@ -16,8 +16,8 @@ from mimljax.bags.groups import NO_GROUPS, chosen_groups
 from mimljax.bags.screening import BagWarning, require_bags
 from mimljax.estimators.annotation import BY_BAG, BY_INSTANCE, Predictions, annotate, for_scoring
 from mimljax.estimators.classifier import BagClassifier
-from mimljax.estimators.common import Progress, ignore_progress
-from mimljax.estimators.labels import targets
+from mimljax.model.task import targets
+from mimljax.progress import Progress, ignore_progress
 from mimljax.storage import StrPath
 
 

@@ -9,26 +9,27 @@ from typing import Any, Self, cast
 import numpy as np
 from jax.sharding import Mesh
 
-from mimljax import prediction
+from mimljax.arguments import check_choice, check_number
 from mimljax.bags import Bags
 from mimljax.bags.disk import DiskArray
 from mimljax.bags.evidence import warn_of_imputing
 from mimljax.bags.folds import fold_masks
 from mimljax.bags.groups import chosen_groups
 from mimljax.bags.screening import BagWarning, refuse_same_labels, seldom_checked, usable_weights
-from mimljax.estimators import fingerprints
-from mimljax.estimators.common import Progress, check_choice, check_number, ignore_progress
-from mimljax.estimators.features import Columns
-from mimljax.estimators.labels import LabelCoding, as_bags
 from mimljax.estimators.predictor import Predictor
 from mimljax.estimators.resuming import Run
 from mimljax.estimators.saving import Saved
-from mimljax.estimators.sizes import Sizes
-from mimljax.estimators.thresholds import HeldOut, Thresholds, check_rate
-from mimljax.estimators.unfamiliarity import LazyCentres
 from mimljax.likelihood.binary import POOLINGS
 from mimljax.likelihood.inputs import check_miss_rate
 from mimljax.likelihood.models import LabelSet, PerClass, PredictiveModel
+from mimljax.likelihood.models import ragged as prediction
+from mimljax.model import fingerprints
+from mimljax.model.scaling import Columns
+from mimljax.model.sizes import Sizes
+from mimljax.model.task import LabelCoding, as_bags
+from mimljax.model.thresholds import HeldOut, Thresholds, check_rate
+from mimljax.model.unfamiliarity import LazyCentres
+from mimljax.progress import Progress, ignore_progress
 from mimljax.storage import StrPath
 
 # The final model's thresholds come from models of fewer bags, and more folds bring those nearer.

@@ -8,16 +8,17 @@ import jax
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from mimljax import prediction
+from mimljax.arguments import check_number
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
-from mimljax.estimators import selection
 from mimljax.estimators.classifier import BagClassifier
-from mimljax.estimators.common import Progress, check_number
-from mimljax.estimators.features import Scaling
-from mimljax.estimators.fitted_scorers import Forest
-from mimljax.estimators.labels import renumbering_hint
 from mimljax.estimators.learner import initial_logits
+from mimljax.learning import selection
+from mimljax.likelihood.models import ragged as prediction
+from mimljax.model.scaling import Scaling
+from mimljax.model.scorers import Forest
+from mimljax.model.task import renumbering_hint
+from mimljax.progress import Progress
 from mimljax.scorers import trees
 from mimljax.training.boosting import BoostResult, Rates, boost_checked
 

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from mimljax.estimators.classifier import BagClassifier
-from mimljax.estimators.fitted_scorers import Layers
 from mimljax.estimators.miml_learner import MIMLLearner
+from mimljax.model.scorers import Layers
 
 
 def _has_attention(estimator: "MIMLClassifier") -> bool:

@@ -8,19 +8,20 @@ from typing import Any
 import jax
 import numpy as np
 
+from mimljax.arguments import check_choice, check_number
 from mimljax.bags import Bags, mapped
 from mimljax.bags.checks import plain, some_of
-from mimljax.estimators import selection
-from mimljax.estimators.common import Progress, check_choice, check_number
-from mimljax.estimators.features import SCALINGS
-from mimljax.estimators.labels import LabelCoding
 from mimljax.estimators.learner import Learner
 from mimljax.estimators.resuming import Checkpoint, Run
-from mimljax.estimators.search import FIRST_PRECISION, first_settings, search
-from mimljax.estimators.selection import Settings
-from mimljax.estimators.trainer import Trainer
+from mimljax.learning import selection
+from mimljax.learning.search import FIRST_PRECISION, first_settings, search
+from mimljax.learning.selection import Settings
+from mimljax.learning.trainer import Trainer
 from mimljax.likelihood.binary import POOLINGS
 from mimljax.likelihood.models import Attention, PerClass, PredictiveModel
+from mimljax.model.scaling import SCALINGS
+from mimljax.model.task import LabelCoding
+from mimljax.progress import Progress
 from mimljax.training.solvers import SOLVERS
 
 _SOFT_MAXIMA = "generalised_mean", "log_sum_exp"

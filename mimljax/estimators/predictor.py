@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mimljax import prediction
 from mimljax.bags import Bags, mapped
 from mimljax.bags.checks import some_of
 from mimljax.bags.evidence import blanked, warn_of_imputing, warn_of_no_verdict, without_names
@@ -20,16 +19,17 @@ from mimljax.bags.screening import (
     refuse_large_label_sets,
     warn_of_approximation,
 )
-from mimljax.estimators.common import Progress, ignore_progress
-from mimljax.estimators.features import Columns
-from mimljax.estimators.fingerprints import fingerprints
-from mimljax.estimators.fitted_scorers import Forest, Layers
-from mimljax.estimators.labels import LabelCoding, as_bags, names_array
-from mimljax.estimators.sizes import Sizes
-from mimljax.estimators.thresholds import Decisions, Thresholds
-from mimljax.estimators.unfamiliarity import Centres, LazyCentres
 from mimljax.likelihood.contexts import Contexts
 from mimljax.likelihood.models import Attention, LabelSet, PerClass, PredictiveModel
+from mimljax.likelihood.models import ragged as prediction
+from mimljax.model.fingerprints import fingerprints
+from mimljax.model.scaling import Columns
+from mimljax.model.scorers import Forest, Layers
+from mimljax.model.sizes import Sizes
+from mimljax.model.task import LabelCoding, as_bags, names_array
+from mimljax.model.thresholds import Decisions, Thresholds
+from mimljax.model.unfamiliarity import Centres, LazyCentres
+from mimljax.progress import Progress, ignore_progress
 
 NEEDS_REFITTING = (
     "This model comes from an older mimljax, and holds no summary of its training instances. "

@@ -12,7 +12,7 @@ from jax.sharding import Mesh
 from mimljax import storage
 from mimljax.bags import Bags
 from mimljax.bags.known import known_columns
-from mimljax.estimators.fingerprints import fingerprints
+from mimljax.model.fingerprints import fingerprints
 from mimljax.training import checkpoints
 from mimljax.training.loop import Snapshot
 from mimljax.training.sharding import check_mesh

@@ -1,1 +1,1 @@
-"""Readers for data files, result tables, and loading models."""
+"""Files to `Bags`, and nothing else."""

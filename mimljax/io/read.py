@@ -10,8 +10,7 @@ import numpy as np
 
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
-from mimljax.io import arff, arrays, birdsong, classic, folders, gaps, leaks, matlab
-from mimljax.io.assembly import read_table
+from mimljax.io import gaps
 from mimljax.io.common import (
     MAX_FILE_BYTES,
     DataError,
@@ -22,10 +21,13 @@ from mimljax.io.common import (
     notice,
     option,
 )
-from mimljax.io.frames import frame_table
-from mimljax.io.joining import join_labels
-from mimljax.io.names import negatives_as_novel
-from mimljax.io.sources import (
+from mimljax.io.formats import arff, arrays, birdsong, classic, folders, matlab
+from mimljax.io.labels import leaks
+from mimljax.io.labels.joining import join_labels
+from mimljax.io.labels.names import negatives_as_novel
+from mimljax.io.tables.assembly import read_table
+from mimljax.io.tables.frames import frame_table
+from mimljax.io.tables.sources import (
     TABLE_SUFFIXES,
     TABLES,
     files_below,

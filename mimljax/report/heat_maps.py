@@ -8,8 +8,8 @@ import matplotlib.image
 import numpy as np
 
 from mimljax.estimators.annotation import Predictions
-from mimljax.io import places
 from mimljax.plots import HEAT_COLOURS
+from mimljax.results import places
 
 _CLASSES_OF_A_BAG = 4
 _MOST_MAPS, _MOST_BYTES = 4000, 2**24

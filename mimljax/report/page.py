@@ -14,11 +14,11 @@ from mimljax import plots
 from mimljax.bags import Bags
 from mimljax.estimators.annotation import Predictions
 from mimljax.estimators.novel_groups import NovelGroups
-from mimljax.estimators.scoring import class_results, score_table
 from mimljax.metrics import SCORE_NAMES
 from mimljax.report.cautions import cautions
 from mimljax.report.heat_maps import heat_maps
 from mimljax.report.templates import fill
+from mimljax.results.scores import class_results, score_table
 
 _LISTED = 20
 _MOST_STRIPS = 2000

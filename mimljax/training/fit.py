@@ -12,10 +12,10 @@ import optax
 from jax import Array
 from jax.sharding import Mesh
 
-from mimljax import prediction
 from mimljax.bags import Bags
 from mimljax.bags.screening import check_trainable, like_training, usable_weights
 from mimljax.likelihood.models import as_bag_model
+from mimljax.likelihood.models import ragged as prediction
 from mimljax.pytrees import partition
 from mimljax.storage import StrPath
 from mimljax.training import loop

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from mimljax import storage
 from mimljax.bags.checks import some_of
-from mimljax.estimators.common import Progress
+from mimljax.progress import Progress
 from mimljax.vision.photos import Unreadable, list_files, read_photo
 from mimljax.vision.scenes import Extractor
 

@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 from scipy import sparse
 from skimage.feature import SIFT
 
-from mimljax.estimators.common import Progress
+from mimljax.progress import Progress
 from mimljax.vision.scenes import unit
 
 _SIDE = 480

@@ -10,19 +10,15 @@ from PIL import Image
 from scipy.special import logit
 from sklearn.exceptions import NotFittedError
 
+from mimljax.arguments import check_choice, check_number
 from mimljax.bags import Bags
 from mimljax.discovery import links
-from mimljax.estimators.bamic import BAMIC
+from mimljax.discovery.bamic import BAMIC
+from mimljax.discovery.bmcl import BMCL, SD
+from mimljax.discovery.clusterer import BagClusterer
+from mimljax.discovery.m3ic import M3IC
 from mimljax.estimators.base import Estimator
-from mimljax.estimators.bmcl import BMCL, SD
-from mimljax.estimators.clusterer import BagClusterer
-from mimljax.estimators.common import (
-    Progress,
-    check_choice,
-    check_number,
-    ignore_progress,
-)
-from mimljax.estimators.m3ic import M3IC
+from mimljax.progress import Progress, ignore_progress
 from mimljax.storage import StrPath
 from mimljax.vision import keypoints, maps
 from mimljax.vision.album import Album, Photo, PhotoWarning

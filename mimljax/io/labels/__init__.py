@@ -1,0 +1,1 @@
+"""From cells and files of labels to each bag's classes."""

@@ -1,0 +1,173 @@
+"""Labels from a second file, with a row for each bag or for each event, joined by id."""
+
+import dataclasses
+import itertools
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mimljax.bags import Bags
+from mimljax.bags.checks import some_of
+from mimljax.bags.groups import names_a_person
+from mimljax.bags.labels import Labels
+from mimljax.bags.words import is_among, says_missing
+from mimljax.io.cells import factorize, texts
+from mimljax.io.common import DataError, Options, Reading, explained, notice, option
+from mimljax.io.labels import names
+from mimljax.io.labels.label_table import LabelTable, label_table
+from mimljax.io.labels.labelling import bag_labels
+from mimljax.io.labels.leaks import without_label_columns
+from mimljax.io.labels.matching import ambiguous_ids, match_ids
+from mimljax.io.tables.rows import bag_ids, first_rows, id_cells, refuse_merged_bags
+from mimljax.io.tables.sources import is_own_output, open_table
+from mimljax.io.tables.table import Table
+
+
+def _matched(
+    bags: Bags, ids: tuple[str, ...], source: str, table: Table, options: Options
+) -> tuple[Bags, np.ndarray]:
+    """The bags that stay, and the position of each in `ids`, or -1."""
+    found = match_ids(bags.ids, ids)
+    ours = [bags.ids[bag] for bag in np.flatnonzero(found < 0).tolist()]
+    unused = [ids[row] for row in np.setdiff1d(np.arange(len(ids)), found)]
+    lacking, extra = some_of(ours), some_of(unused)
+    if doubtful := ambiguous_ids(ours, unused):
+        raise DataError(
+            f"{table.name}: the bags {some_of(doubtful)} of {source} and its own "
+            f"{some_of(ambiguous_ids(unused, doubtful))} could be paired in several ways. Write "
+            "the same ids on both sides, with their folders and suffixes."
+        )
+    if lacking and (options.unlabelled is None or (found < 0).all()):
+        theirs = f"its bags {extra} are not in {source}" if extra else f"it lists {some_of(ids)}"
+        raise DataError(
+            f"{table.name}: the bags {lacking} of {source} have no row in it, and {theirs}. "
+            f"Make the ids agree: they are text, so 007 is not 7. If only some bags have labels, "
+            f"set {option('unlabelled')} to drop, unknown or empty."
+        )
+    if extra:
+        notice(f"{table.name}: its bags {extra} are not in {source}, so their rows are not used.")
+    if lacking and options.unlabelled == "drop":
+        notice(f"{source}: leaving out the bags {lacking}, which have no row in {table.name}.")
+        return dataclasses.replace(bags[found >= 0], _drawn_from=None), found[found >= 0]
+    return bags, found
+
+
+def _value_of_each(table: Table, cells: pd.Series, owners: np.ndarray) -> np.ndarray:
+    values = texts(cells)
+    first = values[first_rows(owners)]
+    if len(differing := np.flatnonzero(values != first[owners])):
+        raise table.error(
+            cells.index[differing[0]],
+            f"the column {table.header[cells.name]!r} holds {values[differing[0]]!r}, but "
+            f"{first[owners[differing[0]]]!r} on another row of its bag. Make them agree.",
+        )
+    return first
+
+
+def _joined(bags: Bags, groups: np.ndarray, column: str) -> tuple[Bags, np.ndarray]:
+    """One bag for each group, and the first member of each. `column` carries the old ids."""
+    codes, ids = pd.factorize(groups)
+    members = np.array(bags.ids, object).repeat(bags.sizes)
+    bags = dataclasses.replace(bags, columns={**bags.columns, column: members})
+    offsets = np.r_[0, np.bincount(codes, bags.sizes).cumsum().astype(int)]
+    bags = bags[np.argsort(codes, kind="stable")] if (np.diff(codes) < 0).any() else bags
+    joined = dataclasses.replace(
+        bags, offsets=offsets, ids=tuple(ids), labels=None, _drawn_from=None
+    )
+    return joined, first_rows(codes)
+
+
+def _labels_of(labels: Labels, rows: np.ndarray, header: list[str], options: Options) -> Labels:
+    """Row -1 is a bag that the table lacks. A class that only unused rows name is no class."""
+    matrix, unknown, classes = labels.of(rows)
+    matrix[rows < 0], unknown[rows < 0] = False, options.unlabelled == "unknown"
+    is_used = matrix.any(0) | np.isin(classes, header) | (not matrix.any())
+    return Labels(
+        matrix[:, is_used], unknown[:, is_used], tuple(itertools.compress(classes, is_used))
+    )
+
+
+def _group_of_each(cells: pd.Series, owners: np.ndarray, missing: Collection[str]) -> np.ndarray:
+    """The first value of each bag that is not missing."""
+    codes, values = factorize(cells)
+    values = np.array(["" if says_missing(own, missing) else own for own in values], object)
+    firsts = pd.Series(values[codes]).replace("", None).groupby(owners).first()
+    return firsts.fillna("").to_numpy(object)
+
+
+def _with_carried(
+    bags: Bags,
+    rows: np.ndarray,
+    table: Table,
+    found: LabelTable,
+    owners: np.ndarray,
+    options: Options,
+) -> Bags:
+    """With the columns that were asked for, and those that say which bags belong together."""
+    values = {column: _value_of_each(table, found.frame[column], owners) for column in found.kept}
+    for column in found.groups:
+        if table.header[column] not in bags.columns:
+            values[column] = _group_of_each(found.frame[column], owners, options.missing)
+    carried = {
+        table.header[column]: np.append(own, "")[rows].repeat(bags.sizes)
+        for column, own in values.items()
+    }
+    return dataclasses.replace(bags, columns={**bags.columns, **carried})
+
+
+def _join(reading: Reading, source: str, table: Table, options: Options) -> Reading:
+    found = label_table(table, reading.bags, options)
+    frame, bag, how = found.frame, found.bag, dict(reading.how)
+    owners, ids = bag_ids(table, id_cells(table, frame, bag, found.prefixes), options)
+    if not options.verbatim_ids:
+        refuse_merged_bags(table, frame, found.groups + found.kept, bag, owners)
+    bags, rows = _matched(reading.bags, ids, source, table, options)
+    bags = _with_carried(bags, rows, table, found, owners, options)
+    if found.join_by is not None:
+        cells = frame[found.join_by]
+        values = set(_value_of_each(table, cells, owners))
+        if missing := [value for value in values if says_missing(value, options.missing)]:
+            raise DataError(
+                f"{table.name}: the column {table.heading(cells)!r} holds {some_of(missing)}, "
+                "which would join unrelated bags. Give each of those rows a value."
+            )
+        first, (owners, ids) = first_rows(owners), bag_ids(table, cells, options)
+        if not options.verbatim_ids:  # Two hospitals may each have a patient 1.
+            sites = [c for c in found.groups + found.kept if not names_a_person(table.header[c])]
+            refuse_merged_bags(table, frame, sites, found.join_by, owners, is_joined=True)
+        rows = np.where(rows < 0, -1, owners[first[rows]])
+        new_ids = np.where(rows < 0, np.array(bags.ids, object), np.array(ids, object)[rows])
+        bags, members = _joined(bags, new_ids, table.header[bag])
+        rows, how["joined by"] = rows[members], table.heading(cells)
+    labels, named = None, [table.header[column] for column in found.labels]
+    # Where the user says that 0 is the unknown one, -1 is a no.
+    is_overruled = (
+        options.verbatim_labels or options.negative_label or is_among("0", options.missing)
+    )
+    if found.hedges and not is_overruled:
+        options = options.but(missing=(*options.missing, "-1"))
+    if found.has_events:
+        options = options.but(union_labels=True, has_events=True)
+    if found.labels:
+        presence = None if found.presence is None else frame[found.presence]
+        labels = bag_labels(table, frame[found.labels], owners, ids, options, presence)
+    bags = names.labelled(
+        bags, labels and _labels_of(labels, rows, named, options), options.missing
+    )
+    how["matched on"] = "/".join(table.header[column] for column in (*found.prefixes, bag))
+    how["label columns"] = some_of(named) + (", united over events" if found.has_events else "")
+    how |= {} if found.presence is None else {"presence": table.header[found.presence]}
+    return reading._replace(bags=without_label_columns(bags, named, source), how=how)
+
+
+def join_labels(reading: Reading, source: str, path: Path, options: Options) -> Reading:
+    sheet = None if "sheet" in reading.how else options.sheet
+    own = options.but(format=None, delimiter=None, sheet=sheet, progress=None, is_of_labels=True)
+    with explained(path):
+        table = open_table(path, own)
+        if is_own_output(table.header):
+            notice(f"{path}: mimljax wrote this table, so its labels are a model's guesses.")
+        joined = _join(reading, source, table, options)
+    return joined.including(path, "labels", joined.bags)

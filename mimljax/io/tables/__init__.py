@@ -1,0 +1,1 @@
+"""Tables with a row for each instance, whatever they are stored in."""

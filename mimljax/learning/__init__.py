@@ -1,0 +1,1 @@
+"""From labelled bags to a `Model`. Nothing here imports scikit-learn."""

@@ -1,0 +1,1 @@
+"""A fitted model as a value: what it holds, what it answers, and its file."""

@@ -1,0 +1,1 @@
+"""Tables of predictions, events and scores."""

@@ -1,0 +1,169 @@
+"""Runs of instances of one class, as a selection table for Raven."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mimljax.bags import Bags
+from mimljax.estimators.annotation import Predictions, require_predictions
+from mimljax.io.tables.times import times_or_numbers
+from mimljax.results import places
+from mimljax.results.recordings import in_sequence
+from mimljax.results.tables import Table, as_frame, text_column
+from mimljax.storage import StrPath
+
+_FILE = r"(begin|audio|sound)?(path|filepath)", r"(begin|audio|sound)?(file|filename)"
+# Raven draws a box for each selection, so it needs a band even where none is known.
+_BAND = {r"(low|min)freq(uency)?(\(?hz\)?)?": 0.0, r"(high|max)freq(uency)?(\(?hz\)?)?": 15_000.0}
+_ROUNDING = 1e-6
+AS_RAVEN_READS: dict[str, Any] = {"delimiter": "\t", "in_full": True}
+
+
+class Timeline(NamedTuple):
+    """Where each instance is. It is read before predicting, so that bad times fail early."""
+
+    files: np.ndarray
+    """The number of each one's file, which `paths` and `file_starts` go by."""
+    starts: np.ndarray
+    ends: np.ndarray
+    lows: np.ndarray
+    highs: np.ndarray
+    gap: float
+    paths: np.ndarray
+    file_starts: np.ndarray
+
+
+def timeline(
+    bags: Bags,
+    times: str | Sequence[str | float] | None,
+    gap: float,
+    recordings: Path | None,
+    beside: Path | None = None,
+) -> Timeline:
+    """`beside` is the data's folder, where relative paths may start."""
+    if not 0 <= gap < math.inf:
+        raise ValueError(f"gap= (--event-gap) must be 0 or more seconds, not {gap!r}.")
+    files = text_column(bags.ids)[bags.bag_of_instance]
+    for name in [name for pattern in _FILE for name in places.named(bags.columns, pattern)][:1]:
+        files = np.where(bags.columns[name] == "", files, bags.columns[name])
+    band = np.tile(list(_BAND.values()), (len(files), 1))
+    if all(found := [places.named(bags.columns, pattern) for pattern in _BAND]):
+        given = np.column_stack([times_or_numbers(bags.columns[own[0]]) for own in found])
+        band = np.where(np.isnan(given).any(1, keepdims=True), band, given)
+    times = [part.strip() for part in times.split(",")] if isinstance(times, str) else times
+    starts, ends = places.spans(bags, times)
+    numbers, names = pd.factorize(files)
+    last_ends = pd.Series(ends).groupby(numbers).max().to_numpy()
+    paths, file_starts = in_sequence(list(names), last_ends, recordings, beside)
+    lows, highs = band.T
+    return Timeline(numbers, starts, ends, lows, highs, gap, text_column(paths), file_starts)
+
+
+def _members(predictions: Predictions) -> np.ndarray:
+    """Boolean `[instances, C]`. Where thresholds decide the bags, the instances follow them."""
+    chances, owner = predictions.probabilities, predictions.bags.bag_of_instance
+    is_member = chances > 0.5
+    if predictions.exclusive:
+        is_member = predictions.instance_labels()[0][:, None] == np.array(
+            predictions.classes, object
+        )
+    if predictions.thresholds is not None and not predictions.used_labels:
+        is_first = np.diff(owner, prepend=-1) > 0
+        for column in predictions._detected:
+            is_member[np.lexsort((-chances[:, column], owner))[is_first], column] = True
+        is_member &= predictions.bag_labels[owner]
+    return is_member
+
+
+def _of_class(
+    predictions: Predictions, line: Timeline, column: int, rows: np.ndarray
+) -> pd.DataFrame:
+    parts = {
+        name: getattr(line, name)[rows] for name in ("files", "starts", "ends", "lows", "highs")
+    }
+    frame = pd.DataFrame(parts).assign(
+        bag=predictions.bags.bag_of_instance[rows], chance=predictions.probabilities[rows, column]
+    )
+    frame = frame.sort_values(["bag", "files", "starts"])
+    reach = frame.groupby(["bag", "files"]).ends.cummax().groupby([frame.bag, frame.files]).shift()
+    events = frame.groupby((~(frame.starts <= reach + line.gap + _ROUNDING)).cumsum())
+    kinds = {"starts": "min", "ends": "max", "lows": "min", "highs": "max", "chance": "max"}
+    return events.agg({"bag": "first", "files": "first"} | kinds).assign(column=column)
+
+
+def selections(predictions: Predictions, line: Timeline) -> Table:
+    members = _members(predictions)
+    events = pd.concat(
+        _of_class(predictions, line, column, members[:, column]) for column in predictions._detected
+    )
+    events = events.sort_values(["files", "starts", "bag", "column"])
+    files = events.files.to_numpy(int)
+    starts, ends = events[["starts", "ends"]].to_numpy(float).T
+    return {
+        "Selection": np.arange(1, len(events) + 1),
+        "View": text_column(["Spectrogram 1"] * len(events)),
+        "Channel": np.ones(len(events), int),
+        "Begin Time (s)": (line.file_starts[files] + starts).round(6),
+        "End Time (s)": (line.file_starts[files] + ends).round(6),
+        "Low Freq (Hz)": events.lows.to_numpy(float),
+        "High Freq (Hz)": events.highs.to_numpy(float),
+        "Begin File": text_column(PureWindowsPath(file).name for file in line.paths[files]),
+        "Begin Path": line.paths[files],
+        "File Offset (s)": starts.round(6),
+        "Bag": text_column(predictions.bags.ids)[events.bag.to_numpy(int)],
+        "Class": text_column(predictions.classes)[events.column.to_numpy(int)],
+        "Probability": events.chance.to_numpy(float).round(6),
+    }
+
+
+def event_table(
+    predictions: Predictions,
+    path: StrPath | None = None,
+    *,
+    times: str | Sequence[str | float] | None = None,
+    gap: float = 0.0,
+    recordings: StrPath | None = None,
+) -> pd.DataFrame:
+    """Join a bag's neighbouring instances of one class into events, as a Raven selection table.
+
+    Novel instances make no event. If the model has `false_alarm_rate`, a bag has events of just the
+    classes that it is flagged for, unless the instances were labelled given their bags' labels.
+
+    Args:
+        predictions: From `annotate` or `cross_validate`. Their bags must carry the times.
+        path: Also write the table to this file, separated by tabs.
+        times: The columns of start and end times, in seconds or as `h:mm:ss`. A number in place
+            of the second is the length of every instance. By default they are found by names such
+            as `start` and `end`.
+        gap: Instances are neighbours if they overlap, touch, or are up to this many seconds apart.
+        recordings: The folder of the sound files, unless their own paths lead to them. They give
+            the table its full paths and the files' lengths.
+
+    Returns:
+        A row for each event: Raven's own columns, then `Bag`, `Class`, and the `Probability` of its
+        likeliest instance. The file is the bag's id, or a carried column such as `path` or `file`.
+        `Begin Time (s)` runs on from one file to the next; `File Offset (s)` is within the file.
+
+    Raises:
+        ValueError: If the times are missing or unreadable.
+
+    Examples:
+        >>> import dataclasses
+        >>> import numpy as np
+        >>> import mimljax
+        >>> train, test = mimljax.datasets.digit_bags()
+        >>> model = mimljax.MIMLClassifier("linear", penalty=0.03, novel_weight=0.9).fit(train)
+        >>> bag = dataclasses.replace(test[1:2], columns={"start": np.arange(0, 30, 3)})
+        >>> predictions = mimljax.annotate(model, bag, likelihoods=False)
+        >>> events = mimljax.event_table(predictions, times=("start", 3), gap=3)
+        >>> events[["Begin Time (s)", "End Time (s)", "Class"]].values.tolist()[:2]
+        [[9.0, 18.0, '9'], [18.0, 21.0, '3']]
+    """
+    require_predictions(predictions)
+    folder = None if recordings is None else Path(recordings)
+    table = selections(predictions, timeline(predictions.bags, times, gap, folder))
+    return as_frame(table, path, **AS_RAVEN_READS)

@@ -1,0 +1,71 @@
+"""Where the sound files behind some events are, and how long they last."""
+
+from collections.abc import Sequence
+from pathlib import Path, PureWindowsPath
+
+import numpy as np
+
+from mimljax.bags.checks import some_of
+from mimljax.io.common import DataError, notice, option
+from mimljax.io.labels.matching import match_ids
+from mimljax.io.tables.sources import files_below
+
+_SOUND = (".wav", ".wave", ".flac", ".mp3", ".ogg", ".opus", ".aif", ".aiff")
+
+
+def _is_sound(name: str) -> bool:
+    return PureWindowsPath(name).suffix.lower() in _SOUND
+
+
+def _in_folder(names: Sequence[str], folder: Path) -> list[Path | None]:
+    """Names match as the ids of a table of labels do, so `a` finds `north/a.wav`."""
+    if not folder.is_dir():
+        raise DataError(f"{folder}: {option('recordings')} must be the folder of the sound files.")
+    files = [file for file in files_below(folder) if _is_sound(file.name)]
+    found = match_ids(names, [file.absolute().as_posix() for file in files])
+    return [None if number < 0 else files[number] for number in found]
+
+
+def _as_written(name: str, beside: Path | None) -> Path | None:
+    places = ([] if beside is None else [beside / name]) + [Path(name)]
+    return next(filter(Path.is_file, places), None) if _is_sound(name) else None
+
+
+def _duration(path: Path | None) -> float:
+    if path is None:
+        return np.nan
+    import soundfile
+
+    try:
+        return float(soundfile.info(path).duration)
+    except soundfile.SoundFileError:
+        return np.nan
+
+
+def in_sequence(
+    names: Sequence[str], last_ends: np.ndarray, folder: Path | None, beside: Path | None
+) -> tuple[list[str], np.ndarray]:
+    """Each file's path, and the second at which it starts if all are played in turn.
+
+    They are looked for in `folder`, or else by their own paths, from `beside` and from here. One
+    that is not found keeps its name, and lasts until its last instance ends.
+    """
+    if folder is None:
+        found = [_as_written(name, beside) for name in names]
+    else:
+        found = _in_folder(names, folder)
+    paths = [
+        name if own is None else str(own.resolve()) for name, own in zip(names, found, strict=True)
+    ]
+    if len(names) < 2:
+        return paths, np.zeros(len(names))
+    durations = np.array(list(map(_duration, found)))
+    unread = [names[number] for number in np.flatnonzero(np.isnan(durations)).tolist()]
+    if unread := [name for name in unread if folder is not None or _is_sound(name)]:
+        notice(
+            f"The sound files {some_of(unread)} were not found, or cannot be read. In the events, "
+            "each is taken to end with its last instance, so later values of 'Begin Time (s)' may "
+            f"be off; 'File Offset (s)' is right. Name their folder with {option('recordings')}."
+        )
+    durations = np.where(np.isnan(durations), last_ends, durations)
+    return paths, np.cumsum(durations) - durations

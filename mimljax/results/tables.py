@@ -1,0 +1,160 @@
+"""The tables that predictions are written to."""
+
+import csv
+import functools
+import io
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+
+from mimljax.bags import Bags
+from mimljax.bags.evidence import imputed_fractions
+from mimljax.estimators.annotation import Predictions
+from mimljax.io.cells import escape
+from mimljax.io.tables.table import numbered
+from mimljax.review.answer_rows import refuse_overwriting
+from mimljax.storage import StrPath, atomic_write
+
+Table = dict[str, np.ndarray]
+"""Columns by name: text in object arrays, and numbers in the others."""
+
+_ROWS_AT_ONCE = 2**14
+
+
+def text_column(values: Iterable[Any]) -> np.ndarray:
+    return np.array([str(value) for value in values], object)
+
+
+def with_carried(table: Table, columns: Iterable[tuple[str, np.ndarray]]) -> Table:
+    """A column whose name is taken gets the prefix `input_`."""
+    for name, values in columns:
+        while name in table:
+            name = f"input_{name}"
+        table[name] = values
+    return table
+
+
+def _class_columns(classes: Sequence[Any], probabilities: np.ndarray) -> Table:
+    return {f"p_{name}": column for name, column in zip(classes, probabilities.T, strict=True)}
+
+
+def instance_table(predictions: Predictions, groups: np.ndarray | None = None) -> Table:
+    """A row for each instance, in the order of the file that they were read from."""
+    bags, owner = predictions.bags, predictions.bags.bag_of_instance
+    labels, probability = predictions.instance_labels()
+    blank = np.full(len(owner), np.nan)
+    table = {
+        "bag": text_column(bags.ids)[owner],
+        "instance": np.arange(len(owner)) - bags.offsets[owner],
+        "label": text_column(labels),
+        "probability": probability,
+        "novelty": blank if predictions.novelty is None else predictions.novelty,
+        **_class_columns(predictions.classes, predictions.probabilities),
+        "unfamiliarity": blank if predictions.unfamiliarity is None else predictions.unfamiliarity,
+    }
+    if predictions.attention is not None:
+        for column in predictions._detected:
+            table[f"attention_{predictions.classes[column]}"] = predictions.attention[:, column]
+    if predictions.folds is not None:
+        table["fold"] = predictions.folds[owner] + 1
+    if groups is not None:
+        table["novel_group"] = text_column(group + 1 if group >= 0 else "" for group in groups)
+    order = slice(None) if bags.source_rows is None else np.argsort(bags.source_rows)
+    table = with_carried(table, bags.columns.items())
+    return {name: column[order] for name, column in table.items()}
+
+
+def bag_table(predictions: Predictions) -> Table:
+    bags = predictions.bags
+    names = text_column(predictions.classes)
+    table = {
+        "bag": text_column(bags.ids),
+        "instances": bags.sizes,
+        "labels": text_column(";".join(names[row]) for row in predictions.bag_labels),
+        **_class_columns(predictions.classes, predictions.bag_probabilities),
+    }
+    if predictions.log_likelihoods is not None:
+        given = text_column(bags.class_names)
+        table["given_labels"] = text_column(";".join(given[row]) for row in bags.require_labels())
+        if bags.unknown.any():
+            table["unknown_labels"] = text_column(";".join(given[row]) for row in bags.unknown)
+        table["log_likelihood"] = predictions.log_likelihoods
+    if predictions.folds is not None:
+        table["fold"] = predictions.folds + 1
+    if (imputed := imputed_fractions(bags)).any():
+        table["imputed"] = imputed
+    if not predictions.has_verdict.all():  # Empty labels alone would say that nothing was found.
+        reasons = np.where(bags.sizes == 0, "empty", "no valid number")
+        table["no_verdict"] = text_column(np.where(predictions.has_verdict, "", reasons))
+    return table
+
+
+def everyday_table(bags: Bags) -> Table:
+    """Labelled bags as the table that `read_bags` reads."""
+    owner, names = bags.bag_of_instance, text_column(bags.class_names)
+    table = {
+        "bag": text_column(bags.ids)[owner],
+        "labels": text_column(";".join(names[row]) for row in bags.require_labels())[owner],
+    }
+    if bags.truth is not None:
+        table["instance_label"] = text_column("" if name is None else name for name in bags.truth)
+    features = bags.feature_names or numbered(bags.instances.shape[1])
+    return with_carried(table, zip(features, bags.instances.T, strict=True))
+
+
+def _cells(column: np.ndarray, in_full: bool) -> list[str]:
+    if column.dtype == object:
+        return [escape(text) for text in column]
+    if column.dtype.kind in "iu":
+        return [str(value) for value in column.tolist()]
+    if in_full:
+        return [np.format_float_positional(value, trim="0") for value in column]
+    return ["" if value != value else f"{value:.7g}" for value in column.tolist()]
+
+
+def write_table(
+    file: IO[bytes],
+    table: Table,
+    path: Path,
+    *,
+    delimiter: str | None = None,
+    in_full: bool = False,
+) -> None:
+    """CSV, or TSV if the path says so. Text is escaped, so that no spreadsheet runs it.
+
+    `in_full` gives floats all their digits and a decimal point, by which readers tell their type.
+    """
+    text = io.TextIOWrapper(file, "utf-8", newline="")
+    rows = csv.writer(text, delimiter=delimiter or ("\t" if path.suffix.lower() == ".tsv" else ","))
+    try:
+        rows.writerow(map(escape, table))
+        for start in range(0, len(next(iter(table.values()))), _ROWS_AT_ONCE):
+            columns = (
+                _cells(column[start : start + _ROWS_AT_ONCE], in_full) for column in table.values()
+            )
+            rows.writerows(zip(*columns, strict=True))
+    finally:
+        text.detach()
+
+
+def writer(table: Table, path: Path, **options: Any) -> Callable[[IO[bytes]], None]:
+    return functools.partial(write_table, table=table, path=path, **options)
+
+
+def as_frame(table: Table, path: StrPath | None, **options: Any) -> pd.DataFrame:
+    """For the functions that return a table, and write it too if they are given a path."""
+    if path is not None:
+        check_table_names(Path(path))
+        refuse_overwriting(Path(path), table.keys())
+        with atomic_write(path) as file:
+            write_table(file, table, Path(path), **options)
+    return pd.DataFrame({name: pd.Series(own, dtype=own.dtype) for name, own in table.items()})
+
+
+def check_table_names(*paths: Path | None) -> None:
+    for path in filter(None, paths):
+        if path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".html", ".json"):
+            raise ValueError(f"{path}: tables are written as text. End the name with .csv or .tsv.")

@@ -1,0 +1,1 @@
+"""Candidate new classes, the questions that a person is asked, and their answers."""

@@ -1,0 +1,140 @@
+"""The rows of a table of questions that have an answer, and the guard that keeps such a table."""
+
+import itertools
+import os
+import warnings
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mimljax.bags.words import name_key
+from mimljax.io.cells import as_text
+from mimljax.io.common import DataError, Options, explained
+from mimljax.io.tables.delimited import Delimited
+from mimljax.io.tables.frames import frame_table
+from mimljax.io.tables.roles import Header
+from mimljax.io.tables.rows import data_rows
+from mimljax.io.tables.sources import TABLE_SUFFIXES, open_table, suffix_of
+from mimljax.io.tables.table import Table
+
+_OPTIONS = Options(bag_column="bag")
+_NEEDED = ("bag", "instance", "answer")
+_OWN = (*_NEEDED, "guess", "check", "why", "probability", "novelgroup")
+
+
+class AnswerRow(NamedTuple):
+    place: str
+    bag: str
+    instance: str
+    answer: str
+    guess: str
+    check: str
+    others: tuple[tuple[str, str], ...]
+    """The name and the cell of each further column, such as those that were carried along."""
+
+
+def _is_text(path: Path) -> bool:
+    return TABLE_SUFFIXES.get(suffix_of(path), "csv") == "csv"
+
+
+def _refuse_split_cells(path: Path, table: Table) -> None:
+    """A question on a whole bag ends in empty cells, so a stray comma would go unseen there."""
+    rows = Delimited(path, _OPTIONS).rows()
+    rows = itertools.dropwhile(lambda row: "bag" not in map(name_key, row[1]), rows)
+    width = None
+    for line, cells in rows:
+        width = width or (len(cells) if "answer" in map(name_key, cells) else None)
+        if width and len(cells) > width:
+            raise table.error(
+                line,
+                f"it has {len(cells)} cells where the table has {width} columns. Put quotes around "
+                "an answer that holds a comma; join a bag's classes with ';'.",
+            )
+
+
+def _row(table: Table, line: int, cells: list[Any]) -> AnswerRow:
+    named = list(zip(table.header, map(as_text, cells), strict=True))
+    by_key = {name_key(name): cell for name, cell in named}
+    return AnswerRow(
+        place=f"{table.name}, {table.unit} {line}",
+        bag=by_key["bag"],
+        instance=by_key["instance"],
+        answer=by_key["answer"],
+        guess=by_key.get("guess", ""),
+        check=by_key.get("check", ""),
+        others=tuple(pair for pair in named if name_key(pair[0]) not in _OWN),
+    )
+
+
+def _all_rows(source: Any) -> list[AnswerRow]:
+    is_frame = hasattr(source, "columns")
+    if not is_frame and not isinstance(source, str | os.PathLike):
+        raise TypeError(f"Give answers as a path or a DataFrame, not {type(source).__name__}.")
+    with explained("The DataFrame" if is_frame else source):
+        table = frame_table(source) if is_frame else open_table(Path(source), _OPTIONS)
+        header = Header(table.name, table.header)
+        bag = header.select(_NEEDED, "the columns of a table of answers")[0]
+        if not is_frame and _is_text(Path(source)):
+            _refuse_split_cells(Path(source), table)
+        table.chunks = list(table.chunks)
+        chunks = data_rows(table, bag) if any(map(len, table.chunks)) else ()  # None were asked.
+        return [_row(table, line, cells) for chunk in chunks for line, *cells in chunk.itertuples()]
+
+
+def answered_rows(source: Any) -> list[AnswerRow]:
+    return [row for row in _all_rows(source) if row.answer]
+
+
+def _asks_questions(names: Iterable[Any]) -> bool:
+    keys = {name_key(as_text(name)) for name in names}
+    return bool(keys & {"answer", "answers"}) or {"why", "guess"} <= keys
+
+
+def _holds_work(path: Path, rewritten: Collection[str] | None) -> bool:
+    """Raises `DataError` if that cannot be told."""
+    try:
+        with explained(path):
+            names = open_table(path, _OPTIONS).header
+    except DataError:
+        if not _is_text(path):
+            raise
+        with explained(path):  # The column `bag` may have been renamed.
+            names = [cell for _, cells in Delimited(path, _OPTIONS).head for cell in cells]
+    if not _asks_questions(names):
+        return False
+    keys = list(map(name_key, names))
+    added = names[keys.index("check") + 1 :] if "check" in keys else []  # We write `check` last.
+    added = added if rewritten is None else [name for name in names if name not in rewritten]
+    return any(
+        row.answer or any(cell for name, cell in row.others if name in added)
+        for row in _all_rows(path)
+    )
+
+
+def _is_ours(path: Path) -> bool:
+    """Whether it starts as a model file or a picture does, which no table of text can."""
+    with path.open("rb") as file:
+        start = file.read(64)
+    return b"header.json" in start or start.startswith((b"\x89PNG", b"%PDF"))
+
+
+def refuse_overwriting(path: Path, rewritten: Collection[str] | None = None) -> None:
+    """Answers are hours of someone's work, so a table that cannot be read may hold some.
+
+    `rewritten` are the columns of the table that would replace it. Any other may be a person's.
+    """
+    if not path.is_file() or not path.stat().st_size or _is_ours(path):
+        return
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            holds_work = _holds_work(path, rewritten)
+    except DataError as error:
+        raise ValueError(
+            f"{path}: it may hold answers, which would be lost. Choose another name, or remove "
+            f"it. It cannot be read: {error}"
+        ) from None
+    if holds_work:
+        raise ValueError(
+            f"{path}: it holds answers, which would be lost, or a filled column that the new table "
+            "lacks. Choose another name."
+        )
