@@ -11,26 +11,24 @@ import mimljax
 from benchmarks.label_set_accuracy import splits
 from benchmarks.timing import machine, print_table
 from mimljax import Contexts, metrics
-from mimljax.learning.selection import Settings
-from mimljax.learning.trainer import Trainer
+from mimljax.learning import miml
+from mimljax.learning.learn import learn
 from mimljax.likelihood.models import LabelSet
-from mimljax.likelihood.models import ragged as prediction
-from mimljax.likelihood.models.context_sets import ContextSets, room_for
+from mimljax.likelihood.models.context_sets import ContextSets, capacity_for
+from mimljax.model.task import Task
 
 
 def train(bags, contexts):
-    model, sizes = LabelSet(contexts=contexts), {"n_landmarks": 512, "hidden": ()}
-    limits = {"solver": "lbfgs", "max_steps": 1000, "tolerance": 1e-4}
-    trainer = Trainer(
-        bags, np.ones(len(bags)), [], model, **sizes, **limits, seed=0, together=False
-    )
-    return trainer.train(Settings(0.2 / len(bags), 1.0, "standard", 1.0))[0]
+    """`contexts=False` leaves the bag model's own contexts as they are."""
+    fixed = {"width": 1.0, "scaling": "standard", "novel_weight": 1.0, "contexts": False}
+    recipe = miml.recipe(miml.MIMLArguments(penalty=0.2 / len(bags), **fixed), Task.of(bags))
+    return learn(bags, recipe._replace(bag_model=LabelSet(contexts=contexts))).scorer
 
 
 def counted(tilt, room=None):
     """The default's. With more room, it holds more of the sets that are one class away."""
     return lambda bags: ContextSets.learn(
-        bags.labels, np.ones(len(bags)), room or room_for(bags.labels, len(bags.instances))
+        bags.labels, np.ones(len(bags)), room or capacity_for(bags.labels, len(bags.instances))
     ).tilted(tilt)
 
 
@@ -82,10 +80,10 @@ def rows():
         for bags, test in splits("hja-all", 3, 0):
             model = LabelSet(contexts=(contexts := family(bags)))
             logits = train(bags, contexts).logits(test.instances)
-            columns = prediction.instance_probabilities(model, logits, test).argmax(1)
+            columns = model.predict_instances(logits, test).probabilities.argmax(1)
             guesses += [("novel", *bags.class_names)[column] for column in columns]
             truth += test.truth.tolist()
-            wrong += list((prediction.bag_probabilities(model, logits, test) > 0.5) != test.labels)
+            wrong += list((model.predict_bags(logits, test) > 0.5) != test.labels)
         found = [score(truth, guesses) for score in (metrics.instance_accuracy, metrics.macro_f1)]
         cells = [f"{value:.3f}" for value in (*found, np.mean(wrong))]
         yield name, str(len(contexts.sets)), *cells, f"{time.perf_counter() - start:.0f}"

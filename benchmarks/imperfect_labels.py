@@ -53,7 +53,7 @@ def run(clean, spoil, settings, seed):
     model = MIMLClassifier(random_state=seed, **settings)
     found = cross_validate(model, bags, FOLDS, seed=seed, likelihoods=False)[0]
     restored = dataclasses.replace(found.bags, labels=clean.labels, unknown=None)
-    result = scores(found._replace(bags=restored))
+    result = scores(dataclasses.replace(found, bags=restored))
     result["recall"] = found.bag_labels[clean.labels].mean()
     if (spoiled := (bags.labels != clean.labels).any(0)).any():
         result["spoiled_recall"] = found.bag_labels[clean.labels & spoiled].mean()

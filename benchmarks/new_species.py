@@ -18,25 +18,24 @@ def best_group(bags, name, found):
 
 def run(bags, name, seed):
     model = MIMLClassifier(random_state=seed).fit(hidden := without(bags, name))
-    novelty = model.novelty_scores(hidden)
-    ranked, plain = (group_novel(hidden, novelty, ranked=own, seed=seed) for own in (True, False))
-    (f1, rank), (plain_f1, _) = (best_group(bags, name, own) for own in (ranked, plain))
-    return {"f1": f1, "plain": plain_f1, "rank": rank, "groups": len(ranked.examples)}
+    found = group_novel(hidden, model.novelty_scores(hidden), seed=seed)
+    f1, rank = best_group(bags, name, found)
+    return {"f1": f1, "rank": rank, "groups": len(found.examples)}
 
 
 def rows(bags, seeds):
-    yield "Hidden", "Best F1", "Without `ranked`", "Rank of that group, by seed", "Groups"
+    yield "Hidden", "Best F1", "Rank of that group, by seed", "Groups"
     runs = {}
     for number, name in enumerate(bags.class_names, 1):
         own = runs[number] = [run(bags, name, seed) for seed in seeds]
         lists = (", ".join(str(one[key]) for one in own) for key in ("rank", "groups"))
-        yield f"{number}. {name}", summary(own, "f1", "plain"), *lists
+        yield f"{number}. {name}", summary(own, "f1"), *lists
     others = sorted(set(runs) - set(SIX_SPECIES))
     for title, numbers in (("The six", SIX_SPECIES), ("The others", others)):
         by_seed = list(zip(*(runs[number] for number in numbers), strict=True))
         means = [{key: np.mean([one[key] for one in own]) for key in own[0]} for own in by_seed]
         leading = ", ".join(str(sum(one["rank"] <= 3 for one in own)) for own in by_seed)
-        yield title, summary(means, "f1", "plain"), f"In the first three: {leading}", ""
+        yield title, summary(means, "f1"), f"In the first three: {leading}", ""
 
 
 def main():

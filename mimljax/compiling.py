@@ -5,6 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
+
+_ROWS_IN_A_CALL = 4096
 
 
 def _compiler_options() -> dict[str, Any]:
@@ -27,3 +30,15 @@ def host_jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
         return jax.jit(function, compiler_options=_compiler_options(), **options)
 
     return functools.wraps(function)(lambda *arguments: jitted()(*arguments))
+
+
+def in_one_shape(function: Callable[[np.ndarray], jax.Array], rows: np.ndarray) -> np.ndarray:
+    """Apply a compiled function to any number of rows, without compiling it for each number."""
+    results = []
+    for start in range(0, max(len(rows), 1), _ROWS_IN_A_CALL):
+        some = rows[start : start + _ROWS_IN_A_CALL]
+        padded = np.empty((_ROWS_IN_A_CALL, *rows.shape[1:]), rows.dtype)
+        padded[: len(some)] = some
+        padded[len(some) :] = some[0] if len(some) else 1  # Any scorer is finite on a real row.
+        results.append(np.asarray(function(padded))[: len(some)])
+    return np.concatenate(results)

@@ -1,12 +1,13 @@
 """Loading saved models."""
 
 import importlib
-from collections.abc import Callable
 from typing import Any
 
 from mimljax import storage
-from mimljax.estimators.predictor import SavedClassifier
+from mimljax.model import files
+from mimljax.model.scorers import Net, OwnScorer
 
+# Each is imported only when a file names it, since `vision` needs an extra.
 _MODULES = {
     "BAMIC": "discovery.bamic",
     "BMCL": "discovery.bmcl",
@@ -18,38 +19,23 @@ _MODULES = {
 }
 
 
-def _open(path: storage.StrPath, restore: Callable[[dict[str, Any]], Any]) -> Any:
-    record = storage.read(path)
-    if "checkpoint" in record:
-        raise ValueError(f"{path}: this is a checkpoint. Resume it with fit(..., checkpoint=path).")
-    try:
-        return restore(record)
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise ValueError(
-            f"{path}: this model is damaged, or needs a newer mimljax ({error!r}). "
-            "Upgrade mimljax, or train the model again."
-        ) from None
-
-
-def _estimator(record: dict[str, Any]) -> Any:
-    module = importlib.import_module(f"mimljax.{_MODULES[record['estimator']]}")
-    return getattr(module, record["estimator"])._restore(record)
-
-
-def load(path: storage.StrPath) -> Any:
+def load(path: storage.StrPath, *, scorer: Net | None = None) -> Any:
     """Read a model that `save` or a command wrote. This runs no code from the file.
 
     Every release opens the files of earlier ones.
 
     Args:
         path: The model file.
+        scorer: For a model that was trained with a net of your own, that net. The file holds its
+            parameters.
 
     Returns:
         The fitted estimator, of the class that was saved. That is `MIMLClassifier`,
         `MILBoostClassifier`, `BMCL`, `SD`, `BAMIC`, `M3IC` or `vision.ObjectDiscovery`.
 
     Raises:
-        ValueError: If the file is damaged, is not a model, or needs a newer mimljax.
+        ValueError: If the file is damaged, is not a model, or needs a newer mimljax; or if
+            `scorer` is not the one that the model was trained with.
 
     Examples:
         >>> import tempfile
@@ -61,14 +47,12 @@ def load(path: storage.StrPath) -> Any:
         >>> loaded.predict([[[4.8]], [[0.1]]]).tolist()
         [1, 0]
     """
-    return _open(path, _estimator)
-
-
-def load_to_predict(path: storage.StrPath) -> Any:
-    """`load`, but a classifier comes as a `SavedClassifier`, which is quicker to import."""
-
-    def restore(record: dict[str, Any]) -> Any:
-        is_classifier = record["estimator"] in SavedClassifier.SCORERS
-        return SavedClassifier(record) if is_classifier else _estimator(record)
-
-    return _open(path, restore)
+    with files.opened(path) as record:
+        name = record["estimator"]
+        kind = getattr(importlib.import_module(f"mimljax.{_MODULES[name]}"), name)
+        model = files.from_record(record, scorer) if files.holds_model(record) else None
+        if scorer is not None and not (model and isinstance(model.scorer, OwnScorer)):
+            raise files.WrongScorer("this model has no scorer of your own. Leave scorer out.")
+        if model is None:
+            return kind._restore(record)
+        return kind(**model.origin.arguments)._adopt(model)

@@ -18,7 +18,7 @@ from sklearn.metrics import auc, precision_recall_curve, roc_curve
 
 from mimljax.arguments import check_choice
 from mimljax.bags import NOVEL, Bags
-from mimljax.estimators.annotation import Predictions
+from mimljax.model.predictions import Predictions, detected_columns, select, with_verdicts
 from mimljax.results import places
 from mimljax.results.scores import class_results
 
@@ -169,9 +169,9 @@ def precision_recall(predictions: Predictions) -> Figure:
         >>> figure.axes[0].get_title()
         '2\\nthreshold 0.5'
     """
-    predictions = predictions._with_verdicts()
+    predictions = with_verdicts(predictions)
     results, given = class_results(predictions), predictions.given_labels()
-    present = [column for column in predictions._detected if results[column].given]
+    present = [column for column in detected_columns(predictions) if results[column].given]
     if not (shown := sorted(sorted(present, key=lambda c: -results[c].given)[:_MOST_CLASSES])):
         raise ValueError("Precision and recall need bags that have a class, and none has.")
     across = min(len(shown), 5)
@@ -226,11 +226,13 @@ def heat_map(predictions: Predictions, bag: str, name: Any = None) -> Figure:
         [[0, 0, 0, 1, 0], [1, 0, 0, 0, 0]]
     """
     check_choice("bag", str(bag), predictions.bags.ids)
-    own = predictions._of_bags(np.array(predictions.bags.ids, object) == str(bag))
+    own = select(predictions, np.array(predictions.bags.ids, object) == str(bag))
     if (points := places.coordinates(own.bags)) is None:
         raise ValueError('These bags have no coordinates. Read them with keep=["x", "y"].')
     if name is None:
-        name = own.classes[max(own._detected, key=lambda column: own.bag_probabilities[0, column])]
+        name = own.classes[
+            max(detected_columns(own), key=lambda column: own.bag_probabilities[0, column])
+        ]
     check_choice("name", name, own.classes)
     figure, axes = _axes(5.2, 4.2)
     cells = places.grid(points, own.probabilities[:, own.classes.index(name)])

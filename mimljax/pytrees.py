@@ -46,24 +46,6 @@ def partition(params: Any) -> tuple[Any, Any, Skeleton]:
     return structure.unflatten(trained), structure.unflatten(frozen), Skeleton(structure, rest)
 
 
-def hiding_settings(plain: Any) -> Any:
-    """A named tuple's subclass whose first field may hold functions and flags, unseen by `jit`."""
-
-    def flatten(state: Any) -> tuple[Any, Skeleton]:
-        # JAX also builds trees of placeholders, which would not be told from settings again.
-        *arrays, skeleton = vars(state).get("parts") or partition(state[0])
-        return (*arrays, *state[1:]), skeleton
-
-    def unflatten(skeleton: Skeleton, children: Any) -> Any:
-        state = hiding(skeleton.fill(*children[:2]), *children[2:])
-        state.parts = *children[:2], skeleton
-        return state
-
-    hiding = type(f"_{plain.__name__}", (plain,), {"__module__": plain.__module__})
-    jax.tree_util.register_pytree_node(hiding, flatten, unflatten)
-    return hiding
-
-
 def describe(tree: Any) -> Any:
     return jax.tree.map(lambda leaf: f"{jnp.result_type(leaf)}{list(jnp.shape(leaf))}", tree)
 
@@ -72,20 +54,24 @@ def _is_key(leaf: Any) -> bool:
     return bool(jnp.issubdtype(jnp.result_type(leaf), jax.dtypes.prng_key))
 
 
-def _numbers(leaf: Any) -> np.ndarray:
+def as_numbers(leaf: Any) -> np.ndarray:
+    """A random key becomes the integers behind it."""
     return np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
 
 
 def as_bytes(leaf: Any) -> np.ndarray:
     """The .npy format knows neither random keys nor bfloat16."""
-    return _numbers(leaf).ravel().view(np.uint8)
+    return as_numbers(leaf).ravel().view(np.uint8)
 
 
-def _from_bytes(raw: np.ndarray, like: Any) -> Any:
-    numbers = raw.view(_numbers(like).dtype).reshape(_numbers(like).shape)
+def from_numbers(numbers: np.ndarray, like: Any) -> Any:
     if _is_key(like):
         return jax.random.wrap_key_data(jnp.asarray(numbers), impl=jax.random.key_impl(like))
     return numbers
+
+
+def _from_bytes(raw: np.ndarray, like: Any) -> Any:
+    return from_numbers(raw.view(as_numbers(like).dtype).reshape(as_numbers(like).shape), like)
 
 
 def encode(tree: Any) -> list[np.ndarray] | None:

@@ -16,7 +16,7 @@ from typing import IO, Any, Self
 import numpy as np
 
 FORMAT = "mimljax model"
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 _HEADER = "header.json"
 _ARRAY = "__array__"
 _LARGEST_HEADER = 2**28

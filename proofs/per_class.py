@@ -74,7 +74,7 @@ def _in_training(logits: Array, block: Block) -> tuple[Array, ...]:
     def value(logits: Array) -> Array:
         return model.log_likelihoods(logits.reshape(-1, _CLASSES), [block])[0]
 
-    answers = model.posterior(logits, block), model.bag_probabilities(logits, block)
+    answers = model.posterior(logits, block), model._bag_probabilities(logits, block)
     return *_value_and_gradient(value, logits), *answers
 
 

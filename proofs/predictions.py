@@ -9,8 +9,7 @@ import numpy as np
 from jax import Array
 
 import mimljax
-from mimljax.likelihood.models import LabelSet
-from mimljax.likelihood.models import ragged as prediction
+from mimljax.likelihood.models import LabelSet, ragged
 from proofs import batches
 from proofs.batches import Batch, draw, mostly_novel
 from proofs.harness import Sides, check, in_both_precisions, in_float32
@@ -50,8 +49,8 @@ def pure_functions(batch: Batch) -> Sides:
 def in_numpy(batch: Batch) -> Sides:
     """Twin: the softmax, whatever the contexts."""
     bags = batch.as_bags()
-    arguments = LabelSet(contexts=batch.contexts), bags.instances, bags
-    found = prediction.instance_probabilities(*arguments), prediction.bag_probabilities(*arguments)
+    model, arguments = LabelSet(contexts=batch.contexts), (bags.instances, bags)
+    found = model.predict_instances(*arguments).probabilities, model.predict_bags(*arguments)
     right = batch.expected.prior[batch.mask], batch.label_probabilities
     return Sides(found, right, (batch.p[batch.mask], right[1]), len(bags))
 
@@ -66,7 +65,7 @@ def with_labels(batch: Batch) -> Sides:
     """Twin: the prior in place of the posterior."""
     bags = batch.as_bags()
     arguments = LabelSet(), bags.instances, bags
-    found = prediction.log_likelihoods(*arguments), prediction.posteriors(*arguments)
+    found = ragged.log_likelihoods(*arguments), ragged.posteriors(*arguments)
     value, posterior, prior = batch.expected
     return Sides(found, (value, posterior[batch.mask]), (value, prior[batch.mask]), len(bags))
 
@@ -81,6 +80,6 @@ def sole_label(batch: Batch) -> Sides:
         return (chances / chances.sum(0)).T
 
     bags, model = batch.as_bags(), LabelSet(contexts=batch.contexts)
-    found = prediction.sole_label_probabilities(model, bags.instances, bags)
+    found = model.predict_bags(bags.instances, bags, one_label=True)
     twin = expected(dataclasses.replace(batch, contexts=None))
     return Sides(found, expected(batch), twin, len(bags))

@@ -18,6 +18,7 @@ import optax
 
 import mimljax
 from mimljax import storage
+from mimljax.scorers import mlp
 
 FILES = Path(__file__).parent / "files"
 CLASSES, FEATURES = ["jay", "owl", "wren"], ["pitch", "length", "slope"]
@@ -61,6 +62,8 @@ MODELS = {
     "seldom-checked": (3, "MIMLClassifier", LINEAR | {"contexts": 2}, SELDOM_CHECKED),
     "attention": (4, "MIMLClassifier", LINEAR | {"bag_model": "attention"}, THREE_LABELS),
     "soft-maximum": (4, "MIMLClassifier", LINEAR | {"bag_model": "log_sum_exp"}, SETS),
+    "yes-or-no": (5, "MIMLClassifier", LINEAR, MATRIX[:, :1]),
+    "own-scorer": (5, "MIMLClassifier", LINEAR | {"scorer": mlp, "contexts": 1}, SETS),
 }
 
 
@@ -69,7 +72,13 @@ def fitted(name):
     return getattr(mimljax, kind)(**settings).fit(BAGS, y)
 
 
+def loaded(path, name):
+    return mimljax.load(path, scorer=mlp if name.endswith("own-scorer.mimljax") else None)
+
+
 def _plain(value):
+    if value is mlp:
+        return value.__name__
     if isinstance(value, dict):
         return {name: _plain(own) for name, own in value.items()}
     if isinstance(value, set):

@@ -11,8 +11,7 @@ from scipy.special import expit, softmax
 import mimljax
 from mimljax import Bags, MIMLClassifier
 from mimljax.bags.screening import in_classes
-from mimljax.likelihood.models import LabelSet, PerClass
-from mimljax.likelihood.models import ragged as prediction
+from mimljax.likelihood.models import LabelSet, PerClass, ragged
 from mimljax.likelihood.models.context_sets import ContextSets
 from tests.planted import QUICK, birds, choruses
 
@@ -167,10 +166,8 @@ def test_ruled_out_and_seldom_checked_classes_against_every_assignment(seldom):
         weight = p[range(4), y].prod() * (1 in y)
         total, marginals[range(4), y] = total + weight, marginals[range(4), y] + weight
     model = LabelSet(novel_weight=0.7, seldom_checked=seldom)
-    assert prediction.log_likelihoods(model, LOGITS, ASKED) == pytest.approx(
-        np.log(total), abs=2e-6
-    )
-    posterior = prediction.posteriors(model, LOGITS, ASKED)
+    assert ragged.log_likelihoods(model, LOGITS, ASKED) == pytest.approx(np.log(total), abs=2e-6)
+    posterior = ragged.posteriors(model, LOGITS, ASKED)
     np.testing.assert_allclose(posterior, marginals / total, atol=1e-6)
 
 
@@ -178,7 +175,7 @@ def test_ruled_out_and_seldom_checked_classes_against_every_assignment(seldom):
 def test_a_ruled_out_class_under_noisy_or():
     p = expit(LOGITS[:, :3].astype(float))
     expected = (1 - p[0, 0]) * (1 - (1 - p[1:, 0]).prod()) * (1 - p[1, 1]) * p[3, 2]
-    value = prediction.log_likelihoods(PerClass(), LOGITS[:, :3], ASKED)
+    value = ragged.log_likelihoods(PerClass(), LOGITS[:, :3], ASKED)
     assert value == pytest.approx(np.log(expected), abs=2e-6)
 
 

@@ -3,6 +3,7 @@ import os
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -20,21 +21,24 @@ from tests.planted import birds
 PACKAGE = Path(mimljax.__file__).parent
 LAYERS = [
     {"cli", "plots", "report", "__main__"},
-    {"io"},
+    {"results", "review", "loading"},
     {"vision"},
-    {"estimators", "metrics", "datasets"},
     {"discovery"},
+    {"estimators", "metrics", "datasets"},
+    {"learning"},
+    {"model"},
     {"training"},
-    {"prediction"},
     {"testing"},
     {"likelihood"},
 ]
+# Each with the only parts of ours that it may import, and the only libraries beside NumPy.
 FOUNDATIONS = {
-    "scorers": {"jax", "jaxtyping"},
-    "compiling": {"jax"},
-    "pytrees": {"jax"},
-    "bags": set(),
-    "storage": set(),
+    "io": ({"bags", "storage"}, {"chardet", "h5py", "openpyxl", "pandas", "pyarrow", "scipy"}),
+    "arguments": ({"bags"}, set()),
+    "scorers": (set(), {"jax", "jaxtyping"}),
+    "compiling": (set(), {"jax"}),
+    "pytrees": (set(), {"jax"}),
+    **dict.fromkeys(["bags", "storage", "progress", "tuning"], (set(), set())),
 }
 
 
@@ -54,11 +58,29 @@ def test_imports_point_down(part):
     others = {name[0] for name in imports} - {"mimljax", "numpy", *sys.stdlib_module_names}
     assert not others & {"proofs", "tests", "benchmarks"}
     if part in FOUNDATIONS:
-        assert not ours and others <= FOUNDATIONS[part]
+        assert ours <= FOUNDATIONS[part][0] and others <= FOUNDATIONS[part][1]
     else:
         (level,) = (level for level, layer in enumerate(LAYERS) if part in layer)
         public = {*mimljax.__all__, "__version__"} if level == 0 else set()
         assert ours <= set().union(*LAYERS[level:], FOUNDATIONS, public)
+
+
+def test_no_folder_needs_more_than_twenty_files():
+    counts = Counter(path.parent for path in PACKAGE.rglob("[!_]*.py"))
+    assert max(counts.values()) <= 20
+
+
+def test_commands_and_pages_use_no_private_member():
+    for part in ("cli", "report", "results", "review", "plots"):
+        for path in [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/*.py")]:
+            private = [
+                ast.unparse(node)
+                for node in ast.walk(ast.parse(path.read_text("utf-8")))
+                if isinstance(node, ast.Attribute)
+                and re.match(r"_(?!_|replace|asdict)", node.attr)
+                and ast.unparse(node.value) != "self"
+            ]
+            assert private == [], path
 
 
 def test_importing_is_light_and_leaves_jax_alone():
@@ -90,8 +112,8 @@ def test_fit_writes_the_estimators_own_file_without_loading_scikit_learn(tmp_pat
     arguments = ["fit", table, "-o", "command", "--model", "linear", "--seed", "3"]
     loaded = packages_loaded_by(arguments, tmp_path)
     assert "jax" in loaded and "sklearn" not in loaded
-    estimator = mimljax.MIMLClassifier("linear", random_state=3).fit(mimljax.read_bags(table))
-    estimator.save(tmp_path / "estimator")
+    estimator = mimljax.MIMLClassifier("linear", bag_model="label_set", random_state=3)
+    estimator.fit(mimljax.read_bags(table)).save(tmp_path / "estimator")
     np.testing.assert_equal(*(storage.read(tmp_path / name) for name in ("command", "estimator")))
 
 

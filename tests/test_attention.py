@@ -9,8 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import mimljax
 from mimljax import Bags, MIMLClassifier
-from mimljax.likelihood.models import Attention
-from mimljax.likelihood.models import ragged as prediction
+from mimljax.likelihood.models import Attention, ragged
 from mimljax.results.tables import everyday_table
 from mimljax.scorers import gated, linear
 from tests.planted import birds, imperfect_birds, needles
@@ -44,7 +43,7 @@ def test_it_is_a_linear_head_on_the_pooled_features(one_class, float64):
         linear.Params(w, 0 * bias),
     )
     logits = np.asarray(gated.apply(layers, bags.instances))
-    found = prediction.log_likelihoods(Attention(one_class), logits, bags)
+    found = ragged.log_likelihoods(Attention(one_class), logits, bags)
     np.testing.assert_allclose(found, expected, rtol=1e-13)
 
 

@@ -5,10 +5,10 @@ import pytest
 
 import mimljax
 from mimljax import Bags, BagWarning, MIMLClassifier
-from mimljax.learning import selection
+from mimljax.learning import search
 from mimljax.likelihood.models import Attention, LabelSet, PerClass
-from mimljax.likelihood.models import ragged as prediction
 from mimljax.model.sizes import Sizes, bag_means
+from mimljax.tuning import Setting, Walk
 from tests.planted import slides
 
 LINEAR = {"scorer": "linear", "penalty": 0.003}
@@ -123,9 +123,10 @@ def test_the_rate_holds_under_every_bag_model(model, as_sets):
 def test_the_mean_of_the_terms_gives_the_bags_probability(model):
     logits = np.random.default_rng(0).normal(-1, 2, (15, 4)).astype(np.float32)
     bags = Bags.from_arrays(logits, [1, 5, 9])
-    means = bag_means(model.terms(logits.astype(float)), bags.offsets)
-    expected = prediction.bag_probabilities(model, logits, bags)
-    np.testing.assert_allclose(model.probability_at(means, bags.sizes), expected, rtol=2e-6)
+    terms = model.terms(logits.astype(float))
+    means = bag_means(terms, bags.offsets)
+    expected = model.predict_bags(logits, bags)
+    np.testing.assert_allclose(terms.probability_at(means, bags.sizes), expected, rtol=2e-6)
 
 
 def test_a_model_file_keeps_the_sizes_and_their_thresholds(with_rate, tmp_path):
@@ -157,10 +158,11 @@ def test_the_search_finds_a_few_instances_among_a_thousand(bag_model):
 
 def test_the_penalty_leaves_a_plateau_if_there_is_a_way_off():
     def lowest(edge):
-        start = selection.Settings(1.0, 1.0, "standard", 1.0)
-        return selection.leave_plateau(
-            lambda own: np.array([0.25 if own.penalty > edge else 0.1]), start, 0.25
-        ).penalty
+        def errors(settings):
+            return np.array([0.25 if settings["penalty"] > edge else 0.1])
+
+        penalty = Setting("penalty", 1.0, Walk(2.0, plateau_factor=10))
+        return search.choose(errors, {"penalty": 1.0}, [penalty], flat_error=0.25)["penalty"]
 
     assert [lowest(edge) for edge in (2, 0.02, 0)] == [1, 0.01, 1]
 

@@ -13,7 +13,7 @@ import pytest
 
 import mimljax
 from mimljax.bags.screening import in_classes
-from mimljax.results import tables as results
+from mimljax.results import tables
 from tests.planted import birds, needles
 
 QUICK = ("--model", "linear", "--penalty", "0.01", "--novel-weight", "0.9")
@@ -117,7 +117,7 @@ def test_given_the_labels_no_instance_gets_another(folder, table, command, tmp_p
 def test_our_own_tables_read_back(folder, tmp_path):
     bags = mimljax.read_bags(folder / "data.csv", keep="site")
     with (tmp_path / "copy.csv").open("wb") as file:
-        results.write_table(file, results.everyday_table(bags), tmp_path / "copy.csv")
+        tables.write_table(file, tables.everyday_table(bags), tmp_path / "copy.csv")
     copy = mimljax.read_bags(tmp_path / "copy.csv")
     assert (copy.ids, copy.label_sets, copy.truth.tolist()) == (
         bags.ids,
@@ -165,7 +165,7 @@ def test_evaluate_by_group(folder, table, command, tmp_path):
 def test_the_loop_from_questions_to_events(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     bags = birds()
-    data = pd.DataFrame(results.everyday_table(in_classes(bags, ("jay", "owl"))))
+    data = pd.DataFrame(tables.everyday_table(in_classes(bags, ("jay", "owl"))))
     data = data.assign(site=bags.bag_of_instance % 4, start=data.groupby("bag").cumcount())
     data.to_csv("data.csv", index=False)
     fit = "fit", "data.csv", "-o", "model", "--keep", "start", "--group", "site", *QUICK

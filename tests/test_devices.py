@@ -86,7 +86,7 @@ def attention():
 def booster(model):
     data = boosting.binned(birds(), model, np.ones(48), [np.arange(48) < 9])
     rounds = functools.partial(boosting.run_rounds, boosting.Schedule(5, 4, 2, 64), model)
-    bias = np.zeros(3 + model.novel_columns, np.float32)
+    bias = np.zeros(3 + model.limits.has_novel_class, np.float32)
     return rounds, boosting.Rates(0.1, 5.0, 3), data, bias, jax.random.key(0)
 
 

@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from dataclasses import replace
 
 import crowsetta
 import numpy as np
@@ -11,7 +12,7 @@ import scipy.io.wavfile
 
 import mimljax
 from mimljax import Bags
-from mimljax.estimators.annotation import Predictions
+from mimljax.model.predictions import Predictions
 from mimljax.report.page import render
 from mimljax.results import places
 from mimljax.results.scores import score_table
@@ -38,7 +39,7 @@ def predictions_of(strips, labels=None, truth=None, **columns):
     found = Predictions(
         bags, CLASSES, by_bag, by_bag > 0.5, chances, 1 - chances.sum(1), True, None
     )
-    return found._replace(trained_on=np.zeros(len(strips), bool))
+    return replace(found, trained_on=np.zeros(len(strips), bool))
 
 
 def events(predictions, **options):
@@ -166,9 +167,9 @@ def test_times_run_on_by_the_lengths_of_the_sound_files(tmp_path, monkeypatch):
 def test_events_follow_the_thresholds_and_leave_out_a_negative_class():
     found = predictions_of(["jo", ".."], start=[0, 1, 0, 1], end=[1, 2, 1, 2])
     found.probabilities[3, 0] = 0.2
-    assert [own[3] for own in events(found._replace(negative=0))] == ["=owl"]
+    assert [own[3] for own in events(replace(found, negative=0))] == ["=owl"]
     flagged = np.array([[False, True], [True, False]])
-    found = found._replace(thresholds=np.zeros((2, 2)), bag_labels=flagged)
+    found = replace(found, thresholds=np.zeros((2, 2)), bag_labels=flagged)
     assert events(found) == [["0.wav", 1, 2, "=owl"], ["1.wav", 1, 2, "jay"]]
 
 
@@ -209,7 +210,7 @@ SCORED = predictions_of(
 
 
 def test_scores_beside_a_trivial_guess_and_their_spread():
-    table = score_table(SCORED._replace(folds=np.array([0, 0, 1, 1]), thresholds=np.zeros((4, 2))))
+    table = score_table(replace(SCORED, folds=np.array([0, 0, 1, 1]), thresholds=np.zeros((4, 2))))
     trivial = {name: own.trivial for name, own in table.items()}
     # Always a jay and no owl: wrong on 2 of 7 checked labels, and right on 4 of 8 instances.
     assert trivial == pytest.approx(
@@ -233,25 +234,25 @@ def test_what_the_page_says_first():
     assert cautions(SCORED) == []
     found = predictions_of(["j..", "..."], [[1, 0], [0, 0]])
     seen = np.array([True, False])
-    novel, trained = cautions(found._replace(trained_on=seen))
+    novel, trained = cautions(replace(found, trained_on=seen))
     assert (
         "novel: 83%" in novel and "--novel-weight" in novel and "at least 1 of these 2" in trained
     )
-    assert "too old" in cautions(SCORED._replace(trained_on=None))[0]
+    assert "too old" in cautions(replace(SCORED, trained_on=None))[0]
     assert (
         "100% of the instances are unlike"
-        in cautions(SCORED._replace(unfamiliarity=np.full(8, 2)))[0]
+        in cautions(replace(SCORED, unfamiliarity=np.full(8, 2)))[0]
     )
 
 
 def test_the_curves_mark_the_decisions():
-    figure = mimljax.plots.precision_recall(SCORED._replace(thresholds=np.full((4, 2), 0.25)))
+    figure = mimljax.plots.precision_recall(replace(SCORED, thresholds=np.full((4, 2), 0.25)))
     assert figure.axes[0].get_title() == "jay\nthreshold 0.25"
     assert figure.axes[0].lines[-1].get_xydata().tolist() == [[2 / 3, 2 / 3]]
 
 
-def test_predictions_still_unpack_as_eight_and_keep_the_rest():
-    found = pickle.loads(pickle.dumps(SCORED._replace(negative=1)._replace(exclusive=False)))
-    assert (len(found), found.negative, found.exclusive, SCORED.negative) == (8, 1, False, None)
+def test_predictions_unpack_as_eight_and_keep_the_rest():
+    found = pickle.loads(pickle.dumps(replace(SCORED, negative=1, exclusive=False)))
+    assert (len([*found]), found.negative, found.exclusive, SCORED.negative) == (8, 1, False, None)
     with pytest.raises(TypeError, match=r"mimljax\.annotate"):
         mimljax.event_table(pd.DataFrame())

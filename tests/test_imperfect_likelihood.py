@@ -12,8 +12,7 @@ from scipy.special import expit, logsumexp
 
 import mimljax
 from mimljax import Contexts, log_likelihood, posterior
-from mimljax.likelihood.models import LabelSet, PerClass
-from mimljax.likelihood.models import ragged as prediction
+from mimljax.likelihood.models import LabelSet, PerClass, ragged
 from tests import reference
 from tests.planted import CONTEXTS
 
@@ -212,17 +211,17 @@ def test_predictions_on_the_host_are_those_of_the_pure_functions(scale):
     mask, model = np.arange(3) < bags.sizes[:, None], LabelSet(contexts=CONTEXTS)
     logits = (scale * np.random.default_rng(2).normal(size=(5, 3, 4))).astype("f")
     expected = mimljax.instance_probabilities(logits, mask, contexts=CONTEXTS)[mask]
-    found = prediction.instance_probabilities(model, logits[mask], bags)
+    found = model.predict_instances(logits[mask], bags).probabilities
     np.testing.assert_allclose(found, expected, atol=2e-6)
     expected = mimljax.label_probabilities(logits, mask, contexts=CONTEXTS)
-    found = prediction.bag_probabilities(model, logits[mask], bags)
+    found = model.predict_bags(logits[mask], bags)
     np.testing.assert_allclose(found, expected, atol=2e-6)
 
 
 def test_a_sole_label_has_its_likelihood_under_contexts():
     bags, model = mimljax.Bags.from_list([LOGITS[0]]), LabelSet(contexts=CONTEXTS)
     each = np.exp([in_contexts(LOGITS[0], own, CONTEXTS)[0] for own in np.eye(3, dtype=bool)])
-    found = prediction.sole_label_probabilities(model, LOGITS[0], bags)
+    found = model.predict_bags(LOGITS[0], bags, one_label=True)
     np.testing.assert_allclose(found[0], each / each.sum(), atol=1e-6)
 
 
@@ -235,11 +234,9 @@ def test_noisy_or_with_unknown_known_and_missed_labels_against_enumeration(float
     agrees = hidden[:, 0, 0] * (1 - hidden[:, 1].max(1))
     joint = expit(np.where(hidden, logits, -logits)).prod((1, 2)) * report * agrees
     bags, model = mimljax.Bags.from_list([logits], labels, known=known), PerClass(miss_rate=rate)
-    assert prediction.log_likelihoods(model, logits, bags) == pytest.approx(
-        np.log(joint.sum()), 1e-12
-    )
+    assert ragged.log_likelihoods(model, logits, bags) == pytest.approx(np.log(joint.sum()), 1e-12)
     expected = np.tensordot(joint, hidden, 1) / joint.sum()
-    np.testing.assert_allclose(prediction.posteriors(model, logits, bags), expected, atol=1e-12)
+    np.testing.assert_allclose(ragged.posteriors(model, logits, bags), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,8 @@ from sklearn.linear_model import LogisticRegression
 import mimljax
 from mimljax import Bags, MIMLClassifier, metrics
 from mimljax.bags.folds import assign_folds
-from mimljax.learning import selection
-from mimljax.likelihood.models.context_sets import MOST_CONTEXTS, ContextSets, room_for
-from mimljax.results import scores as scoring
+from mimljax.likelihood.models.context_sets import MOST_CONTEXTS, ContextSets, capacity_for
+from mimljax.results import scores
 from mimljax.scorers import linear
 from tests.planted import CLASSES, CONTEXTS, QUICK, birds, choruses, imperfect_birds, needles
 
@@ -55,8 +54,9 @@ def test_a_missing_set_or_name_is_unknown_for_every_class(labels):
     assert Bags.from_list(np.zeros((3, 1, 1)), labels).unknown.tolist() == [[0, 0], [1, 1], [0, 0]]
 
 
-def test_plain_bags_give_batches_of_five_fields():
-    assert len(next(TRAIN.batches())) == 5 and TRAIN.unknown.shape == (48, 3)
+def test_plain_bags_give_batches_with_nothing_unknown_or_known():
+    batch = next(TRAIN.batches())
+    assert batch.unknown is batch.allowed is None and TRAIN.unknown.shape == (48, 3)
     assert TRAIN.packed().blocks[0].unknown is TRAIN.packed().blocks[0].known is None
 
 
@@ -227,12 +227,12 @@ def test_unknown_labels_and_known_instances_are_not_scored():
     wrong = np.where(bags.is_known, "crow", bags.truth)
     model = MIMLClassifier(**QUICK).fit(TRAIN)
     predictions = mimljax.annotate(model, dataclasses.replace(bags, truth=wrong), likelihoods=False)
-    found = scoring.scores(predictions)
+    found = scores.scores(predictions)
     right = predictions.instance_labels()[0] == bags.truth
     assert found["instance_accuracy"] == right[~bags.is_known].mean()
     assert found["hamming_loss"] == (predictions.bag_labels != TRAIN.labels)[~bags.unknown].mean()
     assert (predictions.bag_labels & bags.unknown).any() and found["bag_auc"] == 1
-    assert scoring.class_results(predictions)[1].precision == 1
+    assert scores.class_results(predictions)[1].precision == 1
 
 
 def test_metrics_skip_unknown_labels():
@@ -284,19 +284,6 @@ def test_contexts_are_chosen_where_classes_recur_and_are_saved(tmp_path):
     np.testing.assert_allclose(chances @ reports, model.predict_proba(test)[0], atol=1e-5)
 
 
-def test_the_search_keeps_none_or_takes_the_strong_tilt_if_it_keeps_most_of_the_gain():
-    def chosen(by_tilt):
-        def errors(settings):
-            return np.full(9, by_tilt[settings.tilt] + abs(settings.novel_weight - 0.9))
-
-        start = selection.Settings(0.01, 1.0, "standard", 0.9)
-        return selection.choose(errors, start, ["novel_weight", "tilt"])[3:5]
-
-    assert chosen({None: 1, 1: 2}) == (0.9, None)
-    assert chosen({None: 2, 1: 1, 3: 1.1}) == (1, 3)
-    assert chosen({None: 1.3, 1: 1, 3: 1.1}) == (1, 1)
-
-
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
@@ -314,8 +301,12 @@ def test_options_that_cannot_be_honoured_are_refused_by_name(settings, message):
 @pytest.mark.parametrize(("bags", "classes"), [(5, 1), (40, 3), (300, 12), (4000, 40)])
 def test_contexts_are_bounded_and_hold_every_training_set(bags, classes):
     labels = np.random.default_rng(bags).random((bags, classes)) < min(4 / classes, 0.5)
-    sets, weights = ContextSets.learn(labels, np.ones(bags), room := room_for(labels, 10 * bags))
-    assert len(sets) == room <= MOST_CONTEXTS and sets[0].all() and room_for(labels, 10**7) <= 32
+    sets, weights = ContextSets.learn(
+        labels, np.ones(bags), room := capacity_for(labels, 10 * bags)
+    )
+    assert (
+        len(sets) == room <= MOST_CONTEXTS and sets[0].all() and capacity_for(labels, 10**7) <= 32
+    )
     used = sets[weights > 0]
     assert len(np.unique(used, axis=0)) == len(used) and weights.sum() > bags
     # The full set holds any bag, but the tilt leaves it next to no weight.

@@ -44,7 +44,11 @@ def test_novel_instances_fall_into_their_planted_groups():
     rng = np.random.default_rng(0)
     kinds = rng.choice(4, (40, 5), p=[0.25, 0.45, 0.22, 0.08])
     centres = 10 * rng.normal(size=(4, 12))
-    found = mimljax.group_novel(list(rng.normal(centres[kinds])), list((kinds > 0) * 0.9))
+    bags, novelty = list(rng.normal(centres[kinds])), list((kinds > 0) * 0.9)
+    # These kinds do not recur within bags, so nothing joins the parts of one. None is mixed.
+    unjoined = np.array(mimljax.group_novel(bags, novelty).groups)
+    assert metrics.purity(kinds[kinds > 0], unjoined[kinds > 0]) == 1
+    found = mimljax.group_novel(bags, novelty, n_groups=3, ranked=False)
     np.testing.assert_array_equal(found.groups, kinds - 1)
     for number, examples in enumerate(found.examples):
         assert len({bag for bag, _ in examples}) == 5

@@ -12,7 +12,6 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cros
 
 import mimljax
 from mimljax import Bags, BagWarning, MIMLClassifier, metrics
-from mimljax.learning import selection
 from mimljax.model.task import positive_class
 from tests import reference
 from tests.planted import CLASSES, QUICK, birds, needles
@@ -161,33 +160,6 @@ def test_ten_folds_compile_no_more_than_one(compilations):
 def test_the_truth_plays_no_part_in_training(model):
     blind = quick().fit(dataclasses.replace(TRAIN, truth=None), SETS)
     np.testing.assert_array_equal(blind.predict_proba(TEST), model.predict_proba(TEST))
-
-
-def test_the_search_finds_the_best_settings_and_the_lowest_harmless_weight():
-    noise = np.random.default_rng(0).normal(size=100)
-
-    def errors(settings):
-        distance = abs(np.log10(settings.penalty) + 3) + abs(np.log2(settings.width) - 2)
-        harm = {1.0: 0, 0.9: 0.001, 0.8: 0.002}.get(settings.novel_weight, 1)
-        return (
-            1
-            + distance
-            + (settings.scaling != "rank")
-            + harm
-            + (noise - noise.mean()) * settings.novel_weight
-        )
-
-    start = selection.Settings(0.01, 1.0, "standard", 0.9)
-    assert selection.choose(errors, start, start._fields[:4]) == (
-        pytest.approx(1e-3, rel=1e-4),
-        4,
-        "rank",
-        0.8,
-        None,
-        None,
-    )
-    assert selection.choose(errors, start, ["width"]) == start._replace(width=4)
-    assert selection.choose(lambda own: 1e-5 * errors(own), start, ["penalty"]) == start
 
 
 def test_more_labels_than_instances():

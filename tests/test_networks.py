@@ -151,7 +151,7 @@ def test_state_and_patience_survive_a_kill(tmp_path, monkeypatch, batch_size):
 
     def write_and_die(path, content):
         write(path, content)
-        if len(content["checkpoint"]["history"]) == len(alone.history) - 2:
+        if len(content["checkpoint"].get("run", {}).get("history", ())) == len(alone.history) - 2:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -162,13 +162,18 @@ def test_state_and_patience_survive_a_kill(tmp_path, monkeypatch, batch_size):
         train(checkpoint=tmp_path / "run", validation=HELD_OUT)
 
 
-def test_the_result_is_still_a_tuple_of_three():
+def test_the_result_unpacks_as_three_and_is_a_pytree_of_five():
     result = fit(counting, START, BAGS, state=COUNTS, optimizer=ADAM, max_steps=1)
     _, history, converged = result
-    assert result._fields == ("params", "history", "converged")
     assert (len(history), converged, result.validation_history) == (1, False, None)
-    for copy in (result._replace(converged=True), jax.device_get(result)):
-        assert copy.state["calls"] == 1
+    assert jax.device_get(result).state["calls"] == 1
+
+
+def test_a_train_state_unpacks_as_its_documented_fields():
+    params, _ = make_train_step(linear.apply, ADAM)[0](START)
+    np.testing.assert_array_equal(params.weights, START.weights)
+    _, _, state, key = make_train_step(counting, ADAM)[0](START, COUNTS, key=jax.random.key(3))
+    assert state is COUNTS and key == jax.random.key(3)
 
 
 @pytest.mark.parametrize(

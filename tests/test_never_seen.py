@@ -8,8 +8,9 @@ import pytest
 
 import mimljax
 from mimljax import Bags, MIMLClassifier
+from mimljax.bags.rows import as_rows
+from mimljax.learning.centres import learn_centres
 from mimljax.model import fingerprints
-from mimljax.model.unfamiliarity import LazyCentres
 from tests.planted import QUICK, birds
 
 FILES = Path(__file__).parent / "files"
@@ -19,7 +20,7 @@ def centres_of(rows, size=10, groups=None):
     count = len(rows) // size
     bags = Bags.from_arrays(rows, [size] * count, np.arange(count) % 2)
     used = np.ones(count, bool)
-    return LazyCentres.of(bags, used, groups, 0).get()
+    return learn_centres(bags, used, groups, 0)
 
 
 def test_a_louder_jay_is_a_sure_jay_and_unfamiliar(tmp_path):
@@ -40,8 +41,8 @@ def test_the_score_is_the_distance_to_the_nearest_centre_and_one_in_100_is_above
     assert len(summary.centres) == 256
     offsets = (new[:500, None] - summary.origin) / summary.ranges - summary.centres
     expected = np.sqrt((offsets**2).sum(2).min(1)) / summary.radius
-    np.testing.assert_allclose(summary.scores(new[:500]), expected, rtol=1e-5)
-    assert np.mean(summary.scores(new) > 1) == pytest.approx(0.01, abs=0.005)
+    np.testing.assert_allclose(summary.scores(as_rows(new[:500])), expected, rtol=1e-5)
+    assert np.mean(summary.scores(as_rows(new)) > 1) == pytest.approx(0.01, abs=0.005)
 
 
 def test_with_groups_a_new_site_is_the_yardstick():
@@ -52,11 +53,11 @@ def test_with_groups_a_new_site_is_the_yardstick():
 
 def test_constant_columns_repeats_outliers_and_huge_values():
     rows = np.column_stack([np.tile([0.0, 1], 1000), np.full(2000, 7.0)])
-    scores = centres_of(rows).scores(np.array([[0, 7], [0, 8], [0.5, 7], [3e38, -3e38]]))
+    scores = centres_of(rows).scores(as_rows(np.array([[0, 7], [0, 8], [0.5, 7], [3e38, -3e38]])))
     assert scores[0] == 0 and (scores[1:] > 100).all() and np.isfinite(scores).all()
     rows = np.random.default_rng(0).normal(size=(2000, 2))
     rows[0, 0] = 1e9
-    assert centres_of(rows).scores(np.array([[10.0, 0]]))[0] > 5
+    assert centres_of(rows).scores(as_rows(np.array([[10.0, 0]])))[0] > 5
 
 
 @pytest.mark.parametrize("name", ["rbf", "milboost"])
@@ -105,20 +106,24 @@ def f1_of_each_group(found, is_member):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_species_ranks_above_the_background_only_when_asked(seed):
+def test_a_species_ranks_above_the_background_unless_sizes_are_asked_for(seed):
     bags, truth = planted_species(seed)
     novelty = np.ones(len(truth))
     for count in (None, 4):
-        found = mimljax.group_novel(bags, novelty, ranked=True, n_groups=count)
+        found = mimljax.group_novel(bags, novelty, n_groups=count)
         assert f1_of_each_group(found, truth == 1)[0] > 0.95
         assert all(truth[12 * int(bag) + row] == 1 for bag, row in found.examples[0])
-    sizes = np.bincount(np.concatenate(mimljax.group_novel(bags, novelty).groups))
-    assert (np.diff(sizes) <= 0).all() and 1 < len(sizes) <= 10
+    ranked, by_size = (
+        np.concatenate(mimljax.group_novel(bags, novelty, ranked=is_ranked).groups)
+        for is_ranked in (True, False)
+    )
+    assert np.bincount(by_size).tolist() == sorted(np.bincount(ranked), reverse=True)
+    assert mimljax.metrics.clustering_accuracy(ranked, by_size) == 1
 
 
 def test_there_may_be_more_than_twelve_species():
     bags, truth = planted_species(0, species=18)
-    found = mimljax.group_novel(bags, 1.0 * (truth > 0), ranked=True)
+    found = mimljax.group_novel(bags, 1.0 * (truth > 0))
     groups = np.concatenate(found.groups)[truth > 0]
     assert mimljax.metrics.clustering_accuracy(truth[truth > 0], groups) > 0.95
 
@@ -129,17 +134,17 @@ def test_there_may_be_more_than_twelve_species():
 @pytest.mark.parametrize("spread", [0, 1])
 def test_any_novel_instances_can_be_ranked(shape, spread):
     bags = spread * np.random.default_rng(0).normal(size=shape)
-    found = mimljax.group_novel(bags, np.ones(shape[:2]), ranked=True)
+    found = mimljax.group_novel(bags, np.ones(shape[:2]))
     assert set(np.concatenate(found.groups)) == set(range(len(found.examples)))
     assert spread or len(found.examples) == 1
 
 
-def test_centres_that_are_found_late_are_those_of_the_training_data():
+def test_a_model_keeps_no_hold_on_its_training_data():
     bags, probe = birds(400), birds(5, seed=1)
     expected = MIMLClassifier(**QUICK).fit(bags).unfamiliarity_scores(probe)
     model = MIMLClassifier(**QUICK).fit(bags)
     bags.instances[:], bags.labels[:] = 0, False
     pickled = pickle.dumps(model)
-    assert b"_Sample" not in pickled
+    assert len(pickled) < bags.instances.nbytes / 2
     found = pickle.loads(pickled).unfamiliarity_scores(probe)
     np.testing.assert_array_equal(np.concatenate(found), np.concatenate(expected))

@@ -17,12 +17,12 @@ import pytest
 
 import mimljax
 from mimljax import Bags, MIMLClassifier, read_bags
-from mimljax.bags import disk
-from mimljax.learning import selection, trainer
-from mimljax.model import scaling as features
-from mimljax.review import candidates as novel_groups
+from mimljax.bags import disk, memory
+from mimljax.bags.rows import as_rows
+from mimljax.learning import preparing
+from mimljax.learning.held_out import sample_of_bags
+from mimljax.model.scaling import Moments, Scaling
 from mimljax.scorers import linear
-from mimljax.training import passes
 from tests.planted import birds, slides
 
 FIXED = {"scorer": "linear", "bag_model": "noisy_or", "penalty": 0.01}
@@ -53,20 +53,25 @@ def folder(tmp_path_factory):
     return write(tmp_path_factory.mktemp("slides"))
 
 
+def lower_the_limits(set_attribute):
+    """To 5,000 values of a scorer's inputs, and to chunks that hold only a few bags."""
+    set_attribute(memory, "WORKING_BYTES", 40_000)
+    set_attribute(memory, "LOADED", 1 / 40)
+    set_attribute(memory, "PASS", 1 / 5)
+    set_attribute(memory, "CANDIDATES", 1 / 5)
+    set_attribute(preparing, "_ROWS_TO_LEARN_FROM", 512)
+
+
 @pytest.fixture
 def little_memory(monkeypatch):
     """Loading a whole `DiskArray` fails the test."""
-    monkeypatch.setattr(disk, "MOST_BYTES_LOADED", 1000)
-    monkeypatch.setattr(selection, "MOST_ENTRIES", 5000)
-    monkeypatch.setattr(trainer, "MOST_ENTRIES", 5000)
-    monkeypatch.setattr(trainer, "_ROWS_TO_LEARN_FROM", 512)
-    monkeypatch.setattr(passes, "_BYTES_FOR_A_DEVICE", 8000)
+    lower_the_limits(monkeypatch.setattr)
     monkeypatch.setattr(disk.DiskArray, "__array__", lambda *_, **__: pytest.fail("Loaded whole."))
 
 
 @pytest.mark.parametrize("suffix", ["h5", "npy"])
 def test_any_index_reads_what_memory_holds(suffix, tmp_path, monkeypatch):
-    monkeypatch.setattr(disk, "_BYTES_AT_ONCE", 300)
+    monkeypatch.setattr(memory, "WORKING_BYTES", 4800)
     write(tmp_path, suffix, 6)
     lazy, loaded = (read_bags(tmp_path, on_disk=own) for own in (True, False))
     rng, count = np.random.default_rng(0), len(loaded.instances)
@@ -145,7 +150,7 @@ def test_the_sample_holds_every_label_in_whole_bags(little_memory):
     labels = np.zeros((3000, 2), bool)
     labels[::2, 0] = labels[[7, 1999], 1] = True
     bags = Bags.from_arrays(np.zeros((30_000, 5)), [10] * 3000, labels)
-    chosen = selection.sample(bags, 1.0 * (np.arange(3000) > 2), 5, 0)
+    chosen = sample_of_bags(bags, 1.0 * (np.arange(3000) > 2), 5, 0)
     assert chosen.sum() == 100 and chosen[[7, 1999]].all() and not chosen[:3].any()
 
 
@@ -154,7 +159,7 @@ def test_a_feature_that_the_sample_misses_is_still_scaled(kind):
     values = np.random.default_rng(0).normal(1e6, 1, (90_000, 3))
     values[:, 1:], values[777, 1], values[5, 2] = 0.1, 9, 9
     is_used = np.arange(90_000) > 5
-    scaling = features.Scaling.learn(values[-99:], kind, features.Moments.of(values, is_used))
+    scaling = Scaling.learn(values[-99:], kind, Moments.of(as_rows(values), is_used))
     np.testing.assert_allclose(scaling.factor, [*1 / values[6:, :2].std(0), 0], rtol=1e-11)
     rare, usual = scaling.apply(values[777:779])[:, 1]
     assert rare > usual + 1
@@ -235,8 +240,51 @@ def test_fit_reads_minibatches_from_a_folder(folder, little_memory):
     np.testing.assert_array_equal(lazy.params.weights, loaded.params.weights)
 
 
-def test_the_commands_never_load_the_folder(folder, little_memory, command, tmp_path, monkeypatch):
-    monkeypatch.setattr(novel_groups, "_MOST_ENTRIES_READ", 2000)
+@pytest.fixture
+def largest_read(monkeypatch):
+    """The most rows that were read from a folder at once."""
+    read, counts = disk.DiskArray._read, [0]
+
+    def counting(self, numbers):
+        counts.append(len(numbers))
+        return read(self, numbers)
+
+    monkeypatch.setattr(disk.DiskArray, "_read", counting)
+    return lambda: max(counts)
+
+
+def test_fit_takes_the_steps_of_memory_without_loading_a_folder(
+    folder, little_memory, largest_read
+):
+    start = linear.Params(np.zeros((4, 3), np.float32), np.zeros(3, np.float32))
+    options = {"penalty": 0.01, "weights": np.arange(60) % 4, "max_steps": 6}
+    lazy, loaded = (
+        mimljax.fit(linear.apply, start, bags, validation=bags[10:], **options)
+        for bags in (read_bags(folder), read_bags(folder, on_disk=False))
+    )
+    assert 0 < largest_read() < len(read_bags(folder).instances) / 3
+    np.testing.assert_allclose(lazy.history, loaded.history, rtol=2e-5)
+    np.testing.assert_allclose(lazy.validation_history, loaded.validation_history, rtol=2e-5)
+    with pytest.raises(UserWarning, match=r"loads all .* batch_size"):
+        mimljax.fit(linear.apply, start, read_bags(folder), optimizer=optax.adam(0.1))
+
+
+def test_fit_reads_instances_of_any_shape_from_a_map(little_memory, tmp_path):
+    X, y = slides(60, 40, shift=5)
+    np.save(tmp_path / "all.npy", np.vstack(X).reshape(-1, 2, 2))
+    start = linear.Params(np.zeros((2, 3), np.float32), np.zeros(3, np.float32))
+
+    def apply(params, x):
+        return linear.apply(params, x).sum(1)
+
+    lazy, loaded = (
+        mimljax.fit(apply, start, Bags.from_arrays(rows, [40] * 60, y), max_steps=4).history
+        for rows in (np.load(tmp_path / "all.npy", mode) for mode in ("r", None))
+    )
+    np.testing.assert_allclose(lazy, loaded, rtol=2e-5)
+
+
+def test_the_commands_never_load_the_folder(folder, little_memory, command, tmp_path):
     model, table, report = (tmp_path / name for name in ("model", "tiles.csv", "report.html"))
     assert "left on disk" in command("inspect", folder).out
     running = "--checkpoint", tmp_path / "run", "--devices", 1
@@ -277,7 +325,7 @@ def test_what_cannot_be_done_from_disk_says_so(folder, little_memory, monkeypatc
 def on_four_devices(folder):
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", 4)
-    trainer.MOST_ENTRIES, passes._BYTES_FOR_A_DEVICE = 5000, 4000
+    lower_the_limits(setattr)
     for on_disk, bag_model in [(True, "noisy_or"), (False, "noisy_or"), (True, "attention")]:
         bags = read_bags(folder, on_disk=on_disk)
         model = MIMLClassifier(**FIXED | {"bag_model": bag_model})

@@ -9,7 +9,7 @@ import pytest
 
 import mimljax
 from mimljax import Bags, BagWarning, fit
-from mimljax.bags import mapped
+from mimljax.bags import memory
 from mimljax.scorers import linear
 from tests.test_training import ADAM, BAGS, START, reference_loss
 
@@ -31,7 +31,7 @@ def test_mapped_bags_train_as_those_in_memory_do(on_disk):
 
 @pytest.mark.parametrize("mode", ["c", "r+"])
 def test_a_change_to_mapped_instances_is_kept_and_checked(on_disk, mode, monkeypatch):
-    monkeypatch.setattr(mapped, "_BYTES_AT_ONCE", 100)
+    monkeypatch.setattr(memory, "WORKING_BYTES", 1600)
     instances = on_disk(mode)
     instances[BAGS.offsets[40] + 1, 2] = np.nan
     with pytest.raises(ValueError, match=r"Bag '40'.*column 2, at its instance 1\b"):
@@ -61,7 +61,7 @@ def test_a_killed_run_resumes_to_the_same_parameters(tmp_path, monkeypatch, opti
 
     def write_and_die(*arguments):
         write(*arguments)
-        written.append(arguments[1]["checkpoint"])
+        written.append(dict(arguments[1]["checkpoint"]))
         if len(written) == writes:
             raise KeyboardInterrupt
 
@@ -69,7 +69,7 @@ def test_a_killed_run_resumes_to_the_same_parameters(tmp_path, monkeypatch, opti
     with pytest.raises(KeyboardInterrupt):
         train(checkpoint=tmp_path / "run", checkpoint_every=0)
     alone, resumed = train(), train(checkpoint=tmp_path / "run")
-    assert 0 < len(written[writes]["history"]) < len(alone.history)
+    assert 0 < len(written[writes]["run"]["history"]) < len(alone.history)
     jax.tree.map(np.testing.assert_array_equal, resumed, alone)
 
 

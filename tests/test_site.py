@@ -74,10 +74,7 @@ def test_every_link_leads_somewhere_and_nothing_is_fetched(site):
 
 @pytest.mark.slow
 def test_every_public_name_has_an_entry(site):
-    released = (ROOT / "tests/files/version1-names.txt").read_text("utf-8").splitlines()
-    expected = {f"mimljax.{line.split()[0]}" for line in released}
-    # These are fields, which the entry for Bags lists under Attributes.
-    expected = {name for name in expected if not name.startswith("mimljax.Bags.")}
+    expected = set()
     for name, value in public.names().items():
         expected |= {name, *(f"{name}.{member}" for member in public.members(value))}
     entries = set().union(*(Page(path).ids for path in site.glob("docs/reference/*.html")))

@@ -9,17 +9,17 @@ from sklearn.linear_model import LogisticRegression
 import mimljax
 from mimljax import BagWarning, MIMLClassifier, cross_validate
 from mimljax.bags import folds
-from mimljax.model.task import LabelCoding
-from mimljax.model.thresholds import Thresholds
+from mimljax.learning.thresholds import at_training_sizes
+from mimljax.model.task import Task
 from tests.planted import QUICK, birds, choruses, needles
 
-ONE_CLASS = LabelCoding("sets", ("jay",))
+ONE_CLASS = Task(("jay",))
 SITES = np.arange(48) // 12
 
 
 def threshold(negatives, rate):
     chances = np.asarray(negatives, float)[:, None]
-    return Thresholds.learn(chances, np.ones(chances.shape, bool), rate, ONE_CLASS, None).values[0]
+    return at_training_sizes(chances, np.ones(chances.shape, bool), rate, ONE_CLASS, None).values[0]
 
 
 @pytest.mark.parametrize(("count", "rate", "alarms"), [(99, 0.01, 1), (19, 0.1, 2), (30, 0.1, 3)])
@@ -55,7 +55,9 @@ def test_the_rate_holds_on_new_bags(model):
     # With about 190 negatives in all, the rate's standard error is 0.03.
     assert flagged[~test.labels].mean() == pytest.approx(0.2, abs=0.08)
     np.testing.assert_array_equal(flagged, model.predict_proba(test) > model.thresholds_)
-    np.testing.assert_array_equal(flagged, mimljax.annotate(model, test, likelihoods=False)[3])
+    np.testing.assert_array_equal(
+        flagged, mimljax.annotate(model, test, likelihoods=False).bag_labels
+    )
 
 
 def test_thresholds_are_saved_and_change_nothing_else(tmp_path):

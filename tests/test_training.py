@@ -11,13 +11,15 @@ from scipy.spatial.distance import cdist
 
 import mimljax
 from mimljax import Bags, BagWarning, fit, make_train_step
+from mimljax.bags.rows import as_rows
 from mimljax.likelihood.models import LabelSet
 from mimljax.scorers import linear, rbf
-from mimljax.training.loop import train_folds
 from mimljax.training.network import Network
 from mimljax.training.objective import Objective
+from mimljax.training.sharding import ShardedBags
 from mimljax.training.solvers.base import Stop
 from mimljax.training.solvers.lbfgs import LBFGS
+from mimljax.training.train import Data, train
 from tests import reference
 from tests.planted import birds
 
@@ -95,12 +97,13 @@ def test_the_seed_decides_the_result():
 
 def test_training_together_matches_training_apart():
     weightings = np.array([np.arange(48) % 2, np.arange(48) % 3])
-    problem = LBFGS(), Objective(Network(linear.apply), LabelSet(), 0.1), BAGS.packed()
-    ends = train_folds(*problem, weightings, [START] * 2, Stop(200, 1e-6), together=True)
-    for (state, history), weights in zip(ends, weightings, strict=True):
+    objective = Objective(Network(linear.apply), LabelSet(), 0.1)
+    data = Data(ShardedBags(None, BAGS, LabelSet().limits), as_rows(BAGS.instances), weightings)
+    ends = train(LBFGS(), objective, data, [START] * 2, Stop(200, 1e-6), together=True)
+    for end, weights in zip(ends, weightings, strict=True):
         apart = fit(linear.apply, START, BAGS, penalty=0.1, weights=weights, tolerance=1e-6)
-        assert state.converged
-        np.testing.assert_allclose(history[[0, 1, -1]], apart.history[[0, 1, -1]], rtol=1e-4)
+        assert end.converged
+        np.testing.assert_allclose(end.history[[0, 1, -1]], apart.history[[0, 1, -1]], rtol=1e-4)
 
 
 def test_new_folds_and_settings_compile_nothing(optimum, compilations):

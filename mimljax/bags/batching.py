@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mimljax.bags import mapped
 from mimljax.bags.known import NOT_KNOWN, ruled_out
 from mimljax.bags.layout import Demand, Shape, standard_shape
+from mimljax.bags.rows import InMemory, Rows
 
 AnyArray = Any
 """NumPy arrays when cut, and JAX arrays once traced."""
@@ -26,6 +26,9 @@ class Batch(NamedTuple):
         weights: Each bag's weight in the loss, `[bags]`.
         label_slots: An empty `[bags, max_labels, 0]` array. It carries `max_labels`, since a
             shape stays static under `jit`.
+        unknown: Boolean `[bags, C]`, or None if no label is unknown.
+        known: A code for each known instance, `[bags, n]`, or None if there is none. Use it as
+            `allowed`.
 
     Examples:
         >>> import numpy as np
@@ -42,45 +45,26 @@ class Batch(NamedTuple):
     mask: AnyArray
     weights: AnyArray
     label_slots: AnyArray
+    unknown: AnyArray = None
+    known: AnyArray = None
 
     @property
     def max_labels(self) -> int:
         """A static bound on the number of labels of a bag, to give to `log_likelihood`."""
         return int(self.label_slots.shape[-2])
 
-
-class ImperfectBatch(NamedTuple):
-    """A `Batch` of bags that have unknown labels or known instances. Either field may be None."""
-
-    instances: AnyArray
-    labels: AnyArray
-    mask: AnyArray
-    weights: AnyArray
-    label_slots: AnyArray
-    unknown: AnyArray
-    """Boolean `[bags, C]`"""
-    known: AnyArray
-    """`[bags, n]`: 0 for novel, 1 + the class's position, -1 if not known, or `ruled_out`"""
-
-    @property
-    def max_labels(self) -> int:
-        return int(self.label_slots.shape[-2])
-
     @property
     def allowed(self) -> AnyArray:
-        """`known` as `log_likelihood` takes it, with the novel class: `[bags, n, C+1]`."""
+        """`known` as `log_likelihood` takes it: boolean `[bags, n, C+1]`, or None."""
         return allowed_labels(self.known, self.labels.shape[-1])
-
-
-AnyBatch = Batch | ImperfectBatch
 
 
 def allowed_labels(known: AnyArray, classes: int) -> AnyArray:
     if known is None:
         return None
     columns = np.arange(classes + 1, dtype=np.int32).reshape(*[1] * known.ndim, -1)
-    own = known[..., None]
-    return (own == columns) | ((own < 0) & (own != ruled_out(columns)))
+    codes = known[..., None]
+    return (codes == columns) | ((codes < 0) & (codes != ruled_out(columns)))
 
 
 class Block(NamedTuple):
@@ -95,17 +79,22 @@ class Block(NamedTuple):
     """Each bag's position among all the bags, or -1 for a spare."""
     unknown: AnyArray = None
     known: AnyArray = None
+    """`[bags, n]`, in the codes of `known_columns`."""
 
     @property
     def max_labels(self) -> int:
         return int(self.label_slots.shape[-2])
 
-    def filled(self, instances: np.ndarray) -> AnyBatch:
-        rows = mapped.take(instances if len(instances) else pad_rows(instances, 1), self.rows)
-        batch = Batch(rows, self.labels, self.mask, self.weights, self.label_slots)
-        if self.unknown is None and self.known is None:
-            return batch
-        return ImperfectBatch(*batch, self.unknown, self.known)
+    def reweighted(self, weights: np.ndarray) -> Self:
+        """From a weight for each of all the bags. `[folds, bags]` gives `[bags, folds]`."""
+        taken = np.where(self.bags >= 0, weights[..., self.bags], 0)
+        return self._replace(weights=taken.T.astype(np.float32))
+
+    def filled(self, instances: Rows) -> Batch:
+        if not len(instances):  # Padding points at row 0.
+            instances = InMemory(pad_rows(instances.take(slice(0)), 1))
+        given = self.labels, self.mask, self.weights, self.label_slots, self.unknown, self.known
+        return Batch(instances.take(self.rows), *given)
 
 
 class Packed(NamedTuple):
@@ -117,14 +106,10 @@ class Packed(NamedTuple):
 
     def with_block_weights(self, weights: Iterable[AnyArray]) -> Self:
         pairs = zip(self.blocks, weights, strict=True)
-        return self._replace(blocks=tuple(block._replace(weights=own) for block, own in pairs))
+        return self._replace(blocks=tuple(block._replace(weights=new) for block, new in pairs))
 
     def reweighted(self, weights: np.ndarray) -> Self:
-        """The same shapes with other weights. `[folds, bags]` gives each block `[bags, folds]`."""
-        return self.with_block_weights(
-            np.where(block.bags >= 0, weights[..., block.bags], 0).T.astype(np.float32)
-            for block in self.blocks
-        )
+        return self._replace(blocks=tuple(block.reweighted(weights) for block in self.blocks))
 
 
 class Source(NamedTuple):

@@ -111,3 +111,17 @@ def offsets_of(instances: np.ndarray, sizes: Any) -> np.ndarray:
             "Give the number of instances in each bag, in order."
         )
     return offsets
+
+
+class Numbered(Sequence[str]):
+    """The ids "0", "1" and so on, without a string in memory for each of millions of bags."""
+
+    def __init__(self, count: int) -> None:
+        self._numbers = range(count)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = self._numbers[index]
+        return tuple(map(str, found)) if isinstance(found, range) else str(found)

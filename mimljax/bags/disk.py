@@ -9,9 +9,9 @@ from typing import Any, Self
 
 import numpy as np
 
-MOST_BYTES_LOADED = 2**29
-"""Features that are larger than this are left on disk."""
-_BYTES_AT_ONCE = 2**25
+from mimljax.bags import memory
+
+# Rows are read one by one if they are fewer than one in this many of those that they span.
 _SPARSE = 16
 
 Reader = Callable[[slice | np.ndarray], np.ndarray]
@@ -43,7 +43,9 @@ class DiskArray(np.lib.mixins.NDArrayOperatorsMixin):
         return self._converted(self.empty)
 
     def _converted(self, values: np.ndarray) -> np.ndarray:
-        return functools.reduce(lambda own, step: step(own), self.steps, values)
+        for step in self.steps:
+            values = step(values)
+        return values
 
     def __len__(self) -> int:
         return int(self.starts[-1]) if self.rows is None else len(self.rows)
@@ -92,8 +94,9 @@ class DiskArray(np.lib.mixins.NDArrayOperatorsMixin):
         rows, places = np.unique(rows, return_inverse=True)
         files = np.searchsorted(self.starts, rows, "right") - 1
         row_bytes = math.prod(self.empty.shape[1:]) * self.empty.itemsize
-        stretches = (rows - self.starts[files]) // max(_BYTES_AT_ONCE // max(row_bytes, 1), 1)
-        cuts = np.flatnonzero(np.diff(files, prepend=-1) | np.diff(stretches, prepend=-1))
+        chunk_length = max(memory.bytes_for(memory.CHUNK) // max(row_bytes, 1), 1)
+        chunks = (rows - self.starts[files]) // chunk_length
+        cuts = np.flatnonzero(np.diff(files, prepend=-1) | np.diff(chunks, prepend=-1))
         values = np.empty((len(rows), *self.shape[1:]), self.dtype)
         for first, end in itertools.pairwise([*cuts, len(rows)]):
             file = files[first]
@@ -118,30 +121,14 @@ class DiskArray(np.lib.mixins.NDArrayOperatorsMixin):
         return np.asarray(self[:], dtype)
 
     def __array_ufunc__(self, ufunc: Any, method: str, /, *given: Any, **options: Any) -> Any:
-        if any(isinstance(own, DiskArray) for own in options.get("out", ())):
+        if any(isinstance(operand, DiskArray) for operand in options.get("out", ())):
             raise ValueError("These features are on disk, and read-only. Use on_disk=False.")
-        loaded = (np.asarray(own) if isinstance(own, DiskArray) else own for own in given)
+        loaded = (
+            np.asarray(operand) if isinstance(operand, DiskArray) else operand for operand in given
+        )
         return getattr(ufunc, method)(*loaded, **options)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(name)
         return getattr(np.asarray(self), name)
-
-
-def mapping(step: Callable[[np.ndarray], np.ndarray], array: Any) -> Any:
-    """`step(array)`, for a step that treats each row apart. What is on disk stays there."""
-    return array.map(step) if isinstance(array, DiskArray) else step(array)
-
-
-def selection(array: Any, rows: np.ndarray) -> Any:
-    """`array[rows]`. What is on disk stays there."""
-    return array.select(rows) if isinstance(array, DiskArray) else array[rows]
-
-
-def sample(array: Any) -> np.ndarray:
-    """The whole array if it is in memory, and otherwise as many random rows as are soon read."""
-    if not isinstance(array, DiskArray):
-        return np.asarray(array)
-    count = max(len(array) * _BYTES_AT_ONCE // max(array.nbytes, 1), 1)
-    return np.asarray(array[np.sort(np.random.default_rng(0).permutation(len(array))[:count])])

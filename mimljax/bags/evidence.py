@@ -1,5 +1,6 @@
 """The bags that hold nothing to judge them by, and the values that were filled in for others."""
 
+import dataclasses
 import math
 import warnings
 
@@ -14,6 +15,25 @@ _WORST_SHOWN = 3
 
 class EvidenceWarning(BagWarning):
     """Cross-validation gives these once for all the bags, and not for each fold."""
+
+
+def has_evidence(bags: Bags) -> np.ndarray:
+    """Boolean `[bags]`: false for a bag that is empty, or holds no valid number."""
+    return bags._has_evidence
+
+
+def is_measured(bags: Bags) -> np.ndarray:
+    """Boolean `[instances]`: false for an instance whose every value was filled in."""
+    return bags._is_measured
+
+
+def imputed(bags: Bags) -> np.ndarray | None:
+    """The fraction of each instance's values that were filled in; None if there were none."""
+    return bags._imputed
+
+
+def with_imputed(bags: Bags, fractions: np.ndarray | None) -> Bags:
+    return dataclasses.replace(bags, _imputed=fractions)
 
 
 def blanked(values: np.ndarray, is_kept: np.ndarray) -> np.ndarray:

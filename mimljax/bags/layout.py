@@ -109,7 +109,7 @@ def next_power_of_two(value: int) -> int:
     return 1 << max(int(value) - 1, 0).bit_length()
 
 
-def room_for_rows(instances: int) -> int:
+def row_capacity(instances: int) -> int:
     return round_up(instances, 512, 8)
 
 
@@ -150,7 +150,7 @@ def plan(demand: Demand) -> Layout:
         spare = next_power_of_two(int(_WORTH_A_COMPILATION / 8 / shape.cost_per_bag))
         if len(bags):
             roomy.append(shape._replace(bags=round_up(len(bags), spare, 4)))
-    return Layout(room_for_rows(int(demand.sizes.sum())), tuple(roomy))
+    return Layout(row_capacity(int(demand.sizes.sum())), tuple(roomy))
 
 
 def standard_shape(size: int, count: int, most_exact: int) -> Shape:

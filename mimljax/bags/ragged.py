@@ -7,11 +7,12 @@ from typing import Any, Self, overload
 
 import numpy as np
 
-from mimljax.bags import checks, disk, mapped
-from mimljax.bags.batching import AnyBatch, Packed, Source, even_batches, pad_rows
+from mimljax.bags import checks
+from mimljax.bags.batching import Batch, Packed, Source, even_batches, pad_rows
 from mimljax.bags.known import check_listed, known_columns
 from mimljax.bags.labels import dense, is_missing, parse
 from mimljax.bags.layout import Demand, Layout, plan
+from mimljax.bags.rows import as_rows
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -182,7 +183,7 @@ class Bags:
         """
         instances = np.asanyarray(instances)
         offsets = checks.offsets_of(instances, sizes)
-        bags = cls(instances, offsets, ids=mapped.Numbered(len(offsets) - 1))
+        bags = cls(instances, offsets, ids=checks.Numbered(len(offsets) - 1))
         return bags if labels is None else bags.with_labels(labels, class_names)
 
     def _flat_names(self, by_bag: Iterable[Iterable[Any]], what: str) -> np.ndarray:
@@ -375,7 +376,7 @@ class Bags:
         whole = self._drawn_from or (self.sizes, self.labels)
         return dataclasses.replace(
             self,
-            instances=disk.selection(self.instances, rows),
+            instances=as_rows(self.instances).select(rows).array,
             offsets=offsets,
             ids=tuple(self.ids[bag] for bag in chosen),
             labels=None if self.labels is None else self.labels[chosen],
@@ -406,17 +407,17 @@ class Bags:
         if self.instances.dtype.kind != "f" or not self.instances.size:
             return
         limit = float(np.finfo(np.float32).max)
-        for start, rows in mapped.stretches(self.instances):
+        for place, rows in as_rows(self.instances).chunks():
             if -limit <= float(rows.min()) and float(rows.max()) <= limit:
                 continue
             flat = rows.reshape(len(rows), -1)
             row, column = np.argwhere(~(np.abs(flat) <= np.float32(limit)))[0].tolist()
-            bag = int(np.searchsorted(self.offsets, start + row, side="right")) - 1
+            bag = int(np.searchsorted(self.offsets, place.start + row, side="right")) - 1
             name = column if self.feature_names is None else self.feature_names[column]
             value = "a missing value (NaN)" if np.isnan(flat[row, column]) else flat[row, column]
             raise ValueError(
                 f"Bag {self.ids[bag]!r} has {value} in column {name!r}, at its instance "
-                f"{start + row - self.offsets[bag]}. {cure}"
+                f"{place.start + row - self.offsets[bag]}. {cure}"
             )
 
     def checked_weights(self, weights: Any) -> np.ndarray:
@@ -477,7 +478,7 @@ class Bags:
         weights: Any = None,
         approximate_above: int | None = None,
         may_miss: bool = False,
-    ) -> Iterator[AnyBatch]:
+    ) -> Iterator[Batch]:
         """Every bag once, in padded batches of very few shapes.
 
         Args:
@@ -489,10 +490,8 @@ class Bags:
                 class that it does not list.
 
         Yields:
-            A `Batch` of NumPy arrays, for the step of `make_train_step`. If some labels are
-            unknown or some instances known, it is a named tuple that also has `unknown`, boolean
-            `[bags, C]`, and `allowed`, boolean `[bags, n, C + 1]`, as `log_likelihood` takes
-            them. Either may be None.
+            A `Batch` of NumPy arrays, for the step of `make_train_step`. Its `unknown` and
+            `allowed` are as `log_likelihood` takes them.
 
         Examples:
             >>> import numpy as np
@@ -513,7 +512,7 @@ class Bags:
             for chosen in even_batches(members, limit, rng)
         ]
         for number in range(len(batches)) if rng is None else rng.permutation(len(batches)):
-            yield source.block(*batches[number]).filled(self.instances)
+            yield source.block(*batches[number]).filled(as_rows(self.instances))
 
     def packed(
         self,

@@ -56,10 +56,23 @@ class Limits(NamedTuple):
     """There is no novel class."""
     approximate_above: int | None = None
     """Bags with more labels than this are approximated."""
-    may_miss: bool = False
-    """A bag may have one class more than it lists."""
+    miss_rate: Any = None
+    """The chance that a bag has one class more than it lists; None if it cannot."""
     contexts: Any = None
     """One of these must hold all of a bag's labels."""
+    seldom_checked: Any = None
+    """Boolean `[C]`, or None: the classes that are unknown in data that never names them."""
+    attends: bool = False
+    """After the classes' logits, the scorer gives an attention score for each class."""
+
+    @property
+    def may_miss(self) -> bool:
+        return self.miss_rate is not None
+
+    @property
+    def has_novel_class(self) -> bool:
+        """If so, it is the first column of the logits and of an instance's probabilities."""
+        return self.exclusive and not self.needs_label
 
     def demand(self, bags: Bags) -> Demand:
         labels = bags.require_labels() if self.bounds_labels else None
@@ -72,6 +85,17 @@ class Limits(NamedTuple):
             approximate_above=self.approximate_above,
             may_miss=self.may_miss,
         )
+
+
+def as_bags(X: Any) -> Bags:
+    if isinstance(X, Bags):
+        return X
+    if hasattr(X, "columns") or isinstance(X, str) or not hasattr(X, "__iter__"):
+        raise TypeError(
+            f"X is a {type(X).__name__}. Give a list with one (instances, features) array for "
+            "each bag, or use mimljax.read_bags on a file or a DataFrame."
+        )
+    return Bags.from_list(X)
 
 
 def require_bags(name: str, bags: Any) -> None:
@@ -117,6 +141,12 @@ def in_classes(bags: Bags, classes: tuple[Any, ...]) -> Bags:
     unknown = bags.unknown @ columns | (bags.unknown.all(1) & bags.unknown.any(1))[:, None]
     labels = bags.require_labels() @ columns
     return dataclasses.replace(bags, labels=labels, unknown=unknown, class_names=classes)
+
+
+def without_features(bags: Bags) -> Bags:
+    """Only the bags' sizes and labels, so that selecting some copies no instances."""
+    nothing = np.empty((len(bags.instances), 0))
+    return dataclasses.replace(bags, instances=nothing, columns={}, source_rows=None)
 
 
 def renamed(bags: Bags, new_name: Callable[[Any], Any]) -> Bags:
@@ -230,6 +260,12 @@ def refuse_same_labels(bags: Bags, used: np.ndarray) -> None:
             "Every bag has the same labels, so nothing tells the classes apart. "
             "Add bags with other labels, or with none."
         )
+
+
+def label_frequencies(bags: Bags, weights: np.ndarray) -> np.ndarray:
+    """Of each class, among the bags that were checked for it."""
+    checked = weights @ ~bags.unknown
+    return np.asarray(weights @ bags.require_labels() / np.where(checked > 0, checked, 1))
 
 
 def seldom_checked(bags: Bags, used: np.ndarray) -> np.ndarray:

@@ -5,23 +5,25 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from mimljax import MILBoostClassifier, MIMLClassifier
+import mimljax
 from mimljax.bags.groups import group_columns
 from mimljax.cli import terminal
 from mimljax.cli.inputs import about, read_for_training
-from mimljax.cli.options import Model, ReadFlags, RunFlags, TrainFlags
+from mimljax.cli.options import ReadFlags, RunFlags, TrainFlags
 from mimljax.cli.outputs import Writer, write_all
 from mimljax.estimators.evaluation import cross_validate
+from mimljax.learning.recipe import as_dict
 from mimljax.metrics import SCORE_NAMES
-from mimljax.results import tables as results
+from mimljax.results import tables
 from mimljax.results.scores import Score, score_table
 
 
 def _as_json(scores: dict[str, Score]) -> dict[str, object]:
-    return {name: own.value for name, own in scores.items()} | {
-        "trivial_guess": {name: own.trivial for name, own in scores.items()},
+    return {name: score.value for name, score in scores.items()} | {
+        "trivial_guess": {name: score.trivial for name, score in scores.items()},
         "deviation_over_folds": {
-            name: None if math.isnan(own.spread) else own.spread for name, own in scores.items()
+            name: None if math.isnan(score.spread) else score.spread
+            for name, score in scores.items()
         },
     }
 
@@ -44,16 +46,16 @@ def run(
     bag_output: Path | None,
     report: Path | None,
 ) -> None:
-    results.check_table_names(output, bag_output)
+    tables.check_table_names(output, bag_output)
     with terminal.notices() as notices:
         outputs, options = [output, bag_output, report], running.arguments()
         bags, groups = read_for_training(
             data, reading.options(), outputs, group, answers, training.positive_label
         )
-        kind = MILBoostClassifier if training.model == Model.milboost else MIMLClassifier
-        estimator = kind(**training.settings(bags))
         with about(data), terminal.progress_bar("Compiling") as progress:
-            predictions, models = cross_validate(
+            recipe = training.recipe(bags)
+            estimator = getattr(mimljax, recipe.estimator)(**as_dict(recipe.arguments))
+            predictions, estimators = cross_validate(
                 estimator,
                 bags,
                 folds,
@@ -63,10 +65,10 @@ def run(
                 progress=progress,
                 **options,
             )
-        columns = group_columns(bags, groups)
-        tables = (output, results.instance_table), (bag_output, results.bag_table)
+        models, columns = [fitted.model_ for fitted in estimators], group_columns(bags, groups)
+        wanted = (output, tables.instance_table), (bag_output, tables.bag_table)
         writers: dict[Path, Writer] = {
-            path: results.writer(table(predictions), path) for path, table in tables if path
+            path: tables.writer(table(predictions), path) for path, table in wanted if path
         }
         if report is not None:
             from mimljax.cli import reports

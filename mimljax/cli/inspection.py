@@ -1,6 +1,5 @@
 """The work of `inspect`."""
 
-import dataclasses
 import json
 import math
 from collections.abc import Callable
@@ -9,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from mimljax.bags import NOVEL, Bags, evidence, mapped
+from mimljax.bags import NOVEL, Bags, evidence
 from mimljax.bags.checks import some_of
 from mimljax.bags.groups import group_columns
+from mimljax.bags.rows import as_rows
 from mimljax.bags.screening import (
     Limits,
     never_absent,
@@ -25,7 +25,7 @@ from mimljax.cli import terminal
 from mimljax.cli.inputs import read_data
 from mimljax.cli.options import ReadFlags
 from mimljax.io.common import option
-from mimljax.model.scaling import Columns, missing_fractions
+from mimljax.model.columns import Columns, missing_fractions
 
 _LABEL_SET = Limits(bounds_labels=True, exclusive=True)
 
@@ -85,7 +85,7 @@ def _facts(bags: Bags) -> dict[str, Any]:
     labels = np.zeros((len(bags), 0), bool) if bags.labels is None else bags.labels
     unknown = labels if bags.labels is None else bags.unknown
     is_constant = np.ones(math.prod(bags.instances.shape[1:]), bool)
-    for _, rows in mapped.stretches(bags.instances):
+    for _, rows in as_rows(bags.instances).chunks():
         is_constant &= (rows == bags.instances[:1]).all(0).ravel()
     return {
         "bags": len(bags),
@@ -123,7 +123,7 @@ def run(data: Path, flags: ReadFlags, as_json: bool) -> None:
     with terminal.notices() as notices:
         reading = read_data(data, flags.options())
     bags, how = reading.bags, reading.how
-    bags = dataclasses.replace(bags, _imputed=missing_fractions(bags.instances))
+    bags = evidence.with_imputed(bags, missing_fractions(bags.instances))
     facts, problems = _facts(bags), _problems(bags)
     if as_json:
         print(

@@ -13,6 +13,7 @@ import typer
 if TYPE_CHECKING:
     from mimljax.bags import Bags
     from mimljax.io.common import Options
+    from mimljax.learning.recipe import Recipe
 
 
 def _reading(description: str, *names: str) -> Any:
@@ -33,9 +34,7 @@ class ReadFlags:
         str | None,
         _reading(
             "The column of label names, or the 0/1 columns: a,b,c or 'sp_*'. "
-            "In .mat and .npz, the variable.",
-            "--labels",
-            "--labels-column",
+            "In .mat and .npz, the variable."
         ),
     ] = None
     labels_file: Annotated[
@@ -51,7 +50,7 @@ class ReadFlags:
         str | None, _reading("Columns to carry through as text, such as start,end.")
     ] = None
     label_separator: Annotated[str, _reading("What joins the labels in a cell, if not ';'.")] = ";"
-    delimiter: Annotated[str | None, _reading("The character between cells.")] = None
+    delimiter: Annotated[str | None, _reading("The character between cells, or tab.")] = None
     decimal: Annotated[str | None, _reading("The decimal mark: '.' or ','.")] = None
     encoding: Annotated[str | None, _reading("Such as utf-8 or cp1250.")] = None
     sheet: Annotated[str | None, _reading("The sheet of a workbook.")] = None
@@ -107,7 +106,7 @@ class ReadFlags:
         values["missing"] = ",".join(self.missing or ())
         for name in ("bag_column", "labels", "features", "keep", "missing"):
             values[name] = tuple(filter(None, map(str.strip, (values[name] or "").split(","))))
-        if self.delimiter in ("tab", r"\t"):
+        if self.delimiter == "tab":
             values["delimiter"] = "\t"
         id_columns = values.pop("bag_column")
         return Options(**values).with_id_columns(id_columns)
@@ -170,23 +169,22 @@ class TrainFlags:
     ] = 0
 
     def _contexts(self) -> float | None:
-        words = {"auto": None} | dict.fromkeys(("none", "false", "off", "no"), False)
+        """False for none, and None to leave it to the search."""
+        if self.contexts in ("auto", "none"):
+            return None if self.contexts == "auto" else False
         try:
-            word = self.contexts.lower()
-            return words[word] if word in words else float(word)
+            return float(self.contexts)
         except ValueError:
             raise ValueError(
                 f"--contexts must be auto, none or a number such as 2, not {self.contexts!r}."
             ) from None
 
-    def settings(self, bags: "Bags") -> dict[str, Any]:
-        """The classifier's arguments, for these labelled bags."""
-        from mimljax.model.task import targets
-
-        boosts = self.model == Model.milboost
-        contexts = self._contexts()
+    def _arguments(self) -> dict[str, Any]:
+        """The classifier's. A flag that is not given leaves the classifier's own default."""
+        boosts, contexts = self.model == Model.milboost, self._contexts()
         optional = {
             "scorer": (None if boosts else self.model.value, True),
+            "bag_model": (self.bag_model, True),
             "novel_weight": (self.novel_weight, True),
             "contexts": (None if boosts and contexts is False else contexts, not boosts),
             "penalty": (self.penalty, not boosts),
@@ -200,10 +198,7 @@ class TrainFlags:
                     f"--{name.removeprefix('n_')} does not apply to --model {self.model}. "
                     "Leave it out."
                 )
-        is_binary = len(bags.class_names) == (1 if targets(bags) is None else 2)
-        bag_model = self.bag_model or ("noisy_or" if is_binary else "label_set")
         return {name: value for name, (value, _) in optional.items() if value is not None} | {
-            "bag_model": bag_model.replace("-", "_"),
             "novel": self.novel,
             "miss_rate": self.miss_rate,
             "false_alarm_rate": self.false_alarm_rate,
@@ -213,6 +208,22 @@ class TrainFlags:
             "unusable": "error" if self.strict else "warn",
             "random_state": self.seed,
         }
+
+    def recipe(self, bags: "Bags") -> "Recipe":
+        """For these labelled bags. It names its bag model, whose own form the tables then have."""
+        from mimljax.learning import boosting, miml
+        from mimljax.learning.recipe import task_of
+
+        if self.model == Model.milboost:
+            booster = boosting.BoostArguments(**self._arguments())
+            task = task_of(booster, bags).answering_in_names()
+            if self.bag_model is None and not task.is_yes_or_no:
+                booster.bag_model = "label_set"
+            return boosting.recipe(booster, task)
+        arguments = miml.MIMLArguments(**self._arguments())
+        task = task_of(arguments, bags).answering_in_names()
+        arguments.bag_model = miml.bag_model_name(arguments, task)
+        return miml.recipe(arguments, task)
 
 
 def _running(description: str, **options: Any) -> Any:

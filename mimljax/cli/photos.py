@@ -17,7 +17,7 @@ from mimljax.results.objects import object_table, read_truth
 from mimljax.results.tables import write_table
 from mimljax.vision.album import Album
 from mimljax.vision.findings import Findings
-from mimljax.vision.objects import ObjectDiscovery
+from mimljax.vision.objects import ObjectDiscovery, require_detectors
 from mimljax.vision.photos import OWN_OUTPUT
 
 MODEL_FILE = "model.mimljax"
@@ -101,5 +101,5 @@ def detect(
         )
     find = functools.partial(model.detect, threshold=threshold)
     with about(model_file):
-        model._require_detectors()
+        require_detectors(model)
     _run(model, find, folder, output, flags, "Detections in", {})

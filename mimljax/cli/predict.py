@@ -12,18 +12,18 @@ from mimljax.cli import terminal
 from mimljax.cli.inputs import about, read_data, require_labels
 from mimljax.cli.options import DecisionFlags, ReadFlags
 from mimljax.cli.outputs import Writer, write_all
-from mimljax.estimators.annotation import Predictions, annotate
-from mimljax.estimators.predictor import NEEDS_REFITTING, SavedClassifier
 from mimljax.io.cells import as_text
 from mimljax.io.labels.names import in_spelling_of
-from mimljax.loading import load_to_predict
-from mimljax.results import events
-from mimljax.results import tables as results
+from mimljax.model import files
+from mimljax.model.fitted import Model
+from mimljax.model.predictions import Predictions
+from mimljax.model.unfamiliarity import NEEDS_REFITTING
+from mimljax.results import events, tables
 from mimljax.review.answer_rows import refuse_overwriting
 from mimljax.review.answers import with_answers
 
 
-def _group_count(text: str | None, model: SavedClassifier) -> int | None:
+def _group_count(text: str | None, model: Model) -> int | None:
     if text is not None and not model.has_novel_class:
         raise ValueError(
             "--novel-groups needs a model with a novel class. Train one with --bag-model label_set."
@@ -35,18 +35,20 @@ def _group_count(text: str | None, model: SavedClassifier) -> int | None:
     return int(text)
 
 
-def _classifier(path: Path) -> SavedClassifier:
-    if not isinstance(model := load_to_predict(path), SavedClassifier):
-        raise ValueError(
-            f"{path}: this is a {type(model).__name__}. Give a model from `mimljax fit`; "
-            "one from `mimljax discover` is for `mimljax detect`."
-        )
-    return model
+def _classifier(path: Path) -> Model:
+    with files.opened(path) as record:
+        if files.holds_model(record):
+            return files.from_record(record)
+        kind = record["estimator"]
+    raise ValueError(
+        f"{path}: this is a {kind}. Give a model from `mimljax fit`; "
+        "one from `mimljax discover` is for `mimljax detect`."
+    )
 
 
-def _positive_label(model: SavedClassifier, bags: Bags) -> str | None:
-    negative = model._negative_class
-    name = None if negative is None else as_text(model.classes_[1 - negative])
+def _positive_label(model: Model, bags: Bags) -> str | None:
+    negative = model.negative_class
+    name = None if negative is None else as_text(model.task.classes[1 - negative])
     return name if name in bags.class_names else None
 
 
@@ -54,7 +56,8 @@ def _note_forgotten_answers(predictions: Predictions, bags: Bags) -> None:
     """The training data names every class that it was trained on, unless answers added one."""
     if bags.labels is None or predictions.trained_on is None or not predictions.trained_on.any():
         return
-    if lacking := [name for name in predictions.classes if name not in bags.class_names]:
+    lacking = [name for name in predictions.classes if name not in bags.class_names]
+    if lacking:
         warnings.warn(
             f"These bags' labels never name the classes {some_of(lacking)}, which so count as "
             "absent from them. If the model learned those from answers, add --answers here too.",
@@ -74,21 +77,23 @@ def run(
     report: Path | None,
 ) -> None:
     flags.check()
-    results.check_table_names(output, bag_output, flags.review, flags.events)
-    if needs_groups := bool(flags.novel_groups or flags.review or report):
-        from mimljax.review import question_table as review
+    tables.check_table_names(output, bag_output, flags.review, flags.events)
+    needs_groups = bool(flags.novel_groups or flags.review or report)
+    if needs_groups:  # These load scikit-learn.
+        from mimljax.review.candidates import candidates_of
+        from mimljax.review.question_table import question_table
     with terminal.notices() as notices:
         model, options = _classifier(model_file), reading.options()
         count = _group_count(flags.novel_groups, model)
         options = options.but(
-            features=options.features or model.feature_names,
-            classes=tuple(map(as_text, model.classes_.tolist())),
+            features=options.features or tuple(model.columns.names or ()),
+            classes=tuple(map(as_text, model.task.classes)),
         )
         outputs = [output, bag_output, flags.review, flags.events, report]
         bags = read_data(data, options, outputs, [model_file, *answers]).bags
         positive = _positive_label(model, bags)
         bags = with_answers(bags, *answers, positive_label=positive, missing=options.missing)
-        bags = in_spelling_of(bags, model.classes_.tolist())
+        bags = in_spelling_of(bags, list(model.task.classes))
         if use_labels:
             require_labels(bags, data)
         with about(data), terminal.progress_bar("Predicting") as progress:
@@ -96,34 +101,31 @@ def run(
             line = flags.events and events.timeline(
                 bags, flags.times, gap, flags.recordings, folder
             )
-            predictions = annotate(
-                model,
+            predictions = model.predict(
                 bags,
                 use_labels=use_labels,
                 likelihoods=bool(bag_output or report),
                 progress=progress,
             )
-            groups = review.ranked_groups(predictions, count) if needs_groups else None
+            groups = candidates_of(predictions, count) if needs_groups else None
         if predictions.unfamiliarity is None:
             warnings.warn(f"{model_file}: {NEEDS_REFITTING}", stacklevel=1)
         if use_labels or bag_output or flags.review or report:
-            _note_forgotten_answers(predictions, model._in_own_classes(bags))
+            _note_forgotten_answers(predictions, model.in_own_classes(bags))
         column = np.concatenate(groups.groups) if groups and flags.novel_groups else None
-        tables = {output: results.instance_table(predictions, column)}
+        wanted = {output: tables.instance_table(predictions, column)}
         if bag_output is not None:
-            tables[bag_output] = results.bag_table(predictions)
+            wanted[bag_output] = tables.bag_table(predictions)
         if flags.review is not None:
-            tables[flags.review] = review.question_table(
-                predictions, groups, flags.questions or 100
-            )
-        for path, table in tables.items():
+            wanted[flags.review] = question_table(predictions, groups, flags.questions or 100)
+        for path, table in wanted.items():
             refuse_overwriting(path, table.keys())
         writers: dict[Path, Writer] = {
-            path: results.writer(table, path) for path, table in tables.items()
+            path: tables.writer(table, path) for path, table in wanted.items()
         }
         if flags.events and line:
             table = events.selections(predictions, line)
-            writers[flags.events] = results.writer(table, flags.events, **events.AS_RAVEN_READS)
+            writers[flags.events] = tables.writer(table, flags.events, **events.AS_RAVEN_READS)
         if report is not None:
             from mimljax.cli import reports
 

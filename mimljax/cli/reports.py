@@ -1,23 +1,24 @@
 """The report that `fit`, `predict` and `evaluate` may write. Importing this takes seconds."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from mimljax.cli.outputs import Writer
-from mimljax.estimators.annotation import Predictions
 from mimljax.estimators.novel_groups import NovelGroups
+from mimljax.model.fitted import Model
+from mimljax.model.predictions import Predictions
 from mimljax.report.page import render
-from mimljax.review.question_table import ranked_groups
+from mimljax.review.candidates import candidates_of
 
 
 def writer(
     predictions: Predictions,
-    models: Sequence[Any],
+    models: Sequence[Model],
     title: str,
     caveat: str,
     notices: Sequence[str],
     groups: NovelGroups | None = None,
 ) -> Writer:
-    histories, groups = [model.history_ for model in models], groups or ranked_groups(predictions)
+    histories = [model.origin.report["history"] for model in models]
+    groups = groups or candidates_of(predictions)
     page = render(predictions, histories, groups, title=title, caveat=caveat, notices=notices)
     return lambda file: file.write(page.encode(errors="replace"))

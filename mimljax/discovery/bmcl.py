@@ -8,13 +8,12 @@ from scipy.special import expit
 
 from mimljax.arguments import check_choice, check_number
 from mimljax.bags import Bags
-from mimljax.bags.evidence import blanked, warn_of_no_verdict
+from mimljax.bags.evidence import blanked, has_evidence, is_measured, warn_of_no_verdict
 from mimljax.discovery import detectors, starts
 from mimljax.discovery.clusterer import BagClusterer
 from mimljax.discovery.partitions import by_size
 from mimljax.discovery.reassignment import Search
 from mimljax.likelihood.models import PerClass
-from mimljax.likelihood.models import ragged as prediction
 
 
 class SD(BagClusterer):
@@ -215,7 +214,7 @@ class BMCL(BagClusterer):
 
     def _posterior(self, bags: Bags) -> np.ndarray:
         logits = detectors.logits_of(self._detectors, bags.instances)
-        return prediction.sole_label_probabilities(PerClass(), logits, bags)
+        return PerClass().predict_bags(logits, bags, one_label=True)
 
     def _assign(self, bags: Bags) -> np.ndarray:
         return self._posterior(bags).argmax(1)
@@ -233,7 +232,7 @@ class BMCL(BagClusterer):
         bags = self._conformed(X)
         warn_of_no_verdict(bags)
         projected = Bags.from_arrays(self._projection.apply(bags.instances), bags.sizes)
-        return blanked(self._posterior(projected), bags._has_evidence)
+        return blanked(self._posterior(projected), has_evidence(bags))
 
     def predict_instance_proba(self, X: Any) -> list[np.ndarray]:
         """Each detector's probability for each instance.
@@ -246,7 +245,7 @@ class BMCL(BagClusterer):
         """
         bags = self._conformed(X)
         logits = detectors.logits_of(self._detectors, self._projection.apply(bags.instances))
-        return bags.split(blanked(expit(logits.astype(float)), bags._is_measured))
+        return bags.split(blanked(expit(logits.astype(float)), is_measured(bags)))
 
     def _learned(self) -> dict[str, Any]:
         return {

@@ -1,7 +1,6 @@
 """What the clusterers share: checks, one projection of the features, and model files."""
 
 import abc
-import dataclasses
 import warnings
 from typing import Any, Self
 
@@ -11,21 +10,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from mimljax.arguments import check_choice, check_number
 from mimljax.bags import Bags
-from mimljax.bags.evidence import warn_of_no_verdict
-from mimljax.bags.screening import BagWarning
-from mimljax.estimators.base import Estimator
-from mimljax.model.scaling import SCALINGS, Columns, Projection, Scaling
-from mimljax.model.task import as_bags
+from mimljax.bags.evidence import has_evidence, warn_of_no_verdict
+from mimljax.bags.screening import BagWarning, as_bags
+from mimljax.discovery.saving import SavedEstimator
+from mimljax.model.columns import Columns
+from mimljax.model.files import packed, unpacked
+from mimljax.model.scaling import SCALINGS, Projection, Scaling
 
 NO_CLUSTER = -1
 _OUTCOME = f"They get the cluster {NO_CLUSTER}."
 
 
 def _with_evidence(bags: Bags) -> Bags:
-    return bags if bags._has_evidence.all() else bags[bags._has_evidence]
+    return bags if has_evidence(bags).all() else bags[has_evidence(bags)]
 
 
-class BagClusterer(ClusterMixin, Estimator):  # type: ignore[misc]
+class BagClusterer(ClusterMixin, SavedEstimator):  # type: ignore[misc]
     n_clusters: int
     n_components: int | None
     scaling: str
@@ -44,6 +44,14 @@ class BagClusterer(ClusterMixin, Estimator):  # type: ignore[misc]
 
     @abc.abstractmethod
     def _restore_learned(self, state: dict[str, Any]) -> None: ...
+
+    def _adopt_columns(self, columns: Columns) -> None:
+        self._columns = columns
+        self._show_columns(columns)
+
+    def _conformed(self, X: Any) -> Bags:
+        check_is_fitted(self)
+        return self._columns.conform(as_bags(X))
 
     def _filled(self, bags: Bags) -> Bags:
         """The bags that hold a valid number, in the projected features."""
@@ -70,7 +78,7 @@ class BagClusterer(ClusterMixin, Estimator):  # type: ignore[misc]
             self._columns.conform(as_bags(part))
             for part in (bags, [] if negatives is None else negatives)
         ]
-        self._is_filled = parts[0]._has_evidence
+        self._is_filled = has_evidence(parts[0])
         self._check_count(int(self._is_filled.sum()))
         warn_of_no_verdict(parts[0], _OUTCOME)
         self._projection = Projection.learn(
@@ -78,7 +86,8 @@ class BagClusterer(ClusterMixin, Estimator):  # type: ignore[misc]
         )
         self.labels_ = np.full(len(bags), NO_CLUSTER)
         self.labels_[self._is_filled] = clusters = self._cluster(*map(self._filled, parts))
-        if (found := len(set(clusters))) < self.n_clusters:
+        found = len(set(clusters))
+        if found < self.n_clusters:
             message = f"The bags fall into only {found} of the {self.n_clusters} clusters."
             warnings.warn(message, BagWarning, stacklevel=3)
         self._fitted = True
@@ -111,22 +120,22 @@ class BagClusterer(ClusterMixin, Estimator):  # type: ignore[misc]
         bags = self._conformed(X)
         clusters = np.full(len(bags), NO_CLUSTER)
         warn_of_no_verdict(bags, _OUTCOME)
-        if bags._has_evidence.any():
-            clusters[bags._has_evidence] = self._assign(self._filled(bags))
+        if has_evidence(bags).any():
+            clusters[has_evidence(bags)] = self._assign(self._filled(bags))
         return clusters
 
     def _content(self) -> dict[str, Any]:
         check_is_fitted(self)
         return {
-            "columns": dataclasses.asdict(self._columns),
-            "scaling": self._projection.scaling._asdict(),
+            "columns": packed(self._columns),
+            "scaling": packed(self._projection.scaling),
             "axes": self._projection.axes,
             "labels": self.labels_,
             "learned": self._learned(),
         }
 
     def _restore_content(self, content: dict[str, Any]) -> None:
-        self._adopt_columns(Columns(**content["columns"]))
-        self._projection = Projection(Scaling(**content["scaling"]), content["axes"])
+        self._adopt_columns(unpacked(Columns, content["columns"]))
+        self._projection = Projection(unpacked(Scaling, content["scaling"]), content["axes"])
         self.labels_ = content["labels"]
         self._restore_learned(content["learned"])

@@ -7,16 +7,18 @@ import jax
 import numpy as np
 
 from mimljax.bags import Bags
+from mimljax.bags.rows import as_rows
 from mimljax.likelihood.models import FromFunction, PerClass
-from mimljax.likelihood.models import ragged as prediction
 from mimljax.likelihood.one_of_k import one_of_k_log_likelihood
+from mimljax.model.scorers import forest_logits
 from mimljax.scorers import linear, trees
 from mimljax.training.boosting import Rates, boost_checked
-from mimljax.training.loop import train_folds
 from mimljax.training.network import Network
 from mimljax.training.objective import Objective
+from mimljax.training.sharding import ShardedBags
 from mimljax.training.solvers.base import Stop
 from mimljax.training.solvers.lbfgs import LBFGS
+from mimljax.training.train import Data, train
 
 ONE_OF_K = FromFunction(one_of_k_log_likelihood)
 Detectors = linear.Params | trees.Params
@@ -34,7 +36,7 @@ _BOOSTING: dict[str, Any] = {
 
 def logits_of(detectors: Detectors, rows: np.ndarray) -> np.ndarray:
     if isinstance(detectors, trees.Params):
-        return prediction.forest_logits(detectors, rows)
+        return forest_logits(detectors, rows)
     return rows @ np.asarray(detectors.weights) + np.asarray(detectors.bias)
 
 
@@ -52,7 +54,7 @@ class Learner(NamedTuple):
     def train(self, bags: Bags, weightings: Sequence[np.ndarray]) -> list[Detectors]:
         """One set of detectors for each weighting of the bags."""
         labels = bags.require_labels()
-        bias: Any = PerClass().initial_logits(labels.mean(0), bags.sizes.mean()).astype(np.float32)
+        bias: Any = PerClass().init(labels.mean(0), bags.sizes.mean()).astype(np.float32)
         if self.scorer == "boosted":
             key = jax.random.key(self.seed)
             return [
@@ -60,13 +62,13 @@ class Learner(NamedTuple):
                 for weights in weightings
             ]
         zeros: Any = np.zeros((bags.instances.shape[1], len(bias)), np.float32)
-        ends = train_folds(
+        sharded = ShardedBags(None, bags, ONE_OF_K.limits)
+        ends = train(
             LBFGS(),
             Objective(Network(linear.apply), ONE_OF_K, self.penalty),
-            ONE_OF_K.limits.pack(bags),
-            np.array(weightings),
+            Data(sharded, as_rows(bags.instances), np.array(weightings)),
             [linear.Params(zeros, bias)] * len(weightings),
             Stop(_MOST_STEPS, _TOLERANCE),
             together=True,
         )
-        return [state.params for state, _ in ends]
+        return [end.params for end in ends]

@@ -15,8 +15,7 @@ from mimljax.bags.folds import assign_folds
 from mimljax.discovery.detectors import ONE_OF_K, Detectors, Learner, logits_of
 from mimljax.discovery.partitions import cheapest, renumbered
 from mimljax.discovery.starts import best_rows
-from mimljax.likelihood.models import PerClass
-from mimljax.likelihood.models import ragged as prediction
+from mimljax.likelihood.models import PerClass, ragged
 
 _SHARE_KEPT = 0.75
 
@@ -68,8 +67,8 @@ class Search:
         for fold, detectors in enumerate(partial):
             rows = np.repeat(folds == fold, bags.sizes)
             logits[rows] = logits_of(detectors, bags.instances[rows])
-        posterior = prediction.sole_label_probabilities(PerClass(), logits, bags)
-        likelihood = prediction.log_likelihoods(ONE_OF_K, logits, bags).sum() / self.n_positive
+        posterior = PerClass().predict_bags(logits, bags, one_label=True)
+        likelihood = ragged.log_likelihoods(ONE_OF_K, logits, bags).sum() / self.n_positive
         looseness = _looseness(bags[: self.n_positive], classes, whole)
         merit = float(likelihood + entropy(np.bincount(classes)) - np.log(looseness + 1e-3))
         return Round(classes, whole, posterior[: self.n_positive], merit)

@@ -1,27 +1,17 @@
 """`DiscEMClassifier`: the exact posterior, alternated with any scikit-learn classifier."""
 
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from mimljax.arguments import check_choice, check_number
-from mimljax.bags import Bags
-from mimljax.bags.folds import fold_masks
-from mimljax.bags.known import known_columns, ruled_out
 from mimljax.estimators.classifier import BagClassifier
-from mimljax.estimators.learner import initial_logits
-from mimljax.likelihood.models import PredictiveModel
-from mimljax.likelihood.models import ragged as prediction
-from mimljax.model.scaling import Scaling
-from mimljax.progress import Progress
-
-# Trees give probabilities of exactly 0, which would make a bag impossible for ever.
-_SMALLEST_PROBABILITY = 1e-6
-_NEGLIGIBLE_POSTERIOR = 1e-4
-_PATIENCE = 3
+from mimljax.learning import discem
+from mimljax.learning.recipe import Recipe
+from mimljax.model.fitted import Model
+from mimljax.model.task import Task
 
 
 def _weight_argument(estimator: Any) -> str:
@@ -36,66 +26,7 @@ def _weight_argument(estimator: Any) -> str:
     return "sample_weight"
 
 
-class _SoftFit:
-    """A classifier fitted to soft labels: each instance once for each class, by its weight."""
-
-    def __init__(
-        self, estimator: Any, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray
-    ) -> None:
-        row, column = np.nonzero((targets > _NEGLIGIBLE_POSTERIOR) & (weights > 0)[:, None])
-        self._width, self._seen, self._fitted = targets.shape[1], np.unique(column), None
-        if len(self._seen) > 1:
-            options = {_weight_argument(estimator): targets[row, column] * weights[row]}
-            self._fitted = clone(estimator).fit(rows[row], column, **options)
-
-    def log_probabilities(self, rows: np.ndarray) -> np.ndarray:
-        probabilities = np.zeros((len(rows), self._width))
-        probabilities[:, self._seen] = (
-            self._fitted.predict_proba(rows) if self._fitted is not None and len(rows) else 1
-        )
-        return np.log(np.maximum(probabilities, _SMALLEST_PROBABILITY))
-
-
-class _Scorer:
-    """One classifier for the label-set model, or one for each class under noisy-OR."""
-
-    def __init__(
-        self,
-        estimator: Any,
-        model: PredictiveModel,
-        rows: np.ndarray,
-        posterior: np.ndarray,
-        weights: np.ndarray,
-    ) -> None:
-        self._exclusive = model.limits.exclusive
-        targets = (
-            [posterior] if self._exclusive else [np.column_stack([1 - p, p]) for p in posterior.T]
-        )
-        self._fits = [
-            _SoftFit(estimator, rows, target, own)
-            for target, own in zip(targets, weights.T, strict=True)
-        ]
-
-    def logits(self, rows: np.ndarray) -> np.ndarray:
-        parts = [fit.log_probabilities(rows) for fit in self._fits]
-        return (
-            parts[0] if self._exclusive else np.hstack([np.diff(part) for part in parts])
-        ).astype(np.float32)
-
-
-def _row_weights(bags: Bags, weights: np.ndarray, model: PredictiveModel) -> np.ndarray:
-    """A column for each classifier. That of one class ignores the bags not checked for it."""
-    owner = bags.bag_of_instance
-    if model.limits.exclusive:
-        return weights[owner, None]
-    counts = ~bags.unknown[owner]
-    if (known := known_columns(bags)) is not None:
-        own, columns = known[:, None], 1 + np.arange(counts.shape[1])
-        counts |= (own == 0) | (own == columns) | (own == ruled_out(columns))
-    return weights[owner, None] * counts
-
-
-class DiscEMClassifier(BagClassifier):
+class DiscEMClassifier(BagClassifier, discem.DiscEMArguments):
     r"""DiscEM: retrain a strong classifier on the posterior, round by round.
 
     Each round takes the exact posterior of instance :math:`j`'s label, given its bag's label set
@@ -163,112 +94,30 @@ class DiscEMClassifier(BagClassifier):
         multiple class learning*, CVPR 2012.
     """
 
-    def __init__(
-        self,
-        estimator: Any,
-        *,
-        bag_model: str = "auto",
-        n_rounds: int = 20,
-        cv: int | None = 3,
-        tolerance: float = 1e-3,
-        novel: bool = True,
-        novel_weight: float = 0.9,
-        miss_rate: float = 0.0,
-        false_alarm_rate: float | None = None,
-        novel_label: Any = None,
-        positive_label: Any = None,
-        approximate_above: int | None = None,
-        impute: bool = False,
-        unusable: str = "warn",
-        random_state: Any = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.bag_model = bag_model
-        self.n_rounds = n_rounds
-        self.cv = cv
-        self.tolerance = tolerance
-        self.novel = novel
-        self.novel_weight = novel_weight
-        self.miss_rate = miss_rate
-        self.false_alarm_rate = false_alarm_rate
-        self.novel_label = novel_label
-        self.positive_label = positive_label
-        self.approximate_above = approximate_above
-        self.impute = impute
-        self.unusable = unusable
-        self.random_state = random_state
-
-    def _bag_model_name(self, is_binary: bool) -> str:
-        check_choice("bag_model", self.bag_model, ["auto", "label_set", "noisy_or"])
-        if self.bag_model != "auto":
-            return self.bag_model
-        return "noisy_or" if is_binary else "label_set"
-
-    def _seeded_estimator(self, seed: int) -> Any:
-        _weight_argument(self.estimator)
-        settings = self.estimator.get_params()
+    def _fit_classifier(
+        self, rows: np.ndarray, classes: np.ndarray, weights: np.ndarray, seed: int
+    ) -> Any:
         unseeded = [
-            name for name in settings if name.endswith("random_state") and settings[name] is None
+            name
+            for name, value in self.estimator.get_params().items()
+            if name.endswith("random_state") and value is None
         ]
-        return clone(self.estimator).set_params(**dict.fromkeys(unseeded, seed))
+        estimator = clone(self.estimator).set_params(**dict.fromkeys(unseeded, seed))
+        return estimator.fit(rows, classes, **{_weight_argument(estimator): weights})
 
-    def _folds(
-        self, bags: Bags, weights: np.ndarray, seed: int
-    ) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each fold, the instances to learn from and the instances to score."""
-        if self.cv is None:
-            return [(np.ones(len(bags.instances), bool),) * 2]
-        check_number("cv", self.cv, 2, whole=True)
-        if self.cv > (count := np.count_nonzero(weights)):
-            raise ValueError(f"Cannot make {self.cv} folds from {count} bags. Lower cv.")
-        masks = fold_masks(bags, weights > 0, self.cv, seed, self._groups)
-        return [(~rows, rows) for rows in (mask[bags.bag_of_instance] for mask in masks)]
+    def _recipe(self, task: Task) -> Recipe:
+        _weight_argument(self.estimator)  # An unfit classifier is refused before any work.
+        return discem.recipe(self, task, self._fit_classifier)
 
-    def _train(self, bags: Bags, weights: np.ndarray, progress: Progress) -> None:
-        check_number("n_rounds", self.n_rounds, 1, whole=True)
-        check_number("tolerance", self.tolerance, 0)
-        check_number("novel_weight", self.novel_weight, 1e-6)
-        model, seed, used = self._model, self._seed(), weights > 0
-        estimator, folds = self._seeded_estimator(seed), self._folds(bags, weights, seed)
-        self._scaling = Scaling.learn(bags.instances, "standard")
-        rows, row_weights = self._scaling.apply(bags.instances), _row_weights(bags, weights, model)
-        start = initial_logits(model, bags, 1.0 * used)
-        logits = np.tile(start.astype(np.float32), (len(rows), 1))
-        best = posterior = prediction.posteriors(model, logits, bags)
-        history: list[float] = []
-        self.converged_ = False
-        while len(history) < self.n_rounds and not self.converged_:
-            progress(len(history) / (self.n_rounds + 1), f"Round {len(history) + 1}")
-            for seen, scored in folds:
-                scorer = _Scorer(estimator, model, rows, posterior, row_weights * seen[:, None])
-                logits[scored] = scorer.logits(rows[scored])
-            history.append(
-                float(
-                    np.average(
-                        prediction.log_likelihoods(model, logits, bags)[used], weights=weights[used]
-                    )
-                )
-            )
-            posterior = prediction.posteriors(model, logits, bags)
-            if history[-1] >= max(history):
-                best = posterior
-            self.converged_ = (
-                len(history) > _PATIENCE
-                and max(history[-_PATIENCE:]) < max(history[:-_PATIENCE]) + self.tolerance
-            )
-        self.log_likelihoods_, self.best_round_ = np.array(history), int(np.argmax(history))
-        self._scorer = _Scorer(estimator, model, rows, best, row_weights)
-        progress(1.0, "Trained")
+    def _adopt(self, model: Model, y: Any = None) -> Self:
+        report = model.origin.report
+        self.log_likelihoods_, self.best_round_ = report["log_likelihoods"], report["best_round"]
+        self.converged_ = report["converged"]
+        return super()._adopt(model, y)
 
-    def _logits(self, instances: np.ndarray) -> np.ndarray:
-        return self._scorer.logits(self._scaling.apply(instances))
-
-    def _scorer_state(self) -> NoReturn:
+    def _record(self) -> NoReturn:
         raise TypeError(
             f"This model wraps a {type(self.estimator).__name__}, which only pickle can store, and "
             "model files hold no pickle because loading one runs code. Use joblib.dump for a file "
             "that you alone will open, or train a MIMLClassifier or MILBoostClassifier."
         )
-
-    def _restore_scorer(self, state: dict[str, Any]) -> NoReturn:
-        self._scorer_state()

@@ -1,54 +1,23 @@
 """Cross-validation."""
 
-import dataclasses
 import os
 import warnings
 from typing import Any
 
-import numpy as np
 from jax.sharding import Mesh
 from sklearn.base import clone
 
-from mimljax.bags import Bags, mapped
-from mimljax.bags.evidence import EvidenceWarning, blanked, warn_of_no_verdict
+from mimljax.bags import Bags
+from mimljax.bags.evidence import EvidenceWarning, warn_of_no_verdict
 from mimljax.bags.folds import assign_folds
 from mimljax.bags.groups import NO_GROUPS, chosen_groups
 from mimljax.bags.screening import BagWarning, require_bags
-from mimljax.estimators.annotation import BY_BAG, BY_INSTANCE, Predictions, annotate, for_scoring
 from mimljax.estimators.classifier import BagClassifier
-from mimljax.model.task import targets
+from mimljax.learning.learn import learn
+from mimljax.learning.recipe import Run, task_of
+from mimljax.model.predictions import Predictions, gather
 from mimljax.progress import Progress, ignore_progress
 from mimljax.storage import StrPath
-
-
-def _gathered(bags: Bags, folds: np.ndarray, parts: list[Predictions]) -> Predictions:
-    """A class that a fold's model lacks gets the probability 0 there."""
-    classes, whole = bags.class_names, {}
-    for name in (*BY_BAG, *BY_INSTANCE):
-        if (first := getattr(parts[0], name)) is None:
-            continue
-        of_row = folds if name in BY_BAG else folds[bags.bag_of_instance]
-        whole[name] = np.zeros((len(of_row), len(classes))[: first.ndim], first.dtype)
-        for fold, part in enumerate(parts):
-            axes = np.flatnonzero(of_row == fold), [classes.index(own) for own in part.classes]
-            if (values := getattr(part, name)) is not None:
-                whole[name][np.ix_(*axes[: first.ndim])] = values
-    imputed = np.zeros(len(bags.instances))
-    for fold, part in enumerate(parts):
-        if part.bags._imputed is not None:
-            imputed[folds[bags.bag_of_instance] == fold] = part.bags._imputed
-    bags = dataclasses.replace(bags, _imputed=imputed if imputed.any() else None)
-    whole["bag_probabilities"] = blanked(whole["bag_probabilities"], bags._has_evidence)
-    whole["probabilities"] = blanked(whole["probabilities"], bags._is_measured)
-    # A fold that lacks one of three classes takes the other two for a yes and a no.
-    negative = parts[0].negative if len(classes) == 2 else None
-    return parts[0]._replace(
-        **whole,
-        bags=for_scoring(bags),
-        classes=classes,
-        negative=None if negative is None else classes.index(parts[0].classes[negative]),
-        folds=folds,
-    )
 
 
 def cross_validate(
@@ -102,8 +71,9 @@ def cross_validate(
         True
     """
     require_bags("bags", bags)
-    bags = dataclasses.replace(bags, instances=mapped.left_on_disk(bags.instances))
-    labels, y, models, parts = bags.require_labels(), targets(bags), [], []
+    labels, models, parts = bags.require_labels(), [], []
+    # One task serves every fold, though a fold's own labels might suggest another.
+    task = task_of(estimator, bags).answering_in_names()
     found = chosen_groups(bags, groups, scoring=True)
     if groups is None and found is not None and found.n_groups < n_folds:
         n_folds = found.n_groups
@@ -116,16 +86,18 @@ def cross_validate(
         def report(done: float, _: str, fold: int = fold) -> None:
             progress((fold + done) / n_folds, f"Fold {fold + 1} of {n_folds}")
 
-        test = folds == fold
-        options: dict[str, Any] = {"groups": NO_GROUPS if groups is None else groups[~test]}
-        options |= {} if mesh is None else {"mesh": mesh}
-        if checkpoint is not None:
-            path = f"{os.fspath(checkpoint)}.{fold + 1}"
-            options |= {"checkpoint": path, "checkpoint_every": checkpoint_every}
-        own = None if y is None else y[~test]
+        is_held_out, copy = folds == fold, clone(estimator)
+        path = None if checkpoint is None else f"{os.fspath(checkpoint)}.{fold + 1}"
         with warnings.catch_warnings(action="ignore", category=EvidenceWarning):
-            models.append(clone(estimator).fit(bags[~test], own, progress=report, **options))
-            parts.append(annotate(models[-1], bags[test], likelihoods=likelihoods))
-    predictions = _gathered(bags, folds, parts)
+            model = learn(
+                bags[~is_held_out],
+                copy._recipe(task),
+                groups=NO_GROUPS if groups is None else groups[~is_held_out],
+                run=Run(mesh, path, checkpoint_every),
+                progress=report,
+            )
+            parts.append(model.predict(bags[is_held_out], likelihoods=likelihoods))
+        models.append(copy._adopt(model))
+    predictions = gather(parts, bags, folds)
     warn_of_no_verdict(predictions.bags, "They get no verdict, and are not scored.")
     return predictions, models

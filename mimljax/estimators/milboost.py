@@ -1,29 +1,32 @@
 """`MILBoostClassifier`: boosted trees as the scorer."""
 
-import dataclasses
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Self, cast
 
-import jax
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
-from mimljax.arguments import check_number
 from mimljax.bags import Bags
-from mimljax.bags.checks import some_of
-from mimljax.estimators.classifier import BagClassifier
-from mimljax.estimators.learner import initial_logits
-from mimljax.learning import selection
-from mimljax.likelihood.models import ragged as prediction
-from mimljax.model.scaling import Scaling
-from mimljax.model.scorers import Forest
-from mimljax.model.task import renumbering_hint
-from mimljax.progress import Progress
+from mimljax.estimators.classifier import BagClassifier, fitted_model, labels_from
+from mimljax.learning import boosting
+from mimljax.learning.recipe import Recipe
+from mimljax.model.fitted import Model
+from mimljax.model.inference import Scored
+from mimljax.model.scorers import Forest, forest_logits
+from mimljax.model.task import Task
 from mimljax.scorers import trees
-from mimljax.training.boosting import BoostResult, Rates, boost_checked
 
 
-class MILBoostClassifier(BagClassifier):
+def _after_each_round(model: Model, bags: Bags) -> Iterator[Scored]:
+    scaling, (forest, bias) = cast(Forest, model.scorer)
+    rows = scaling.apply(bags.instances)
+    logits = np.broadcast_to(bias, (len(rows), len(bias)))
+    for number in range(len(forest.leaves)):
+        one_round = trees.Trees(*(part[number : number + 1] for part in forest))
+        logits = logits + forest_logits(trees.Params(one_round, 0 * bias), rows)
+        yield Scored(model.task, model.bag_model, bags, logits)
+
+
+class MILBoostClassifier(BagClassifier, boosting.BoostArguments):
     r"""MIL-Boost: boosted trees on the likelihood of bag labels.
 
     Instance :math:`j` of bag :math:`i` has a class with probability
@@ -96,152 +99,29 @@ class MILBoostClassifier(BagClassifier):
         Viola, Platt and Zhang, 2006.
     """
 
-    def __init__(
-        self,
-        *,
-        bag_model: str = "noisy_or",
-        n_rounds: int = 400,
-        depth: int | str = "auto",
-        learning_rate: float = 0.15,
-        feature_share: float = 0.1,
-        damping: float = 5.0,
-        early_stopping: bool = True,
-        patience: int = 150,
-        class_weight: str | Mapping[Any, float] | None = "auto",
-        sharpness: float = 5.0,
-        novel: bool = True,
-        novel_weight: float = 0.9,
-        miss_rate: float = 0.0,
-        false_alarm_rate: float | None = None,
-        novel_label: Any = None,
-        positive_label: Any = None,
-        approximate_above: int | None = None,
-        impute: bool = False,
-        unusable: str = "warn",
-        random_state: Any = 0,
-    ) -> None:
-        self.bag_model = bag_model
-        self.n_rounds = n_rounds
-        self.depth = depth
-        self.learning_rate = learning_rate
-        self.feature_share = feature_share
-        self.damping = damping
-        self.early_stopping = early_stopping
-        self.patience = patience
-        self.class_weight = class_weight
-        self.sharpness = sharpness
-        self.novel = novel
-        self.novel_weight = novel_weight
-        self.miss_rate = miss_rate
-        self.false_alarm_rate = false_alarm_rate
-        self.novel_label = novel_label
-        self.positive_label = positive_label
-        self.approximate_above = approximate_above
-        self.impute = impute
-        self.unusable = unusable
-        self.random_state = random_state
+    def _recipe(self, task: Task) -> Recipe:
+        return boosting.recipe(self, task)
 
-    def _check_settings(self) -> None:
-        check_number("n_rounds", self.n_rounds, 1, whole=True)
-        check_number("depth", self.depth, 1, 8, whole=True, auto=True)
-        check_number("learning_rate", self.learning_rate, 1e-6, 1)
-        check_number("feature_share", self.feature_share, 1e-6, 1)
-        check_number("damping", self.damping, 0)
-        check_number("patience", self.patience, 1, whole=True)
-        check_number("novel_weight", self.novel_weight, 1e-6)
-
-    def _class_weights(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Each bag's weight. The last column stands for having no label."""
-        marks = np.column_stack([labels, ~labels.any(1)])
-        if isinstance(self.class_weight, Mapping):
-            if unknown := [name for name in self.class_weight if name not in self._coding.classes]:
-                raise ValueError(
-                    f"class_weight names {some_of(unknown)}, "
-                    f"but the classes are {some_of(self._coding.classes)}."
-                    + renumbering_hint(self._coding.classes)
-                )
-            negative = [name for name in self._coding.classes if name not in self._coding.modelled]
-            by_class = np.array(
-                [
-                    self.class_weight.get(name, 1)
-                    for name in [*self._coding.modelled, *(negative or [None])]
-                ],
-                float,
-            )
-            for weight in by_class:
-                check_number("Each class weight", weight, 1e-9)
-        elif self.class_weight == "balanced" or (
-            self.class_weight == "auto" and marks.sum(1).max() == 1
-        ):
-            by_class = 1 / np.maximum(weights @ marks, 1e-30)
-        elif self.class_weight in ("auto", None):
-            return weights
-        else:
-            raise ValueError(
-                f'class_weight must be "auto", "balanced", None or a dict, '
-                f"not {self.class_weight!r}."
-            )
-        weighted = weights * (marks @ by_class) / marks.sum(1)
-        return weighted / weighted.mean()
-
-    def _train(self, bags: Bags, weights: np.ndarray, progress: Progress) -> None:
-        self._check_settings()
-        seed, labels = self._seed(), bags.require_labels()
-        weights = self._class_weights(labels, weights)
-        # Trees ignore scale, but they compare in float32, which a large offset would defeat.
-        scaling = Scaling.learn(bags.instances, "standard")
-        folds = []
-        if self.early_stopping:
-            folds = selection.held_out_masks(bags, weights, seed, self._groups)
-        depths = [int(self.depth)] if self.depth != "auto" else [1, 2] if folds else [2]
-        scaled = dataclasses.replace(bags, instances=scaling.apply(bags.instances))
-        bias = initial_logits(self._model, bags, weights)
-        results: list[BoostResult] = []
-        for depth in depths:
-            progress(len(results) / len(depths), f"Boosting trees of depth {depth}")
-            results.append(
-                boost_checked(
-                    scaled,
-                    self._model,
-                    weights,
-                    folds,
-                    bias,
-                    jax.random.key(seed),
-                    n_rounds=int(self.n_rounds),
-                    depth=depth,
-                    feature_share=self.feature_share,
-                    rates=Rates(float(self.learning_rate), float(self.damping), int(self.patience)),
-                )
-            )
-        result = min(results, key=lambda result: result.held_out.min(initial=np.inf))
-        params, self.history_, self.held_out_history_, self._gains = result
-        self._scorer = Forest(scaling, params)
-        progress(1.0, "Trained")
-
-    def _chosen_settings(self) -> dict[str, Any]:
-        depth = self._scorer.params.trees.features.shape[-1].bit_length()
-        return {"depth": depth, "n_rounds": len(self.history_), "early_stopping": False}
+    def _adopt(self, model: Model, y: Any = None) -> Self:
+        report = model.origin.report
+        self.history_, self.held_out_history_ = report["history"], report["held_out"]
+        return super()._adopt(model, y)
 
     @property
     def n_rounds_(self) -> int:
         """The number of rounds that were kept."""
-        check_is_fitted(self)
-        return len(self.history_)
+        return len(fitted_model(self).origin.report["history"])
 
     @property
     def depth_(self) -> int:
         """The depth that was used."""
-        check_is_fitted(self)
-        return self._chosen_settings()["depth"]
+        return boosting.depth_of(cast(Forest, fitted_model(self).scorer).params)
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of the gain from all the splits, `[features]`."""
-        check_is_fitted(self)
-        return self._gains / (self._gains.sum() or 1)
-
-    def _logits(self, instances: np.ndarray) -> np.ndarray:
-        return self._scorer.logits(instances)
+        gains = fitted_model(self).origin.report["gains"]
+        return gains / (gains.sum() or 1)
 
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
         """`predict_proba` after each round that was kept.
@@ -252,17 +132,8 @@ class MILBoostClassifier(BagClassifier):
         Yields:
             `[bags, C]` probabilities, `n_rounds_` times.
         """
-        self._warn_of(bags := self._conformed(X))
-        for logits in self._staged_logits(bags):
-            yield self._bag_probabilities(logits, bags)
-
-    def _staged_logits(self, bags: Bags) -> Iterator[np.ndarray]:
-        rows, (forest, bias) = self._scorer.scaling.apply(bags.instances), self._scorer.params
-        logits = np.broadcast_to(bias, (len(rows), len(bias)))
-        for number in range(self.n_rounds_):
-            one_round = trees.Trees(*(part[number : number + 1] for part in forest))
-            logits = logits + prediction.forest_logits(trees.Params(one_round, 0 * bias), rows)
-            yield logits
+        for scored in _after_each_round(fitted_model(self), self._for_verdicts(X)):
+            yield scored.bag_probabilities()
 
     def staged_predict(self, X: Any) -> Iterator[Any]:
         """`predict` after each round that was kept.
@@ -274,16 +145,5 @@ class MILBoostClassifier(BagClassifier):
             An iterator of `n_rounds_` predictions, each in the form that `fit()` was given.
             Every round uses the last one's `thresholds_`.
         """
-        self._warn_of(bags := self._conformed(X))
-        return (self._labels_from(logits, bags) for logits in self._staged_logits(bags))
-
-    def _scorer_state(self) -> dict[str, Any]:
-        return self._scorer.state() | {
-            "gains": self._gains,
-            "history": self.history_,
-            "held_out": self.held_out_history_,
-        }
-
-    def _restore_scorer(self, state: dict[str, Any]) -> None:
-        self._scorer, self._gains = Forest.from_state(state), state["gains"]
-        self.history_, self.held_out_history_ = state["history"], state["held_out"]
+        model, bags = fitted_model(self), self._for_verdicts(X)
+        return (labels_from(model, scored) for scored in _after_each_round(model, bags))

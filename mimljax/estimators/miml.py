@@ -1,13 +1,16 @@
 """`MIMLClassifier`: a linear, kernel or neural scorer, trained on the exact likelihood."""
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from mimljax.estimators.classifier import BagClassifier
-from mimljax.estimators.miml_learner import MIMLLearner
-from mimljax.model.scorers import Layers
+from mimljax.learning import miml
+from mimljax.learning.recipe import Recipe
+from mimljax.model.fitted import Model
+from mimljax.model.task import Task
 
 
 def _has_attention(estimator: "MIMLClassifier") -> bool:
@@ -16,7 +19,7 @@ def _has_attention(estimator: "MIMLClassifier") -> bool:
     return True
 
 
-class MIMLClassifier(BagClassifier, MIMLLearner):
+class MIMLClassifier(BagClassifier, miml.MIMLArguments):
     r"""Learns the classes of instances, and which are novel, from the label sets of their bags.
 
     A scorer gives instance :math:`i` the probability :math:`p_i(c)` of each class, where 0 is
@@ -36,12 +39,15 @@ class MIMLClassifier(BagClassifier, MIMLLearner):
     sampled for this, and bags that `read_bags` left on disk are trained on from there.
 
     Args:
-        scorer: `"linear"`, `"rbf"` (Nystrom features) or `"mlp"`.
+        scorer: `"linear"`, `"rbf"` (Nystrom features) or `"mlp"`. Or a net of your own: anything
+            with `init(key, n_features, n_outputs)` and `apply(params, x)`, as `scorers.linear` has.
         novel: Whether an instance may belong to no known class.
         bag_model: `"label_set"` gives each instance one label. `"noisy_or"`,
             `"generalised_mean"` and `"log_sum_exp"` model each class apart, so that an instance
             may have several labels or none; they have no novel class. Nor has `"attention"`, under
-            which a bag's logit is a weighted mean of its instances' logits.
+            which a bag's logit is a weighted mean of its instances' logits. `"auto"` is noisy-OR
+            for binary labels and otherwise the label-set model, which it also is with an argument
+            that only that model has. It always gives answers in the form of the label-set model.
         penalty: The L2 penalty :math:`\alpha`, or `"auto"`.
         width: The :math:`\delta` of the kernel :math:`\exp(-\|x - x'\|^2 / \delta)`, as a multiple
             of the mean squared distance between instances; or `"auto"`.
@@ -57,7 +63,7 @@ class MIMLClassifier(BagClassifier, MIMLLearner):
         miss_rate: The chance that the labeller leaves out a bag's only class. At most one class
             of a bag is missed.
         scaling: `"standard"`, `"rank"` (percentiles), or `"shared"` (one scale for all columns).
-            `"auto"` tries the first two for `"rbf"` and `"mlp"`, and is standard for `"linear"`.
+            `"auto"` tries the first two, but is standard for `"linear"`.
         n_landmarks: The size of the kernel's basis.
         hidden: The widths of the MLP's hidden layers.
         solver: `"lbfgs"`, or the paper's generalised EM, `"em"`.
@@ -74,7 +80,7 @@ class MIMLClassifier(BagClassifier, MIMLLearner):
             A warning says how many those are. By default every bag is exact.
         impute: Replace missing features with their training median, in place of an error.
         unusable: For empty and impossible bags, `"warn"` leaves them out and `"error"` raises.
-        random_state: Seeds the folds, the landmarks and the MLP.
+        random_state: Seeds the folds, the landmarks and a net's first parameters.
 
     Attributes:
         classes_: The known classes, `[C]`.
@@ -107,6 +113,23 @@ class MIMLClassifier(BagClassifier, MIMLLearner):
         of novel class instances*, ICML 2015.
     """
 
+    def _recipe(self, task: Task) -> Recipe:
+        return miml.recipe(self, task)
+
+    def _adopt(self, model: Model, y: Any = None) -> Self:
+        report = model.origin.report
+        self.settings_, self.trials_ = report["settings"], report["trials"]
+        self.history_, self.converged_ = report["history"], report["converged"]
+        return super()._adopt(model, y)
+
+    def __sklearn_clone__(self) -> Self:
+        """A net is shared, not copied: it may be a module, and compiled programs go by it."""
+        without_net = copy.copy(self)
+        without_net.scorer = "rbf"
+        cloned: Self = super(MIMLClassifier, without_net).__sklearn_clone__()
+        cloned.scorer = self.scorer
+        return cloned
+
     @available_if(_has_attention)  # type: ignore[untyped-decorator]
     def attention_weights(self, X: Any) -> list[np.ndarray]:
         """Each instance's share in its bag's logit. These are not probabilities of a label.
@@ -122,9 +145,4 @@ class MIMLClassifier(BagClassifier, MIMLLearner):
             An `[n, C]` array for each bag. Two single labels share one set of weights.
         """
         bags = self._conformed(X)
-        return bags.split(np.asarray(self._attention(self._logits_of(bags), bags)))
-
-    def _restore_scorer(self, state: dict[str, Any]) -> None:
-        self._scorer = Layers.from_state(state)
-        self.settings_, self.trials_ = state["settings"], state["trials"]
-        self.history_, self.converged_ = state["history"], state["converged"]
+        return bags.split(self.model_.score(bags).instances().outputs["attention"])

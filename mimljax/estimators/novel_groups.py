@@ -6,7 +6,7 @@ import numpy as np
 
 
 class NovelGroups(NamedTuple):
-    """The candidate classes that `group_novel` finds. Group 0 is the largest, or ranks first.
+    """The candidate classes that `group_novel` finds. Group 0 ranks first.
 
     Attributes:
         groups: For each bag, each instance's group, `[n]`; -1 where it is not novel.

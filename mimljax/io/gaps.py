@@ -7,8 +7,9 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from mimljax.bags import Bags, disk, mapped, words
+from mimljax.bags import Bags, words
 from mimljax.bags.groups import names_a_group
+from mimljax.bags.rows import as_rows
 from mimljax.io.cells import as_number, factorize
 from mimljax.io.common import Options, notice, option
 
@@ -42,9 +43,10 @@ def with_missing_words(bags: Bags, source: str, options: Options) -> Bags:
         name: _blanked_text(values, options.missing) if names_a_group(name) else values
         for name, values in bags.columns.items()
     }
-    instances, numbers = bags.instances, numbers_among(options.missing)
-    stretches = mapped.stretches(instances) if numbers else ()
-    if count := sum(int(_are_among(numbers, rows).sum()) for _, rows in stretches):
+    rows, numbers = as_rows(bags.instances), numbers_among(options.missing)
+    chunks = rows.chunks() if numbers else ()
+    count = sum(int(_are_among(numbers, chunk).sum()) for _, chunk in chunks)
+    if count:
         notice(f"{source}: {count:,} values of the features are read as {option('missing')} says.")
-        instances = disk.mapping(functools.partial(with_nan_for, numbers), instances)
-    return dataclasses.replace(bags, instances=instances, columns=columns)
+        rows = rows.map(functools.partial(with_nan_for, numbers))
+    return dataclasses.replace(bags, instances=rows.array, columns=columns)

@@ -1,1 +1,1 @@
-"""From labelled bags to a `Model`. Nothing here imports scikit-learn."""
+"""From labelled bags to a `Model`. Start at `learn`. It loads no scikit-learn."""

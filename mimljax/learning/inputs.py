@@ -1,4 +1,4 @@
-"""What `MIMLClassifier`'s layers are trained on: scaled or kernel features, on principal axes."""
+"""What a scorer's parameters are trained on: scaled or kernel features, on principal axes."""
 
 import functools
 from collections.abc import Iterator
@@ -9,13 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from mimljax.bags import mapped
-from mimljax.compiling import host_jit
-from mimljax.likelihood.models import ragged as prediction
+from mimljax.bags.rows import Rows
+from mimljax.compiling import host_jit, in_one_shape
+from mimljax.model.files import packed, unpacked
 from mimljax.model.scaling import Scaling
-from mimljax.model.scorers import Layers
 from mimljax.progress import Progress
-from mimljax.scorers import linear, mlp, rbf
+from mimljax.scorers import rbf
 
 _WIDEST_ROTATED = 2048
 
@@ -36,13 +35,19 @@ def _features(basis: rbf.Basis | None, scaled: np.ndarray) -> np.ndarray:
 
 
 class Inputs(NamedTuple):
-    """They are centred and rotated, in which an L2 penalty sees no change."""
+    """Centring and rotating them speeds training, and leaves an L2 penalty as it was."""
 
     scaling: Scaling
     basis: rbf.Basis | None
     centre: np.ndarray
     axes: np.ndarray | None
     variances: np.ndarray
+
+    @classmethod
+    def unrotated(cls, scaling: Scaling) -> Self:
+        """The scaled features as they are, for a scorer that cares which is which."""
+        count = len(scaling.centre)
+        return cls(scaling, None, np.zeros(count, np.float32), None, np.ones(count))
 
     @classmethod
     def learn(
@@ -63,11 +68,11 @@ class Inputs(NamedTuple):
             basis = jax.device_get(_basis_on(landmarks, width))
         rows = _features(basis, scaled)
         centre = rows[real].mean(0)
-        own, axes = rows[real] - centre, None
+        centred, axes = rows[real] - centre, None
         if rows.shape[1] <= _WIDEST_ROTATED:
-            variances, axes = np.linalg.eigh(own.T @ own / len(own))
+            variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
         else:
-            variances = own.var(0)
+            variances = centred.var(0)
         inputs = cls(scaling, basis, centre, axes, np.maximum(variances, 0))
         return inputs, inputs._rotated(rows)
 
@@ -78,28 +83,22 @@ class Inputs(NamedTuple):
     def apply(self, values: np.ndarray) -> np.ndarray:
         return self._rotated(_features(self.basis, self.scaling.apply(values)))
 
-    def stretches(self, values: np.ndarray, progress: Progress) -> Iterator[np.ndarray]:
-        """`apply` for many rows, which may be on disk. It whitens and rotates in one product."""
+    def chunks(self, rows: Rows, progress: Progress) -> Iterator[np.ndarray]:
+        """`apply` for many rows. It whitens and rotates in one product."""
         axes, shift = self.axes, self.centre if self.axes is None else self.centre @ self.axes
         if self.basis is not None:
             whitening = np.asarray(self.basis.whitening)
             axes = whitening if axes is None else whitening @ axes
         function = functools.partial(_mapped, *jax.device_put((self.basis, axes, shift)))
-        for start, rows in mapped.stretches(values, width=len(shift)):
-            progress(start / len(values), "Preparing the features")
-            yield prediction.in_chunks(function, self.scaling.apply(rows))
-
-    def scorer(self, layers: mlp.Params, gated: bool) -> Layers:
-        first, *rest = jax.device_get(layers)
-        weights = first.weights if self.axes is None else self.axes @ first.weights
-        restored = linear.Params(weights, first.bias - self.centre @ weights)
-        return Layers(self.scaling, self.basis, (restored, *rest), gated)
+        for place, chunk in rows.chunks(width=len(shift)):
+            progress(place.start / len(rows), "Preparing the features")
+            yield in_one_shape(function, self.scaling.apply(chunk))
 
     def state(self) -> dict[str, Any]:
-        basis = None if self.basis is None else self.basis._asdict()
-        return self._asdict() | {"scaling": self.scaling._asdict(), "basis": basis}
+        """For a checkpoint."""
+        return self._asdict() | {"scaling": packed(self.scaling), "basis": packed(self.basis)}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        basis = None if state["basis"] is None else rbf.Basis(**state["basis"])
-        return cls(**state)._replace(scaling=Scaling(**state["scaling"]), basis=basis)
+        basis = state["basis"] and unpacked(rbf.Basis, state["basis"])
+        return cls(**state)._replace(scaling=unpacked(Scaling, state["scaling"]), basis=basis)

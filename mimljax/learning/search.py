@@ -1,68 +1,140 @@
-"""Where the search for `MIMLClassifier`'s settings starts, and the trials that it runs."""
+"""The search for settings, one at a time. It knows each by its `Setting`, and none by name."""
 
-from collections.abc import Collection
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from mimljax.estimators.learner import label_frequencies
-from mimljax.learning import selection
-from mimljax.learning.selection import Settings
-from mimljax.learning.trainer import Trainer
-from mimljax.progress import Progress
+from mimljax.tuning import Choice, Descent, Setting, Switch, Values, Walk
 
-# The search starts at this over the number of bags: a Gaussian prior of this precision.
-FIRST_PRECISION = {"linear": 3.0, "rbf": 0.1, "mlp": 3.0}
-# In larger bags, the kernel's search starts lower by the root of their size over this.
-_SMALL_BAGS = 50
-# Only in small bags. Its pull grows with their size, and would swamp the labels.
-_FIRST_NOVEL_WEIGHT = 0.9
-# Times log(n). One instance in n gives a bag about 1 - log(n) / sharpness, which is then 0.8.
-_FIRST_SHARPNESS = 5
-_TYPICAL_TRIALS = {"scaling": 1, "tilt": 1}
-_TRIALS_OF_A_WALK = 3
+_LONGEST_WALK = 4
+# A smaller gain in the Brier score is noise. On separable bags it would walk the penalty to zero.
+_LEAST_GAIN, _LEAST_RELATIVE_GAIN = 1e-4, 0.005
+# Of a switch's gain at its mild value, the fraction that its strong value must keep.
+_GAIN_KEPT = 0.8
+# A model has learned something once its error is below this fraction of a constant answer's.
+_LEARNED = 0.9
+
+Errors = Callable[[Values], np.ndarray]
+"""Each bag's error when it is held out, times its weight. It should remember its results."""
 
 
-def first_settings(scorer: str, sizes: np.ndarray, free: Collection[str]) -> Settings:
-    size = sizes.mean()
-    dilution = max(size / _SMALL_BAGS, 1) ** 0.5 if scorer == "rbf" else 1
-    sharpness = float(round(_FIRST_SHARPNESS * np.log(max(size, 3))))
-    return Settings(
-        penalty=float(f"{FIRST_PRECISION[scorer] / len(sizes) / dilution:.2g}"),
-        width=1.0,
-        scaling="standard",
-        novel_weight=_FIRST_NOVEL_WEIGHT if "novel_weight" in free and size <= _SMALL_BAGS else 1.0,
-        sharpness=sharpness if "sharpness" in free else None,
-    )
+def starting_point(
+    space: Sequence[Setting], given: Mapping[str, Any]
+) -> tuple[Values, list[Setting]]:
+    """Every setting's first value, and the settings that are free to change, in their turns."""
+    values = {setting.name: given.get(setting.name, setting.start) for setting in space}
+    fixed = set(given)
+    for setting in space:
+        switch = setting.neighbours
+        if not isinstance(switch, Switch):
+            continue
+        if values[setting.name] is not False:
+            values |= {name: value for name, value in switch.replaces.items() if name not in given}
+            fixed |= switch.replaces.keys()
+        elif switch.replaces.keys() & given.keys():
+            fixed.add(setting.name)
+    free = [one for one in space if one.neighbours is not None and one.name not in fixed]
+    return values, sorted(free, key=lambda setting: setting.turn)
 
 
-def search(
-    trainer: Trainer, start: Settings, free: Collection[str], one_label: bool, progress: Progress
-) -> tuple[Settings, dict[Settings, float]]:
-    """The best settings on the trainer's folds, and each trial's Brier score."""
-    if not trainer.folds:
-        return start, {}
-    bags, weights, model = trainer.bags, trainer.weights, trainer.model
-    expected = 2 + sum(_TYPICAL_TRIALS.get(name, _TRIALS_OF_A_WALK) for name in free)
-    tried: dict[Settings, np.ndarray] = {}
-    used = weights > 0
-    are_large = bool(bags.sizes[used].mean() > _SMALL_BAGS)
-    # A label such as "normal" has no instances of its own, so in large bags its probability is
-    # noise. Which of the labels is likeliest is not.
-    is_choice = are_large and one_label and model.limits.exclusive
+def expected_trials(free: Sequence[Setting]) -> int:
+    """Roughly, for a progress bar."""
+    return 2 + sum(1 if isinstance(one.neighbours, Choice | Switch) else 3 for one in free)
 
-    def errors(candidate: Settings) -> np.ndarray:
-        if candidate not in tried:
-            count = len(tried)
-            progress(count / max(expected, count + 2), f"Trying settings ({count + 1})")
-            near = selection.nearest(tried, candidate)
-            chances = trainer.held_out_probabilities(candidate, near, of_sole_label=is_choice)
-            scores = model.brier_scores(chances, bags.labels, bags.unknown)
-            tried[candidate] = scores[used] * weights[used] / weights[used].mean()
-        return tried[candidate]
 
-    if "penalty" in free and are_large:
-        frequencies = label_frequencies(bags, weights)[None]
-        constant = model.brier_scores(frequencies, bags.labels, bags.unknown)
-        start = selection.leave_plateau(errors, start, np.average(constant, weights=weights))
-    best = selection.choose(errors, start, free)
-    return best, {trial: float(error.mean()) for trial, error in tried.items()}
+def _scaled(values: Values, name: str, factor: float) -> Values:
+    """Rounded, so that a walk that turns back meets its earlier trial."""
+    return values | {name: float(f"{values[name] * factor:.6g}")}
+
+
+@dataclasses.dataclass
+class _Search:
+    errors: Errors
+    free: Mapping[str, Setting]
+
+    def _error(self, values: Values) -> float:
+        return float(self.errors(values).mean())
+
+    def _gain(self, before: Values, after: Values) -> float:
+        return self._error(before) - self._error(after)
+
+    def off_the_plateau(self, start: Values, name: str, factor: float, flat_error: float) -> Values:
+        tried = [start]
+        while len(tried) < _LONGEST_WALK and self._error(tried[-1]) > _LEARNED * flat_error:
+            tried.append(_scaled(tried[-1], name, 1 / factor))
+        return min(tried, key=self._error)
+
+    def _walk(self, start: Values, name: str, factor: float) -> Values:
+        for step in (1 / factor, factor):
+            best = start
+            for _ in range(_LONGEST_WALK):
+                candidate = _scaled(best, name, step)
+                needed = max(_LEAST_RELATIVE_GAIN * self._error(best), _LEAST_GAIN)
+                if not self._gain(best, candidate) > needed:
+                    break
+                best = candidate
+            if best != start:
+                return best
+        return start
+
+    def _switch(self, off: Values, name: str, switch: Switch) -> Values:
+        scales = {other: factor for other, factor in switch.scales.items() if other in self.free}
+        mild = off | {other: off[other] * factor for other, factor in scales.items()}
+        mild |= {**switch.replaces, name: switch.mild}
+        mild_gain = self._gain(off, mild)
+        if not mild_gain > _LEAST_GAIN:
+            return off
+        strong = mild | {name: switch.strong}
+        return strong if self._gain(off, strong) >= _GAIN_KEPT * mild_gain else mild
+
+    def _descend(self, start: Values, name: str, values: Sequence[float]) -> Values:
+        chosen = best = start | {name: values[0]}
+        for value in values[1:]:
+            candidate = start | {name: value}
+            harm = self.errors(candidate) - self.errors(best)
+            if harm.mean() > harm.std(ddof=1) / np.sqrt(len(harm)):
+                break
+            chosen = candidate
+            if harm.mean() < 0:
+                best = candidate
+        return chosen
+
+    def improve(self, start: Values, name: str) -> Values:
+        match self.free[name].neighbours:
+            case Choice(others):
+                return min([start, *(start | {name: other} for other in others)], key=self._error)
+            case Walk(factor, unsettles=unsettles):
+                best = self._walk(start, name, factor)
+                if best != start:
+                    for other in filter(self.free.__contains__, unsettles):
+                        best = self.improve(best, other)
+                return best
+            case Switch() as switch:
+                return self._switch(start, name, switch)
+            case Descent(values):
+                return self._descend(start, name, values)
+        return start
+
+
+def choose(
+    errors: Errors, start: Values, free: Sequence[Setting], flat_error: float | None = None
+) -> Values:
+    """The best values of the `free` settings.
+
+    Give `flat_error`, that of a constant answer, where the start may be too weak to learn at all.
+    """
+    search, best = _Search(errors, {setting.name: setting for setting in free}), start
+    for setting in free:
+        walk = setting.neighbours
+        if flat_error is not None and isinstance(walk, Walk) and walk.plateau_factor:
+            best = search.off_the_plateau(best, setting.name, walk.plateau_factor, flat_error)
+    replaced: set[str] = set()
+    for setting in free:
+        if setting.name in replaced:
+            continue
+        best = search.improve(best, setting.name)
+        if isinstance(setting.neighbours, Switch) and best[setting.name] is not False:
+            replaced |= setting.neighbours.replaces.keys()
+    return best

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from mimljax.bags import Bags, mapped
+from mimljax.bags import Bags
+from mimljax.bags.rows import as_rows
 
 MOST_KEPT = 4096
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -20,11 +21,13 @@ def fingerprints(bags: Bags) -> np.ndarray:
     Model files hold these, so the function must never change.
     """
     factors = _mixed(np.arange(1, bags.instances.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
-    hashes = np.zeros(len(bags.instances) + 1, np.uint64)
-    for start, rows in mapped.stretches(bags.instances):
+
+    def of_rows(rows: np.ndarray) -> np.ndarray:
         bits = (rows.astype(np.float32) + np.float32(0)).view(np.uint32)  # -0.0 becomes 0.0.
-        hashes[start + 1 : start + 1 + len(rows)] = _mixed(bits @ factors + _ODD)
-    return np.diff(hashes.cumsum()[bags.offsets])
+        return _mixed(bits @ factors + _ODD)
+
+    totals = np.pad(as_rows(bags.instances).apply(of_rows).cumsum(), (1, 0))
+    return np.diff(totals[bags.offsets])
 
 
 def sample_of(bags: Bags, used: np.ndarray) -> np.ndarray:

@@ -1,118 +1,16 @@
-"""What a model learns about its input columns: their names, stand-ins and scales."""
+"""The scales that a model learns for its features."""
 
-import dataclasses
-import functools
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from mimljax.bags import Bags, disk, mapped
-from mimljax.bags.checks import column_order
-from mimljax.bags.screening import BagWarning
+from mimljax.bags import memory
+from mimljax.bags.rows import InMemory, Rows, as_rows
 
 SCALINGS = ("standard", "rank", "shared")
 _KNOTS = 101
-_ROWS_TO_LEARN_FROM = 50_000
-_BYTES_IN_CACHE = 2**18
-_CURE = "Remove it, or ask for the column's median in its place with impute=True (--impute)."
-
-
-def _filled(medians: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return np.where(np.isfinite(values), values, medians)
-
-
-def missing_fractions(values: np.ndarray) -> np.ndarray | None:
-    """Of each row, in one pass over rows that may be on disk. None if no value is missing."""
-    fractions = np.zeros(len(values))
-    for start, rows in mapped.stretches(values) if values.size else ():
-        fractions[start : start + len(rows)] = (~np.isfinite(rows)).reshape(len(rows), -1).mean(1)
-    return fractions if fractions.any() else None
-
-
-@dataclasses.dataclass(frozen=True)
-class Columns:
-    count: int
-    names: list[str] | None
-    medians: np.ndarray | None
-    """Stand-ins for missing values, if imputation was asked for."""
-
-    @classmethod
-    def learn(cls, bags: Bags, impute: bool) -> Self:
-        if bags.instances.ndim != 2 or not bags.instances.shape[1]:
-            raise ValueError(
-                f"Each instance has shape {bags.instances.shape[1:]}, but the estimators need a "
-                "vector of features. Flatten them, or train a network of your own with mimljax.fit."
-            )
-        medians = None
-        if impute:
-            known = (column[np.isfinite(column)] for column in disk.sample(bags.instances).T)
-            medians = np.array([np.median(column) if len(column) else 0 for column in known], float)
-        names = None if bags.feature_names is None else list(bags.feature_names)
-        return cls(bags.instances.shape[1], names, medians)
-
-    def _with_carried(self, bags: Bags) -> Bags:
-        """A reader may carry along as text a column that the model has as a feature."""
-        own = bags.feature_names or [f"f{n + 1}" for n in range(bags.instances.shape[1])]
-        wanted = (bags.feature_names and self.names) or [f"f{n + 1}" for n in range(self.count)]
-        lacking = [name for name in wanted if name in bags.columns and name not in own]
-        if not lacking:
-            return bags
-        try:
-            added = [np.asarray(bags.columns[name], float) for name in lacking]
-        except ValueError:
-            return bags
-        values, names = np.column_stack([bags.instances, *added]), (*own, *lacking)
-        return dataclasses.replace(
-            bags, instances=values, feature_names=bags.feature_names and names
-        )
-
-    def _without_label(self, bags: Bags) -> Bags:
-        """A reader leaves out a last feature that repeats the label, but only if it has labels."""
-        values, names = bags.instances, bags.feature_names
-        if values.shape[1] != self.count + 1 or bags.labels is not None:
-            return bags
-        if set(np.unique(values[:, -1])) not in ({0, 1}, {-1, 1}, {0}, {-1}, {1}):
-            return bags
-        if names and self.names and set(names[:-1]) != set(self.names):
-            return bags
-        warnings.warn(
-            "Leaving out the last feature: the model lacks it, and it holds only flags, as a "
-            "copy of the label would.",
-            BagWarning,
-            stacklevel=1,  # One place, so that it is shown once.
-        )
-        return dataclasses.replace(
-            bags, instances=values[:, :-1], feature_names=names and names[:-1]
-        )
-
-    def conform(self, bags: Bags) -> Bags:
-        """The bags with exactly these columns, in order, and every value finite."""
-        if bags.instances.ndim == 2 and bags.instances.shape[1] != self.count:
-            bags = self._without_label(self._with_carried(bags))
-        values, names = bags.instances, bags.feature_names
-        if not len(values):
-            values, names = np.zeros((0, self.count), np.float32), None
-        elif self.names is not None and names is not None and list(names) != self.names:
-            values, names = (
-                values[:, column_order(names, self.names, "The data")],
-                tuple(self.names),
-            )
-        if values.shape[1:] != (self.count,):
-            raise ValueError(
-                f"The instances have {' x '.join(map(str, values.shape[1:]))} features, but the "
-                f"model was trained on {self.count}. Give the same features."
-            )
-        imputed = bags._imputed  # Bags that were conformed before keep their record.
-        if self.medians is not None:
-            imputed = missing_fractions(values) if imputed is None else imputed
-            values = disk.mapping(functools.partial(_filled, self.medians), values)
-        conformed = dataclasses.replace(
-            bags, instances=values, feature_names=names, _imputed=imputed
-        )
-        conformed.check_finite(_CURE)
-        return conformed
+_ROWS_FOR_A_PROJECTION = 50_000
 
 
 def _mid_ranks(knots: np.ndarray) -> np.ndarray:
@@ -122,11 +20,11 @@ def _mid_ranks(knots: np.ndarray) -> np.ndarray:
     return ranks
 
 
-def _in_cache(values: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+def _in_cache(rows: Rows) -> Iterator[tuple[slice, np.ndarray]]:
     """Few enough rows at a time that their float64 copies stay in the processor's cache."""
-    for start, stretch in mapped.stretches(values):
-        for more, rows in mapped.stretches(stretch, at_once=_BYTES_IN_CACHE):
-            yield slice(start + more, start + more + len(rows)), rows
+    for outer, chunk in rows.chunks():
+        for inner, few in InMemory(chunk).chunks(most_bytes=memory.CACHE_ENTRIES):
+            yield slice(outer.start + inner.start, outer.start + inner.stop), few
 
 
 class Moments(NamedTuple):
@@ -138,14 +36,15 @@ class Moments(NamedTuple):
     variance: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray, is_used: np.ndarray) -> Self:
-        """In one pass over rows that may be on disk."""
-        origin = lowest = highest = values[int(is_used.argmax())]
-        sums, squares = np.zeros((2, values.shape[1]))
-        for place, rows in _in_cache(values):
-            if len(own := rows if is_used[place].all() else rows[is_used[place]]):
-                lowest, highest = np.minimum(lowest, own.min(0)), np.maximum(highest, own.max(0))
-                moved = np.subtract(own, origin, dtype=np.float64)  # So that squares do not cancel.
+    def of(cls, rows: Rows, is_used: np.ndarray) -> Self:
+        """In one pass."""
+        origin = lowest = highest = rows.take(np.array([is_used.argmax()]))[0]
+        sums, squares = np.zeros((2, rows.shape[1]))
+        for place, chunk in _in_cache(rows):
+            used = chunk if is_used[place].all() else chunk[is_used[place]]
+            if len(used):
+                lowest, highest = np.minimum(lowest, used.min(0)), np.maximum(highest, used.max(0))
+                moved = np.subtract(used, origin, dtype=np.float64)  # So squares do not cancel.
                 sums += moved.sum(0)
                 squares += np.einsum("rf,rf->f", moved, moved)
         mean = sums / is_used.sum()
@@ -183,18 +82,19 @@ class Scaling(NamedTuple):
     def apply(self, values: np.ndarray) -> np.ndarray:
         scaled = np.empty(values.shape, np.float32)
         if self.knots is None:
-            for place, rows in _in_cache(values):
-                scaled[place] = (rows - self.centre) * self.factor
+            for place, chunk in _in_cache(as_rows(values)):
+                scaled[place] = (chunk - self.centre) * self.factor
             return scaled
         ranks = list(map(_mid_ranks, self.knots))
-        for start, rows in mapped.stretches(values):
-            columns = np.empty(rows.shape[::-1])
-            for place, own in _in_cache(rows):  # A whole transposed copy is several times slower.
-                columns[:, place] = own.T
+        for outer, chunk in as_rows(values).chunks():
+            # Transposing a few rows at a time is several times as fast as all at once.
+            columns = np.empty(chunk.shape[::-1])
+            for place, few in _in_cache(InMemory(chunk)):
+                columns[:, place] = few.T
             for index, column in enumerate(columns):
                 column[:] = np.interp(column, self.knots[index], ranks[index])
-            for place, own in _in_cache(scaled[start : start + len(rows)]):
-                own[:] = columns[:, place].T
+            for place, few in _in_cache(InMemory(scaled[outer])):
+                few[:] = columns[:, place].T
         return scaled
 
 
@@ -206,9 +106,9 @@ class Projection(NamedTuple):
 
     @classmethod
     def learn(cls, arrays: Sequence[np.ndarray], kind: str, n_components: int | None) -> Self:
-        share = min(_ROWS_TO_LEARN_FROM / sum(map(len, arrays)), 1)
-        rng = np.random.default_rng(0)
-        sample = np.concatenate([rows[rng.random(len(rows)) < share] for rows in arrays])
+        fraction = min(_ROWS_FOR_A_PROJECTION / sum(map(len, arrays)), 1)
+        parts = [as_rows(array).sample(round(fraction * len(array)), 0) for array in arrays]
+        sample = np.concatenate(parts)
         scaling = Scaling.learn(sample, kind)
         scaled = scaling.apply(sample)
         variances, axes = np.linalg.eigh((scaled.T @ scaled / len(scaled)).astype(float))
@@ -217,6 +117,6 @@ class Projection(NamedTuple):
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         projected = np.empty((len(values), self.axes.shape[1]), np.float32)
-        for start, rows in mapped.stretches(values):
-            projected[start : start + len(rows)] = self.scaling.apply(rows) @ self.axes
+        for place, chunk in as_rows(values).chunks():
+            projected[place] = self.scaling.apply(chunk) @ self.axes
         return projected

@@ -1,4 +1,4 @@
-"""Between the forms that users give labels in and a boolean matrix."""
+"""What a set of labels means, and the way between a user's form of them and a boolean matrix."""
 
 import dataclasses
 import warnings
@@ -14,29 +14,10 @@ from mimljax.bags.screening import BagWarning, in_classes, renamed
 from mimljax.bags.words import as_flag, names_absence
 
 
-def as_bags(X: Any) -> Bags:
-    if isinstance(X, Bags):
-        return X
-    if hasattr(X, "columns") or isinstance(X, str) or not hasattr(X, "__iter__"):
-        raise TypeError(
-            f"X is a {type(X).__name__}. Give a list with one (instances, features) array for "
-            "each bag, or use mimljax.read_bags on a file or a DataFrame."
-        )
-    return Bags.from_list(X)
-
-
 def has_single_labels(bags: Bags) -> bool:
     """Whether every bag that was checked has exactly one label."""
     is_single = (bags.require_labels().sum(1) == 1) & ~bags.unknown.any(1)
     return bool(is_single.any() and (is_single | bags.unknown.all(1)).all())
-
-
-def targets(bags: Bags) -> Any:
-    """The `y` for labelled bags: one name each where all have exactly one, so one is predicted."""
-    if not has_single_labels(bags):
-        return None
-    names = np.array(bags.class_names, object)[bags.require_labels().argmax(1)]
-    return np.where(bags.unknown.all(1), None, names)
 
 
 def is_bare_matrix(y: Any) -> bool:
@@ -108,49 +89,71 @@ def positive_class(classes: tuple[Any, ...], positive_label: Any) -> int:
                 + renumbering_hint(classes)
             )
         return classes.index(positive_label)
+    last = classes.index(max(classes))
     if not isinstance(classes[0], str):
-        return 1
+        return last
     negative = list(map(names_absence, classes))
     if sum(negative) == 1:
         return negative.index(False)
     warnings.warn(
-        f"Taking {classes[1]!r} as the positive label: the one that needs just one instance. "
+        f"Taking {classes[last]!r} as the positive label: the one that needs just one instance. "
         "Set positive_label (--positive-label) to confirm it or to choose the other.",
         stacklevel=4,
     )
-    return 1
+    return last
 
 
 @dataclasses.dataclass(frozen=True)
-class LabelCoding:
-    form: Literal["sets", "matrix", "single"]
+class Task:
+    """Several labels for each bag, one of many, or yes and no. `Task.of` decides, once."""
+
     classes: tuple[Any, ...]
+    one_label: bool = False
+    """Whether each bag has exactly one of the classes."""
+    form: Literal["sets", "matrix", "names"] = "matrix"
+    """How `decode` gives the labels back. It changes nothing that is learned."""
     absent: Any = 0
     """What a matrix holds for a class that is not there: 0, -1 or False."""
     positive: int | None = None
-    """With two single labels under a per-class model, the one class that is modelled."""
+    """With two single labels under a per-class bag model, the one class that is modelled."""
+    novel_label: Any = None
+    """The user's name for the novel class, if any."""
+    adds_novel: bool = False
+    """Whether an instance with no class is called novel, though the bag model has no such class."""
 
     @classmethod
-    def learn(cls, bags: Bags, y: Any) -> Self:
+    def of(cls, bags: Bags, y: Any = None, *, with_thresholds: bool = False) -> Self:
+        """The form of `y` says what it means. Without `y`, the bags' own labels show it."""
         y = dense(y)
         classes = _given(bags, y).class_names
         if y is None:
-            return cls("matrix", classes)
+            # One of many classes has no threshold, so to ask for those is to detect each alone.
+            may_choose = len(classes) == 2 or (len(classes) > 2 and not with_thresholds)
+            return cls(classes, one_label=may_choose and has_single_labels(bags))
         if is_label_sets(y):
-            return cls("sets", classes)
+            return cls(classes, form="sets")
         if is_matrix(y):
             is_boolean = np.asarray(y).dtype == bool
-            return cls("matrix", classes, False if is_boolean else int(min(entries(y)[0].min(), 0)))
+            return cls(classes, absent=False if is_boolean else int(min(entries(y)[0].min(), 0)))
         if any(isinstance(name, float) and not name.is_integer() for name in classes):
             raise ValueError("y holds fractions. Give each bag a class, not a measurement.")
-        return cls("single", classes)
+        return cls(classes, one_label=True, form="names")
 
     @property
-    def is_binary(self) -> bool:
-        return len(self.classes) == (2 if self.form == "single" else 1)
+    def is_yes_or_no(self) -> bool:
+        return len(self.classes) == (2 if self.one_label else 1)
 
-    def for_per_class_model(self, positive_label: Any) -> Self:
-        if not (self.form == "single" and self.is_binary):
+    @property
+    def is_one_of_many(self) -> bool:
+        return self.one_label and not self.is_yes_or_no
+
+    def answering_in_names(self) -> Self:
+        """For callers with no `y`, whose users expect a single label to come back as its name."""
+        return dataclasses.replace(self, form="names") if self.one_label else self
+
+    def with_positive(self, positive_label: Any) -> Self:
+        """For a per-class bag model, under which one of two labels is just the other's absence."""
+        if not (self.one_label and self.is_yes_or_no):
             return self
         return dataclasses.replace(self, positive=positive_class(self.classes, positive_label))
 
@@ -162,24 +165,26 @@ class LabelCoding:
         """Bags with one class, for a model whose classes are a yes, and perhaps a no."""
         if len(bags.class_names) != 1 or len(self.classes) > 2:
             return bags
-        yes, no = ([as_flag(str(c)) is flag for c in self.classes] for flag in (True, False))
-        name = bags.class_names[0]
-        if sum(yes) != 1 or sum(no) != len(no) - 1 or as_flag(str(name)) is False:
+        flags = [as_flag(str(name)) for name in self.classes]
+        is_yes, name = [flag is True for flag in flags], bags.class_names[0]
+        if sum(is_yes) != 1 or None in flags or as_flag(str(name)) is False:
             return bags
-        if name in self.classes and (self.form != "single" or not any(no)):
+        if name in self.classes and not (self.one_label and False in flags):
             return bags
         if str(name).isdigit() and str(name) != "1":  # A numbered class that the model lacks.
             return bags
-        labels, unknown = bags.require_labels() == yes, bags.unknown.repeat(len(yes), 1)
-        word = dict(zip((name if own else NOVEL for own in yes), self.classes, strict=True))
-        bags = renamed(bags, lambda label: word.get(label, label))
+        labels, unknown = bags.require_labels() == is_yes, bags.unknown.repeat(len(flags), 1)
+        words = dict(zip((name if yes else NOVEL for yes in is_yes), self.classes, strict=True))
+        bags = renamed(bags, lambda label: words.get(label, label))
         return dataclasses.replace(bags, labels=labels, unknown=unknown, class_names=self.classes)
 
     def labelled(self, bags: Bags, y: Any) -> Bags:
         """The bags with `y` for labels, whether the model knows its classes or not."""
-        if (translated := self.from_flag(bags)) is not bags and (y is None or _repeats(bags, y)):
+        translated = self.from_flag(bags)
+        if translated is not bags and (y is None or _repeats(bags, y)):
             return translated
-        if (y := dense(y)) is not None and names_no_class(y):
+        y = dense(y)
+        if y is not None and names_no_class(y):
             return _relabelled(bags, y, self.classes)
         if not is_bare_matrix(y):
             return _given(bags, y)
@@ -189,13 +194,13 @@ class LabelCoding:
             )
         return _relabelled(bags, y, self.classes)
 
-    def encode(self, bags: Bags, y: Any, novel_label: Any = None) -> Bags:
+    def encode(self, bags: Bags, y: Any = None) -> Bags:
         """The bags with a column of labels for each modelled class."""
         bags = in_classes(self.labelled(bags, y), self.modelled)
         if bags.known is None:
             return bags
         novel = next(name for name in NOVEL_NAMES if name not in self.modelled)
-        others = {novel_label, *self.classes} - {None, *self.modelled}
+        others = {self.novel_label, *self.classes} - {None, *self.modelled}
         known = np.array([novel if name in others else name for name in bags.known], object)
         return dataclasses.replace(bags, known=known)
 
@@ -207,26 +212,27 @@ class LabelCoding:
         return np.hstack(both if self.positive == 1 else both[::-1])
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        if self.form == "single":
+        if self.one_label:
             return np.arange(len(self.classes)) == probabilities.argmax(1)[:, None]
         return probabilities > 0.5
 
     def decode(self, present: np.ndarray, has_verdict: np.ndarray) -> Any:
         """A bag with no verdict gets what `fit` takes for unknown: None, or a row of NaN."""
-        if self.form == "single":
+        if self.form == "names":
             return without_names(names_array(self.classes)[present.argmax(1)], has_verdict)
         if self.form == "sets":
-            sets = ({self.classes[column] for column in np.flatnonzero(row)} for row in present)
             return [
-                own if is_kept else None for own, is_kept in zip(sets, has_verdict, strict=True)
+                {self.classes[column] for column in np.flatnonzero(row)} if is_kept else None
+                for row, is_kept in zip(present, has_verdict, strict=True)
             ]
         matrix = present if self.absent is False else np.where(present, 1, self.absent)
         return blanked(matrix, has_verdict)
 
-    def novel_name(self, novel_label: Any) -> Any:
-        is_text = any(isinstance(name, str) for name in self.classes)
-        is_signed = set(self.classes) == {-1, 1}
-        name = novel_label if novel_label is not None else NOVEL if is_text or is_signed else -1
+    def novel_name(self) -> Any:
+        name = self.novel_label
+        if name is None:
+            is_text = any(isinstance(name, str) for name in self.classes)
+            name = NOVEL if is_text or set(self.classes) == {-1, 1} else -1
         if name in self.classes:
             raise ValueError(
                 f"A class is named {name!r}, which is the name of the novel class. Rename it, "

@@ -5,7 +5,7 @@ import numpy as np
 from mimljax.bags import NOVEL
 from mimljax.bags.evidence import NO_VERDICT
 from mimljax.bags.screening import without_evidence
-from mimljax.estimators.annotation import Predictions
+from mimljax.model.predictions import Predictions
 from mimljax.model.unfamiliarity import HELD_OUT_QUANTILE
 
 _MANY_UNFAMILIAR = 0.1

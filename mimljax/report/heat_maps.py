@@ -7,7 +7,7 @@ from typing import Any
 import matplotlib.image
 import numpy as np
 
-from mimljax.estimators.annotation import Predictions
+from mimljax.model.predictions import Predictions, detected_columns
 from mimljax.plots import HEAT_COLOURS
 from mimljax.results import places
 
@@ -26,7 +26,7 @@ def _picture(cells: np.ndarray) -> dict[str, Any]:
 
 def heat_maps(predictions: Predictions) -> dict[str, Any] | None:
     """A map for each class that a bag is predicted to have, or else for its likeliest."""
-    bags, detected = predictions.bags, np.array(predictions._detected)
+    bags, detected = predictions.bags, np.array(detected_columns(predictions))
     if (points := places.coordinates(bags)) is None:
         return None
     maps: list[dict[str, Any]] = []

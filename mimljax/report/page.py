@@ -12,9 +12,10 @@ from matplotlib.figure import Figure
 
 from mimljax import plots
 from mimljax.bags import Bags
-from mimljax.estimators.annotation import Predictions
+from mimljax.bags.evidence import has_evidence
 from mimljax.estimators.novel_groups import NovelGroups
 from mimljax.metrics import SCORE_NAMES
+from mimljax.model.predictions import Predictions, detected_columns, with_verdicts
 from mimljax.report.cautions import cautions
 from mimljax.report.heat_maps import heat_maps
 from mimljax.report.templates import fill
@@ -46,7 +47,7 @@ def _left_out(bags: Bags) -> str:
     counts = {
         "Unknown labels": 0 if bags.labels is None else bags.unknown.sum(),
         "Known instances": bags.is_known.sum(),
-        "Bags with no verdict": np.sum(~bags._has_evidence),
+        "Bags with no verdict": np.sum(~has_evidence(bags)),
     }
     return "".join(
         f" {what} ({count:,}) are not scored." for what, count in counts.items() if count
@@ -65,10 +66,10 @@ def _embedded(figure: Figure) -> dict[str, Any]:
 
 
 def _figures(predictions: Predictions, histories: Sequence[np.ndarray]) -> dict[str, Figure]:
-    predictions = predictions._with_verdicts()
+    predictions = with_verdicts(predictions)
     figures = {"learning": plots.learning_curve(*histories)}
     if predictions.bags.labels is not None:
-        has_class = predictions.given_labels()[:, predictions._detected].any()
+        has_class = predictions.given_labels()[:, detected_columns(predictions)].any()
         figures |= {"classes": plots.precision_recall(predictions)} if has_class else {}
     if predictions.novelty is not None and len(predictions.novelty):
         figures["novelty"] = plots.novelty_histogram(predictions)

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from mimljax.bags import Bags
-from mimljax.estimators.annotation import Predictions, require_predictions
 from mimljax.io.tables.times import times_or_numbers
+from mimljax.model.predictions import Predictions, detected_columns, require_predictions
 from mimljax.results import places
 from mimljax.results.recordings import in_sequence
 from mimljax.results.tables import Table, as_frame, text_column
@@ -73,7 +73,7 @@ def _members(predictions: Predictions) -> np.ndarray:
         )
     if predictions.thresholds is not None and not predictions.used_labels:
         is_first = np.diff(owner, prepend=-1) > 0
-        for column in predictions._detected:
+        for column in detected_columns(predictions):
             is_member[np.lexsort((-chances[:, column], owner))[is_first], column] = True
         is_member &= predictions.bag_labels[owner]
     return is_member
@@ -98,7 +98,8 @@ def _of_class(
 def selections(predictions: Predictions, line: Timeline) -> Table:
     members = _members(predictions)
     events = pd.concat(
-        _of_class(predictions, line, column, members[:, column]) for column in predictions._detected
+        _of_class(predictions, line, column, members[:, column])
+        for column in detected_columns(predictions)
     )
     events = events.sort_values(["files", "starts", "bag", "column"])
     files = events.files.to_numpy(int)

@@ -8,6 +8,7 @@ import numpy as np
 
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
+from mimljax.bags.rows import as_rows
 from mimljax.bags.words import name_key
 from mimljax.io.cells import as_number
 from mimljax.io.common import DataError, option
@@ -37,7 +38,16 @@ def _refuse(bags: Bags, wrong: np.ndarray, fault: str, cells: np.ndarray) -> Non
         )
 
 
-def _seconds(bags: Bags, name: str, cells: np.ndarray) -> np.ndarray:
+def _column(bags: Bags, name: str) -> np.ndarray:
+    """A carried column, or else a feature."""
+    if name in bags.columns:
+        return bags.columns[name]
+    position = list(bags.feature_names or ()).index(name)
+    return as_rows(bags.instances).apply(lambda rows: rows[:, position].copy())
+
+
+def _seconds(bags: Bags, name: str) -> np.ndarray:
+    cells = _column(bags, name)
     values = times_or_numbers(cells)
     _refuse(bags, ~(values >= 0), f"in the column {name!r}, which is not a time", cells)
     return values / 1000 if _MILLISECONDS.fullmatch(name) else values
@@ -69,21 +79,24 @@ def _time_columns(names: Sequence[str], times: Sequence[str | float] | None) -> 
 
 def spans(bags: Bags, times: Sequence[str | float] | None) -> tuple[np.ndarray, np.ndarray]:
     """Each instance's start and end, in seconds from the start of its file."""
-    features = zip(bags.feature_names, bags.instances.T, strict=True) if bags.feature_names else ()
-    columns = dict(bags.columns) | {name: own for name, own in features if name not in bags.columns}
-    first, last = _time_columns(list(columns), times)
-    starts = _seconds(bags, str(first), columns[str(first)])
+    features = [name for name in bags.feature_names or () if name not in bags.columns]
+    names = [*bags.columns, *features]
+    first, last = _time_columns(names, times)
+    starts = _seconds(bags, str(first))
     if not isinstance(last, str):
         return starts, starts + last
-    ends = _seconds(bags, last, columns[last])
+    ends = _seconds(bags, last)
     if re.search(_DURATION, name_key(last)):
         return starts, starts + ends
     _refuse(
-        bags, ends < starts, f"in the column {last!r}, which is before its start", columns[last]
+        bags,
+        ends < starts,
+        f"in the column {last!r}, which is before its start",
+        _column(bags, last),
     )
     # In Raven's tables of several files, the times run on from one file to the next.
-    for name in [] if times else named(columns, r"fileoffset\(s\)"):
-        offsets = _seconds(bags, name, columns[name])
+    for name in [] if times else named(names, r"fileoffset\(s\)"):
+        offsets = _seconds(bags, name)
         starts, ends = offsets, offsets + ends - starts
     return starts, ends
 

@@ -1,5 +1,6 @@
 """The scores of predictions, beside those of a trivial guess."""
 
+import dataclasses
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from mimljax import metrics
 from mimljax.bags import Bags
 from mimljax.bags.screening import in_classes
-from mimljax.estimators.annotation import Predictions
+from mimljax.model.predictions import Predictions, detected_columns, select, with_verdicts
 
 
 def _is_all_unknown(bags: Bags) -> bool:
@@ -28,7 +29,10 @@ def _bag_scores(predictions: Predictions) -> dict[str, float]:
     }
     truth, chances = truth[:, : len(predictions.classes)], predictions.bag_probabilities
     if predictions.thresholds is not None:
-        true, flagged = truth[:, predictions._detected], guessed[:, predictions._detected]
+        true, flagged = (
+            truth[:, detected_columns(predictions)],
+            guessed[:, detected_columns(predictions)],
+        )
         rates = {"false_alarms": flagged[true == 0], "recall": flagged[true == 1]}
         found |= {name: float(own.mean()) for name, own in rates.items() if len(own)}
     areas = [
@@ -45,7 +49,7 @@ def _bag_scores(predictions: Predictions) -> dict[str, float]:
 
 def scores(predictions: Predictions) -> dict[str, float]:
     """Every score that the bags' labels and truth allow."""
-    predictions = predictions._with_verdicts()
+    predictions = with_verdicts(predictions)
     bags, classes = predictions.bags, predictions.classes
     found = {} if bags.labels is None or _is_all_unknown(bags) else _bag_scores(predictions)
     known, novel = predictions.truly_known_and_novel()
@@ -70,7 +74,8 @@ def _constant(predictions: Predictions, label_set: np.ndarray, instance_class: i
         frequencies = predictions.given_labels().sum(0) / checked
     is_class = 1.0 * (np.arange(shape[1]) == instance_class)
     novelty = np.full(len(predictions.probabilities), 1 - is_class.sum())
-    return predictions._replace(
+    return dataclasses.replace(
+        predictions,
         bag_probabilities=np.broadcast_to(frequencies, shape),
         bag_labels=np.broadcast_to(label_set, shape),
         probabilities=np.broadcast_to(is_class, predictions.probabilities.shape),
@@ -110,10 +115,10 @@ class Score(NamedTuple):
 
 
 def score_table(predictions: Predictions) -> dict[str, Score]:
-    predictions = predictions._with_verdicts()
+    predictions = with_verdicts(predictions)
     found, folds = scores(predictions), predictions.folds
     trivial = _trivial_scores(predictions, found.get("false_alarms", 0.0))
-    parts = [] if folds is None else [predictions._of_bags(folds == f) for f in np.unique(folds)]
+    parts = [] if folds is None else [select(predictions, folds == f) for f in np.unique(folds)]
     by_fold = list(map(scores, parts))
 
     def spread(name: str) -> float:
@@ -142,7 +147,7 @@ def _share(flags: np.ndarray) -> float:
 
 
 def class_results(predictions: Predictions) -> list[ClassResult]:
-    predictions = predictions._with_verdicts()
+    predictions = with_verdicts(predictions)
     has_labels = predictions.bags.labels is not None
     given = predictions.given_labels() if has_labels else np.zeros_like(predictions.bag_labels)
     checked = predictions.checked_labels() if has_labels else np.zeros_like(given)

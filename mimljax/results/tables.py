@@ -12,9 +12,9 @@ import pandas as pd
 
 from mimljax.bags import Bags
 from mimljax.bags.evidence import imputed_fractions
-from mimljax.estimators.annotation import Predictions
 from mimljax.io.cells import escape
 from mimljax.io.tables.table import numbered
+from mimljax.model.predictions import Predictions, detected_columns
 from mimljax.review.answer_rows import refuse_overwriting
 from mimljax.storage import StrPath, atomic_write
 
@@ -55,9 +55,12 @@ def instance_table(predictions: Predictions, groups: np.ndarray | None = None) -
         **_class_columns(predictions.classes, predictions.probabilities),
         "unfamiliarity": blank if predictions.unfamiliarity is None else predictions.unfamiliarity,
     }
-    if predictions.attention is not None:
-        for column in predictions._detected:
-            table[f"attention_{predictions.classes[column]}"] = predictions.attention[:, column]
+    for name, values in predictions.outputs.items():
+        if values.ndim == 1:
+            table[name] = values
+        else:
+            for column in detected_columns(predictions):
+                table[f"{name}_{predictions.classes[column]}"] = values[:, column]
     if predictions.folds is not None:
         table["fold"] = predictions.folds[owner] + 1
     if groups is not None:

@@ -5,43 +5,23 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.cluster import KMeans
-from sklearn.metrics import silhouette_score
 
 from mimljax.arguments import check_number
-from mimljax.bags import Bags, disk
-from mimljax.bags.screening import BagWarning
+from mimljax.bags import Bags, memory
+from mimljax.bags.rows import as_rows, draw
+from mimljax.bags.screening import BagWarning, as_bags
 from mimljax.estimators.novel_groups import NovelGroups
-from mimljax.model.scaling import Columns, Scaling
-from mimljax.model.task import as_bags
-from mimljax.review.recurrence import SMALLEST_TYPICAL_GROUP, kmeans, ranked_groups
-
-_MOST_GROUPS = 10
-_SAMPLE = 3000
-_MOST_ENTRIES_READ = 2**24
-_WEAKEST_SILHOUETTE = 0.1
-
-
-def _best_clustering(rows: np.ndarray, n_groups: int | None, seed: int) -> KMeans:
-    sample = np.random.default_rng(seed).permutation(rows)[:_SAMPLE]
-    if n_groups is not None:
-        return kmeans(sample, min(n_groups, len(sample)), seed)
-    best, best_score = kmeans(sample, 1, seed), _WEAKEST_SILHOUETTE
-    for count in range(2, min(_MOST_GROUPS, len(sample) // SMALLEST_TYPICAL_GROUP) + 1):
-        candidate = kmeans(sample, count, seed)
-        if (
-            len(set(candidate.labels_)) > 1
-            and (score := silhouette_score(sample, candidate.labels_)) > best_score
-        ):
-            best, best_score = candidate, score
-    return best
+from mimljax.model.columns import Columns
+from mimljax.model.predictions import Predictions
+from mimljax.model.scaling import Scaling
+from mimljax.review.recurrence import ranked_groups
 
 
 def rank_scaler(bags: Bags) -> Callable[[np.ndarray], np.ndarray]:
     """From row numbers to the ranks of their features. A missing one counts as the median."""
-    values = Columns.learn(bags, impute=True).conform(bags).instances
-    scaling = Scaling.learn(disk.sample(values), "rank")
-    return lambda rows: scaling.apply(values[rows])
+    features = as_rows(Columns.learn(bags, impute=True).conform(bags).instances)
+    scaling = Scaling.learn(features.affordable(), "rank")
+    return lambda rows: scaling.apply(features.take(rows))
 
 
 def _typical(bags: Bags, members: np.ndarray, count: int) -> list[tuple[str, int]]:
@@ -52,8 +32,8 @@ def _typical(bags: Bags, members: np.ndarray, count: int) -> list[tuple[str, int
 
 
 def _fitting_in_memory(bags: Bags, novel: np.ndarray, seed: int) -> np.ndarray:
-    most = _MOST_ENTRIES_READ // bags.instances.shape[1]
-    if not isinstance(bags.instances, disk.DiskArray) or len(novel) <= most:
+    most = memory.floats_for(memory.CANDIDATES) // bags.instances.shape[1]
+    if not as_rows(bags.instances).is_on_disk or len(novel) <= most:
         return novel
     warnings.warn(
         f"The features are on disk, so only {most:,} of the {len(novel):,} novel instances, drawn "
@@ -61,7 +41,7 @@ def _fitting_in_memory(bags: Bags, novel: np.ndarray, seed: int) -> np.ndarray:
         BagWarning,
         stacklevel=3,
     )
-    return np.sort(np.random.default_rng(seed).permutation(novel)[:most])
+    return draw(novel, most, seed)
 
 
 def group_novel(
@@ -69,7 +49,7 @@ def group_novel(
     novelty: Any,
     *,
     n_groups: int | None = None,
-    ranked: bool = False,
+    ranked: bool = True,
     threshold: float = 0.5,
     n_examples: int = 5,
     seed: int = 0,
@@ -82,9 +62,9 @@ def group_novel(
         X: An `[n, features]` array for each bag, or `Bags`.
         novelty: An `[n]` array of scores for each bag, as from `novelty_scores`, or one flat
             `[instances]` array.
-        n_groups: By default the number, up to ten, with the best silhouette; if `ranked`, up to 48.
-        ranked: Use the bags too, and put first the groups that look most like a class: those that
-            recur within a few bags. Without it the largest comes first, which is often background.
+        n_groups: By default it is chosen, up to 48.
+        ranked: Put first the groups that look most like a class: those that recur within a few
+            bags. False puts the largest first, which is often background.
         threshold: An instance is novel if its score is above this.
         n_examples: The most examples for each group, each from another bag.
         seed: Seeds k-means.
@@ -101,7 +81,7 @@ def group_novel(
         >>> bags = [[[0.0], [5.0], [9.0]], [[0.1], [5.1], [0.2]]]
         >>> novelty = [[0.9, 0.1, 0.8], [0.7, 0.2, 0.9]]
         >>> groups, examples = mimljax.group_novel(bags, novelty, n_groups=2, n_examples=1)
-        >>> [own.tolist() for own in groups]
+        >>> [in_bag.tolist() for in_bag in groups]
         [[0, -1, 1], [0, -1, 0]]
         >>> examples
         [[('1', 0)], [('0', 2)]]
@@ -119,21 +99,26 @@ def group_novel(
             f"There are {len(scores)} novelty scores for {len(bags.instances)} instances. "
             "Give one each."
         )
-    novel, groups, examples = np.flatnonzero(scores > threshold), np.full(len(scores), -1), []
-    if len(novel := _fitting_in_memory(bags, novel, seed)):
-        rows = rank_scaler(bags)(novel)
-        if ranked:
-            owners = bags.bag_of_instance[novel]
-            nearest, distance, merits = ranked_groups(rows, owners, bags.sizes, n_groups, seed)
-        else:
-            distances = _best_clustering(rows, n_groups, seed).transform(rows)
-            nearest, distance = distances.argmin(1), distances.min(1)
-            merits = np.bincount(nearest)
-        found = np.unique(nearest)
+    groups, examples = np.full(len(scores), -1), []
+    novel = _fitting_in_memory(bags, np.flatnonzero(scores > threshold), seed)
+    if len(novel):
+        rows, bag_of_row = rank_scaler(bags)(novel), bags.bag_of_instance[novel]
+        clusters, distances, recurrence = ranked_groups(
+            rows, bag_of_row, bags.sizes, n_groups, seed
+        )
+        merits, found = recurrence if ranked else np.bincount(clusters), np.unique(clusters)
         for number, cluster in enumerate(found[np.argsort(-merits[found], kind="stable")]):
-            members = novel[nearest == cluster]
+            members = novel[clusters == cluster]
             groups[members] = number
-            examples.append(
-                _typical(bags, members[np.argsort(distance[nearest == cluster])], n_examples)
-            )
+            nearest_first = members[np.argsort(distances[clusters == cluster])]
+            examples.append(_typical(bags, nearest_first, n_examples))
     return NovelGroups(bags.split(groups), examples)
+
+
+def candidates_of(
+    predictions: Predictions, count: int | None = None, seed: int = 0
+) -> NovelGroups | None:
+    """None if the model has no novel class."""
+    if predictions.novelty is None:
+        return None
+    return group_novel(predictions.bags, predictions.novelty, n_groups=count, seed=seed)

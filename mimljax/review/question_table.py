@@ -4,23 +4,13 @@ import numpy as np
 import pandas as pd
 
 from mimljax.arguments import check_number
-from mimljax.estimators.annotation import Predictions, require_predictions
 from mimljax.estimators.novel_groups import NovelGroups
+from mimljax.model.predictions import Predictions, require_predictions
 from mimljax.results.tables import Table, as_frame, text_column, with_carried
 from mimljax.review import questions
 from mimljax.review.answer_places import check_codes
-from mimljax.review.candidates import group_novel
+from mimljax.review.candidates import candidates_of
 from mimljax.storage import StrPath
-
-
-def ranked_groups(
-    predictions: Predictions, count: int | None = None, seed: int = 0
-) -> NovelGroups | None:
-    if predictions.novelty is None:
-        return None
-    return group_novel(
-        predictions.bags, predictions.novelty, n_groups=count, ranked=True, seed=seed
-    )
 
 
 def question_table(
@@ -81,7 +71,7 @@ def review_table(
             `cross_validate`.
         path: Also write the table to this .csv or .tsv file.
         n_questions: The most rows.
-        groups: From `group_novel`; by default with `ranked=True`.
+        groups: From `group_novel`; by default with its defaults.
         seed: Seeds the groups, and the choice among their members.
 
     Returns:
@@ -105,5 +95,5 @@ def review_table(
     check_number("n_questions", n_questions, 1, whole=True)
     if groups is not None and list(map(len, groups.groups)) != predictions.bags.sizes.tolist():
         raise ValueError("groups are of other bags than the predictions. Give those of the same.")
-    groups = groups or ranked_groups(predictions, seed=seed)
+    groups = groups or candidates_of(predictions, seed=seed)
     return as_frame(question_table(predictions, groups, n_questions, seed), path)

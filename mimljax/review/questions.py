@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mimljax.estimators.annotation import Predictions
 from mimljax.estimators.novel_groups import NovelGroups
+from mimljax.model.predictions import Predictions, detected_columns
 from mimljax.review.candidates import rank_scaler
 from mimljax.review.recurrence import kmeans
 
@@ -38,10 +38,10 @@ def _doubtful_labels(predictions: Predictions, count: int) -> Iterator[Question]
         return
     chances, given = predictions.bag_probabilities, predictions.given_labels()
     doubt = np.where(given, 1 - chances, chances) * predictions.checked_labels()
-    doubt = np.where(predictions.has_verdict[:, None], doubt, 0)[:, predictions._detected]
+    doubt = np.where(predictions.has_verdict[:, None], doubt, 0)[:, detected_columns(predictions)]
     count = min(count, int(np.count_nonzero(doubt.max(1) > 0.5)))
     for bag in np.argsort(-doubt.max(1), kind="stable")[:count]:
-        column = predictions._detected[doubt[bag].argmax()]
+        column = detected_columns(predictions)[doubt[bag].argmax()]
         why = "label may be wrong" if given[bag, column] else "label may be missing"
         yield Question(bag, WHOLE_BAG, why, predictions.classes[column], chances[bag, column])
 
@@ -76,7 +76,7 @@ class _Instances:
         return rows[np.unique(clustering.transform(points).argmin(0))]
 
     def _by_class(self, weights: np.ndarray, count: int, why: str) -> Iterator[Question]:
-        detected = self._predictions._detected
+        detected = detected_columns(self._predictions)
         has_any = (weights[self._is_open] > 0).any(0)[detected]
         for column, own in zip(detected, _shared_out(count, has_any), strict=True):
             for row in self._varied(weights[:, column], own) if own else ():

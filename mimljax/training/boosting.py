@@ -12,7 +12,7 @@ from jax import Array, lax
 from mimljax.bags import Bags, Packed
 from mimljax.bags.layout import round_up
 from mimljax.bags.screening import usable_weights
-from mimljax.likelihood.models import BagModel, as_bag_model
+from mimljax.likelihood.models import Likelihood, as_likelihood
 from mimljax.scorers import trees
 from mimljax.scorers.histograms import Offered
 from mimljax.scorers.tree_growing import Grown, grow
@@ -116,7 +116,7 @@ def _round(
 
 @functools.partial(jax.jit, static_argnums=0)
 def run_rounds(
-    schedule: Schedule, model: BagModel, rates: Rates, data: _Data, bias: Array, key: Array
+    schedule: Schedule, model: Likelihood, rates: Rates, data: _Data, bias: Array, key: Array
 ) -> _Progress:
     bins, all_weights = data.packed.instances, [block.weights.T for block in data.packed.blocks]
     models = len(all_weights[0])
@@ -178,7 +178,7 @@ def run_rounds(
 
 
 def binned(
-    bags: Bags, model: BagModel, weights: np.ndarray, held_out: Sequence[np.ndarray]
+    bags: Bags, model: Likelihood, weights: np.ndarray, held_out: Sequence[np.ndarray]
 ) -> _Data:
     used = bags.instances[weights[bags.bag_of_instance] > 0]
     weightings = np.array([weights, *(np.where(fold, 0, weights) for fold in held_out)])
@@ -190,7 +190,7 @@ def binned(
 
 def boost_checked(
     bags: Bags,
-    model: BagModel,
+    model: Likelihood,
     weights: np.ndarray,
     held_out: Sequence[np.ndarray],
     bias: np.ndarray,
@@ -288,7 +288,7 @@ def boost(
         *Unsupervised object class discovery via saliency-guided multiple class learning*,
         CVPR 2012.
     """
-    model = as_bag_model(bag_model, approximate_above)
+    model = as_likelihood(bag_model, approximate_above)
     bags.check_finite()
     folds = [np.asarray(fold, bool) for fold in held_out]
     for fold in folds:

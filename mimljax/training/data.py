@@ -1,8 +1,9 @@
-"""How bags reach the compiled loop: all at once, or in minibatches that may stay on disk."""
+"""How bags reach the compiled loop: all at once, or in minibatches. `passes` has the third way."""
 
 import dataclasses
 import functools
-from typing import Any, NamedTuple
+import math
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -10,9 +11,10 @@ import numpy as np
 import optax
 from jax import Array, lax
 
-from mimljax.bags import Packed
-from mimljax.bags.batching import AnyBatch, even_batches
+from mimljax.bags import Packed, memory
+from mimljax.bags.batching import Batch, even_batches
 from mimljax.bags.layout import Shape, plan, round_up
+from mimljax.bags.rows import Rows
 from mimljax.compiling import host_jit
 from mimljax.training.network import Params
 from mimljax.training.objective import Objective
@@ -21,13 +23,12 @@ from mimljax.training.solvers import base
 from mimljax.training.solvers.base import Info, Solver, State, Stop
 
 _LONGEST_RUN = 32
-_BYTES_IN_A_RUN = 2**23
 # Enough for the shapes to take turns through an epoch.
 _FEWEST_RUNS = 8
 
 
 class Epoch(NamedTuple):
-    """How far a pass over the minibatches has got, and its shares of the loss and gradient."""
+    """How far a pass over the minibatches has got, and its parts of the loss and gradient."""
 
     runs_done: int = 0
     loss: float = 0.0
@@ -38,8 +39,18 @@ Advanced = tuple[State, Epoch, np.ndarray]
 """After one call of a compiled loop, with the losses of the steps that it finished."""
 
 
+class Feed(Protocol):
+    def advance(
+        self, solver: Solver, objective: Any, state: State, epoch: Epoch, stop: Stop
+    ) -> Advanced:
+        """Train for about as long as a user should wait for Ctrl-C."""
+
+    def loss(self, objective: Objective, params: Params) -> float:
+        """Over all the bags."""
+
+
 @host_jit
-def _loss(objective: Objective, params: Params, data: Packed) -> Array:
+def packed_loss(objective: Objective, params: Params, data: Packed) -> Array:
     return objective.loss(params, data)[0]
 
 
@@ -54,14 +65,14 @@ class FullBatch(NamedTuple):
         return after, epoch, np.asarray(losses)[:taken]
 
     def loss(self, objective: Objective, params: Params) -> float:
-        return float(_loss(objective, params, self.packed))
+        return float(packed_loss(objective, params, self.packed))
 
 
 class _Run(NamedTuple):
     """Consecutive minibatches of one shape, for one call of the compiled loop."""
 
     shape: Shape
-    room: int
+    capacity: int
     batches: list[list[np.ndarray]]
     """In each, every device's bags."""
 
@@ -70,7 +81,7 @@ class _Run(NamedTuple):
 def train_on_run(
     solver: Solver,
     objective: Objective,
-    batches: AnyBatch,
+    batches: Batch,
     scales: Array,
     count: int,
     position: int,
@@ -92,14 +103,14 @@ def train_on_run(
 
 
 @host_jit
-def _end_epoch(state: State, loss: float, gradient: Params, share: float, stop: Stop) -> State:
+def _end_epoch(state: State, loss: float, gradient: Params, fraction: float, stop: Stop) -> State:
     return base.record(
-        state, Info(loss, gradient=optax.tree.scale(share, gradient)), stop.tolerance
+        state, Info(loss, gradient=optax.tree.scale(fraction, gradient)), stop.tolerance
     )
 
 
 @host_jit
-def _losses(objective: Objective, params: Params, batches: AnyBatch) -> Array:
+def _losses(objective: Objective, params: Params, batches: Batch) -> Array:
     return lax.map(lambda batch: objective.loss(params, batch)[0], batches)
 
 
@@ -109,39 +120,47 @@ class Minibatches:
     The batches depend on the key and the epoch alone, not on the devices or on earlier epochs.
     """
 
-    def __init__(self, sharded: ShardedBags, batch_size: int, key: Array) -> None:
-        self._sharded, self._batch_size = sharded, batch_size
+    def __init__(
+        self, sharded: ShardedBags, rows: Rows, weights: np.ndarray, batch_size: int, key: Array
+    ) -> None:
+        self._sharded, self._rows, self._batch_size = sharded, rows, batch_size
+        self._weights = weights
+        self._all_weights = sharded.all_weights(weights.astype(np.float32))
         self._seed = np.asarray(jax.random.key_data(key)).tolist()
         layout = plan(sharded.demand)
         self._shapes = layout.shapes
-        self._groups = [bags[sharded.weights[bags] > 0] for bags in layout.members(sharded.demand)]
+        self._groups = [
+            bags[self._all_weights[bags] > 0] for bags in layout.members(sharded.demand)
+        ]
         self._batch_count = sum(-(-len(bags) // batch_size) for bags in self._groups)
-        self._mean_weight = sharded.weights.sum(dtype=float) / self._batch_count
+        self._mean_weight = self._all_weights.sum(dtype=float) / self._batch_count
         self._runs = functools.lru_cache(1)(self._shuffled_runs)
 
     def _shuffled_runs(self, epoch: int) -> list[_Run]:
         rng, runs = np.random.default_rng([*self._seed, epoch]), []
-        row_bytes = 4 * np.prod(self._sharded.bags.instances.shape[1:], dtype=int)
+        row_bytes = 4 * math.prod(self._rows.shape[1:])
         for shape, bags in zip(self._shapes, self._groups, strict=True):
             batches = list(map(self._sharded.shard, even_batches(bags, self._batch_size, rng)))
             width = max((len(shard) for batch in batches for shard in batch), default=0)
-            fitting = _BYTES_IN_A_RUN // max(self._batch_size * shape.size * row_bytes, 1)
-            room = max(min(_LONGEST_RUN, fitting, len(batches) // _FEWEST_RUNS), 1)
+            batch_bytes = max(self._batch_size * shape.size * row_bytes, 1)
+            fitting = memory.bytes_for(memory.MINIBATCHES) // batch_bytes
+            capacity = max(min(_LONGEST_RUN, fitting, len(batches) // _FEWEST_RUNS), 1)
             shape = shape._replace(bags=round_up(width, 1, 4))
             runs += [
-                _Run(shape, room, batches[at : at + room]) for at in range(0, len(batches), room)
+                _Run(shape, capacity, batches[at : at + capacity])
+                for at in range(0, len(batches), capacity)
             ]
         return [runs[number] for number in rng.permutation(len(runs))]
 
-    def _read(self, run: _Run) -> tuple[AnyBatch, np.ndarray]:
+    def _read(self, run: _Run) -> tuple[Batch, np.ndarray]:
         """The stacked batches, and each one's weight as a multiple of the mean."""
-        sharded, scales = self._sharded, np.zeros(run.room)
+        sharded, scales = self._sharded, np.zeros(run.capacity)
         batches = []
         for turn, shards in enumerate(run.batches):
-            blocks = sharded.local_blocks(shards, run.shape)
-            batches.append([block.filled(sharded.bags.instances) for block in blocks])
-            scales[turn] = sharded.weights[np.concatenate(shards)].sum(dtype=float)
-        batches += batches[:1] * (run.room - len(batches))
+            blocks = sharded.local_blocks(shards, run.shape, self._weights)
+            batches.append([block.filled(self._rows) for block in blocks])
+            scales[turn] = self._all_weights[np.concatenate(shards)].sum(dtype=float)
+        batches += batches[:1] * (run.capacity - len(batches))
         stacks = jax.tree.map(lambda *parts: np.stack(parts), *batches)
         return sharded.put(stacks, axis=1), scales / self._mean_weight
 
@@ -152,20 +171,17 @@ class Minibatches:
         if gradient is None:
             zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), state.params)
             gradient = self._sharded.replicate(zeros)
-        run, share = runs[epoch.runs_done], 1 / self._batch_count
+        run, fraction = runs[epoch.runs_done], 1 / self._batch_count
         state, gradient, losses = train_on_run(
             solver, objective, *self._read(run), len(run.batches), epoch.runs_done, state, gradient
         )
-        loss = epoch.loss + float(np.asarray(losses, float).sum()) * share
+        loss = epoch.loss + float(np.asarray(losses, float).sum()) * fraction
         if epoch.runs_done + 1 < len(runs) and np.isfinite(loss):
             return state, Epoch(epoch.runs_done + 1, loss, gradient), np.zeros(0)
-        return _end_epoch(state, loss, gradient, share, stop), Epoch(), np.array([loss])
+        return _end_epoch(state, loss, gradient, fraction, stop), Epoch(), np.array([loss])
 
     def loss(self, objective: Objective, params: Params) -> float:
         total = 0.0
         for batches, scales in map(self._read, self._runs(0)):
             total += float(np.asarray(_losses(objective, params, batches), float) @ scales)
         return total / self._batch_count
-
-
-Feed = FullBatch | Minibatches

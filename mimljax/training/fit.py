@@ -1,10 +1,10 @@
-"""`fit`: checks its arguments, and sets up the host loop."""
+"""`fit`: training for a scorer that is a plain function."""
 
-import contextlib
 import dataclasses
 import numbers
-from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+import zlib
+from collections.abc import Callable, Iterator
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -13,32 +13,28 @@ from jax import Array
 from jax.sharding import Mesh
 
 from mimljax.bags import Bags
+from mimljax.bags.rows import as_rows
 from mimljax.bags.screening import check_trainable, like_training, usable_weights
-from mimljax.likelihood.models import as_bag_model
-from mimljax.likelihood.models import ragged as prediction
-from mimljax.pytrees import partition
+from mimljax.likelihood.models import as_likelihood
+from mimljax.likelihood.models.label_set import warn_if_unconverged
+from mimljax.pytrees import as_bytes, partition
 from mimljax.storage import StrPath
-from mimljax.training import loop
-from mimljax.training.checkpoints import Checkpoints
-from mimljax.training.data import Feed, FullBatch, Minibatches
+from mimljax.training.checkpoints import Checkpoint
+from mimljax.training.loop import Snapshot
 from mimljax.training.network import Apply, Network, Params
 from mimljax.training.objective import Objective
 from mimljax.training.sharding import ShardedBags
 from mimljax.training.solvers import SOLVERS, base
 from mimljax.training.solvers.first_order import FirstOrder
-
-
-class _Fields(NamedTuple):
-    params: Params
-    history: np.ndarray
-    converged: bool
+from mimljax.training.train import Batching, Data, train
 
 
 @jax.tree_util.register_pytree_node_class
-class FitResult(_Fields):
+@dataclasses.dataclass(frozen=True, eq=False)
+class FitResult:
     """What `fit` returns. It unpacks as `params, history, converged`.
 
-    Attributes:
+    Args:
         params: The trained parameters; with `validation`, those of its lowest loss.
         history: `[steps]`, the loss at each step: the mean negative log-likelihood of a bag, plus
             the penalty.
@@ -60,17 +56,14 @@ class FitResult(_Fields):
         (1, 2) True True
     """
 
+    params: Params
+    history: np.ndarray
+    converged: bool
     state: Any = None
     validation_history: np.ndarray | None = None
 
-    def _with(self, state: Any, validation_history: np.ndarray | None) -> Self:
-        self.state, self.validation_history = state, validation_history
-        return self
-
-    def _replace(self, **changes: Any) -> Self:
-        state = changes.pop("state", self.state)
-        losses = changes.pop("validation_history", self.validation_history)
-        return super()._replace(**changes)._with(state, losses)
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.params, self.history, self.converged))
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], None]:
         """Take the result apart, for JAX's pytree functions.
@@ -91,7 +84,7 @@ class FitResult(_Fields):
         Returns:
             The `FitResult` that holds them.
         """
-        return cls(*children[:3])._with(*children[3:])
+        return cls(*children)
 
 
 def _choose_solver(
@@ -113,6 +106,28 @@ def _choose_solver(
     if batch_size is not None and batch_size < 1:
         raise ValueError(f"batch_size must be at least 1, not {batch_size}.")
     return FirstOrder(optimizer)
+
+
+def _checksum(checksum: int, data: Data, settings: Any = None) -> int:
+    """Checkpoints hold this, so it must stay the same for the same call."""
+    for _, rows in data.rows.chunks():
+        checksum = zlib.crc32(np.ascontiguousarray(rows).data, checksum)
+    source = data.bags.source
+    weights = data.bags.all_weights(data.weights[0].astype(np.float32))
+    parts = source.offsets, source.labels, source.unknown, source.known, weights, settings
+    for leaf in jax.tree.leaves(parts):
+        raw = leaf.encode() if isinstance(leaf, str) else as_bytes(leaf).data
+        checksum = zlib.crc32(raw, checksum)
+    return checksum
+
+
+def _checksums(start: base.State, settings: Any, data: Data, validation: Data | None) -> list[int]:
+    """One for each process."""
+    # The 0 stands where the state of format version 1 had a counter.
+    checksum = _checksum(0, data, (start, np.int32(0), settings))
+    if validation is not None:
+        checksum = _checksum(checksum, validation)
+    return list(np.ravel(data.bags.all_gather(np.array([checksum], np.uint32))).tolist())
 
 
 def fit(
@@ -166,8 +181,8 @@ def fit(
             `miss_rate` or `contexts`, give `functools.partial(log_likelihood, ...)`.
         key: Shuffles the minibatches, and seeds the network's keys; by default `jax.random.key(0)`.
         solver: `"lbfgs"`, or `"em"` for the generalised EM of Pham et al.
-        batch_size: Bags in a minibatch. By default every step sees them all. Minibatches
-            are read as they are needed, so the bags may be memory-mapped.
+        batch_size: Bags in a minibatch. By default every step sees them all. Bags on disk are
+            read as they are needed, with minibatches or with `"lbfgs"`.
         penalty: Adds `penalty / 2` times the squares of all parameters but vectors and scalars.
         weights: `[bags]`, by default all 1. A weight of 0 holds a bag out without compiling again.
         max_steps: The most steps; with minibatches, the most passes over the bags.
@@ -216,52 +231,49 @@ def fit(
     if patience is not None and not (isinstance(patience, numbers.Integral) and patience >= 1):
         raise ValueError(f"patience must be a whole number of at least 1, not {patience!r}.")
     chosen = _choose_solver(solver, optimizer, batch_size, state)
-    model = as_bag_model(bag_model, approximate_above)
+    model = as_likelihood(bag_model, approximate_above)
     key = jax.random.key(0) if key is None else key
     trained, frozen, skeleton = partition(params)
     if not jax.tree.leaves(trained):
         raise ValueError("params holds no floating-point array to train.")
 
-    limits, held_out = model.limits, None
-    sharded = ShardedBags(mesh, bags, limits, usable_weights(bags, limits, weights, unusable))
+    def as_data(bags: Bags, weights: np.ndarray) -> Data:
+        return Data(ShardedBags(mesh, bags, model.limits), as_rows(bags.instances), weights[None])
+
+    data, held_out = as_data(bags, usable_weights(bags, model.limits, weights, unusable)), None
     if validation is not None:
         validation = like_training(validation, bags)
-        usable = usable_weights(validation, limits, None, unusable, validating=True)
-        held_out = ShardedBags(mesh, validation, limits, usable)
+        usable = usable_weights(validation, model.limits, None, unusable, validating=True)
+        held_out = as_data(validation, usable)
 
-    def feed(own: ShardedBags) -> Feed:
-        if batch_size is None:
-            return FullBatch(own.packed(spare_rows=state is None))
-        return Minibatches(own, batch_size, key)
-
-    snapshot, saved = loop.Snapshot.at(base.start(chosen, trained, state)), None
+    saving = None
     if checkpoint is not None:
         settings = model, float(penalty), key, repr((solver, batch_size, approximate_above))
-        saved = Checkpoints(checkpoint, checkpoint_every, snapshot, settings, sharded, held_out)
-        snapshot = saved.resume(tests_gradient=optimizer is not None)
+        checksums = _checksums(base.start(chosen, trained, state), settings, data, held_out)
+        saving = Checkpoint(checkpoint, checkpoint_every, checksums, data.bags.is_first_process)
 
-    def watch(snapshot: loop.Snapshot) -> None:
-        if saved is not None:
-            saved.write_if_due(snapshot)
+    def watch(snapshot: Snapshot) -> None:
         if progress is not None and not snapshot.epoch.runs_done:
             progress(len(snapshot.history), float(snapshot.history[-1]))
 
     network = Network(apply, skeleton, frozen, key=None if state is None else key)
-    objective = Objective(network, model, float(penalty), sharded.mesh)
-    stop = base.Stop(int(max_steps), float(tolerance))
-    # The loop has a flat mesh of its own, which a mesh that the user has set would clash with.
-    with contextlib.nullcontext() if mesh is None else jax.set_mesh(None):
-        watched = None if held_out is None else loop.Validation(feed(held_out), patience)
-        snapshot = snapshot._replace(state=sharded.replicate(snapshot.state))
-        snapshot = loop.train(chosen, objective, feed(sharded), snapshot, stop, watched, watch)
-    if saved is not None:
-        saved.write(snapshot)
-    end = snapshot.state
-    best = snapshot.best or (end.params, end.network_state)
-    trained, state = jax.device_put(jax.device_get(best))  # Off the mesh.
+    (end,) = train(
+        chosen,
+        Objective(network, model, float(penalty), data.bags.mesh),
+        data,
+        [trained],
+        base.Stop(int(max_steps), float(tolerance)),
+        network_state=state,
+        batching=None if batch_size is None else Batching(batch_size, key),
+        validation=held_out,
+        patience=patience,
+        checkpoint=saving,
+        watch=watch,
+    )
+    trained, state = jax.device_put((end.params, end.network_state))
     final = dataclasses.replace(network, state=state, training=False)
-    prediction.warn_if_unconverged(
+    warn_if_unconverged(
         model, bags, lambda x: np.asarray(final(trained, x, np.ones(len(x), bool))[0])
     )
-    result = FitResult(network.whole(trained), snapshot.history, bool(end.status().converged))
-    return result._with(state, None if validation is None else snapshot.validation_history)
+    losses = None if validation is None else end.validation_history
+    return FitResult(network.whole(trained), end.history, end.converged, state, losses)

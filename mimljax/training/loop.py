@@ -1,23 +1,15 @@
 """The one host loop. Between compiled calls, Ctrl-C, validation and checkpoints get their turn."""
 
 import dataclasses
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
-import jax
 import numpy as np
 
-from mimljax.bags import Packed
-from mimljax.training.data import Epoch, Feed, FullBatch
+from mimljax.training.data import Epoch, Feed
 from mimljax.training.network import Params
 from mimljax.training.objective import Objective
-from mimljax.training.passes import Passes
-from mimljax.training.solvers import base
 from mimljax.training.solvers.base import Solver, State, Stop
-
-Source = Callable[[np.ndarray], Feed | Passes]
-"""From the bags' weights."""
 
 
 class Snapshot(NamedTuple):
@@ -70,14 +62,14 @@ def check_loss(loss: float, step: int) -> None:
         raise FloatingPointError(f"The loss is {loss} at step {step}. {cure}")
 
 
-def train(
+def run(
     solver: Solver,
     objective: Any,
-    feed: Feed | Passes,
+    feed: Feed,
     snapshot: Snapshot,
     stop: Stop,
-    validation: Validation | None = None,
-    watch: Callable[[Snapshot], None] = lambda snapshot: None,
+    validation: Validation | None,
+    watch: Callable[[Snapshot], None],
 ) -> Snapshot:
     """Advance until `stop` or the end of patience, showing `watch` each turn."""
     status = snapshot.state.status()
@@ -85,8 +77,11 @@ def train(
         if validation is not None and validation.has_run_out(snapshot.validation_history):
             break
         until = stop if validation is None else stop._replace(max_steps=len(snapshot.history) + 1)
-        state, epoch, losses = feed.advance(solver, objective, *snapshot[:2], until)
-        if np.any((status := state.status()).failed):
+        state, epoch, losses = feed.advance(
+            solver, objective, snapshot.state, snapshot.epoch, until
+        )
+        status = state.status()
+        if np.any(status.failed):
             check_loss(float(np.max(status.loss)), int(np.min(status.steps)))
         history = np.concatenate([snapshot.history, losses])
         snapshot = snapshot._replace(state=state, epoch=epoch, history=history)
@@ -94,38 +89,3 @@ def train(
             snapshot = validation.record(objective, snapshot)
         watch(snapshot)
     return snapshot
-
-
-def train_folds(
-    solver: Solver,
-    objective: Any,
-    data: Packed | Source,
-    weights: np.ndarray,
-    starts: Sequence[Params],
-    stop: Stop,
-    *,
-    together: bool,
-    resume: Callable[[Snapshot], Snapshot] = lambda fresh: fresh,
-    watch: Callable[[Snapshot], None] = lambda snapshot: None,
-) -> list[tuple[State, np.ndarray]]:
-    """The last state and the history for each row of `[folds, bags]` weights, from its own start.
-
-    Folds train `together` under `vmap`, or in turn. Either way they share one compiled loop.
-    """
-
-    def run(weights: np.ndarray, state: State) -> tuple[State, np.ndarray]:
-        if isinstance(data, Packed):
-            feed: Feed | Passes = FullBatch(jax.device_put(data.reweighted(weights)))
-        else:
-            feed = data(weights)
-        start = resume(Snapshot.at(state))
-        start = start._replace(state=jax.device_put(start.state))
-        end = train(solver, objective, feed, start, stop, watch=watch)
-        return jax.device_get(end.state._replace(solver_state=None)), end.history.T
-
-    states = [jax.device_get(base.start(solver, params)) for params in starts]
-    if not together:
-        return list(map(run, weights, states))
-    stacked = run(weights, jax.tree.map(lambda *leaves: np.stack(leaves), *states))
-    ends = [jax.tree.map(operator.itemgetter(fold), stacked) for fold in range(len(states))]
-    return [(state, history[: state.steps]) for state, history in ends]

@@ -16,8 +16,8 @@ from jax.sharding import Mesh, PartitionSpec
 from jax.typing import ArrayLike
 
 from mimljax.bags import Block, Packed
-from mimljax.bags.batching import AnyBatch, ImperfectBatch
-from mimljax.likelihood.models import STATIC, BagModel
+from mimljax.bags.batching import Batch
+from mimljax.likelihood.models import STATIC, Likelihood
 from mimljax.training.network import Network, Params
 
 
@@ -61,7 +61,7 @@ def _fill_padding(rows: Array, real: Array, evenly: bool) -> Array:
 @dataclasses.dataclass(frozen=True)
 class Objective:
     network: Network
-    model: BagModel
+    model: Likelihood
     penalty: ArrayLike = 0.0
     mesh: Mesh | None = dataclasses.field(default=None, metadata=STATIC)
     """Its devices each hold a share of the rows, and the blocks that point into that share."""
@@ -86,21 +86,19 @@ class Objective:
         total = sum((part.astype(dtype) for part in squares), jnp.zeros((), dtype))
         return jnp.asarray(self.penalty, dtype) / 2 * total
 
-    def _rows(self, data: AnyBatch | Packed) -> tuple[Array, Array, Sequence[Block]]:
+    def _rows(self, data: Batch | Packed) -> tuple[Array, Array, Sequence[Block]]:
         """What the scorer is given: its rows, and which are real. And the blocks."""
         has_state = self.network.state is not None
-        if isinstance(data, AnyBatch):
+        if isinstance(data, Batch):
             devices, n = 1 if self.mesh is None else self.mesh.size, data.mask.shape[-1]
             rows = jnp.arange(data.mask.size, dtype=jnp.int32) % (data.mask.size // devices)
             labels, mask = (jnp.reshape(a, (-1, a.shape[-1])) for a in (data.labels, data.mask))
             slots = jnp.zeros((len(mask), data.max_labels, 0), bool)
             block = Block(rows.reshape(-1, n), labels, mask, jnp.ravel(data.weights), slots, None)
-            if isinstance(data, ImperfectBatch):
-                flat = jax.tree.map(
-                    lambda a: a.reshape(-1, a.shape[-1]), (data.unknown, data.known)
-                )
-                block = block._replace(unknown=flat[0], known=flat[1])
-            blocks = [weighted_only(block)]
+            unknown, known = jax.tree.map(
+                lambda flags: flags.reshape(-1, flags.shape[-1]), (data.unknown, data.known)
+            )
+            blocks = [weighted_only(block._replace(unknown=unknown, known=known))]
             x = jnp.reshape(data.instances, (mask.size, *data.instances.shape[data.mask.ndim :]))
             real = blocks[0].mask.ravel()
         else:
@@ -110,11 +108,11 @@ class Objective:
             real = self.on_each_device(lambda _, *own: _real_rows(*own), x, blocks)
         return _fill_padding(x, real, has_state), real, blocks
 
-    def loss(self, params: Params, data: AnyBatch | Packed) -> tuple[Array, Any]:
+    def loss(self, params: Params, data: Batch | Packed) -> tuple[Array, Any]:
         """The loss, and the network's new state."""
         x, real, blocks = self._rows(data)
         logits, state = self.network(params, x, real)
-        if isinstance(data, AnyBatch):
+        if isinstance(data, Batch):
             logits = logits.reshape(len(logits), -1)
         values = self.on_each_device(lambda own, *rest: own.log_likelihoods(*rest), logits, blocks)
         mean = weighted_mean(values, blocks)

@@ -1,6 +1,7 @@
 """Full-batch L-BFGS on bags that stay on disk: each step reads them all once."""
 
 import functools
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,17 +10,17 @@ import numpy as np
 import optax
 from jax import Array
 
-from mimljax.bags import Block, Packed, mapped
+from mimljax.bags import Block, Packed, memory
 from mimljax.bags.layout import Shape, plan
+from mimljax.bags.rows import Rows
 from mimljax.compiling import host_jit
-from mimljax.training.data import Advanced, Epoch
+from mimljax.training.data import Advanced, Epoch, packed_loss
 from mimljax.training.network import Params
+from mimljax.training.objective import Objective
 from mimljax.training.sharding import ShardedBags
 from mimljax.training.solvers import base
 from mimljax.training.solvers.base import State, Stop
 from mimljax.training.solvers.lbfgs import LBFGS
-
-_BYTES_FOR_A_DEVICE = 2**24
 
 
 @functools.partial(host_jit, static_argnums=0)
@@ -45,41 +46,50 @@ def _step(solver: LBFGS, state: State, loss: Array, gradient: Params, stop: Stop
 class Passes:
     """The loss is that of `FullBatch`, summed over parts that fit in memory."""
 
-    def __init__(self, sharded: ShardedBags, weights: np.ndarray) -> None:
+    def __init__(self, sharded: ShardedBags, rows: Rows, weights: np.ndarray) -> None:
         """`weights` is `[bags]`, or `[folds, bags]` for folds that step together."""
-        self._sharded, self._weights = sharded, weights
-        layout, is_used = plan(sharded.demand), np.atleast_2d(weights).sum(0) > 0
+        self._sharded, self._rows = sharded, rows
+        self._weights, self._all_weights = weights, sharded.all_weights(weights)
+        layout, is_used = plan(sharded.demand), np.atleast_2d(self._all_weights).sum(0) > 0
         devices = 1 if sharded.mesh is None else sharded.mesh.size
+        row_bytes = 4 * math.prod(rows.shape[1:])
         self._parts: list[tuple[np.ndarray, Shape]] = []
         for shape, members in zip(layout.shapes, layout.members(sharded.demand), strict=True):
-            fitting = _BYTES_FOR_A_DEVICE // (shape.size * sharded.bags.instances[:1].nbytes)
-            room = max(min(fitting, -(-shape.bags // devices)), 1)
-            bags, step = members[is_used[members]], room * devices
-            own = shape._replace(bags=room)
-            self._parts += [(bags[at : at + step], own) for at in range(0, len(bags), step)]
+            fitting = memory.bytes_for(memory.PASS) // (shape.size * row_bytes)
+            for_a_device = shape._replace(bags=max(min(fitting, -(-shape.bags // devices)), 1))
+            bags, step = members[is_used[members]], for_a_device.bags * devices
+            self._parts += [
+                (bags[at : at + step], for_a_device) for at in range(0, len(bags), step)
+            ]
 
     def _filled(self, block: Block) -> Packed:
-        rows = mapped.take(self._sharded.bags.instances, block.rows).reshape(block.rows.size, -1)
+        instances = self._rows.take(block.rows).reshape(block.rows.size, *self._rows.shape[1:])
         in_order = np.arange(block.rows.size, dtype=np.int32).reshape(block.rows.shape)
-        return Packed(rows, (block._replace(rows=in_order),)).reweighted(self._weights)
+        return Packed(instances, (block._replace(rows=in_order),))
 
     def _read(self) -> Iterator[tuple[Packed, np.ndarray]]:
-        """Each part, and its share of the weight."""
-        sharded, total = self._sharded, self._weights.sum(-1)
+        """Each part, and its fraction of the weight."""
+        sharded, total = self._sharded, self._all_weights.sum(-1)
         for bags, shape in self._parts:
-            blocks = sharded.local_blocks(sharded.shard(bags), shape)
-            share = self._weights[..., bags].sum(-1) / np.where(total > 0, total, 1)
-            yield sharded.put(list(map(self._filled, blocks))), share
+            blocks = sharded.local_blocks(sharded.shard(bags), shape, self._weights)
+            fraction = self._all_weights[..., bags].sum(-1) / np.where(total > 0, total, 1)
+            yield sharded.put(list(map(self._filled, blocks))), fraction
+
+    def loss(self, objective: Objective, params: Params) -> float:
+        total = 0.0
+        for data, fraction in self._read():
+            total += float(packed_loss(objective, params, data)) * float(fraction)
+        return total
 
     def advance(
         self, solver: Any, objective: Any, state: State, epoch: Epoch, stop: Stop
     ) -> Advanced:
         leaves, structure = jax.tree.flatten((state.loss, state.params))
         totals = [np.zeros(leaf.shape) for leaf in leaves]  # Float64, since the parts are many.
-        for data, share in self._read():
+        for data, fraction in self._read():
             parts = jax.tree.leaves(jax.device_get(_evaluate(solver, objective, data, state)))
             for total, part in zip(totals, parts, strict=True):
-                total += (part.T.astype(float) * share).T
+                total += (part.T.astype(float) * fraction).T
         narrowed = [total.astype(leaf.dtype) for total, leaf in zip(totals, leaves, strict=True)]
         after = _step(solver, state, *jax.tree.unflatten(structure, narrowed), stop)
         return after, epoch, np.asarray(after.loss)[None]

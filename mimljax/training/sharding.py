@@ -1,5 +1,6 @@
 """Bags shared among the devices of a mesh. Each process holds only its own."""
 
+import functools
 import zlib
 from collections.abc import Sequence
 from typing import Any
@@ -12,8 +13,9 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from mimljax.bags import Bags, Block, Packed
 from mimljax.bags.batching import Source, pad_rows
 from mimljax.bags.known import NOT_KNOWN
-from mimljax.bags.layout import Demand, Shape, plan, room_for_rows, round_up
-from mimljax.bags.screening import Limits
+from mimljax.bags.layout import Demand, Shape, plan, round_up, row_capacity
+from mimljax.bags.rows import InMemory, Rows
+from mimljax.bags.screening import Limits, without_features
 
 _AXIS = "bags"
 
@@ -37,39 +39,39 @@ class ShardedBags:
     """Which device takes which bag. Every process works out the same answer.
 
     Bags are numbered through all the processes in order. Without a mesh there is one device.
+    This holds their shapes and labels; their rows and weights may differ from one run to the next.
     """
 
-    def __init__(self, mesh: Mesh | None, bags: Bags, limits: Limits, weights: np.ndarray) -> None:
+    def __init__(self, mesh: Mesh | None, bags: Bags, limits: Limits) -> None:
         check_mesh(mesh)
         self.mesh = None if mesh is None else Mesh(mesh.devices.ravel(), (_AXIS,))
-        self.bags, self._limits = bags, limits
-        own = jax.process_index()
-        owners = np.array([own] if mesh is None else [d.process_index for d in mesh.devices.flat])
+        self._bags, self._limits = without_features(bags), limits
+        this = jax.process_index()
+        owners = np.array([this] if mesh is None else [d.process_index for d in mesh.devices.flat])
         processes = np.unique(owners).tolist()
-        if processes not in ([own], list(range(jax.process_count()))):
+        if processes not in ([this], list(range(jax.process_count()))):
             raise ValueError("The mesh must hold devices of every process, or only of this one.")
         self._devices = [np.flatnonzero(owners == process) for process in processes]
-        self._rank, self._device_count = processes.index(own), len(owners)
+        self._rank, self._device_count = processes.index(this), len(owners)
 
         if not self.agrees(repr((bags.class_names, bags.feature_names, bags.instances.shape[1:]))):
             raise ValueError(
                 "The processes' bags differ in their classes or features. Give every process the "
                 "same class_names, in the same order, and the same feature columns."
             )
-        self.source = self._alike_everywhere(bags.source(weights, limits.may_miss))
+        self.source = self._alike_everywhere(bags.source(None, limits.may_miss))
         demand = limits.demand(bags)
         sizes, counts = self.all_gather(demand.sizes), self.all_gather(demand.counts)
         self._starts = np.cumsum([0, *map(len, sizes)])
         self.demand = Demand(np.concatenate(sizes), np.concatenate(counts), demand.most_exact)
-        self.weights = np.concatenate(self.all_gather(weights.astype(np.float32)))
 
     def _alike_everywhere(self, source: Source) -> Source:
         """If any process has unknown labels or known instances, all need the arrays for them."""
         given = np.array([[source.unknown is not None, source.known is not None]])
         has_unknown, has_known = np.concatenate(self.all_gather(given)).sum(0)
         if has_known and source.known is None:
-            source = source._replace(known=np.full(len(self.bags.instances), NOT_KNOWN, np.int32))
-        return source._replace(unknown=self.bags.unknown) if has_unknown else source
+            source = source._replace(known=np.full(len(self._bags.instances), NOT_KNOWN, np.int32))
+        return source._replace(unknown=self._bags.unknown) if has_unknown else source
 
     @property
     def is_first_process(self) -> bool:
@@ -77,6 +79,10 @@ class ShardedBags:
 
     def all_gather(self, rows: np.ndarray) -> list[np.ndarray]:
         return [rows] if len(self._devices) == 1 else _all_gather(rows)
+
+    def all_weights(self, weights: np.ndarray) -> np.ndarray:
+        """From `[..., bags]` weights of this process's bags, those of every process's."""
+        return np.concatenate(self.all_gather(weights.T)).T
 
     def agrees(self, text: str) -> bool:
         """Whether every process has the same text."""
@@ -92,10 +98,15 @@ class ShardedBags:
                 shards[device] = held[turn :: len(devices)]
         return shards
 
-    def local_blocks(self, shards: Sequence[np.ndarray], shape: Shape) -> list[Block]:
-        """A block for each device of this process, whose rows point into `bags.instances`."""
+    def local_blocks(
+        self, shards: Sequence[np.ndarray], shape: Shape, weights: np.ndarray
+    ) -> list[Block]:
+        """A block for each device of this process. It points into this process's rows."""
         start = self._starts[self._rank]
-        return [self.source.block(shards[d] - start, shape) for d in self._devices[self._rank]]
+        return [
+            self.source.block(shards[device] - start, shape).reweighted(weights)
+            for device in self._devices[self._rank]
+        ]
 
     def put(self, parts: Sequence[Any], axis: int = 0) -> Any:
         """One pytree on the mesh, joined along `axis` from one for each device of this process."""
@@ -117,27 +128,40 @@ class ShardedBags:
             return jax.device_put(tree)
         return jax.device_put(tree, NamedSharding(self.mesh, PartitionSpec()))
 
-    def packed(self, *, spare_rows: bool) -> Packed:
-        """All the bags, on their devices. `spare_rows` let similar data share a compiled shape."""
+    @functools.cached_property
+    def _for_one_device(self) -> Packed:
+        return self._limits.pack(self._bags)
+
+    @property
+    def row_capacity(self) -> int:
+        """Rows that are padded to this many share a compiled shape with similar data."""
+        return len(self._for_one_device.instances)
+
+    def packed(self, rows: Rows, weights: np.ndarray, *, spare_rows: bool) -> Packed:
+        """All the bags, on their devices. `rows` may be padded to `row_capacity` already."""
         if self.mesh is None:
-            packed = self._limits.pack(self.bags, self.source.weights)
-            rows = packed.instances if spare_rows else np.asarray(self.bags.instances)
-            return self.put([packed._replace(instances=rows)])
+            count = len(self._bags.instances)
+            wanted = self.row_capacity if spare_rows else count
+            is_ready = isinstance(rows, InMemory) and len(rows) == wanted
+            instances = rows.array if is_ready else pad_rows(rows.take(slice(count)), wanted)
+            return self.put([Packed(instances, self._for_one_device.reweighted(weights).blocks)])
         layout, sizes = plan(self.demand), self.demand.sizes
         blocks, loads = [], np.zeros(self._device_count, int)
         for shape, members in zip(layout.shapes, layout.members(self.demand), strict=True):
             shards = self.shard(members[np.argsort(sizes[members], kind="stable")])
-            room = round_up(max(map(len, shards)), 1, 4)
-            blocks.append(self.local_blocks(shards, shape._replace(bags=room)))
+            most_bags = round_up(max(map(len, shards)), 1, 4)
+            blocks.append(self.local_blocks(shards, shape._replace(bags=most_bags), weights))
             loads += [sizes[shard].sum() for shard in shards]
-        room = room_for_rows(loads.max())
-        return self.put([self._with_own_rows(own, room) for own in zip(*blocks, strict=True)])
+        capacity = row_capacity(loads.max())
+        by_device = zip(*blocks, strict=True)
+        return self.put([_with_their_rows(part, rows, capacity) for part in by_device])
 
-    def _with_own_rows(self, blocks: Sequence[Block], room: int) -> Packed:
-        """The blocks with only the instances that they point to."""
-        used = np.sort(np.concatenate([block.rows[block.mask] for block in blocks]))
-        instances = pad_rows(self.bags.instances[used if len(used) else [0]], room)
-        moved = (
-            block._replace(rows=np.searchsorted(used, block.rows) * block.mask) for block in blocks
-        )
-        return Packed(instances, tuple(moved))
+
+def _with_their_rows(blocks: Sequence[Block], rows: Rows, capacity: int) -> Packed:
+    """The blocks with only the instances that they point to."""
+    used = np.sort(np.concatenate([block.rows[block.mask] for block in blocks]))
+    instances = pad_rows(rows.take(used if len(used) else np.zeros(1, int)), capacity)
+    moved = (
+        block._replace(rows=np.searchsorted(used, block.rows) * block.mask) for block in blocks
+    )
+    return Packed(instances, tuple(moved))

@@ -1,6 +1,7 @@
 """One optax step, for training loops of your own."""
 
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -8,25 +9,34 @@ import optax
 from jax import Array
 
 from mimljax.bags import Packed
-from mimljax.bags.batching import AnyBatch
-from mimljax.likelihood.models import as_bag_model
-from mimljax.pytrees import hiding_settings, partition
+from mimljax.bags.batching import Batch
+from mimljax.likelihood.models import as_likelihood
+from mimljax.pytrees import Skeleton, partition
 from mimljax.training.network import Apply, Network, Params
 from mimljax.training.objective import Objective
 from mimljax.training.solvers.first_order import FirstOrder
 
 
-class TrainState(NamedTuple):
-    params: Params
-    opt_state: optax.OptState
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class TrainState:
+    """The parameters are kept in three parts, so that `jit` never sees a model's functions."""
 
-
-class StatefulTrainState(NamedTuple):
-    params: Params
+    trained: Params
+    frozen: Params
+    skeleton: Skeleton
     opt_state: optax.OptState
     state: Any
-    """The network's own, such as batch statistics."""
-    key: Array
+    """The network's own, such as batch statistics; or None."""
+    key: Array | None
+
+    @property
+    def params(self) -> Params:
+        return self.skeleton.fill(self.trained, self.frozen)
+
+    def __iter__(self) -> Iterator[Any]:
+        with_state = () if self.state is None else (self.state, self.key)
+        return iter((self.params, self.opt_state, *with_state))
 
 
 class StepInfo(NamedTuple):
@@ -38,9 +48,6 @@ class StepInfo(NamedTuple):
     """The Euclidean norm of that loss's gradient, over all the trained parameters."""
 
 
-_TrainState, _StatefulTrainState = map(hiding_settings, (TrainState, StatefulTrainState))
-
-
 def make_train_step(
     apply: Apply,
     optimizer: optax.GradientTransformation,
@@ -48,7 +55,7 @@ def make_train_step(
     bag_model: Callable[..., Array] | None = None,
     penalty: float = 0.0,
     approximate_above: int | None = None,
-) -> tuple[Callable[..., Any], Callable[[Any, AnyBatch | Packed], tuple[Any, StepInfo]]]:
+) -> tuple[Callable[..., Any], Callable[[Any, Batch | Packed], tuple[Any, StepInfo]]]:
     """Make the pure functions `init` and `step`, for a loop of your own.
 
     A step is one update on the loss of `fit`, over a batch from `Bags.batches` or `Bags.packed`.
@@ -64,9 +71,9 @@ def make_train_step(
             `Bags.batches` or `Bags.packed` the same, so that they keep those bags apart.
 
     Returns:
-        `init(params, state=None, *, key=None)`, which gives a tuple with the fields `params` and
-        `opt_state`, and for a network with state also `state` and `key`; and `step(that, batch)`,
-        which gives the next one and a `StepInfo`. Wrap `step` in `jax.jit`.
+        `init(params, state=None, *, key=None)`, which gives a pytree that has, and unpacks as,
+        `params` and `opt_state`, and for a network with state also `state` and `key`; and
+        `step(that, batch)`, which gives the next one and a `StepInfo`. Wrap `step` in `jax.jit`.
 
     Examples:
         >>> import jax
@@ -85,29 +92,24 @@ def make_train_step(
         0.84
         0.39
     """
-    model, solver = as_bag_model(bag_model, approximate_above), FirstOrder(optimizer)
+    model, solver = as_likelihood(bag_model, approximate_above), FirstOrder(optimizer)
 
-    def init(params: Params, state: Any = None, *, key: Array | None = None) -> Any:
-        trained, _, skeleton = partition(params)
-        has_settings = any(leaf is not None for leaf in skeleton.leaves)
-        if state is None:
-            if key is not None:
-                raise ValueError("Only a network with state is given keys. Pass state={} too.")
-            return (_TrainState if has_settings else TrainState)(params, solver.init(trained))
-        kind = _StatefulTrainState if has_settings else StatefulTrainState
-        return kind(params, solver.init(trained), state, jax.random.key(0) if key is None else key)
+    def init(params: Params, state: Any = None, *, key: Array | None = None) -> TrainState:
+        if state is None and key is not None:
+            raise ValueError("Only a network with state is given keys. Pass state={} too.")
+        if state is not None and key is None:
+            key = jax.random.key(0)
+        trained, frozen, skeleton = partition(params)
+        return TrainState(trained, frozen, skeleton, solver.init(trained), state, key)
 
-    def step(before: Any, batch: AnyBatch | Packed) -> tuple[Any, StepInfo]:
-        trained, frozen, skeleton = partition(before.params)
-        has_state = hasattr(before, "key")
-        key, next_key = jax.random.split(before.key) if has_state else (None, None)
-        network = Network(apply, skeleton, frozen, before.state if has_state else None, key)
+    def step(before: TrainState, batch: Batch | Packed) -> tuple[TrainState, StepInfo]:
+        key, next_key = (None, None) if before.key is None else jax.random.split(before.key)
+        network = Network(apply, before.skeleton, before.frozen, before.state, key)
         (loss, state), gradient, updates, opt_state = solver.descend(
-            Objective(network, model, penalty), batch, trained, before.opt_state
+            Objective(network, model, penalty), batch, before.trained, before.opt_state
         )
-        params = network.whole(optax.apply_updates(trained, updates))
-        after = before._replace(params=params, opt_state=opt_state)
-        after = after._replace(state=state, key=next_key) if has_state else after
+        trained = optax.apply_updates(before.trained, updates)
+        after = TrainState(trained, before.frozen, before.skeleton, opt_state, state, next_key)
         return after, StepInfo(loss, optax.tree.norm(gradient))
 
     return init, step

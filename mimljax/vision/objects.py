@@ -17,8 +17,8 @@ from mimljax.discovery.bamic import BAMIC
 from mimljax.discovery.bmcl import BMCL, SD
 from mimljax.discovery.clusterer import BagClusterer
 from mimljax.discovery.m3ic import M3IC
-from mimljax.estimators.base import Estimator
-from mimljax.progress import Progress, ignore_progress
+from mimljax.discovery.saving import SavedEstimator
+from mimljax.progress import Progress, between, ignore_progress
 from mimljax.storage import StrPath
 from mimljax.vision import keypoints, maps
 from mimljax.vision.album import Album, Photo, PhotoWarning
@@ -38,11 +38,7 @@ def window_bags(photos: Sequence[Photo], *fields: str) -> Bags:
     )
 
 
-def _share(progress: Progress, start: float, end: float) -> Progress:
-    return lambda done, activity: progress(start + done * (end - start), activity)
-
-
-class ObjectDiscovery(Estimator):
+class ObjectDiscovery(SavedEstimator):
     """Finds the classes of object in a folder of photos, each of which shows one, without labels.
 
     With bMCL, a photo's most salient windows are a positive bag, and some of the least salient a
@@ -179,14 +175,14 @@ class ObjectDiscovery(Estimator):
             self._announce_matching(album)
         extractor = self._extractor()
         self._signature, self._clusterer, self._calibration = extractor.signature, None, None
-        share = 0.8 / len(folders)
+        fraction = 0.8 / len(folders)
         for number, part in enumerate([album, *lacking]):
-            part.extract(extractor, _share(progress, number * share, (number + 1) * share))
+            part.extract(extractor, between(progress, number * fraction, (number + 1) * fraction))
         self._check_count(album, len(album.photos), "that can be read")
 
         progress(0.8, "Finding the classes")
         if self.method == "unsl":
-            objects = self._by_keypoints(album.photos, _share(progress, 0.8, 1))
+            objects = self._by_keypoints(album.photos, between(progress, 0.8, 1))
         else:
             objects = self._by_windows(
                 album.photos, [photo for part in lacking for photo in part.photos]
@@ -242,18 +238,13 @@ class ObjectDiscovery(Estimator):
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("This ObjectDiscovery has no classes yet. Call discover first.")
 
-    def _require_detectors(self) -> None:
-        self._require_fitted()
-        if self._calibration is None:
-            raise ValueError(
-                f"The method {self.method} learns no detectors. Discover with the method bmcl."
-            )
-
     def _logits(self, photo: Photo) -> np.ndarray:
         patches = photo.read("patches")
         assert isinstance(self._clusterer, BMCL)
-        (chances,) = self._clusterer.predict_instance_proba([patches.reshape(-1, patches.shape[2])])
-        return logit(chances.clip(1e-300, 1 - 1e-15)).reshape(*patches.shape[:2], -1)
+        (probabilities,) = self._clusterer.predict_instance_proba(
+            [patches.reshape(-1, patches.shape[2])]
+        )
+        return logit(probabilities.clip(1e-300, 1 - 1e-15)).reshape(*patches.shape[:2], -1)
 
     def _responses(self, photo: Photo) -> np.ndarray:
         assert self._calibration is not None
@@ -283,7 +274,7 @@ class ObjectDiscovery(Estimator):
         Raises:
             ValueError: If the method is not bMCL, or the features are not those of `discover`.
         """
-        self._require_detectors()
+        require_detectors(self)
         check_number("threshold", threshold, 0)
         album, extractor = Album(folder, self.cache, list(map(Path, leave_out))), self._extractor()
         if extractor.signature != self._signature:
@@ -319,7 +310,7 @@ class ObjectDiscovery(Estimator):
         Raises:
             ValueError: If the method is not bMCL.
         """
-        self._require_detectors()
+        require_detectors(self)
         clusters = {found.image: found.cluster for found in reversed(findings.objects)}
         for photo in findings.album.photos:
             if photo.name in clusters:
@@ -327,8 +318,8 @@ class ObjectDiscovery(Estimator):
                 values = maps.object_map(response, photo.read("saliency"))
                 yield photo.name, maps.as_picture(values, photo.preview(), photo.size)
 
-    def _saved_settings(self) -> dict[str, Any]:
-        return super()._saved_settings() | {"weights": None, "cache": None}
+    def _saved_arguments(self) -> dict[str, Any]:
+        return super()._saved_arguments() | {"weights": None, "cache": None}
 
     def _content(self) -> dict[str, Any]:
         self._require_fitted()
@@ -344,3 +335,11 @@ class ObjectDiscovery(Estimator):
         )
         self._clusterer = clusterer and CLUSTERERS[self.method]._restore(clusterer)
         self._calibration = calibration and maps.Calibration(**calibration)
+
+
+def require_detectors(model: ObjectDiscovery) -> None:
+    model._require_fitted()
+    if model._calibration is None:
+        raise ValueError(
+            f"The method {model.method} learns no detectors. Discover with the method bmcl."
+        )

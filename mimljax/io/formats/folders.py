@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mimljax.bags import Bags, disk
+from mimljax.bags import Bags, disk, memory
 from mimljax.bags.checks import distinct, real_arrays, some_of
 from mimljax.bags.words import name_key
 from mimljax.io.cells import as_text, texts
@@ -92,7 +92,8 @@ def _read_files(files: list[Path], ids: Sequence[str], options: Options) -> Read
         outlines.append(outline)
         coords.append(pd.DataFrame(own, range(len(outline) if outline.ndim else 0)))
     size = sum(outline.size * max(outline.itemsize, 4) for outline in outlines)
-    stays = size > disk.MOST_BYTES_LOADED if options.on_disk is None else options.on_disk
+    is_large = size > memory.bytes_for(memory.LOADED)
+    stays = is_large if options.on_disk is None else options.on_disk
     kinds = dict.fromkeys("a .npy" if _is_npy(file) else "an .h5" for file in files)
     how = {"format": f"{' or '.join(kinds)} file for each bag"}
     if stays and size and all(outline.dtype.kind in "biufc" for outline in outlines):

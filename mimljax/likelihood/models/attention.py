@@ -2,25 +2,27 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import final
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
+from scipy.special import expit, softmax
 
-from mimljax.bags import Block
+from mimljax.bags import Bags, Block
 from mimljax.bags.screening import Limits
 from mimljax.likelihood import inputs, logmath, per_class
 from mimljax.likelihood.binary import Odds
+from mimljax.likelihood.models import ragged
 from mimljax.likelihood.models.protocol import (
     STATIC,
-    PredictiveModel,
+    BagModel,
+    InstanceAnswers,
     Terms,
     padded,
     refuse_known,
-    sigmoid,
-    softmax,
 )
 
 
@@ -31,9 +33,10 @@ def _bag_logits(logits: Array, mask: Array) -> Array:
     return (jax.nn.softmax(attention, -2, where=real) * scores).sum(-2)
 
 
+@final
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class Attention(PredictiveModel):
+class Attention(BagModel):
     """A bag's logit for a class is a weighted mean of its instances' logits.
 
     The scorer gives `C` logits, and then `C` scores whose softmax over the bag is the weights.
@@ -44,11 +47,16 @@ class Attention(PredictiveModel):
     miss_rate: ArrayLike | None = None
 
     @property
-    def limits(self) -> Limits:
-        return Limits(may_miss=self.miss_rate is not None)
+    def name(self) -> str:
+        return "attention"
 
-    def instance_columns(self, outputs: int) -> int:
-        return outputs // 2
+    @property
+    def limits(self) -> Limits:
+        return Limits(miss_rate=self.miss_rate, attends=True)
+
+    def init(self, frequencies: np.ndarray, mean_size: float) -> np.ndarray:
+        probability = np.clip(frequencies, 0.01, 0.9)
+        return np.log(probability if self.one_class else probability / (1 - probability))
 
     def _odds(self, logits: Array, block: Block) -> Odds:
         pooled, is_filled = _bag_logits(logits, block.mask), block.mask.any(-1, keepdims=True)
@@ -85,29 +93,28 @@ class Attention(PredictiveModel):
         present = present if block.unknown is None else jnp.where(block.unknown, 1, present)
         return jnp.where(block.mask[..., None], alone * present[..., None, :], 0)
 
-    def bag_probabilities(self, logits: Array, block: Block) -> Array:
+    def _bag_probabilities(self, logits: Array, block: Block) -> Array:
         return jnp.exp(self._odds(logits, block).log_positive)
 
-    def sole_label_scores(self, logits: Array, block: Block) -> Array:
+    def _one_label_scores(self, logits: Array, block: Block) -> Array:
         return _bag_logits(logits, block.mask)
 
-    def instance_probabilities(self, logits: np.ndarray) -> np.ndarray:
-        """Those of a bag that holds the instance alone."""
-        return (softmax if self.one_class else sigmoid)(np.hsplit(logits, 2)[0])
+    def predict_bags(self, logits: np.ndarray, bags: Bags, one_label: bool = False) -> np.ndarray:
+        classes = logits.shape[1] // 2
+        if one_label:
+            return ragged.given_one_label(Attention._one_label_scores, self, logits, bags, classes)
+        return ragged.for_each_bag(Attention._bag_probabilities, self, logits, bags, classes)
 
-    def weights(self, logits: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        """`[instances, C]`. In each bag, each column sums to 1."""
-        parts = np.split(np.hsplit(logits.astype(float), 2)[1], offsets[1:-1])
-        return np.concatenate([softmax(part.T).T if len(part) else part for part in parts])
+    def predict_instances(self, logits: np.ndarray, bags: Bags) -> InstanceAnswers:
+        """An instance's probabilities are those of a bag that holds it alone."""
+        scores, attention = np.hsplit(logits.astype(float), 2)
+        for in_bag in bags.split(attention):
+            if len(in_bag):
+                in_bag[:] = softmax(in_bag, axis=0)
+        probabilities = softmax(scores, axis=1) if self.one_class else expit(scores)
+        return InstanceAnswers(probabilities, {"attention": attention})
 
     def terms(self, logits: np.ndarray) -> Terms:
         scores, attention = np.hsplit(logits, 2)
-        return Terms(scores, np.exp(attention))  # The gate bounds them.
-
-    def probability_at(self, means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        return sigmoid(means)
-
-    def initial_logits(self, frequencies: np.ndarray, mean_size: float) -> np.ndarray:
-        chance = np.clip(frequencies, 0.01, 0.9)
-        logits: np.ndarray = np.log(chance if self.one_class else chance / (1 - chance))
-        return logits
+        weights = np.exp(attention)  # The gate bounds the attention scores, so none overflows.
+        return Terms(scores, weights, lambda means, sizes: expit(means))

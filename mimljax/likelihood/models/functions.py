@@ -15,13 +15,13 @@ from mimljax.bags import Block
 from mimljax.bags.screening import Limits
 from mimljax.likelihood import inputs, label_set
 from mimljax.likelihood.contexts import Contexts
-from mimljax.likelihood.models.label_set import LabelSet
-from mimljax.likelihood.models.protocol import STATIC, BagModel, Function, allowed_in, padded
+from mimljax.likelihood.models.label_set import LabelSet, approximating
+from mimljax.likelihood.models.protocol import STATIC, Function, Likelihood, allowed_in, padded
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class FromFunction(BagModel):
+class FromFunction(Likelihood):
     """A function of `(logits, labels, mask)`. If it takes `max_labels`, it is given the bound."""
 
     function: Function = dataclasses.field(metadata=STATIC)
@@ -70,7 +70,7 @@ def _for_any_bag(contexts: Contexts) -> Contexts:
     return contexts._replace(sets=inputs.as_flags(contexts.sets, "contexts.sets"))
 
 
-def as_bag_model(function: Function | None, approximate_above: int | None = None) -> BagModel:
+def as_likelihood(function: Function | None, approximate_above: int | None = None) -> Likelihood:
     """The one place where a user's function becomes a bag model.
 
     `log_likelihood`, with any options, becomes `LabelSet`, which knows its impossible bags.
@@ -97,7 +97,7 @@ def as_bag_model(function: Function | None, approximate_above: int | None = None
             "Give it with the bags: as NaN in their labels, or as known= in Bags.from_list."
         )
     if bare is not label_set.log_likelihood or arguments:
-        return FromFunction(whole).approximating(approximate_above)
+        return approximating(FromFunction(whole), approximate_above)
     label_set.check_method(method := options.get("method", "exact"))
     inputs.check_novel_weight(weight := options.get("novel_weight", 1.0))
     model = LabelSet(bool(options.get("novel", True)), weight, -1 if method == "bp" else None)
@@ -105,4 +105,4 @@ def as_bag_model(function: Function | None, approximate_above: int | None = None
         model = dataclasses.replace(model, miss_rate=miss_rate)
     if (contexts := options.get("contexts")) is not None:
         model = dataclasses.replace(model, contexts=_for_any_bag(contexts))
-    return model.approximating(approximate_above)
+    return approximating(model, approximate_above)

@@ -2,36 +2,50 @@
 
 import dataclasses
 import numbers
+import warnings
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, TypeVar, final
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
+from scipy.special import softmax
 
-from mimljax.bags import Block
-from mimljax.bags.screening import Limits
-from mimljax.likelihood import inputs, label_set, logmath, narrowing, unlabelled
+from mimljax.bags import Bags, Block
+from mimljax.bags.checks import some_of
+from mimljax.bags.rows import RowFunction, as_rows
+from mimljax.bags.screening import BagWarning, Limits
+from mimljax.likelihood import binary, inputs, label_set, logmath, narrowing, on_host, unlabelled
 from mimljax.likelihood.contexts import Contexts, Members, log_weight_of, normalised
 from mimljax.likelihood.imperfect import merge_unknown
-from mimljax.likelihood.models.per_class import PerClass
+from mimljax.likelihood.models import ragged
+from mimljax.likelihood.models.context_sets import contexts_setting
+from mimljax.likelihood.models.per_class import log_odds, noisy_or_at
 from mimljax.likelihood.models.protocol import (
     STATIC,
+    BagModel,
     Function,
-    PredictiveModel,
+    InstanceAnswers,
+    Likelihood,
     Terms,
     allowed_in,
+    brier_scores,
     padded,
-    softmax,
 )
 from mimljax.likelihood.rules import Method
+from mimljax.tuning import SMALL_BAGS, Descent, Setting
+
+_NOVEL_WEIGHTS = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4)
+
+_Model = TypeVar("_Model", bound=Likelihood)
 
 
+@final
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class LabelSet(PredictiveModel):
+class LabelSet(BagModel):
     """Each instance has one label, and the bag has their union."""
 
     novel: bool = dataclasses.field(default=True, metadata=STATIC)
@@ -45,13 +59,32 @@ class LabelSet(PredictiveModel):
     take the whole novel class, with hardly a label to say no."""
 
     @property
-    def limits(self) -> Limits:
-        may_miss = self.miss_rate is not None
-        return Limits(True, True, not self.novel, self.approximate_above, may_miss, self.contexts)
+    def name(self) -> str:
+        return "label_set"
 
     @property
-    def novel_columns(self) -> int:
-        return int(self.novel)
+    def limits(self) -> Limits:
+        return Limits(
+            bounds_labels=True,
+            exclusive=True,
+            needs_label=not self.novel,
+            approximate_above=self.approximate_above,
+            miss_rate=self.miss_rate,
+            contexts=self.contexts,
+            seldom_checked=self.seldom_checked,
+        )
+
+    def init(self, frequencies: np.ndarray, mean_size: float) -> np.ndarray:
+        """Equal odds, unless bags are so large that every class would be certain at once."""
+        known = np.zeros(len(frequencies))
+        return np.append(np.log(max(1, mean_size / SMALL_BAGS)), known) if self.novel else known
+
+    def search_space(self, bags: Bags, weights: np.ndarray) -> list[Setting]:
+        # The novel weight applies once for each instance, so in a large bag a start below 1 would
+        # outweigh the labels.
+        start = 0.9 if self.novel and bags.sizes[weights > 0].mean() <= SMALL_BAGS else 1.0
+        neighbours = Descent(_NOVEL_WEIGHTS) if self.novel else None
+        return [contexts_setting(bags, weights), Setting("novel_weight", start, neighbours, turn=5)]
 
     def _is_exact(self, block: Block) -> bool:
         return self.approximate_above is None or block.max_labels <= self.approximate_above
@@ -90,7 +123,7 @@ class LabelSet(PredictiveModel):
         log_p = narrowing.log_probabilities(logits)
         # If no class was missed, W / Z is a factor apart, and one product serves all the blocks.
         is_apart = self.miss_rate is None
-        model = self.with_contexts(None) if is_apart else self
+        model = dataclasses.replace(self, contexts=None) if is_apart else self
 
         def of(block: Block) -> Array:
             is_plain = self.miss_rate is None and self.seldom_checked is None
@@ -112,48 +145,39 @@ class LabelSet(PredictiveModel):
         members = Members(*zip(*((block.rows, block.mask) for block in blocks), strict=True))
 
         def weighed(value: Array) -> Array:
-            own = jnp.pad(log_p, ((0, 0), (1 - self.novel, 0)), constant_values=-jnp.inf)
+            columns = jnp.pad(log_p, ((0, 0), (1 - self.novel, 0)), constant_values=-jnp.inf)
             if blocks[0].unknown is not None:
                 unknown = jnp.concatenate([block.unknown for block in blocks])
-                own = merge_unknown(own.T, members.spread(unknown, len(own)).T).T
+                columns = merge_unknown(columns.T, members.spread(unknown, len(columns)).T).T
             flat = contexts.flattened()
-            return normalised(value + log_weight_of(labels, flat), own, members, flat)
+            return normalised(value + log_weight_of(labels, flat), columns, members, flat)
 
         # The search for a tilt has one program. Its runs without contexts skip the work.
         is_full, has_weight = contexts.sets.all(1), jnp.isfinite(self.contexts.log_weights)
         is_none = has_weight.any() & (is_full | ~has_weight).all()
         joined = jax.lax.cond(is_none, lambda value: value, weighed, jnp.concatenate(values))
-        return jnp.split(joined, np.cumsum([len(own) for own in values])[:-1])
+        return jnp.split(joined, np.cumsum([len(part) for part in values])[:-1])
 
-    def converged(self, logits: Array, block: Block) -> Array:
+    def _converged(self, logits: Array, block: Block) -> Array:
         return self._ask(label_set.bp_converged, logits, block) | self._is_exact(block)
 
     def posterior(self, logits: Array, block: Block) -> Array:
-        return self._solve(label_set.posterior, self._discounted(logits), block)
+        # Given the whole label set, contexts say no more: they only scale the bag's likelihood.
+        model = dataclasses.replace(self, contexts=None) if self.miss_rate is None else self
+        return model._solve(label_set.posterior, self._discounted(logits), block)
 
-    def approximating(self, approximate_above: int | None) -> Self:
-        if approximate_above is None:
-            return self
-        if not isinstance(approximate_above, numbers.Integral) or approximate_above < 0:
-            raise ValueError(
-                "approximate_above must be a whole number of at least 0, "
-                f"not {approximate_above!r}."
-            )
-        return dataclasses.replace(self, approximate_above=int(approximate_above))
-
-    def with_novel_weight(self, novel_weight: float) -> Self:
-        return dataclasses.replace(self, novel_weight=novel_weight)
-
-    def with_contexts(self, contexts: Contexts | None) -> Self:
-        return dataclasses.replace(self, contexts=contexts)
-
-    def bag_probabilities(self, logits: Array, block: Block) -> Array:
+    def _bag_probabilities(self, logits: Array, block: Block) -> Array:
         options: dict[str, Any] = {"novel": self.novel, "contexts": self.contexts}
         return unlabelled.label_probabilities(logits, block.mask, **options)
 
-    def sole_label_scores(self, logits: Array, block: Block) -> Array:
+    def _instance_probabilities(self, logits: Array, block: Block) -> Array:
+        options: dict[str, Any] = {"novel": self.novel, "contexts": self.contexts}
+        return unlabelled.instance_probabilities(logits, block.mask, **options)
+
+    def _one_label_scores(self, logits: Array, block: Block) -> Array:
         if self.novel:
-            scores = PerClass().sole_label_scores(logits[..., 1:] - logits[..., :1], block)
+            against_novel = logits[..., 1:] - logits[..., :1]
+            scores = log_odds(binary.class_odds("noisy_or", against_novel, block.mask, 1.0))
         else:
             relative = logits - logmath.finite_peak(logits, -1)
             scores = jnp.where(block.mask[..., None], relative, 0).sum(-2)
@@ -162,19 +186,72 @@ class LabelSet(PredictiveModel):
         alone = jnp.eye(scores.shape[-1], dtype=bool)[None]
         return scores + log_weight_of(alone, self.contexts.flattened()).astype(scores.dtype)
 
-    def instance_probabilities(self, logits: np.ndarray) -> np.ndarray:
-        return softmax(logits)
+    def held_out_errors(self, logits: Array, blocks: Sequence[Block]) -> list[Array]:
+        """The Brier score. The likelihood would be ruled by one confident miss."""
+
+        def of(block: Block) -> Array:
+            probabilities = self._bag_probabilities(padded(logits, block), block)
+            return brier_scores(probabilities, block.labels, block.unknown, self.miss_rate)
+
+        return [of(block) for block in blocks]
+
+    def predict_bags(self, logits: np.ndarray, bags: Bags, one_label: bool = False) -> np.ndarray:
+        """In NumPy where that is exact, so that a prediction compiles nothing."""
+        classes = logits.shape[1] - self.novel
+        if one_label:
+            return ragged.given_one_label(LabelSet._one_label_scores, self, logits, bags, classes)
+        if self.contexts is not None and not on_host.is_in_range(logits):
+            return ragged.for_each_bag(LabelSet._bag_probabilities, self, logits, bags, classes)
+        alone = softmax(logits.astype(float), axis=1)
+        if self.contexts is None:
+            return on_host.any_instance(alone[:, self.novel :], bags.offsets)
+        return on_host.label_probabilities(alone, bags.offsets, self.contexts)
+
+    def predict_instances(self, logits: np.ndarray, bags: Bags) -> InstanceAnswers:
+        if self.contexts is not None and not on_host.is_in_range(logits):
+            question, columns = LabelSet._instance_probabilities, logits.shape[1]
+            return InstanceAnswers(ragged.for_each_instance(question, self, logits, bags, columns))
+        alone = softmax(logits.astype(float), axis=1)
+        if self.contexts is None:
+            return InstanceAnswers(alone)
+        return InstanceAnswers(on_host.instance_probabilities(alone, bags.offsets, self.contexts))
+
+    def _probability_at(self, means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        return noisy_or_at(means, sizes) if self.contexts is None else np.full(means.shape, np.nan)
 
     def terms(self, logits: np.ndarray) -> Terms:
-        chances = softmax(logits)[:, self.novel_columns :]
-        return Terms.unweighted(-np.log1p(-chances.clip(0, 1 - np.finfo(float).epsneg)))
+        """From each instance's own logits, without contexts."""
+        probabilities = softmax(logits, axis=1)[:, self.novel :]
+        values = -np.log1p(-probabilities.clip(0, 1 - np.finfo(float).epsneg))
+        return Terms(values, np.ones_like(values), self._probability_at)
 
-    def probability_at(self, means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        if self.contexts is not None:
-            return np.full(means.shape, np.nan)
-        return PerClass().probability_at(means, sizes)
 
-    def initial_logits(self, frequencies: np.ndarray, mean_size: float) -> np.ndarray:
-        """Equal odds, unless bags are so large that every class would be certain at once."""
-        known = np.zeros(len(frequencies))
-        return np.append(np.log(max(1, mean_size / 50)), known) if self.novel else known
+def approximating(model: _Model, approximate_above: int | None) -> _Model:
+    """The model with belief propagation for the bags that have more labels than this."""
+    if approximate_above is None:
+        return model
+    if not isinstance(model, LabelSet):
+        raise ValueError("approximate_above is for the label-set bag model only. Leave it out.")
+    if not isinstance(approximate_above, numbers.Integral) or approximate_above < 0:
+        raise ValueError(
+            f"approximate_above must be a whole number of at least 0, not {approximate_above!r}."
+        )
+    return dataclasses.replace(model, approximate_above=int(approximate_above))
+
+
+def warn_if_unconverged(model: Likelihood, bags: Bags, logits_of: RowFunction) -> None:
+    """Name the approximated bags on which belief propagation finds no fixed point."""
+    is_approximated = model.limits.demand(bags).approximate
+    if not is_approximated.any():
+        return
+    bags = bags[is_approximated]
+    logits = as_rows(bags.instances).apply(logits_of)
+    converged = ragged.for_each_bag(LabelSet._converged, model, logits, bags, labelled=True)
+    if not converged.all():
+        names = some_of(bags.ids[bag] for bag in np.flatnonzero(converged == 0).tolist())
+        warnings.warn(
+            f"Belief propagation did not converge on the bags {names}, so their results are "
+            "rougher than usual. Raise approximate_above to make them exact.",
+            BagWarning,
+            stacklevel=3,
+        )

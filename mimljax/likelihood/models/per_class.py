@@ -2,30 +2,48 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, final
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
+from scipy.special import expit
 
-from mimljax.bags import Block
+from mimljax.bags import Bags, Block
 from mimljax.bags.screening import Limits
 from mimljax.likelihood import binary, inputs, per_class
+from mimljax.likelihood.models import ragged
 from mimljax.likelihood.models.protocol import (
     STATIC,
-    PredictiveModel,
+    BagModel,
+    InstanceAnswers,
     Terms,
+    brier_scores,
     padded,
     refuse_known,
-    sigmoid,
 )
+from mimljax.tuning import Affects, Setting, Walk
+
+SOFT_MAXIMA = "generalised_mean", "log_sum_exp"
+# One certain instance in n gives its bag about 1 - log(n) / sharpness, so this starts at 0.8.
+_SHARPNESS_OVER_LOG_SIZE = 5
 
 
+def noisy_or_at(means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The probability of a bag whose instances have these means of -log(1 - p)."""
+    return np.asarray(-np.expm1(-means * sizes[:, None]))
+
+
+def log_odds(odds: binary.Odds) -> Array:
+    return odds.log_positive - odds.log_negative
+
+
+@final
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class PerClass(PredictiveModel):
+class PerClass(BagModel):
     """Each class has its own yes-or-no bag model, so an instance may have several labels."""
 
     pooling: str = dataclasses.field(default="noisy_or", metadata=STATIC)
@@ -33,8 +51,26 @@ class PerClass(PredictiveModel):
     miss_rate: ArrayLike | None = None
 
     @property
+    def name(self) -> str:
+        return self.pooling
+
+    @property
     def limits(self) -> Limits:
-        return Limits(may_miss=self.miss_rate is not None)
+        return Limits(miss_rate=self.miss_rate)
+
+    def init(self, frequencies: np.ndarray, mean_size: float) -> np.ndarray:
+        """Logits at which a typical bag has each class as often as the training bags do."""
+        probability = np.clip(frequencies, 0.01, 0.9)
+        if self.pooling == "noisy_or":
+            probability = -np.expm1(np.log1p(-probability) / mean_size)
+        return np.asarray(np.log(probability) - np.log1p(-probability))
+
+    def search_space(self, bags: Bags, weights: np.ndarray) -> list[Setting]:
+        if self.pooling not in SOFT_MAXIMA:
+            return []
+        mean_size = bags.sizes[weights > 0].mean()
+        start = float(round(_SHARPNESS_OVER_LOG_SIZE * np.log(max(mean_size, 3))))
+        return [Setting("sharpness", start, Walk(2.0), Affects.CONVERGENCE)]
 
     def _odds(self, logits: Array, block: Block) -> binary.Odds:
         return binary.class_odds(self.pooling, logits, block.mask, self.sharpness)
@@ -46,10 +82,10 @@ class PerClass(PredictiveModel):
         def of(block: Block) -> Array:
             if block.known is not None and self.pooling != "noisy_or":
                 refuse_known(self.pooling)
-            own, log_known = per_class.pinned(padded(logits, block), block.known, block.mask)
+            pinned, log_known = per_class.pinned(padded(logits, block), block.known, block.mask)
             options: dict[str, Any] = {"pooling": self.pooling, "sharpness": self.sharpness}
             options |= {"unknown": block.unknown, "miss_rate": self.miss_rate}
-            value = per_class.per_class_log_likelihood(own, block.labels, block.mask, **options)
+            value = per_class.per_class_log_likelihood(pinned, block.labels, block.mask, **options)
             return value if block.known is None else value + log_known
 
         return [of(block) for block in blocks]
@@ -66,40 +102,45 @@ class PerClass(PredictiveModel):
         log_posterior = jnp.minimum(log_p + log_scale[..., None, :], 0)
         return jnp.where(block.mask[..., None], jnp.exp(log_posterior), 0)
 
-    def bag_probabilities(self, logits: Array, block: Block) -> Array:
+    def _bag_probabilities(self, logits: Array, block: Block) -> Array:
         return jnp.exp(self._odds(logits, block).log_positive)
 
-    def sole_label_scores(self, logits: Array, block: Block) -> Array:
-        odds = self._odds(logits, block)
-        return odds.log_positive - odds.log_negative
+    def _one_label_scores(self, logits: Array, block: Block) -> Array:
+        return log_odds(self._odds(logits, block))
 
-    def instance_probabilities(self, logits: np.ndarray) -> np.ndarray:
-        return sigmoid(logits)
+    def held_out_errors(self, logits: Array, blocks: Sequence[Block]) -> list[Array]:
+        """The Brier score. The likelihood would be ruled by one confident miss."""
+
+        def of(block: Block) -> Array:
+            probabilities = self._bag_probabilities(padded(logits, block), block)
+            return brier_scores(probabilities, block.labels, block.unknown, self.miss_rate)
+
+        return [of(block) for block in blocks]
+
+    def predict_bags(self, logits: np.ndarray, bags: Bags, one_label: bool = False) -> np.ndarray:
+        classes = logits.shape[1]
+        if one_label:
+            return ragged.given_one_label(PerClass._one_label_scores, self, logits, bags, classes)
+        return ragged.for_each_bag(PerClass._bag_probabilities, self, logits, bags, classes)
+
+    def predict_instances(self, logits: np.ndarray, bags: Bags) -> InstanceAnswers:
+        return InstanceAnswers(expit(logits.astype(float)))
+
+    def _probability_at(self, means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        r = np.asarray(self.sharpness, float)
+        if self.pooling == "noisy_or":
+            return noisy_or_at(means, sizes)
+        if self.pooling == "generalised_mean":
+            return np.asarray(means ** (1 / r))
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.logaddexp(0, np.log(means) + r) / r)
 
     def terms(self, logits: np.ndarray) -> Terms:
-        r, p = np.asarray(self.sharpness, float), sigmoid(logits)
+        r, p = np.asarray(self.sharpness, float), expit(logits)
         if self.pooling == "noisy_or":
-            return Terms.unweighted(np.logaddexp(0, logits))
-        if self.pooling == "generalised_mean":
-            return Terms.unweighted(p**r)
-        return Terms.unweighted(-np.expm1(-r * p) * np.exp(r * (p - 1)))  # (e^rp - 1) / e^r
-
-    def probability_at(self, means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        r, chances = np.asarray(self.sharpness, float), -np.expm1(-means * sizes[:, None])
-        if self.pooling == "generalised_mean":
-            chances = means ** (1 / r)
-        elif self.pooling == "log_sum_exp":
-            with np.errstate(divide="ignore"):
-                chances = np.logaddexp(0, np.log(means) + r) / r
-        return np.asarray(chances)
-
-    def with_sharpness(self, sharpness: float | None) -> Self:
-        return self if sharpness is None else dataclasses.replace(self, sharpness=sharpness)
-
-    def initial_logits(self, frequencies: np.ndarray, mean_size: float) -> np.ndarray:
-        """Scores at which a typical bag has each class as often as the training bags do."""
-        chance = np.clip(frequencies, 0.01, 0.9)
-        if self.pooling == "noisy_or":
-            chance = -np.expm1(np.log1p(-chance) / mean_size)
-        logits: np.ndarray = np.log(chance) - np.log1p(-chance)
-        return logits
+            values = np.logaddexp(0, logits)
+        elif self.pooling == "generalised_mean":
+            values = p**r
+        else:
+            values = -np.expm1(-r * p) * np.exp(r * (p - 1))  # (e^rp - 1) / e^r
+        return Terms(values, np.ones_like(values), self._probability_at)

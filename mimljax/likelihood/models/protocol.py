@@ -1,18 +1,19 @@
-"""What training and prediction ask of a bag model."""
+"""All that training and prediction may ask of a bag model."""
 
 import abc
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, NoReturn, Self
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple, NoReturn, cast
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from mimljax.bags import Block
+from mimljax.bags import Bags, Block
 from mimljax.bags.batching import allowed_labels
 from mimljax.bags.screening import Limits
 from mimljax.likelihood import logmath
-from mimljax.likelihood.contexts import Contexts
+from mimljax.tuning import Setting
 
 STATIC = {"static": True}
 Function = Callable[..., Array]
@@ -36,117 +37,90 @@ def refuse_known(name: str) -> NoReturn:
     )
 
 
-def sigmoid(logits: np.ndarray) -> np.ndarray:
-    probabilities: np.ndarray = np.exp(-np.logaddexp(0, -logits))
-    return probabilities
+def brier_scores(probabilities: Any, labels: Any, unknown: Any, miss_rate: Any) -> Any:
+    """For each bag, in NumPy or JAX. An unknown label adds nothing."""
+    listed = probabilities if miss_rate is None else probabilities * (1 - miss_rate)
+    squares = (listed - labels.astype(probabilities.dtype)) ** 2
+    if unknown is not None:
+        squares *= (~unknown).astype(probabilities.dtype)
+    return squares.mean(-1)
 
 
-def softmax(logits: np.ndarray) -> np.ndarray:
-    weights: np.ndarray = np.exp(logits - logits.max(-1, keepdims=True))
-    weights /= weights.sum(-1, keepdims=True)
-    return weights
+class InstanceAnswers(NamedTuple):
+    probabilities: np.ndarray
+    """`[instances, C]`, after a column for the novel class if there is one."""
+    outputs: Mapping[str, np.ndarray] = MappingProxyType({})
+    """Further `[instances]` or `[instances, C]` arrays. They become columns of the results."""
 
 
 class Terms(NamedTuple):
-    """Among bags of one size, a class's probability rises with the weighted mean of the values.
+    """Among bags of one size, a class's probability rises with the weighted mean of `values`.
 
     That mean never rounds to a limit, as the probability of a large bag does.
     """
 
     values: np.ndarray
-    """`[instances, C]`"""
+    """`[instances, C]`, as `weights` is."""
     weights: np.ndarray
-
-    @classmethod
-    def unweighted(cls, values: np.ndarray) -> Self:
-        return cls(values, np.ones_like(values))
+    probability_at: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    """From `[bags, C]` means and the bags' sizes. It is NaN where those do not settle it."""
 
 
-class BagModel(abc.ABC):
-    """From logits to the likelihood of a bag's labels."""
+class Likelihood(abc.ABC):
+    """What training needs. `logits` has a row for each instance, and the blocks point into it."""
 
     @property
     @abc.abstractmethod
-    def limits(self) -> Limits: ...
+    def limits(self) -> Limits:
+        """Which bags it can explain, and what it needs of the scorer."""
 
     @abc.abstractmethod
     def log_likelihoods(self, logits: Array, blocks: Sequence[Block]) -> list[Array]:
-        """For each block, its bags' log-likelihoods. `logits` has a row for each instance."""
+        """For each block, log p(labels | logits) of its bags."""
 
     def held_out_errors(self, logits: Array, blocks: Sequence[Block]) -> list[Array]:
-        """What to compare settings by, in the form of `log_likelihoods`."""
+        """What the booster stops early by, in the form of `log_likelihoods`."""
         return [-values for values in self.log_likelihoods(logits, blocks)]
 
-    def instance_columns(self, outputs: int) -> int:
-        """How many probabilities an instance has, if the scorer gives it so many logits."""
-        return outputs
 
-    def converged(self, logits: Array, block: Block) -> Array:
-        """For padded logits, the bags that are exact or whose approximation settled."""
-        return jnp.ones(len(logits), bool)
+class BagModel(Likelihood):
+    """What the classifiers need. It is a frozen dataclass, whose fields a model file holds.
 
-    def posterior(self, logits: Array, block: Block) -> Array:
-        """p(instance label | bag labels), for padded logits."""
-        raise ValueError("This bag model is a plain function, so its posterior is not known.")
-
-    def approximating(self, approximate_above: int | None) -> Self:
-        if approximate_above is not None:
-            raise ValueError("approximate_above is for the label-set bag model only. Leave it out.")
-        return self
-
-    def with_novel_weight(self, novel_weight: float) -> Self:
-        return self
-
-
-class PredictiveModel(BagModel):
-    """A bag model that also answers for bags without labels, as the estimators need."""
-
-    miss_rate: Any
-    contexts: Contexts | None = None
+    Each answer comes from one member, so no caller can get it by another route.
+    """
 
     @property
-    def novel_columns(self) -> int:
-        """How many columns of the logits come before the first class."""
-        return 0
+    @abc.abstractmethod
+    def name(self) -> str:
+        """Its key in `BAG_MODELS`."""
 
     @abc.abstractmethod
-    def bag_probabilities(self, logits: Array, block: Block) -> Array:
-        """p(bag has the class), for padded logits."""
+    def init(self, frequencies: np.ndarray, mean_size: float) -> np.ndarray:
+        """The logits to start from, given how often bags have each class, and their size."""
 
     @abc.abstractmethod
-    def sole_label_scores(self, logits: Array, block: Block) -> Array:
-        """log p(the label set is just this class), up to a constant for each bag."""
+    def posterior(self, logits: Array, block: Block) -> Array:
+        """p(instance label | bag labels), for logits that are padded to `[bags, n, outputs]`."""
 
     @abc.abstractmethod
-    def instance_probabilities(self, logits: np.ndarray) -> np.ndarray:
-        """From each instance's own logits, without contexts."""
+    def predict_bags(self, logits: np.ndarray, bags: Bags, one_label: bool = False) -> np.ndarray:
+        """p(bag has the class), `[bags, C]`. With `one_label`, given that it has exactly one."""
 
     @abc.abstractmethod
-    def terms(self, logits: np.ndarray) -> Terms:
-        """From each instance's own logits, without contexts."""
+    def predict_instances(self, logits: np.ndarray, bags: Bags) -> InstanceAnswers:
+        """Without the bags' labels."""
 
-    @abc.abstractmethod
-    def probability_at(self, means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """Of bags with these `[bags, C]` means of their `terms`; NaN if those do not settle it."""
+    def search_space(self, bags: Bags, weights: np.ndarray) -> list[Setting]:
+        """The fields to choose on held-out bags."""
+        return []
 
-    def with_sharpness(self, sharpness: float | None) -> Self:
-        return self
+    def terms(self, logits: np.ndarray) -> Terms | None:
+        """With these, thresholds follow a bag's size. Without, one serves every size."""
+        return None
 
-    def with_contexts(self, contexts: Contexts | None) -> Self:
-        return self
 
-    @abc.abstractmethod
-    def initial_logits(self, frequencies: np.ndarray, mean_size: float) -> np.ndarray: ...
-
-    def held_out_errors(self, logits: Array, blocks: Sequence[Block]) -> list[Array]:
-        """The Brier score of the labels. The likelihood would be ruled by one confident miss."""
-        return [
-            self.brier_scores(self.bag_probabilities(padded(logits, b), b), b.labels, b.unknown)
-            for b in blocks
-        ]
-
-    def brier_scores(self, chances: Any, labels: Any, unknown: Any) -> Any:
-        """For each bag, in NumPy or JAX. An unknown label adds nothing."""
-        listed = chances if self.miss_rate is None else chances * (1 - self.miss_rate)
-        squares = (listed - labels.astype(chances.dtype)) ** 2
-        return (squares if unknown is None else squares * (~unknown).astype(chances.dtype)).mean(-1)
+def configured(model: BagModel, **options: Any) -> BagModel:
+    """The model with those of the options that it has a field for."""
+    fields = {field.name for field in dataclasses.fields(cast(Any, model))}
+    changes = {name: value for name, value in options.items() if name in fields}
+    return dataclasses.replace(cast(Any, model), **changes)

@@ -44,7 +44,7 @@ class GeneralisedEM:
     def step(self, objective: Objective, data: Packed, state: State) -> tuple[State, Info]:
         if not objective.model.limits.exclusive:
             raise ValueError('solver="em" is for the label-set bag model. Use solver="lbfgs".')
-        if getattr(objective.model, "contexts", None) is not None:
+        if objective.model.limits.contexts is not None:
             raise ValueError('solver="em" has no step for contexts. Use solver="lbfgs".')
 
         def logits(params: Params) -> Array:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import optax
 
 from mimljax.bags import Packed
-from mimljax.bags.batching import AnyBatch
+from mimljax.bags.batching import Batch
 from mimljax.likelihood import meshes
 from mimljax.training.network import Params
 from mimljax.training.objective import Objective
@@ -31,7 +31,7 @@ class FirstOrder:
     def descend(
         self,
         objective: Objective,
-        data: AnyBatch | Packed,
+        data: Batch | Packed,
         params: Params,
         opt_state: optax.OptState,
     ) -> tuple[tuple[jax.Array, object], Params, Params, optax.OptState]:
@@ -45,9 +45,7 @@ class FirstOrder:
             updates, opt_state = update(gradient, opt_state, params, grad=gradient, **extra)
         return result, gradient, updates, opt_state
 
-    def step(
-        self, objective: Objective, data: AnyBatch | Packed, state: State
-    ) -> tuple[State, Info]:
+    def step(self, objective: Objective, data: Batch | Packed, state: State) -> tuple[State, Info]:
         (loss, network_state), gradient, updates, opt_state = self.descend(
             objective, data, state.params, state.solver_state
         )

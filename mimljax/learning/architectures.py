@@ -1,0 +1,129 @@
+"""The shapes of scorer that `MIMLClassifier` trains: its own layers, or a user's net."""
+
+import dataclasses
+from typing import Any, Protocol
+
+import jax
+import numpy as np
+
+from mimljax.learning.inputs import Inputs
+from mimljax.model.scaling import Scaling
+from mimljax.model.scorers import Layers, Net, OwnScorer, Scorer, WithBias, initial_params
+from mimljax.pytrees import partition
+from mimljax.scorers import gated, linear, mlp
+from mimljax.training.network import Network, Params
+from mimljax.tuning import SMALL_BAGS, Affects, Choice, Setting, Values, Walk
+
+_GATE_UNITS = 8
+# The penalty starts at this over the number of bags, which is a Gaussian prior of this precision.
+_PRECISION, _KERNEL_PRECISION = 3.0, 0.1
+
+
+class Architecture(Protocol):
+    @property
+    def is_shallow(self) -> bool:
+        """Whether the parameters are `mlp.Params` whose first layer gives the classes' logits."""
+
+    @property
+    def n_landmarks(self) -> int | None:
+        """The width of the inputs, if they are kernel features."""
+
+    def search_space(self, sizes: np.ndarray) -> list[Setting]:
+        """For bags of these sizes. It must hold `"penalty"` and `"scaling"`."""
+
+    def learn_inputs(
+        self, scaling: Scaling, values: np.ndarray, real: np.ndarray, settings: Values
+    ) -> tuple[Inputs, np.ndarray]:
+        """From the `real` rows of `values`. With them come the inputs of all the rows."""
+
+    def start(self, inputs: Inputs, bias: np.ndarray) -> tuple[Network, Params]:
+        """With parameters at which the classes' logits are about `bias`."""
+
+    def scorer(self, inputs: Inputs, network: Network, params: Params) -> Scorer:
+        """For raw instances."""
+
+
+def _penalty(start: float) -> Setting:
+    walk = Walk(10**0.5, plateau_factor=10)
+    return Setting("penalty", float(f"{start:.2g}"), walk, turn=1, is_prior=True)
+
+
+def _scaling(is_searched: bool) -> Setting:
+    neighbours = Choice(("rank",)) if is_searched else None
+    return Setting("scaling", "standard", neighbours, Affects.FEATURES, turn=0)
+
+
+@dataclasses.dataclass(frozen=True)
+class BuiltIn:
+    """Linear with neither landmarks nor hidden layers; else the kernel, or the MLP."""
+
+    n_landmarks: int | None
+    hidden: tuple[int, ...]
+    is_gated: bool
+    seed: int
+
+    @property
+    def is_shallow(self) -> bool:
+        return not self.hidden
+
+    def search_space(self, sizes: np.ndarray) -> list[Setting]:
+        if self.n_landmarks is None:
+            return [_penalty(_PRECISION / len(sizes)), _scaling(bool(self.hidden))]
+        # In a large bag, the few instances that matter would not overcome the usual penalty.
+        dilution = max(sizes.mean() / SMALL_BAGS, 1) ** 0.5
+        width = Setting("width", 1.0, Walk(2.0, unsettles=("penalty",)), Affects.FEATURES, turn=3)
+        return [_penalty(_KERNEL_PRECISION / len(sizes) / dilution), width, _scaling(True)]
+
+    def learn_inputs(
+        self, scaling: Scaling, values: np.ndarray, real: np.ndarray, settings: Values
+    ) -> tuple[Inputs, np.ndarray]:
+        width = settings.get("width", 1.0)
+        return Inputs.learn(scaling, values, real, self.n_landmarks, width, self.seed)
+
+    def start(self, inputs: Inputs, bias: np.ndarray) -> tuple[Network, Params]:
+        n_inputs, n_outputs = len(inputs.variances), len(bias)
+        layers: Any = (linear.Params._make((np.zeros((n_inputs, n_outputs)), bias)),)
+        if self.hidden:
+            layers = mlp.init(jax.random.key(self.seed), n_inputs, n_outputs, hidden=self.hidden)
+            layers = (*layers[:-1], layers[-1]._replace(bias=bias))
+        if self.is_gated:
+            spread = self.hidden[-1] if self.hidden else inputs.variances.sum()
+            layers = gated.with_gate(layers, _GATE_UNITS, float(spread), self.seed)
+        network = Network(gated.apply if self.is_gated else mlp.apply)
+        return network, jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), layers)
+
+    def scorer(self, inputs: Inputs, network: Network, params: Params) -> Scorer:
+        """The first layer takes in the rotation and the centre."""
+        first, *rest = params
+        weights = first.weights if inputs.axes is None else inputs.axes @ first.weights
+        restored = linear.Params(weights, first.bias - inputs.centre @ weights)
+        return Layers(inputs.scaling, inputs.basis, (restored, *rest), self.is_gated)
+
+
+@dataclasses.dataclass(frozen=True)
+class OwnNet:
+    net: Net
+    attends: bool
+    seed: int
+    is_shallow = False
+    n_landmarks = None
+
+    def search_space(self, sizes: np.ndarray) -> list[Setting]:
+        return [_penalty(_PRECISION / len(sizes)), _scaling(True)]
+
+    def learn_inputs(
+        self, scaling: Scaling, values: np.ndarray, real: np.ndarray, settings: Values
+    ) -> tuple[Inputs, np.ndarray]:
+        return Inputs.unrotated(scaling), scaling.apply(values)
+
+    def initial_params(self, n_features: int, n_logits: int) -> Params:
+        return initial_params(self.net, self.seed, n_features, n_logits * (1 + self.attends))
+
+    def start(self, inputs: Inputs, bias: np.ndarray) -> tuple[Network, Params]:
+        params = self.initial_params(len(inputs.centre), len(bias))
+        bias = np.pad(bias, (0, len(bias) * self.attends)).astype(np.float32)
+        trained, frozen, skeleton = partition((params, bias))
+        return Network(WithBias(self.net.apply), skeleton, frozen), trained
+
+    def scorer(self, inputs: Inputs, network: Network, params: Params) -> Scorer:
+        return OwnScorer(inputs.scaling, self.net, *network.whole(params))

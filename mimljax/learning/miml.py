@@ -1,0 +1,248 @@
+"""The recipe of `MIMLClassifier`: its arguments, and the steps from them to a scorer."""
+
+import dataclasses
+import functools
+import warnings
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from mimljax.arguments import check_choice, check_number
+from mimljax.bags.checks import plain, some_of
+from mimljax.bags.known import known_columns
+from mimljax.learning.architectures import Architecture, BuiltIn, OwnNet
+from mimljax.learning.held_out import held_out_folds, sample_of_bags
+from mimljax.learning.recipe import (
+    AUTO,
+    Arguments,
+    Fitted,
+    Job,
+    Recipe,
+    as_dict,
+    initial_logits,
+    named_bag_model,
+)
+from mimljax.learning.search import starting_point
+from mimljax.learning.trainer import Method, Trainer
+from mimljax.learning.trials import search
+from mimljax.likelihood.models import BAG_MODELS, BagModel
+from mimljax.likelihood.models.per_class import SOFT_MAXIMA
+from mimljax.model.files import packed_arguments
+from mimljax.model.fingerprints import fingerprints
+from mimljax.model.scaling import SCALINGS
+from mimljax.model.scorers import Net, check_net
+from mimljax.model.task import Task
+from mimljax.progress import between
+from mimljax.pytrees import as_bytes, is_array
+from mimljax.training.checkpoints import Checkpoint
+from mimljax.training.solvers import SOLVERS
+from mimljax.training.solvers.base import Stop
+from mimljax.tuning import Values
+
+_SCORERS = "linear", "rbf", "mlp"
+# `settings_` shows these for every model, also one that they have no effect on.
+_ALWAYS_SHOWN = {"width": 1.0, "scaling": "standard", "novel_weight": 1.0}
+# For the progress bar: the search's fraction of the work, on all the bags and on a sample.
+_SEARCHING_ALL, _SEARCHING_A_SAMPLE = 0.9, 0.3
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class MIMLArguments(Arguments):
+    """`MIMLClassifier` describes them. One with the name of a `Setting` fixes that setting."""
+
+    scorer: str | Net = "rbf"
+    _: dataclasses.KW_ONLY
+    bag_model: str = AUTO
+    penalty: float | str = AUTO
+    width: float | str = AUTO
+    novel_weight: float | str = AUTO
+    contexts: float | str = AUTO
+    sharpness: float | str = AUTO
+    scaling: str = AUTO
+    n_landmarks: int = 512
+    hidden: Sequence[int] = (64,)
+    solver: str = "lbfgs"
+    max_steps: int = 1000
+    tolerance: float = 1e-4
+
+
+def bag_model_name(arguments: MIMLArguments, task: Task) -> str:
+    """`"auto"` is noisy-OR for a yes or a no, unless an argument needs the label-set model."""
+    check_choice("bag_model", arguments.bag_model, [AUTO, *BAG_MODELS])
+    if arguments.bag_model != AUTO:
+        return arguments.bag_model
+    needs_label_sets = (
+        arguments.novel_weight != AUTO
+        or (arguments.contexts != AUTO and plain(arguments.contexts) is not False)
+        or not arguments.novel
+        or arguments.approximate_above is not None
+        or arguments.solver == "em"
+    )
+    return "noisy_or" if task.is_yes_or_no and not needs_label_sets else "label_set"
+
+
+def _check_contexts(arguments: MIMLArguments, bag_model: BagModel) -> None:
+    tilt = plain(arguments.contexts)
+    if tilt is False or tilt == AUTO:
+        return
+    if tilt is True or not isinstance(tilt, int | float) or not 0 <= tilt <= 50:
+        raise ValueError(
+            f'contexts must be "auto", False, or a tilt from 0 to 50, not {arguments.contexts!r}.'
+        )
+    if bag_model.name != "label_set" or arguments.solver == "em":
+        obstacle = (
+            'solver="em"' if bag_model.name == "label_set" else f'bag_model="{bag_model.name}"'
+        )
+        raise ValueError(f"contexts={tilt!r} cannot be used with {obstacle}. Leave one out.")
+
+
+def _check(arguments: MIMLArguments, bag_model: BagModel) -> None:
+    if isinstance(arguments.scorer, str):
+        check_choice("scorer", arguments.scorer, _SCORERS)
+    else:
+        check_net(arguments.scorer)
+    check_number("penalty", arguments.penalty, 0, auto=True)
+    check_number("width", arguments.width, 1e-9, auto=True)
+    check_number("novel_weight", arguments.novel_weight, 1e-6, auto=True)
+    check_number("sharpness", arguments.sharpness, 1e-6, auto=True)
+    if arguments.sharpness != AUTO and bag_model.name not in SOFT_MAXIMA:
+        raise ValueError(
+            f"sharpness is for the bag models {some_of(SOFT_MAXIMA)}, not "
+            f"{bag_model.name!r}. Leave it out."
+        )
+    check_choice("scaling", arguments.scaling, [AUTO, *SCALINGS])
+    check_choice("solver", arguments.solver, SOLVERS)
+    if bag_model.limits.attends and arguments.solver == "em":
+        raise ValueError('Attention has no hidden labels for solver="em". Use solver="lbfgs".')
+    _check_contexts(arguments, bag_model)
+    check_number("n_landmarks", arguments.n_landmarks, 1, whole=True)
+    check_number("max_steps", arguments.max_steps, 1, whole=True)
+    check_number("tolerance", arguments.tolerance, 0)
+    if np.ndim(arguments.hidden) != 1 or not len(arguments.hidden):
+        raise ValueError(
+            f"hidden must list the layers' widths, as in (64,), not {arguments.hidden!r}."
+        )
+    for width in arguments.hidden:
+        check_number("Each of hidden", width, 1, whole=True)
+
+
+def _given(arguments: MIMLArguments) -> dict[str, Any]:
+    """The arguments that could have been left to the search, and were not."""
+    given = {}
+    for field in dataclasses.fields(arguments):
+        value = plain(getattr(arguments, field.name))
+        if field.default == AUTO and field.name != "bag_model" and value != AUTO:
+            given[field.name] = value if isinstance(value, str | bool) else float(value)
+    if arguments.solver == "em":  # It has no step for contexts.
+        given["contexts"] = False
+    return given
+
+
+def _as_arguments(settings: Values, given: Mapping[str, Any]) -> dict[str, Any]:
+    shown = {"penalty": settings["penalty"], **_ALWAYS_SHOWN, **given, **settings}
+    contexts = shown.pop("contexts", False)
+    return shown | {"contexts": contexts}
+
+
+def _architecture(arguments: MIMLArguments, job: Job) -> Architecture:
+    attends = job.bag_model.limits.attends
+    if not isinstance(arguments.scorer, str):
+        return OwnNet(arguments.scorer, attends, job.seed)
+    n_landmarks = arguments.n_landmarks if arguments.scorer == "rbf" else None
+    hidden = tuple(arguments.hidden) if arguments.scorer == "mlp" else ()
+    return BuiltIn(n_landmarks, hidden, attends, job.seed)
+
+
+def _checksum(arguments: MIMLArguments, job: Job, architecture: Architecture) -> int:
+    """Of what the user gave. What was computed from it may differ in rounding on another day.
+
+    Checkpoints hold this, so it must stay the same for the same call.
+    """
+    settings = packed_arguments(as_dict(arguments)) | {"bag_model": job.bag_model.name}
+    for name in ("false_alarm_rate", "novel_label"):  # The last run does not depend on them.
+        del settings[name]
+    bags = job.bags
+    if isinstance(architecture, OwnNet):
+        n_logits = len(initial_logits(job.bag_model, bags, job.weights))
+        start = jax.tree.leaves(architecture.initial_params(bags.instances.shape[1], n_logits))
+        settings["scorer"] = [as_bytes(leaf) for leaf in start if is_array(leaf)]
+    arrays = fingerprints(bags), bags.offsets, bags.labels, bags.unknown, known_columns(bags)
+    checksum = 0
+    for leaf in jax.tree.leaves((arrays, job.weights, job.groups, settings)):
+        raw = leaf.tobytes() if isinstance(leaf, np.ndarray) else repr(plain(leaf)).encode()
+        checksum = zlib.crc32(raw, checksum)
+    return checksum
+
+
+def _on_some(job: Job, chosen: np.ndarray) -> Job:
+    groups = None if job.groups is None else job.groups[chosen]
+    return job._replace(bags=job.bags[chosen], weights=job.weights[chosen], groups=groups)
+
+
+def _warn_of_no_convergence(max_steps: int) -> None:
+    from sklearn.exceptions import ConvergenceWarning  # Only here, as it takes seconds to load.
+
+    message = f"Training had not converged after {max_steps} steps. Raise max_steps or the penalty."
+    warnings.warn(message, ConvergenceWarning, stacklevel=5)
+
+
+def _fit_scorer(arguments: MIMLArguments, given: Mapping[str, Any], job: Job) -> Fitted:
+    architecture, run, checkpoint = _architecture(arguments, job), job.run, None
+    stop = Stop(int(arguments.max_steps), float(arguments.tolerance))
+    method = Method(architecture, arguments.solver, stop)
+    if run.checkpoint is not None:
+        checksum = _checksum(arguments, job, architecture)
+        checkpoint = Checkpoint(run.checkpoint, run.checkpoint_every, [checksum])
+
+    width = architecture.n_landmarks or job.bags.instances.shape[1]
+    chosen = sample_of_bags(job.bags, job.weights, width, job.seed)
+    sample = job if chosen.all() else _on_some(job, chosen)
+    space = architecture.search_space(sample.bags.sizes[sample.weights > 0])
+    space += job.bag_model.search_space(sample.bags, sample.weights)
+    settings, free = starting_point(space, given)
+    folds = held_out_folds(sample.bags, sample.weights, job.seed, sample.groups) if free else []
+    trainer = Trainer(sample, method, folds, [setting.name for setting in free] if folds else [])
+    search_done = 0.0
+    if folds:
+        search_done = _SEARCHING_ALL if sample is job else _SEARCHING_A_SAMPLE
+
+    if checkpoint is not None and "settings" in checkpoint.saved:
+        settings = {name: checkpoint.saved["settings"][name] for name in settings}
+        trials = checkpoint.saved["trials"]
+    else:
+        settings, scores = search(trainer, settings, free, between(job.progress, 0, search_done))
+        trials = [_as_arguments(trial, given) | {"brier": score} for trial, score in scores]
+        fraction = np.count_nonzero(sample.weights) / np.count_nonzero(job.weights)
+        for name in (setting.name for setting in free if setting.is_prior and sample is not job):
+            settings[name] = float(f"{settings[name] * fraction:.3g}")
+        if checkpoint is not None:
+            checkpoint.keep(settings=settings, trials=trials)
+
+    if sample is not job:
+        del trainer  # Its inputs go before the next are made.
+        trainer = Trainer(job, method)
+    job.progress(search_done, "Training")
+    scorer, end = trainer.final(settings, checkpoint, between(job.progress, search_done, 1))
+    if not end.converged:
+        _warn_of_no_convergence(arguments.max_steps)
+    report = {
+        "settings": _as_arguments(settings, given),
+        "trials": trials,
+        "history": end.history,
+        "converged": end.converged,
+    }
+    repeat = functools.partial(_fit_scorer, arguments, settings)
+    return Fitted(scorer, trainer.bag_model(settings, job.weights), report, repeat)
+
+
+def recipe(arguments: MIMLArguments, task: Task) -> Recipe:
+    bag_model = named_bag_model(bag_model_name(arguments, task), arguments, task)
+    _check(arguments, bag_model)
+    if arguments.bag_model == AUTO and not bag_model.limits.has_novel_class:
+        # Whichever bag model is chosen, the answers then have the same form.
+        task = dataclasses.replace(task, adds_novel=bool(arguments.novel))
+    fit_scorer = functools.partial(_fit_scorer, arguments, _given(arguments))
+    return Recipe("MIMLClassifier", arguments, task, bag_model, fit_scorer, is_scalable=True)

@@ -1,0 +1,115 @@
+"""The columns that a model was trained on, and how new data is brought into them."""
+
+import dataclasses
+import functools
+import warnings
+from typing import Self
+
+import numpy as np
+
+from mimljax.bags import Bags
+from mimljax.bags.checks import column_order
+from mimljax.bags.evidence import imputed, with_imputed
+from mimljax.bags.rows import as_rows
+from mimljax.bags.screening import BagWarning
+
+_CURE = "Remove it, or ask for the column's median in its place with impute=True (--impute)."
+
+
+def _filled(medians: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(values), values, medians)
+
+
+def _chosen(columns: list[int], values: np.ndarray) -> np.ndarray:
+    return values[:, columns]
+
+
+def missing_fractions(values: np.ndarray) -> np.ndarray | None:
+    """Of each row, in one pass over rows that may be on disk. None if no value is missing."""
+    fractions = np.zeros(len(values))
+    for place, chunk in as_rows(values).chunks() if values.size else ():
+        fractions[place] = (~np.isfinite(chunk)).reshape(len(chunk), -1).mean(1)
+    return fractions if fractions.any() else None
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    count: int
+    names: list[str] | None
+    medians: np.ndarray | None
+    """Stand-ins for missing values, if imputation was asked for."""
+
+    @classmethod
+    def learn(cls, bags: Bags, impute: bool) -> Self:
+        if bags.instances.ndim != 2 or not bags.instances.shape[1]:
+            raise ValueError(
+                f"Each instance has shape {bags.instances.shape[1:]}, but the estimators need a "
+                "vector of features. Flatten them; a scorer of your own can shape them again."
+            )
+        medians = None
+        if impute:
+            sample = as_rows(bags.instances).affordable()
+            known = (column[np.isfinite(column)] for column in sample.T)
+            medians = np.array([np.median(column) if len(column) else 0 for column in known], float)
+        names = None if bags.feature_names is None else list(bags.feature_names)
+        return cls(bags.instances.shape[1], names, medians)
+
+    def _with_carried(self, bags: Bags) -> Bags:
+        """A reader may carry along as text a column that the model has as a feature."""
+        given = bags.feature_names or [f"f{n + 1}" for n in range(bags.instances.shape[1])]
+        wanted = (bags.feature_names and self.names) or [f"f{n + 1}" for n in range(self.count)]
+        lacking = [name for name in wanted if name in bags.columns and name not in given]
+        if not lacking:
+            return bags
+        try:
+            added = [np.asarray(bags.columns[name], float) for name in lacking]
+        except ValueError:
+            return bags
+        values, names = np.column_stack([bags.instances, *added]), (*given, *lacking)
+        return dataclasses.replace(
+            bags, instances=values, feature_names=bags.feature_names and names
+        )
+
+    def _without_label(self, bags: Bags) -> Bags:
+        """A reader leaves out a last feature that repeats the label, but only if it has labels."""
+        values, names = bags.instances, bags.feature_names
+        if values.shape[1] != self.count + 1 or bags.labels is not None:
+            return bags
+        if set(np.unique(values[:, -1])) not in ({0, 1}, {-1, 1}, {0}, {-1}, {1}):
+            return bags
+        if names and self.names and set(names[:-1]) != set(self.names):
+            return bags
+        warnings.warn(
+            "Leaving out the last feature: the model lacks it, and it holds only flags, as a "
+            "copy of the label would.",
+            BagWarning,
+            stacklevel=1,  # One place, so that it is shown once.
+        )
+        return dataclasses.replace(
+            bags, instances=values[:, :-1], feature_names=names and names[:-1]
+        )
+
+    def conform(self, bags: Bags) -> Bags:
+        """The bags with exactly these columns, in order, and every value finite."""
+        if bags.instances.ndim == 2 and bags.instances.shape[1] != self.count:
+            bags = self._without_label(self._with_carried(bags))
+        values, names = bags.instances, bags.feature_names
+        if not len(values):
+            values, names = np.zeros((0, self.count), np.float32), None
+        elif self.names is not None and names is not None and list(names) != self.names:
+            order = column_order(names, self.names, "The data")
+            values = as_rows(values).map(functools.partial(_chosen, order)).array
+            names = tuple(self.names)
+        if values.shape[1:] != (self.count,):
+            raise ValueError(
+                f"The instances have {' x '.join(map(str, values.shape[1:]))} features, but the "
+                f"model was trained on {self.count}. Give the same features."
+            )
+        fractions = imputed(bags)  # Bags that were conformed before keep their record.
+        if self.medians is not None:
+            fractions = missing_fractions(values) if fractions is None else fractions
+            values = as_rows(values).map(functools.partial(_filled, self.medians)).array
+        conformed = dataclasses.replace(bags, instances=values, feature_names=names)
+        conformed = with_imputed(conformed, fractions)
+        conformed.check_finite(_CURE)
+        return conformed

@@ -1,0 +1,84 @@
+"""Settings that can be chosen on held-out bags, as data. `learning/search.py` tries them."""
+
+import dataclasses
+import enum
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+Values = dict[str, Any]
+"""A value for each setting, by name. False is a `Switch` that is off."""
+
+SMALL_BAGS = 50
+"""Above this mean size, a few instances hardly move a bag's loss, and some starts differ."""
+
+
+class Affects(enum.Enum):
+    """What a new value changes, and so what a trial can take over from an earlier one."""
+
+    LOSS = enum.auto()
+    """The trial keeps the scorer's inputs, and starts from the earlier parameters."""
+    FEATURES = enum.auto()
+    """The inputs are made again, and the trial starts from the earlier logits."""
+    CONVERGENCE = enum.auto()
+    """The trial starts cold, as the final fit will. That could stall where a warm one did well."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Choice:
+    """Try these values too, and take the best."""
+
+    others: tuple[Any, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Walk:
+    """Divide by `factor`, or else multiply by it, for as long as the error falls."""
+
+    factor: float
+    plateau_factor: float | None = None
+    """If the start learns nothing, divide by this until it does. A walk would see no slope."""
+    unsettles: tuple[str, ...] = ()
+    """The settings to search again if this one moves."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Switch:
+    """Off, unless the `mild` value gains. The `strong` one need only keep most of that gain."""
+
+    mild: float
+    strong: float
+    scales: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    """Factors for other searched settings, while this is on."""
+    replaces: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """Settings that do the same job, with their values while this is on. If the user gives one of
+    them, this stays off."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Descent:
+    """Take the last of these values whose error is within a standard error of the best.
+
+    It suits a setting for which held-out labels show too low a value, but hardly too high a one.
+    """
+
+    values: tuple[float, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Setting:
+    """A bag model's setting has the name of the field that it sets."""
+
+    name: str
+    start: Any
+    neighbours: Choice | Walk | Switch | Descent | None
+    """None keeps the start."""
+    affects: Affects = Affects.LOSS
+    turn: int = 2
+    """Settings are searched one at a time, the lowest turn first."""
+    is_prior: bool = False
+    """A value that was chosen on a sample is scaled, to be the same prior over all the bags."""
+    build: Callable[[Any, np.ndarray | None], Any] | None = None
+    """Makes the field from the value, if they differ. For a model that is to predict, it is also
+    given the weights of the bags that the model has learned from; for training, None."""

@@ -1,0 +1,125 @@
+"""One file gives one model: from `fit`, from `cross_validate` and from the command."""
+
+import dataclasses
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mimljax
+from mimljax import MIMLClassifier
+from mimljax.model.task import Task, positive_class
+from mimljax.results.tables import everyday_table, instance_table
+from tests.planted import birds
+
+BAGS = birds()
+JAY, OWL, _ = BAGS.labels.T
+KINDS = {
+    "several labels": BAGS,
+    "one class": BAGS.with_labels(BAGS.labels[:, :1], ["jay"]),
+    "two labels": BAGS.with_labels(np.where(JAY, "tumour", "normal")),
+    "one of three": BAGS.with_labels(np.where(JAY, "s10", np.where(OWL, "s2", "s1"))),
+}
+MODEL = {"scorer": "linear", "penalty": 0.01}
+FLAGS = "--model", "linear", "--penalty", 0.01
+
+
+@pytest.fixture(params=KINDS)
+def file(request, tmp_path):
+    bags = dataclasses.replace(KINDS[request.param], truth=None)
+    pd.DataFrame(everyday_table(bags)).to_csv(tmp_path / "bags.csv", index=False)
+    return tmp_path / "bags.csv"
+
+
+def read(file):
+    return mimljax.read_bags(file, blank="empty")
+
+
+def test_fit_and_the_command_train_one_model_and_predict_by_one_path(file, command, tmp_path):
+    bags, path, out = read(file), tmp_path / "model", tmp_path / "out.csv"
+    assert command("fit", file, "-o", path, *FLAGS).code == 0
+    ours, theirs = MIMLClassifier(**MODEL).fit(bags), mimljax.load(path)
+    assert ours.classes_.tolist() == theirs.classes_.tolist() and ours.trials_ == theirs.trials_
+    np.testing.assert_array_equal(ours.predict_proba(bags), theirs.predict_proba(bags))
+    found, expected = (mimljax.annotate(model, bags) for model in (ours, theirs))
+    np.testing.assert_array_equal(found.probabilities, expected.probabilities)
+    np.testing.assert_array_equal(ours.predict(bags), expected.bag_labels)
+
+    assert command("predict", path, file, "-o", out).code == 0
+    written = pd.read_csv(out).drop(columns=["bag", "label"])
+    table = pd.DataFrame(instance_table(expected))[written.columns]
+    np.testing.assert_allclose(written, table, rtol=1e-6)
+
+
+def test_cross_validation_scores_the_model_that_fit_gives(file, command, tmp_path):
+    bags = read(file)
+    held_out, _ = mimljax.cross_validate(MIMLClassifier(**MODEL), bags, 2, likelihoods=False)
+    for fold in (held_out.folds == 0, held_out.folds == 1):
+        found = mimljax.annotate(MIMLClassifier(**MODEL).fit(bags[~fold]), bags[fold])
+        rows = fold[bags.bag_of_instance]
+        np.testing.assert_array_equal(held_out.bag_probabilities[fold], found.bag_probabilities)
+        np.testing.assert_array_equal(held_out.probabilities[rows], found.probabilities)
+    assert command("evaluate", file, "--folds", 2, "--bags", tmp_path / "out.csv", *FLAGS).code == 0
+    written = pd.read_csv(tmp_path / "out.csv").filter(like="p_")
+    np.testing.assert_allclose(written, held_out.bag_probabilities, rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_default_answers_in_the_forms_of_the_label_set_model(kind, tmp_path):
+    bags = KINDS[kind]
+    MIMLClassifier(**MODEL).fit(bags).save(tmp_path / "model")
+    model = mimljax.load(tmp_path / "model")
+    assert model.predict(bags).shape == model.decision_function(bags).shape == bags.labels.shape
+    rows = np.vstack(model.predict_instance_proba(bags))
+    assert rows.shape[1] == 1 + len(bags.class_names)
+    np.testing.assert_allclose(rows.sum(1), 1)
+    np.testing.assert_array_equal(np.concatenate(model.novelty_scores(bags)), rows[:, 0])
+    names = np.array(["novel", *bags.class_names])[rows.argmax(1)]
+    np.testing.assert_array_equal(np.concatenate(model.predict_instances(bags)), names)
+    if kind == "one class":
+        assert np.mean((names == "jay") == (bags.truth == "jay")) > 0.95
+
+
+@pytest.mark.parametrize(
+    "argument", [{"contexts": 1}, {"novel_weight": 0.9}, {"solver": "em"}, {"approximate_above": 5}]
+)
+def test_an_argument_of_the_label_set_model_chooses_it(argument):
+    model = MIMLClassifier(**MODEL, **argument).fit(KINDS["one class"])
+    assert model.model_.bag_model.name == "label_set"
+
+
+def test_the_form_of_y_decides_and_otherwise_the_labels_do():
+    bags = KINDS["one of three"]
+    assert Task.of(bags).is_one_of_many and Task.of(KINDS["two labels"]).is_yes_or_no
+    assert not Task.of(bags, bags.labels).one_label and not Task.of(bags, bags.label_sets).one_label
+    assert not Task.of(bags, with_thresholds=True).one_label
+    assert Task.of(KINDS["two labels"], with_thresholds=True).one_label
+
+
+def test_no_fold_takes_its_own_labels_for_another_task():
+    """One fold is left with single labels only, and one with only two of the three."""
+    names = np.where(JAY, "jay", "none of it")
+    several = BAGS.with_labels([{"jay", "none of it"}, *({name} for name in names[1:])])
+    three = BAGS.with_labels(["owl", *names[1:]])
+    for bags, is_single in ((several, False), (three, True)):
+        _, models = mimljax.cross_validate(MIMLClassifier(**MODEL), bags, 2, likelihoods=False)
+        for model in models:
+            assert model.predicts_one_label == is_single
+            assert model.model_.bag_model.name == "label_set"
+            assert tuple(model.classes_) == bags.class_names
+
+
+def test_the_positive_label_does_not_follow_the_order_of_the_columns():
+    assert positive_class((1, 0), None) == 0 and positive_class((0, 1), None) == 1
+    with pytest.warns(UserWarning, match="Taking 'b'"):
+        assert positive_class(("b", "a"), None) == 0
+
+
+def test_a_model_is_a_value():
+    estimator = MIMLClassifier(**MODEL, novel_weight=0.9).fit(BAGS)
+    model, expected = estimator.model_, estimator.predict_proba(BAGS)
+    estimator.set_params(penalty=1.0).fit(KINDS["two labels"])
+    np.testing.assert_array_equal(model.predict(BAGS).bag_probabilities, expected)
+    assert model.origin.arguments["penalty"] == 0.01
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        model.thresholds = None
