@@ -108,11 +108,17 @@ class Options:
 class Reading(NamedTuple):
     bags: Bags
     how: dict[str, str]
-    """The choices that the reader made, for people to check."""
+    """The choices that the reader made, as text for `inspect` to show. No reader consults it."""
     files: tuple[Path, ...] = ()
     """Files that were read besides the one named."""
     is_table: bool = False
     """Whether it had a row for each instance, where a label could pass for a feature."""
+    sheet: str | None = None
+    """The sheet that the instances came from, if they came from a workbook."""
+    joined_by: str | None = None
+    """The column of the table of labels by which bags were merged, if any were."""
+    is_on_disk: bool = False
+    """Whether the features were left in their files, to be read when they are needed."""
 
     def including(self, path: Path, role: str, bags: Bags) -> "Reading":
         return self._replace(bags=bags, how=self.how | {role: str(path)}, files=(*self.files, path))

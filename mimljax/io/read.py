@@ -182,9 +182,9 @@ def read(source: Any, options: Options) -> Reading:
         )
     if options.labels_file is not None and options.labels_file not in reading.files:
         reading = join_labels(reading, name, options.labels_file, options)
-    if options.join_by and "joined by" not in reading.how:
+    if options.join_by and reading.joined_by is None:
         raise DataError(f"{name}: {option('join_by')} needs a table. Give {option('labels_file')}.")
-    if options.on_disk and "features" not in reading.how:
+    if options.on_disk and not reading.is_on_disk:
         raise DataError(
             f"{name}: {option('on_disk')} needs an .h5 file, or a folder with an .h5 or .npy file "
             "of numbers for each bag. Leave it out."

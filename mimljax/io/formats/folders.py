@@ -95,13 +95,16 @@ def _read_files(files: list[Path], ids: Sequence[str], options: Options) -> Read
     stays = size > disk.MOST_BYTES_LOADED if options.on_disk is None else options.on_disk
     kinds = dict.fromkeys("a .npy" if _is_npy(file) else "an .h5" for file in files)
     how = {"format": f"{' or '.join(kinds)} file for each bag"}
-    if stays and size and all(outline.dtype.kind in "biufc" for outline in outlines):
+    are_numeric = all(outline.dtype.kind in "biufc" for outline in outlines)
+    is_on_disk = bool(stays) and size > 0 and are_numeric
+    if is_on_disk:
         bags = _on_disk(files, outlines, ids, options.variable)
         how["features"] = f"left on disk ({bags.instances.nbytes / 1e6:,.0f} MB)"
     else:
         bags = _loaded(files, outlines, ids, options)
     columns = {name: texts(values) for name, values in pd.concat(coords).items()}
-    return Reading(dataclasses.replace(bags, columns=columns), how, tuple(files))
+    bags = dataclasses.replace(bags, columns=columns)
+    return Reading(bags, how, tuple(files), is_on_disk=is_on_disk)
 
 
 def read_slide(path: Path, options: Options) -> Reading:

@@ -335,7 +335,7 @@ class Variables:
             rows[order], np.r_[0, np.bincount(codes).cumsum()], ids=tuple(ids), source_rows=order
         )
 
-    def _unlabelled(self) -> tuple[Bags, dict[str, str]]:
+    def _unlabelled(self) -> tuple[Bags, str, str | None]:
         asked = self.options.variable
         named = [name for name in self.cells if asked or name not in self._label_lists()]
         cells = [name for name in named if asked or not _is_one_hot(self.cells[name])]
@@ -348,38 +348,40 @@ class Variables:
             turned = (
                 c[:0] if not c.size else c if axis == "rows" else c.T for c in self.cells[name]
             )
-            return self._from_cells(turned), {"bags": name, "instances": f"in {axis}"}
+            return self._from_cells(turned), name, axis
         if name in flat:
-            return self._from_rows(name), {"bags": name}
+            return self._from_rows(name), name, None
         cube, mask = self.arrays[name], self._named("mask")
         if mask is not None and mask.shape != cube.shape[:2]:
             raise self.error(
                 f"the mask has shape {mask.shape}. Give it the shape {cube.shape[:2]}."
             )
         real = cube if mask is None else map(lambda bag, own: bag[own > 0], cube, mask)
-        return self._from_cells(real), {"bags": name}
+        return self._from_cells(real), name, None
 
     def read(self, kind: str) -> Reading:
-        bags, how = self._unlabelled()
+        bags, bags_name, orientation = self._unlabelled()
         bags = self._with_groups(bags)
         if len(features := self._names("feature_names") or ()) == bags.instances.shape[1]:
             bags = dataclasses.replace(bags, feature_names=features)
         counts = {len(bags)} | ({len(bags.instances)} if bags.source_rows is not None else set())
-        lists = [name for name in self._label_lists() if name != how["bags"]]
+        lists = [name for name in self._label_lists() if name != bags_name]
         has_array = any(_short(name) in LABELS for name in self.arrays)
         for name in lists if self.options.labels or not has_array else ():
             self._lists_as_labels(bags, name)
-        labels = None if self.options.labels_file else self._label_variable(how["bags"], counts)
+        labels = None if self.options.labels_file else self._label_variable(bags_name, counts)
         unread = some_of(name for name in self.cells if _short(name) in LABELS)
         if labels is not None:
-            bags = self._with_truth(self._labelled(bags, labels), how["bags"])
+            bags = self._with_truth(self._labelled(bags, labels), bags_name)
             bags = self._without_label_column(bags)
         elif unread and not self.options.labels_file:
             notice(
                 f"{self.path}: the cells of {unread} are not read as labels. "
                 "Save a 0/1 matrix with a row for each bag, or cells of class names or numbers."
             )
-        reading = Reading(
-            self._with_splits(bags), {"format": kind} | how | {"labels": labels or "none"}
-        )
+        how = {"format": kind, "bags": bags_name}
+        if orientation is not None:
+            how["instances"] = f"in {orientation}"
+        how["labels"] = labels or "none"
+        reading = Reading(self._with_splits(bags), how)
         return select_columns(reading, str(self.path), self.options)

@@ -140,7 +140,9 @@ def _join(reading: Reading, source: str, table: Table, options: Options) -> Read
         rows = np.where(rows < 0, -1, owners[first[rows]])
         new_ids = np.where(rows < 0, np.array(bags.ids, object), np.array(ids, object)[rows])
         bags, members = _joined(bags, new_ids, table.header[bag])
-        rows, how["joined by"] = rows[members], table.heading(cells)
+        rows = rows[members]
+        reading = reading._replace(joined_by=table.heading(cells))
+        how["joined by"] = table.heading(cells)
     labels, named = None, [table.header[column] for column in found.labels]
     # Where the user says that 0 is the unknown one, -1 is a no.
     is_overruled = (
@@ -163,7 +165,7 @@ def _join(reading: Reading, source: str, table: Table, options: Options) -> Read
 
 
 def join_labels(reading: Reading, source: str, path: Path, options: Options) -> Reading:
-    sheet = None if "sheet" in reading.how else options.sheet
+    sheet = options.sheet if reading.sheet is None else None
     own = options.but(format=None, delimiter=None, sheet=sheet, progress=None, is_of_labels=True)
     with explained(path):
         table = open_table(path, own)

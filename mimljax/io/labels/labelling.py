@@ -14,7 +14,7 @@ from mimljax.io.labels.blanks import with_nulls_marked
 from mimljax.io.labels.name_column import from_names
 from mimljax.io.labels.presence import as_marked
 from mimljax.io.tables.rows import first_rows
-from mimljax.io.tables.table import NO_HEADER, Table
+from mimljax.io.tables.table import Table
 
 
 def row_labels(
@@ -66,7 +66,7 @@ def bag_labels(
         )
         cure = (
             "With no header, the columns are read as label, bag, features. Add a header"
-            if table.how.get("header") == NO_HEADER
+            if table.is_headerless
             else "Repeat a bag's whole label set on each of its rows"
         )
         raise table.error(

@@ -32,7 +32,7 @@ def _decimal_mark(table: Table, cells: np.ndarray) -> str | None:
     found = decimal_evidence(cells.flat)
     if "." in found or "," in found:
         return "." if "." in found else ","
-    is_continental = table.how.get("delimiter") == repr(";")
+    is_continental = table.delimiter == ";"
     if doubtful := found.get("either ,") or (is_continental and found.get("either .")):
         raise DataError(
             f"{table.name}: {doubtful!r} could have a decimal mark or a thousands separator. "
@@ -154,4 +154,4 @@ def read_table(table: Table, options: Options) -> Reading:
     }
     how |= {"known labels": header[roles.known[0]]} if roles.known else {}
     how |= {} if presence is None else {"presence": header[presence]}
-    return Reading(bags, table.how | how, is_table=True)
+    return Reading(bags, table.how | how, is_table=True, sheet=table.sheet)

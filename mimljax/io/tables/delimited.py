@@ -115,6 +115,7 @@ class Delimited:
 
     def table(self) -> Table:
         table, above = tables.find_header(str(self.path), self.head, self._options)
+        table.delimiter = self._delimiter
         table.chunks = self._chunks(table, above)
         if [name.strip("[]").casefold() for name in table.header[1:]] == ["labels"]:
             # Rows may be ragged, with one label in each further cell.

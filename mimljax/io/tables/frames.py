@@ -91,5 +91,7 @@ def workbook_table(path: Path, options: Options) -> Table:
     table, above = tables.find_header(str(path), heads[titles[0]], options)
     body = (row for row in sheets[titles[0]] if row[0] > above)
     table.chunks = tables.chunked(table.name, body, len(table.header), pad=True)
-    table.how, table.unit = {"format": "xlsx", "sheet": titles[0]} | table.how, "row"
+    table.sheet = titles[0]
+    table.unit = "row"
+    table.how = {"format": "xlsx", "sheet": table.sheet} | table.how
     return table

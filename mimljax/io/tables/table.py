@@ -19,7 +19,6 @@ ID_NAME = re.compile(
     r".*(id|file|path|name)|bags?|slide|image|wsi|recording|clip|audio|sample|case|patient|subject"
 )
 """How a table of labels may name its bags, as a `name_key`."""
-NO_HEADER = "none; read as label, bag, features"
 ROWS_SEARCHED = 200
 CELLS_PER_CHUNK = 2**20
 
@@ -34,6 +33,7 @@ class Table:
     chunks: Iterable[pd.DataFrame] = ()
     """Their columns are numbered, and their index holds the line of each row."""
     how: dict[str, str] = dataclasses.field(default_factory=dict)
+    """The choices that the reader made, as text for `inspect` to show. No reader consults it."""
     unit: str = "line"
     implied: Options | None = None
     """The options that the format itself settles. Its labels use 0 or -1 for none."""
@@ -45,11 +45,17 @@ class Table:
     """Whether a cell may be null, which is not the same as empty."""
     numeric: dict[int, str | None] = dataclasses.field(default_factory=dict)
     """The columns that a parser may turn into numbers, and their decimal mark once it is known."""
+    delimiter: str | None = None
+    """The character between cells, if the table came from a CSV or TSV file."""
+    sheet: str | None = None
+    """The title of the sheet, if the table came from a workbook."""
+    is_headerless: bool = False
+    """Whether the file has no header, so that its columns are taken as label, bag, features."""
 
     @property
     def is_ragged(self) -> bool:
         """Whether a row may end early. Its remaining cells are then None, and no others are."""
-        return "delimiter" in self.how
+        return self.delimiter is not None
 
     def heading(self, column: pd.Series) -> str:
         return self.header[column.name]
@@ -163,7 +169,14 @@ def find_header(name: str, rows: list[Row], options: Options) -> tuple[Table, in
         # pandas numbers the columns of a bare array.
         is_numbered = len(first) > 3 and first == list(map(str, range(len(first))))
         header = ["label", "bag", *numbered(len(first) - 2)]
-        table = Table(name, header, how={"header": NO_HEADER}, implied=Options(), guesses_bag=True)
+        table = Table(
+            name,
+            header,
+            how={"header": "none; read as label, bag, features"},
+            implied=Options(),
+            guesses_bag=True,
+            is_headerless=True,
+        )
         return table, line if is_numbered else 0
     if position is None:
         widest = max((trimmed(cells) for _, cells in rows[:20]), key=len)
