@@ -1,11 +1,11 @@
 """CSV and TSV. Arrow parses them; `csv` takes any block that is not a plain row on each line."""
 
-import collections
 import csv
+import functools
 import io
 import itertools
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -85,20 +85,32 @@ class Delimited:
     def rows(self) -> Iterator[Row]:
         return self._rows(self._text.lines(), self._delimiter)
 
-    def _parsed(self, table: Table, above: int) -> Iterator[tuple[str, Any]]:
-        """Each block below line `above`, and its frame. The first settles which are numbers."""
-        pending: collections.deque[tuple[str, Future[Any]]] = collections.deque()
+    def _blocks_below(self, lines_above: int) -> Iterator[str]:
+        for block in self._text.blocks():
+            if lines_above:
+                rest = io.StringIO(block, newline="")
+                lines_above -= len(list(itertools.islice(rest, lines_above)))
+                block = rest.read()
+            yield block
+
+    def _parsed(self, table: Table, lines_above: int) -> Iterator[tuple[str, Any]]:
+        """Each block of data, in order, with what `_parse` makes of it.
+
+        The blocks go to the pool in batches, because `map` would read a whole file ahead.
+        """
+        blocks = self._blocks_below(lines_above)
+        width = len(table.header)
+
+        def parse(numeric: dict[int, str | None], block: str) -> tuple[str, Any]:
+            return block, _parse(block, self._delimiter, width, numeric)
+
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            for block in self._text.blocks():
-                if above:
-                    rest = io.StringIO(block, newline="")
-                    above -= len(list(itertools.islice(rest, above)))
-                    block = rest.read()
-                layout = self._delimiter, len(table.header), dict(table.numeric)
-                pending.append((block, pool.submit(_parse, block, *layout)))
-                while len(pending) > (2 * pa.cpu_count() if table.numeric else 0):
-                    yield pending[0][0], pending.popleft()[1].result()
-            yield from ((block, frame.result()) for block, frame in pending)
+            for first in blocks:
+                # The caller fills in `table.numeric` once it has seen some rows. A block that is
+                # read ahead before then would be parsed as text, which is far slower to convert.
+                blocks_ahead = 2 * pa.cpu_count() if table.numeric else 0
+                batch = itertools.chain([first], itertools.islice(blocks, blocks_ahead))
+                yield from pool.map(functools.partial(parse, dict(table.numeric)), batch)
 
     def _chunks(self, table: Table, done: int) -> Iterator[pd.DataFrame]:
         for block, frame in self._parsed(table, done):
