@@ -1,1 +1,1 @@
-"""Files to `Bags`, and nothing else."""
+"""The readers, which turn files, folders and DataFrames into `Bags`."""

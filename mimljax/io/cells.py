@@ -16,13 +16,21 @@ _BLANKS = ("", "-")
 """An empty cell, and the dash that people draw through one."""
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
 _PLAIN_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
-_WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "+inf": math.inf, "-inf": -math.inf}
-_WORDS |= {"infinity": math.inf, "-infinity": -math.inf}
+_NUMBER_WORDS = {
+    "true": 1.0,
+    "false": 0.0,
+    "inf": math.inf,
+    "+inf": math.inf,
+    "-inf": -math.inf,
+    "infinity": math.inf,
+    "-infinity": -math.inf,
+}
 _GROUPING = " \u00a0\u202f'\u2019"
+"""The spaces and apostrophes that may separate thousands, whatever the decimal mark is."""
 
 
-def _number_pattern(decimal: str, other: str) -> re.Pattern[str]:
-    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}([{other}{_GROUPING}][0-9]{{3}})+"
+def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}([{thousands}{_GROUPING}][0-9]{{3}})+"
     return re.compile(rf"[+-]?(({whole})([{decimal}][0-9]*)?|[{decimal}][0-9]+)([eE][+-]?[0-9]+)?")
 
 
@@ -35,6 +43,8 @@ def escape(text: str) -> str:
 
 
 def as_text(cell: Any) -> str:
+    """A cell of any type as trimmed text. A missing value is empty, and 3.0 is `3`."""
+    # Most cells are plain ASCII with no escapes, and can skip the slower steps below.
     if type(cell) is str and cell.isascii() and "'" not in cell and "_x" not in cell:
         return cell.strip()
     if is_missing(cell) or cell is pd.NaT:
@@ -43,23 +53,25 @@ def as_text(cell: Any) -> str:
         return str(int(cell))
     if isinstance(cell, bytes):
         text = cell.decode(errors="surrogateescape")
-        cell = text if text.isprintable() else cell.hex()  # Such as a hash that serves as an id.
+        # Bytes that are not text, such as a hash that serves as an id, are written in hex.
+        cell = text if text.isprintable() else cell.hex()
     # Excel stores a carriage return as _x000D_, and few readers undo that.
     text = unicodedata.normalize("NFC", str(cell)).replace("_x000D_", "\r").strip()
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
 def as_number(cell: Any, decimal: str, missing: Collection[str] = ()) -> float | None:
-    """NaN for a missing value, and None for text that is no number."""
+    """The cell as a float: NaN for a missing value, and None for text that is no number."""
     if isinstance(cell, int | float | np.number | np.bool_):
         return float(cell)
     word = as_text(cell).lower().replace("\u2212", "-")
     if _NUMBER[decimal].fullmatch(word):
         return float(re.sub(rf"[^0-9e+\-{decimal}]", "", word).replace(",", "."))
-    if word in _WORDS:
-        return _WORDS[word]
-    is_gap = word in _BLANKS or says_missing(word, missing) or says_nothing(word)
-    return math.nan if is_gap else None
+    if word in _NUMBER_WORDS:
+        return _NUMBER_WORDS[word]
+    if word in _BLANKS or says_missing(word, missing) or says_nothing(word):
+        return math.nan
+    return None
 
 
 def is_number(cell: Any) -> bool:
@@ -77,7 +89,8 @@ def as_numbers(
     """The cells as floats, or else the position of the first that is no number."""
     try:
         joined = "\0".join(cells)
-        # float() alone would read the id 188_1 as 1881, and 1.234,5 not at all.
+        # NumPy converts plain numbers far faster than `as_number`. It must not see underscores,
+        # as it reads the id 188_1 as 1881, nor points that separate thousands, as in 1.234,5.
         if "_" not in joined and (decimal == "." or "." not in joined):
             plain = cells if decimal == "." else joined.replace(",", ".").split("\0")
             if len(plain) == len(cells):
@@ -85,35 +98,44 @@ def as_numbers(
     except (TypeError, ValueError):
         pass
     numbers = [as_number(cell, decimal, missing) for cell in cells]
-    return numbers.index(None) if None in numbers else np.array(numbers, np.float64)
+    if None in numbers:
+        return numbers.index(None)
+    return np.array(numbers, np.float64)
 
 
 def decimal_evidence(cells: Iterable[Any]) -> dict[str, str]:
-    """A cell that needs a decimal point, one that needs a comma, and one that could be either."""
-    found: dict[str, str] = {}
+    """An example of each way in which the cells use points and commas.
+
+    The keys "." and "," hold a cell that is a number only with that decimal mark. The keys
+    "either ." and "either ," hold one such as 1.234 or 1,234, whose mark may separate thousands.
+    """
+    examples: dict[str, str] = {}
     for cell in cells:
         if isinstance(cell, str) and ("," in cell or "." in cell):
             word = cell.strip().replace("\u2212", "-")
             marks = "".join(mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(word))
             either = "either ," if "," in word else "either ."
-            found.setdefault(either if marks == ".," else marks, word)
-            if marks == ".":  # It outranks the rest, so look no further.
+            examples.setdefault(either if marks == ".," else marks, word)
+            if marks == ".":  # A certain decimal point outranks all other evidence.
                 break
-    return found
+    return examples
 
 
 def factorize(cells: pd.Series, convert: Callable[[Any], Any] = as_text) -> tuple[np.ndarray, Any]:
     """A code for each cell, and the distinct converted values in the order that they come."""
-    codes, raw = np.arange(len(cells)), cells
-    if cells.dtype != object or pd.api.types.is_string_dtype(cells):  # Lists have no hash.
-        codes, raw = pd.factorize(cells, use_na_sentinel=False)
-    merged, values = pd.factorize(
-        pd.Series(
-            list(map(convert, raw.array.to_numpy(object) if raw.dtype.kind in "OU" else raw.array)),
-            dtype=object,
-        )
-    )
-    return merged[codes], values.to_numpy(object)
+    if cells.dtype != object or pd.api.types.is_string_dtype(cells):
+        codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+    else:
+        # The cells may be lists, which pandas cannot hash, so each one is converted.
+        codes = np.arange(len(cells))
+        distinct = cells
+    unconverted = distinct.array
+    if distinct.dtype.kind in "OU":
+        unconverted = unconverted.to_numpy(object)
+    converted = pd.Series(list(map(convert, unconverted)), dtype=object)
+    # Different cells, such as "a" and "a ", may convert to one value.
+    merged_codes, values = pd.factorize(converted)
+    return merged_codes[codes], values.to_numpy(object)
 
 
 def texts(cells: pd.Series) -> np.ndarray:

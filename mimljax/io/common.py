@@ -19,7 +19,7 @@ _MAX_EXPANSION = 500
 
 
 class DataError(ValueError):
-    """A file cannot be read as it is. The message names the place and the cure."""
+    """A file cannot be read as it is. The message says where, and how to fix it."""
 
 
 class DataNotice(UserWarning):
@@ -44,13 +44,14 @@ def as_names(names: Any) -> tuple[str, ...]:
 
 @contextlib.contextmanager
 def explained(name: object) -> Iterator[None]:
-    """Name the file in whatever goes wrong while it is read."""
+    """Turn an error that is raised while a file is read into a `DataError` that names the file."""
     try:
         yield
     except (DataError, MemoryError, PermissionError, FileNotFoundError, Warning):
         raise
     except Exception as error:
-        # The libraries behind the binary formats fail in too many ways to list.
+        # The libraries behind the binary formats fail in too many ways to list. A ValueError
+        # that ends in a full stop is taken for one of mimljax's, which already says what to do.
         if isinstance(error, ValueError) and str(error).endswith("."):
             raise DataError(f"{name}: {error}") from error
         raise DataError(
@@ -61,7 +62,7 @@ def explained(name: object) -> Iterator[None]:
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """See `read_bags`."""
+    """How to read a file. `read_bags` describes the fields that are not described here."""
 
     format: str | None = None
     bag_column: str | None = None
@@ -96,23 +97,27 @@ class Options:
     has_events: bool = False
     """Whether each row is an event, so that an empty label is no event and not a missing one."""
     classes: tuple[str, ...] = ()
-    """Those of the model that will predict. They are classes, whatever else they might mean."""
+    """The classes of the model that will predict. Such a name is a class even if it is NA or no."""
 
     def but(self, **changes: Any) -> "Options":
         return dataclasses.replace(self, **changes)
 
     def with_id_columns(self, columns: tuple[str, ...]) -> "Options":
-        return self.but(bag_column=columns[-1], id_prefixes=columns[:-1]) if columns else self
+        if not columns:
+            return self
+        return self.but(bag_column=columns[-1], id_prefixes=columns[:-1])
 
 
 class Reading(NamedTuple):
+    """The bags that were read, and what is known of where they came from."""
+
     bags: Bags
     how: dict[str, str]
     """The choices that the reader made, as text for `inspect` to show. No reader consults it."""
     files: tuple[Path, ...] = ()
     """Files that were read besides the one named."""
     is_table: bool = False
-    """Whether it had a row for each instance, where a label could pass for a feature."""
+    """Whether the source had a row for each instance, so that a label could pass for a feature."""
     sheet: str | None = None
     """The sheet that the instances came from, if they came from a workbook."""
     joined_by: str | None = None
@@ -121,6 +126,7 @@ class Reading(NamedTuple):
     """Whether the features were left in their files, to be read when they are needed."""
 
     def including(self, path: Path, role: str, bags: Bags) -> "Reading":
+        """This reading with `bags`, which a further file has given its labels, truth or names."""
         return self._replace(bags=bags, how=self.how | {role: str(path)}, files=(*self.files, path))
 
 

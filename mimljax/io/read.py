@@ -68,15 +68,17 @@ def _data_in(folder: Path) -> Path:
     """The folder itself if it has a file for each bag, and otherwise its one data file."""
     if visible_files(folder, *folders.SUFFIXES):
         return folder
-    texts = visible_files(folder, ".txt")
-    songs = [file for file in texts if file.name.endswith(birdsong.FEATURES_SUFFIX)]
-    if len(songs) == 1:
-        return songs[0]
+    text_files = visible_files(folder, ".txt")
+    birdsong_files = [file for file in text_files if file.name.endswith(birdsong.FEATURES_SUFFIX)]
+    if len(birdsong_files) == 1:
+        return birdsong_files[0]
     below = list(files_below(folder))
     if any(suffix_of(file) in folders.SUFFIXES for file in below):
         return folder
     data = [file for file in below if suffix_of(file) in (*_SUFFIXES, ".data")]
-    if len(data) <= _MOST_TABLES_OPENED:  # With more, it is refused whatever they hold.
+    # Tables that mimljax wrote are not data. Telling them apart means opening each one, so a
+    # folder with many files is refused without looking.
+    if len(data) <= _MOST_TABLES_OPENED:
         data = [file for file in data if not holds_own_output(file)]
     if len(data) != 1:
         held = some_of(file.relative_to(folder).as_posix() for file in data)
@@ -102,30 +104,35 @@ def _format_of(path: Path, options: Options) -> str:
         raise DataError(f"{path}: a .npy file is one bag. Give the folder that holds them all.")
     if options.format or suffix in _SUFFIXES:
         return options.format or _SUFFIXES[suffix]
-    if classic.looks_sparse(text := Text(path, options.but(progress=None))):
+    text = Text(path, options.but(progress=None))
+    if classic.looks_sparse(text):
         return "sparse"
-    is_declared = suffix in (".data", ".test") and path.with_suffix(".names").exists()
-    return "c45" if is_declared or classic.looks_c45(text) else "csv"
+    has_names_file = suffix in (".data", ".test") and path.with_suffix(".names").exists()
+    return "c45" if has_names_file or classic.looks_c45(text) else "csv"
 
 
 def _read_path(source: Path, options: Options) -> Reading:
     path = _data_in(source) if source.is_dir() else source
     if path.is_dir():
         return folders.read_folder(path, options)
-    path = path.with_suffix(".data") if path.suffix.lower() == ".names" else path
+    if path.suffix.lower() == ".names":
+        path = path.with_suffix(".data")
     if options.labels_file is not None and options.labels_file.samefile(path):
         raise DataError(
             f"{path}: it is given as its own file of labels. Save the labels in a file of their "
             f"own, or name their columns with {option('labels')}."
         )
-    if path.name.endswith(birdsong.FEATURES_SUFFIX) and (
+    is_birdsong = path.name.endswith(birdsong.FEATURES_SUFFIX) and (
         source.is_dir() or (not options.format and birdsong.sibling(path, "bag_labels").exists())
-    ):
+    )
+    if is_birdsong:
         reading = birdsong.read_birdsong(path, options)
-    elif (kind := _format_of(path, options)) in TABLES:
-        reading = read_table(TABLES[kind](path, options), options)
     else:
-        reading = READERS[kind](path, options)
+        kind = _format_of(path, options)
+        if kind in TABLES:
+            reading = read_table(TABLES[kind](path, options), options)
+        else:
+            reading = READERS[kind](path, options)
     return reading._replace(files=(path, *reading.files))
 
 
@@ -135,10 +142,8 @@ def _check_options(options: Options) -> None:
             raise DataError(
                 f"{option(name)} must be one of {some_of(choices)}, not {getattr(options, name)!r}."
             )
-    if (
-        not options.label_separator
-        or len("," if options.delimiter is None else options.delimiter) != 1
-    ):
+    is_delimiter_valid = options.delimiter is None or len(options.delimiter) == 1
+    if not options.label_separator or not is_delimiter_valid:
         raise DataError(
             f"{option('delimiter')} must be one character, and {option('label_separator')} at "
             "least one."
@@ -162,7 +167,13 @@ def _note_unknown_labels(bags: Bags, source: str) -> None:
     )
 
 
+def _require_existing(path: Path) -> None:
+    if not path.exists():
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
+
+
 def read(source: Any, options: Options) -> Reading:
+    """`read_bags` for callers that also want to know how the source was read."""
     _check_options(options)
     is_frame = hasattr(source, "columns")
     if not is_frame and not isinstance(source, str | os.PathLike):
@@ -170,16 +181,21 @@ def read(source: Any, options: Options) -> Reading:
             f"Give a path or a DataFrame, not {type(source).__name__}. "
             "For arrays, use Bags.from_list."
         )
-    source, name = (source, "The DataFrame") if is_frame else (Path(source), os.fspath(source))
-    for path in (None if is_frame else source, options.labels_file):
-        if path is not None and not path.exists():
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
+    if is_frame:
+        name = "The DataFrame"
+    else:
+        name = os.fspath(source)
+        source = Path(source)
+        _require_existing(source)
+    if options.labels_file is not None:
+        _require_existing(options.labels_file)
     if options.labels_file is not None and not options.labels_file.is_file():
         raise DataError(f"{options.labels_file}: {option('labels_file')} must be a file. Name one.")
     with explained(name):
-        reading = (
-            read_table(frame_table(source), options) if is_frame else _read_path(source, options)
-        )
+        if is_frame:
+            reading = read_table(frame_table(source), options)
+        else:
+            reading = _read_path(source, options)
     if options.labels_file is not None and options.labels_file not in reading.files:
         reading = join_labels(reading, name, options.labels_file, options)
     if options.join_by and reading.joined_by is None:
@@ -276,7 +292,7 @@ def read_bags(
             ids look like measurements.
         on_disk: Leave the features of .h5 files, or of a folder of .npy files, on disk, to be read
             when they are needed. By default that is done above 512 MiB.
-        progress: Called now and then with the share that has been read.
+        progress: Called now and then with the fraction that has been read.
 
     Returns:
         `Bags` with `[instances, features]` instances, and whatever labels, truth and names the
@@ -304,8 +320,11 @@ def read_bags(
         ['0:01', '0:09', '0:04']
     """
     settings = {name: value for name, value in locals().items() if name != "path"}
-    settings |= {"labels": as_names(labels), "features": as_names(features), "keep": as_names(keep)}
+    settings["labels"] = as_names(labels)
+    settings["features"] = as_names(features)
+    settings["keep"] = as_names(keep)
     settings["missing"] = as_names(missing)
     settings["labels_file"] = None if labels_file is None else Path(labels_file)
     settings["negative_label"] = None if negative_label is None else str(negative_label)
-    return read(path, Options(**settings).with_id_columns(as_names(bag_column))).bags
+    options = Options(**settings).with_id_columns(as_names(bag_column))
+    return read(path, options).bags

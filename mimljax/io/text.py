@@ -14,16 +14,21 @@ import chardet
 from mimljax.io.common import DataError, Options, notice, option, refuse_expansion
 
 COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-# Other code pages cannot be told from Windows-1252 by a few names.
+# Windows-1252 is the only code page listed: a few accented names are too little text for chardet
+# to tell code pages apart.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _MAX_LINE_CHARACTERS = 2**28
 _MAX_LINES_IN_A_CELL = 2**12
 _BLOCK_CHARACTERS = 2**22
+_SAMPLE_BYTES = 2**17
 
 
 class Text:
+    """A text file. Each method reads it afresh, a block at a time, within the size limits."""
+
     def __init__(self, path: Path, options: Options | None = None) -> None:
-        self.path, self._options = path, options or Options()
+        self.path = path
+        self._options = options or Options()
         self._unpacked = COMPRESSIONS.get(path.suffix.lower(), lambda file: file)
         self.encoding = self._options.encoding or self._detected()
         if self.encoding == "cp1252" and not self._options.encoding:
@@ -34,10 +39,12 @@ class Text:
 
     def _detected(self) -> str:
         with self.path.open("rb") as raw, self._unpacked(raw) as file:
-            start = sample = file.read(2**17)
-            while sample and sample.isascii():  # The first accent may come late.
+            start = file.read(_SAMPLE_BYTES)
+            sample = start
+            # ASCII fits most encodings, so the sample is the first part that has anything else.
+            while sample and sample.isascii():
                 refuse_expansion(self.path, file.tell(), "unpacking it")
-                sample = file.read(2**17)
+                sample = file.read(_SAMPLE_BYTES)
         found = chardet.detect(sample or start or b" ", include_encodings=_ENCODINGS)
         if found["encoding"] is None:
             raise DataError(
@@ -47,6 +54,10 @@ class Text:
         return found["encoding"].lower().replace("ascii", "utf-8").replace("windows-", "cp")
 
     def _block(self, file: io.TextIOWrapper) -> str:
+        """The next block, extended to the end of a line and past any quote that is still open.
+
+        `readlines(hint)` would also stop at the end of a line, but cannot limit a line's length.
+        """
         try:
             parts = [file.read(_BLOCK_CHARACTERS), file.readline(_MAX_LINE_CHARACTERS)]
             quotes = sum(part.count('"') for part in parts if '"' in part)
@@ -83,10 +94,13 @@ class Text:
         return (line for block in self.blocks() for line in io.StringIO(block, newline=""))
 
     def head(self, count: int) -> list[str]:
+        """The first lines, read without reporting progress."""
         unreported = Text(self.path, Options(encoding=self.encoding))
         return list(itertools.islice(unreported.lines(), count))
 
     def content(self, comment: str = "\n") -> Iterator[tuple[int, str]]:
         """Each line's number and its text up to any comment, unless that is blank."""
-        texts = (line.partition(comment)[0].strip() for line in self.lines())
-        return ((number, text) for number, text in enumerate(texts, 1) if text)
+        for number, line in enumerate(self.lines(), 1):
+            text = line.partition(comment)[0].strip()
+            if text:
+                yield number, text

@@ -15,8 +15,8 @@ from mimljax.bags.checks import some_of
 from mimljax.bags.words import as_flag, name_key
 from mimljax.io.cells import as_number, as_numbers, as_text, texts
 from mimljax.io.common import DataError, Options, Reading, notice, option, refuse_dense_size
-from mimljax.io.labels import names
 from mimljax.io.labels.labelling import bag_labels
+from mimljax.io.labels.names import labelled
 from mimljax.io.tables.assembly import read_table
 from mimljax.io.tables.roles import LABEL_NAMES, Header
 from mimljax.io.tables.rows import bag_ids
@@ -42,7 +42,9 @@ Value = str | None
 class _Attribute(NamedTuple):
     name: str
     nominal: list[Value]
+    """The values that a nominal attribute declares. It is empty for other kinds."""
     inner: list["_Attribute"] | None
+    """The attributes inside a relational attribute, which is the bag. None for other kinds."""
 
 
 def _unquoted(token: str) -> Value:
@@ -64,30 +66,48 @@ def _tokens(pattern: re.Pattern[str], row: str, place: str) -> Iterator[tuple[st
 
 
 def _bare(row: str, place: str) -> str:
-    """Without its comment and its weight."""
-    if "%" in row and (start := _UNCOMMENTED.match(row)):
-        row = start[0].rstrip()
-    if row.endswith("}") and (weight := _WEIGHT.search(row)):
-        if as_number(weight[1], ".") != 1:
-            source = place.rpartition(", line")[0]
-            notice(f"{source}: its rows' weights are ignored. Give sample_weight to fit instead.")
-        return row[: weight.start()].rstrip(", \t")
-    return row
+    """A row without its comment and its weight."""
+    uncommented = _UNCOMMENTED.match(row) if "%" in row else None
+    if uncommented:
+        row = uncommented[0].rstrip()
+    weight = _WEIGHT.search(row) if row.endswith("}") else None
+    if not weight:
+        return row
+    if as_number(weight[1], ".") != 1:
+        source = place.rpartition(", line")[0]
+        notice(f"{source}: its rows' weights are ignored. Give sample_weight to fit instead.")
+    return row[: weight.start()].rstrip(", \t")
+
+
+def _omitted_value(attribute: _Attribute) -> Value:
+    """The value of an attribute that a sparse row leaves out."""
+    if attribute.nominal:
+        return attribute.nominal[0]
+    return "0" if attribute.inner is None else None
+
+
+def _sparse_values(row: str, attributes: list[_Attribute], place: str) -> list[Value]:
+    values = [_omitted_value(attribute) for attribute in attributes]
+    entries = row.rstrip(",")[1:-1].strip(", \t")
+    if not entries:
+        return values
+    for index, value in _tokens(_ENTRY, entries, place):
+        if int(index) >= len(values):
+            raise DataError(f"{place}: there is no attribute {index}; they count from 0.")
+        values[int(index)] = value
+    return values
 
 
 def _values(row: str, attributes: list[_Attribute], place: str) -> list[Value]:
-    if (row := _bare(row, place)).startswith("{") and row.rstrip(",").endswith("}"):
-        values = [(own.nominal or ["0" if own.inner is None else None])[0] for own in attributes]
-        entries = row.rstrip(",")[1:-1].strip(", \t")
-        for index, value in _tokens(_ENTRY, entries, place) if entries else ():
-            if int(index) >= len(values):
-                raise DataError(f"{place}: there is no attribute {index}; they count from 0.")
-            values[int(index)] = value
-        return values
-    if len(cells := row.split(",")) == len(attributes) and not re.search(r"""['"?{]""", row):
+    row = _bare(row, place)
+    if row.startswith("{") and row.rstrip(",").endswith("}"):
+        return _sparse_values(row, attributes, place)
+    cells = row.split(",")
+    if len(cells) == len(attributes) and not re.search(r"""['"?{]""", row):
         return [cell.strip() for cell in cells]
     # Weka also splits at spaces, and at any number of commas.
-    if len(words := _WORD.findall(row)) == len(attributes) and not _WORD.sub("", row).strip(", \t"):
+    words = _WORD.findall(row)
+    if len(words) == len(attributes) and not _WORD.sub("", row).strip(", \t"):
         return list(map(_unquoted, words))
     values = [value for _, value in _tokens(_VALUE, row, place)]
     if len(values) != len(attributes):
@@ -100,21 +120,25 @@ def _values(row: str, attributes: list[_Attribute], place: str) -> list[Value]:
 
 def _header(path: Path, lines: Iterator[tuple[int, str]]) -> list[_Attribute]:
     outer: list[_Attribute] = []
-    current = outer
+    current = outer  # The list that declarations are added to: `outer`, or the bag's.
     for number, line in lines:
-        place, keyword = f"{path}, line {number}", line.split()[0].lower()
+        place = f"{path}, line {number}"
+        keyword = line.split()[0].lower()
+        declaration = _ATTRIBUTE.fullmatch(line)
         if keyword == "@data" and current is outer and outer:
             return outer
         if keyword == "@end" and current is not outer:
             current = outer
-        elif declaration := _ATTRIBUTE.fullmatch(line):
-            name, kind = as_text(_unquoted(declaration[1])), declaration[2]
+        elif declaration:
+            name = as_text(_unquoted(declaration[1]))
+            kind = declaration[2]
             listed = _tokens(_VALUE, kind[1 : kind.rfind("}")], place) if kind[0] == "{" else ()
             inner: list[_Attribute] | None = [] if kind.lower().startswith("relational") else None
             if inner is not None and any(attribute.inner is not None for attribute in outer):
                 raise DataError(f"{place}: only one relational attribute is read. Remove {name!r}.")
             current.append(_Attribute(name, [value for _, value in listed], inner))
-            current = current if inner is None else inner
+            if inner is not None:
+                current = inner
         elif keyword != "@relation":
             raise DataError(
                 f"{place}: did not expect {line[:40]!r}. "
@@ -124,7 +148,9 @@ def _header(path: Path, lines: Iterator[tuple[int, str]]) -> list[_Attribute]:
 
 
 def _mulan_labels(path: Path) -> list[str]:
-    if path.stat().st_size > _LARGEST_XML or "<!ENTITY" in (xml := "".join(Text(path).blocks())):
+    xml = "".join(Text(path).blocks()) if path.stat().st_size <= _LARGEST_XML else None
+    # Entities are refused because a few nested ones can expand to gigabytes.
+    if xml is None or "<!ENTITY" in xml:
         raise DataError(f"{path}: it is over 64 MiB or has entities. Give a plain list of labels.")
     try:
         nodes = ElementTree.fromstring(xml.strip()).iterfind(".//{*}label")
@@ -145,8 +171,10 @@ def _instances(content: Value, attributes: list[_Attribute], place: str) -> np.n
     rows = [row.strip() for row in (content or "").splitlines() if row.strip()]
     inside = f"{place}, inside the bag"
     cells = [value or "?" for row in rows for value in _values(row, attributes, inside)]
-    if isinstance(numbers := as_numbers(cells, "."), int):
-        name, cell = attributes[numbers % len(attributes)].name, cells[numbers][:40]
+    numbers = as_numbers(cells, ".")
+    if isinstance(numbers, int):
+        name = attributes[numbers % len(attributes)].name
+        cell = cells[numbers][:40]
         raise DataError(f"{place}: the attribute {name!r} holds {cell!r}. Give it numbers.")
     return numbers.reshape(len(rows), len(attributes))
 
@@ -156,13 +184,13 @@ def _label_names(
 ) -> list[str]:
     given = [attribute.name for attribute in others]
     if options.labels_file is not None and xml is None:
-        return []  # They are joined later, from a table.
+        return []  # The labels are joined later, from a table.
     if options.labels:
-        return [
-            given[column] for column in Header(str(path), given).select(options.labels, "labels")
-        ]
+        columns = Header(str(path), given).select(options.labels, "labels")
+        return [given[column] for column in columns]
     wanted = _mulan_labels(xml) if xml else []
-    if missing := some_of(sorted(set(wanted) - set(given))):
+    missing = some_of(sorted(set(wanted) - set(given)))
+    if missing:
         raise DataError(f"{path}: it has no attributes for the labels {missing}. Check {xml}.")
     values = (value for attribute in others for value in attribute.nominal or [None])
     if not wanted and len(others) > 1 and any(as_flag(value or "") is None for value in values):
@@ -176,9 +204,11 @@ def _label_names(
 def _id_column(
     path: Path, attributes: list[_Attribute], xml: Path | None, options: Options
 ) -> int | None:
-    """The first attribute, unless it is the bag itself or a label."""
-    header, first = Header(str(path), [own.name for own in attributes]), attributes[0]
-    if options.bag_column and (named := header.matching(options.bag_column)):
+    """The attribute that holds the ids: by default the first, unless it is the bag or a label."""
+    header = Header(str(path), [attribute.name for attribute in attributes])
+    first = attributes[0]
+    named = header.matching(options.bag_column) if options.bag_column else []
+    if named:
         return named[0] if attributes[named[0]].inner is None else None
     is_flag = first.nominal and all(as_flag(value or "") is not None for value in first.nominal)
     is_label = (
@@ -190,46 +220,62 @@ def _id_column(
     return None if is_label or first.inner is not None else 0
 
 
+def _refuse_undeclared(table: Table, cells: pd.Series, attribute: _Attribute) -> None:
+    if not attribute.nominal:
+        return
+    for line, value in cells.dropna().items():
+        if value not in attribute.nominal:
+            raise table.error(line, f"the label {attribute.name!r} is {value!r}. Declare it.")
+
+
 def read_arff(path: Path, options: Options) -> Reading:
     text = Text(path, options)
     content = ((number, line) for number, line in text.content() if not line.startswith("%"))
     attributes = _header(path, content)
-    rows = ((at, _values(line, attributes, f"{path}, line {at}")) for at, line in content)
-    header, how = [own.name for own in attributes], {"format": "ARFF", "encoding": text.encoding}
+    rows = (
+        (number, _values(line, attributes, f"{path}, line {number}")) for number, line in content
+    )
+    header = [attribute.name for attribute in attributes]
+    how = {"format": "ARFF", "encoding": text.encoding}
     chunks = chunked(str(path), rows, len(header))
     table = Table(str(path), header, chunks, how, implied=Options(decimal="."), is_declared=True)
-    bag = next((column for column, own in enumerate(attributes) if own.inner), None)
+    bag = next((column for column, attribute in enumerate(attributes) if attribute.inner), None)
     if bag is None:
         return read_table(table, options)
 
-    inner, xml = attributes[bag].inner or [], _label_list(path, options)
+    inner = attributes[bag].inner or []
+    xml = _label_list(path, options)
     id_column = _id_column(path, attributes, xml, options)
     others = [column for column in range(len(header)) if column not in (bag, id_column)]
     wanted = _label_names(path, [attributes[column] for column in others], xml, options)
     labels = [column for column in others if header[column] in wanted]
-    if not (frames := list(chunks)):
+    frames = list(chunks)
+    if not frames:
         raise DataError(f"{path}: it has no rows after @data. Add the bags.")
     frame = pd.concat(frames)
-    size = sum((cell or "").count("\n") + 1 for cell in frame[bag])
-    refuse_dense_size(path, (size, len(inner) + len(header)))
+    instance_count = sum((cell or "").count("\n") + 1 for cell in frame[bag])
+    refuse_dense_size(path, (instance_count, len(inner) + len(header)))
     table.guesses_bag = id_column == 0 and not options.bag_column and not _ID_NAME.search(header[0])
     if id_column is not None:
-        bag_ids(table, frame[id_column], options)
+        bag_ids(table, frame[id_column], options)  # Called for its checks of the ids.
     bags = Bags.from_list(
         (_instances(cell, inner, f"{path}, line {line}") for line, cell in frame[bag].items()),
         ids=None if id_column is None else texts(frame[id_column]),
         feature_names=[attribute.name for attribute in inner],
     )
-    for column in (column for column in labels if attributes[column].nominal):
-        for line, value in frame[column].dropna().items():
-            if value not in attributes[column].nominal:
-                raise table.error(line, f"the label {header[column]!r} is {value!r}. Declare it.")
-    if is_listed := xml is not None and not options.labels:
+    for column in labels:
+        _refuse_undeclared(table, frame[column], attributes[column])
+    is_listed = xml is not None and not options.labels
+    if is_listed:
         table.implied = Options(labels=tuple(wanted))
     if frame[labels].notna().any(axis=None):
         given = bag_labels(table, frame[labels], np.arange(len(bags)), bags.ids, options)
-        bags = names.labelled(bags, given, options.missing)
-    carried = {header[c]: texts(frame[c]).repeat(bags.sizes) for c in others if c not in labels}
+        bags = labelled(bags, given, options.missing)
+    carried = {
+        header[column]: texts(frame[column]).repeat(bags.sizes)
+        for column in others
+        if column not in labels
+    }
     how["labels"] = str(xml) if is_listed else some_of(header[column] for column in labels)
     reading = Reading(dataclasses.replace(bags, columns=carried), how, (xml,) if xml else ())
     return select_columns(reading, str(path), options)

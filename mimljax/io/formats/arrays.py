@@ -8,13 +8,20 @@ import numpy as np
 
 from mimljax import storage
 from mimljax.io.common import DataError, Options, Reading, explained, open_archive
-from mimljax.io.formats.variables import BAG_OF_ROW, CLASS_NAMES, FEATURES, LABELS, Variables
+from mimljax.io.formats.variables.assembly import read_variables
+from mimljax.io.formats.variables.contents import (
+    BAG_OF_ROW,
+    CLASS_NAMES,
+    FEATURES,
+    LABELS,
+    Variables,
+)
 
 _RESERVED = {*LABELS, *CLASS_NAMES, "ids", "feature_names"}
 _FLAT_LAYOUT = {"offsets", *BAG_OF_ROW, *FEATURES}
 
 
-def _stand_in(file: IO[bytes], size: int) -> np.ndarray:
+def _placeholder(file: IO[bytes], size: int) -> np.ndarray:
     shape, dtype = storage.read_header(file, size)
     return np.broadcast_to(np.zeros((), dtype), shape)
 
@@ -38,27 +45,30 @@ def read_npz(path: Path, options: Options) -> Reading:
         for member in archive.infolist():
             name = member.filename.removesuffix(".npy")
             arrays[name] = _array(archive.open(member), member.file_size, f"{path}: {name!r}")
-    found = Variables(path, options, arrays, {}, instances_in_rows=True)
-    found.set_aside_splits()
-    own = [name for name in arrays if name.lower() not in _RESERVED and name not in options.labels]
-    if (
+    variables = Variables(path, options, arrays, cells={}, instances_in_rows=True)
+    variables.set_aside_splits()
+    others = [
+        name for name in arrays if name.lower() not in _RESERVED and name not in options.labels
+    ]
+    has_array_for_each_bag = (
         not options.variable
-        and not _FLAT_LAYOUT & {name.lower() for name in own}
-        and len(own) > 1
-        and all(arrays[name].ndim == 2 for name in own)
-    ):
-        found.cells["(one array for each bag)"] = [arrays.pop(name) for name in own]
-        arrays.setdefault("ids", np.array(own))
-    return found.read("npz")
+        and not _FLAT_LAYOUT & {name.lower() for name in others}
+        and len(others) > 1
+        and all(arrays[name].ndim == 2 for name in others)
+    )
+    if has_array_for_each_bag:
+        variables.cells["(one array for each bag)"] = [arrays.pop(name) for name in others]
+        arrays.setdefault("ids", np.array(others))
+    return read_variables(variables, "npz")
 
 
 def read_npy(path: Path) -> np.ndarray:
     return _array(path.open("rb"), path.stat().st_size, f"{path}: it")
 
 
-def read_npy_outline(path: Path) -> np.ndarray:
-    """A stand-in with its shape and type."""
-    return _array(path.open("rb"), path.stat().st_size, f"{path}: it", _stand_in)
+def read_npy_header(path: Path) -> np.ndarray:
+    """A placeholder that has the shape and type of the file's array, and takes no memory."""
+    return _array(path.open("rb"), path.stat().st_size, f"{path}: it", _placeholder)
 
 
 def read_npy_rows(path: Path, rows: slice | np.ndarray) -> np.ndarray:

@@ -29,6 +29,7 @@ def sibling(features: Path, part: str) -> Path:
 def _with_truth(reading: Reading, path: Path, options: Options) -> Reading:
     bags = reading.bags
     rows = [(line, trimmed(row)) for line, row in Delimited(path, Options()).rows()]
+    # Any rows above the first that starts with a bag's id are a header.
     while rows and as_text(rows[0][1][0]) not in bags.ids:
         rows.pop(0)
     if len(rows) != len(bags.instances):
@@ -54,12 +55,14 @@ def _with_names(reading: Reading, path: Path) -> Reading:
     entries = (re.fullmatch(r"([^\s,;]+)[\s,;]+(.+)", as_text(line)) for line in Text(path).lines())
     name_of = {entry[1]: entry[2] for entry in entries if entry}
     bags = reading.bags
-    if nameless := [number for number in bags.class_names if number not in name_of]:
+    nameless = [number for number in bags.class_names if number not in name_of]
+    if nameless:
         notice(f"{path}: it does not name the classes {some_of(nameless)}. Add a line for each.")
     classes = tuple(name_of.get(number, number) for number in bags.class_names)
     if len(set(classes)) < len(classes):
         raise DataError(f"{path}: two classes have the same name. Make each one distinct.")
-    return reading.including(path, "class names", renamed(bags, lambda own: name_of.get(own, own)))
+    bags = renamed(bags, lambda number: name_of.get(number, number))
+    return reading.including(path, "class names", bags)
 
 
 def read_birdsong(features: Path, options: Options) -> Reading:
@@ -68,8 +71,10 @@ def read_birdsong(features: Path, options: Options) -> Reading:
     reading = read_table(Delimited(features, options).table(), options)
     if labels.exists():
         reading = join_labels(reading, str(features), labels, options)
-    if (truth := sibling(features, "instance_labels")).exists():
+    truth = sibling(features, "instance_labels")
+    if truth.exists():
         reading = _with_truth(reading, truth, options)
-    if (names := sibling(features, "class_names")).exists():
+    names = sibling(features, "class_names")
+    if names.exists():
         reading = _with_names(reading, names)
     return reading

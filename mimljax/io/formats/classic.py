@@ -23,16 +23,21 @@ def looks_sparse(text: Text) -> bool:
 
 
 def read_sparse(path: Path, options: Options) -> Reading:
-    text, declared, entries = Text(path, options), None, []
-    starts: dict[int, tuple[str, str]] = {}
+    text = Text(path, options)
+    declared = None  # The numbers of rows and features, if the first line gives them.
+    bag_and_label: dict[int, tuple[str, str]] = {}  # By line.
+    entries: list[tuple[np.ndarray, np.ndarray]] = []
     for number, line in text.content("#"):
-        if not starts and declared is None and (sizes := _SIZES.fullmatch(line)):
-            declared = int(sizes[1]), int(sizes[2])
+        is_first = not entries and declared is None
+        sizes = _SIZES.fullmatch(line) if is_first else None
+        if sizes:
+            declared = (int(sizes[1]), int(sizes[2]))
             refuse_dense_size(path, declared)
             continue
         row = _SPARSE_ROW.fullmatch(line)
         words = row[3].replace(":", " ").split() if row else []
-        indices, values = np.array(words[::2], np.int64), as_numbers(words[1::2], ".")
+        indices = np.array(words[::2], np.int64)
+        values = as_numbers(words[1::2], ".")
         if row is None or isinstance(values, int):
             raise DataError(
                 f"{path}, line {number}: cannot read it. "
@@ -40,12 +45,13 @@ def read_sparse(path: Path, options: Options) -> Reading:
             )
         if len(np.unique(indices)) < len(indices):
             raise DataError(f"{path}, line {number}: a feature is given twice. Keep one value.")
-        starts[number] = row[1], row[2]
+        bag_and_label[number] = (row[1], row[2])
         entries.append((indices, values))
-    if not len(used := np.concatenate([np.zeros(0, int), *(own for own, _ in entries)])):
+    used = np.concatenate([np.zeros(0, int), *(indices for indices, _ in entries)])
+    if not len(used):
         raise DataError(f"{path}: it holds no feature values. Add index:value pairs to its rows.")
-    base = min(int(used.min()), 1)
-    found = len(starts), int(used.max()) + 1 - base
+    base = min(int(used.min()), 1)  # Features count from 1, unless the file has an index 0.
+    found = (len(entries), int(used.max()) + 1 - base)
     if declared is not None and (declared[0] != found[0] or declared[1] < found[1]):
         raise DataError(
             f"{path}: its first line declares {declared[0]} rows and {declared[1]} features, but "
@@ -56,35 +62,43 @@ def read_sparse(path: Path, options: Options) -> Reading:
     dense = np.zeros(declared or found)
     for features, (indices, values) in zip(dense, entries, strict=True):
         features[indices - base] = values
-    parts = [pd.DataFrame.from_dict(starts, "index"), pd.DataFrame(dense, list(starts), copy=False)]
+    parts = [
+        pd.DataFrame.from_dict(bag_and_label, "index"),
+        pd.DataFrame(dense, list(bag_and_label), copy=False),
+    ]
+    chunk = pd.concat(parts, axis=1, ignore_index=True)
     header = ["bag", "label", *numbered(dense.shape[1])]
-    chunk, how = (
-        pd.concat(parts, axis=1, ignore_index=True),
-        {"format": "sparse", "encoding": text.encoding},
-    )
+    how = {"format": "sparse", "encoding": text.encoding}
     return read_table(Table(str(path), header, [chunk], how, implied=Options()), options)
 
 
 def looks_c45(text: Text) -> bool:
-    """Without a .names file: a named bag, a named instance, numbers, and a full stop."""
+    """Whether the first rows each have a named bag, a named instance, values and a full stop."""
     rows = [line.split(",") for _, line in itertools.islice(text.content("|"), 5)]
     return bool(rows) and all(
-        len(row) > 3 and row[-1].endswith(".") and {as_number(id, ".") for id in row[:2]} == {None}
+        len(row) > 3
+        and row[-1].endswith(".")
+        and all(as_number(name, ".") is None for name in row[:2])
         for row in rows
     )
 
 
 def read_c45(path: Path, options: Options) -> Reading:
-    """The first attribute is the bag, and the class comes last. A second id is not a feature."""
-    text, names = Text(path, options), path.with_suffix(".names")
-    width = next(text.content("|"), (0, ""))[1].count(",") + 1
+    """Read a C4.5 file, whose first attribute is the bag and whose last value is the class.
+
+    Other attributes that are not continuous, such as the instance's name, are carried along.
+    """
+    text = Text(path, options)
+    names = path.with_suffix(".names")
+    _, first_row = next(text.content("|"), (0, ""))
+    width = first_row.count(",") + 1
     if names.exists():
         declared = [line.split(":", 1) for _, line in Text(names).content("|") if ":" in line]
     elif looks_c45(text):
         declared = [
             ["bag", ""],
             ["instance", ""],
-            *([f, "continuous"] for f in numbered(width - 3)),
+            *([name, "continuous"] for name in numbered(width - 3)),
         ]
     else:
         raise DataError(f"{path}: it needs {names.name} beside it, to say which columns are ids.")

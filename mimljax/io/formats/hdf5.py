@@ -19,17 +19,20 @@ _NUMERIC = {
     "double",
     "single",
     "logical",
-    *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)),
+    *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
 }
-# What a small array costs in memory, so that many references to one cell count too.
+# Each array counts as this much besides its values, so that a file cannot get round the size limit
+# with a vast number of references to one tiny cell.
 _BYTES_OF_AN_ARRAY = 2**10
 
 
 class _File:
-    """Reads nothing from other files, and no more than the file's size allows."""
+    """An open HDF5 file. It follows no link to other files, and limits how much is unpacked."""
 
     def __init__(self, path: Path, root: Any) -> None:
-        self.path, self.root, self._unpacked = path, root, 0
+        self.path = path
+        self.root = root
+        self._unpacked = 0
 
     def members(self, group: Any) -> dict[str, Any]:
         links = {name: group.get(name, getlink=True) for name in group}
@@ -66,7 +69,7 @@ class _File:
         return scipy.sparse.csc_array(entries, shape)
 
     def matlab(self, node: Any, depth: int = 0) -> Any:
-        """As `scipy.io.loadmat` would give it, and None for an object of a class."""
+        """A node's value as `scipy.io.loadmat` would give it, or None for an object of a class."""
         if depth > MAX_NESTING:
             raise DataError(f"{self.path}: it nests deeper than {MAX_NESTING} levels. Flatten it.")
         kind = np.asarray(node.attrs.get("MATLAB_class", "double")).astype(str).item()
@@ -103,7 +106,7 @@ def matlab_variables(path: Path) -> dict[str, Any]:
 
 
 def _batch_axis(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """The index that drops it. Some pipelines keep a leading axis for a batch of one."""
+    """The index that drops a leading batch axis of length one, which some pipelines keep."""
     return (0,) if len(shape) == 3 and shape[0] == 1 else ()
 
 
@@ -125,8 +128,8 @@ def read_features(path: Path, variable: str | None, rows: slice | np.ndarray) ->
         return np.asarray(features[(*_batch_axis(features.shape), rows)])
 
 
-def read_outline(path: Path, variable: str | None) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """A stand-in with the shape and type of one slide's features, and its tiles' coordinates."""
+def read_metadata(path: Path, variable: str | None) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """A placeholder with the shape and type of one slide's features, and its tiles' coordinates."""
     with _opened(path) as file:
         name, node = _features(file, variable)
         features = np.broadcast_to(np.zeros((), node.dtype), node.shape)[_batch_axis(node.shape)]
@@ -145,5 +148,5 @@ def read_outline(path: Path, variable: str | None) -> tuple[np.ndarray, dict[str
             f"{path}: 'coords' has shape {coords.shape} for {len(features)} rows of features. "
             "Give a row for each."
         )
-    names = "xyz" if coords.shape[1] <= 3 else [f"coords_{n}" for n in range(coords.shape[1])]
+    names = "xyz" if coords.shape[1] <= 3 else [f"coords_{axis}" for axis in range(coords.shape[1])]
     return features, dict(zip(names, coords.T, strict=False))

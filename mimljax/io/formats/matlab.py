@@ -11,50 +11,81 @@ from typing import Any
 import numpy as np
 import scipy  # It loads `io` and `sparse` on first use.
 
-from mimljax.io import common
-from mimljax.io.common import DataError, Options, Reading
+from mimljax.io.common import (
+    MAX_NESTING,
+    DataError,
+    Options,
+    Reading,
+    refuse_dense_size,
+    refuse_expansion,
+)
 from mimljax.io.formats import hdf5
-from mimljax.io.formats.variables import Variables
+from mimljax.io.formats.variables.assembly import read_variables
+from mimljax.io.formats.variables.contents import Variables
 
 _HEADER_BYTES = 128
-_MATRIX, _COMPRESSED = 14, 15
+_BYTE_ORDERS = {b"IM": "<", b"MI": ">"}  # By the last two bytes of the header.
+
+# The types of a version 5 file's elements.
+_MATRIX = 14
+_COMPRESSED = 15
 _DATA_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}
-_CELL, _STRUCT, _OBJECT, _SPARSE, _FUNCTION, _OPAQUE = 1, 2, 3, 5, 16, 17
 _ELEMENT_TYPES = {*_DATA_TYPES, _MATRIX, _COMPRESSED}
-_COMPLEX = 0x800
+
+# The classes of a matrix, which are the low byte of its flags.
+_CELL = 1
+_STRUCT = 2
+_OBJECT = 3
+_SPARSE = 5
+_FUNCTION = 16
+_OPAQUE = 17
+_COMPLEX_FLAG = 0x800
 
 
 class _Skeleton:
-    """Walks a version 5 file's elements. SciPy trusts their types and sizes, and can crash."""
+    """Checks the types and sizes of a version 5 file's elements, as wrong ones can crash SciPy."""
 
     def __init__(self, path: Path, order: str) -> None:
-        self._path, self._order, self._unpacked = path, order, 0
+        self._path = path
+        self._order = order
+        self._unpacked = 0
 
     def _elements(self, data: memoryview) -> list[tuple[int, memoryview]]:
-        found, position = [], 0
+        """The type and the content of each element."""
+        elements = []
+        position = 0
         while position < len(data):
             kind, size = struct.unpack_from(self._order + "II", data, position)
-            start, padded = position + 8, size if kind == _COMPRESSED else size + -size % 8
-            if kind >> 16:  # A small element lives inside its tag.
-                kind, size, start, padded = kind & 0xFFFF, kind >> 16, position + 4, 4
-            if size > min(padded, len(data) - start) or kind not in _ELEMENT_TYPES:
+            if kind >> 16:
+                # A small element packs its size and type into four bytes, and its data into four.
+                size = kind >> 16
+                kind &= 0xFFFF
+                start = position + 4
+                padded_size = 4
+            else:
+                start = position + 8
+                padding = 0 if kind == _COMPRESSED else -size % 8
+                padded_size = size + padding
+            if size > min(padded_size, len(data) - start) or kind not in _ELEMENT_TYPES:
                 raise ValueError("an element is malformed")
-            found.append((kind, data[start : start + size]))
-            position = start + padded
-        return found
+            elements.append((kind, data[start : start + size]))
+            position = start + padded_size
+        return elements
 
     def _inflate(self, packed: memoryview) -> memoryview:
-        inflater, blocks, pending = zlib.decompressobj(), [], bytes(packed)
+        inflater = zlib.decompressobj()
+        blocks = []
+        pending = bytes(packed)
         while block := inflater.decompress(pending, 2**26):
             self._unpacked += len(block)
-            common.refuse_expansion(self._path, self._unpacked, "unpacking it")
+            refuse_expansion(self._path, self._unpacked, "unpacking it")
             blocks.append(block)
             pending = inflater.unconsumed_tail
         return memoryview(b"".join(blocks))
 
     def check(self, data: memoryview, depth: int = 0) -> None:
-        if depth > common.MAX_NESTING + 1:
-            raise ValueError(f"it nests deeper than {common.MAX_NESTING} levels. Flatten it.")
+        if depth > MAX_NESTING + 1:
+            raise ValueError(f"it nests deeper than {MAX_NESTING} levels. Flatten it.")
         for kind, content in self._elements(data):
             if kind == _COMPRESSED:
                 self.check(self._inflate(content), depth)
@@ -65,12 +96,16 @@ class _Skeleton:
     def _check_matrix(self, content: memoryview) -> None:
         parts = self._elements(content)
         flags = struct.unpack_from(self._order + "I", parts[0][1])[0]
-        if (kind := flags & 0xFF) != _OPAQUE:
+        kind = flags & 0xFF
+        if kind != _OPAQUE:
             count = math.prod(np.frombuffer(parts[1][1], self._order + "u4").tolist())
             if kind != _SPARSE and count > len(content):
                 raise ValueError(f"a matrix declares {count:,} values that are not there")
         if kind not in (_CELL, _STRUCT, _OBJECT, _FUNCTION, _OPAQUE):
-            expected = (6 if kind == _SPARSE else 4) + bool(flags & _COMPLEX)
+            # The flags, shape, name and values. A sparse matrix adds two arrays of indices.
+            expected = 6 if kind == _SPARSE else 4
+            if flags & _COMPLEX_FLAG:
+                expected += 1
             if len(parts) != expected or any(part not in _DATA_TYPES for part, _ in parts):
                 raise ValueError("a matrix is malformed")
 
@@ -79,7 +114,8 @@ def _load(path: Path) -> dict[str, Any]:
     if hdf5.is_hdf5(path):
         return hdf5.matlab_variables(path)
     content = path.read_bytes()
-    if (order := {b"IM": "<", b"MI": ">"}.get(content[126:_HEADER_BYTES])) is None:
+    order = _BYTE_ORDERS.get(content[_HEADER_BYTES - 2 : _HEADER_BYTES])
+    if order is None:
         raise DataError(f"{path}: it is not of MATLAB 5 or later. Save it with save(..., '-v7').")
     _Skeleton(path, order).check(memoryview(content)[_HEADER_BYTES:])
     with warnings.catch_warnings(action="ignore"):
@@ -88,17 +124,20 @@ def _load(path: Path) -> dict[str, Any]:
 
 
 def _is_names(cell: np.ndarray) -> bool:
-    """A label set: nothing, a name, or a cell array of names."""
+    """Whether a cell could be a label set: nothing, a name, or a cell array of names."""
     return all(np.asarray(part).dtype.kind == "U" for part in cell.flat)
 
 
 def _gather_prtools(found: Variables, name: str, record: Any) -> None:
-    classes, numbers, ids = record["lablist"], record["nlab"].ravel().astype(int), record["ident"]
+    classes = record["lablist"]
+    numbers = record["nlab"].ravel().astype(int)
+    ids = record["ident"]
     if "milbag" not in (ids.dtype.names or ()):
         raise found.error(f"the PRTools data set {name!r} has no 'milbag'. Add it with genmil.")
     if numbers.min() < 1:
         raise found.error(f"the PRTools data set {name!r} has unlabelled rows. Label them all.")
-    classes = classes.flat[0] if classes.dtype == object else classes
+    if classes.dtype == object:
+        classes = classes.flat[0]
     found.arrays[f"{name}.data"] = record["data"]
     found.arrays[f"{name}.milbag"] = ids.flat[0]["milbag"]
     found.arrays[f"{name}.labels"] = classes.ravel()[numbers - 1]
@@ -108,23 +147,24 @@ def _gather_cells(found: Variables, name: str, value: np.ndarray) -> None:
     """A cell array with several columns, such as {bag, label}, is one variable for each."""
     lines = value.T if len(value) >= value.shape[1] else value
     for number, line in enumerate(lines, 1):
-        own = name if len(lines) == 1 else f"{name}{{{number}}}"
-        key = f"{name}.labels" if number == 2 else own
+        line_name = name if len(lines) == 1 else f"{name}{{{number}}}"
+        # A second column with a value for each bag is taken for the labels.
+        array_name = f"{name}.labels" if number == 2 else line_name
         cells = [_dense(found.path, cell) for cell in line]
         if all(cell.size == 1 and cell.dtype.kind in "biufU" for cell in cells):
-            found.arrays[key] = np.array([cell.item() for cell in cells])
+            found.arrays[array_name] = np.array([cell.item() for cell in cells])
         elif any(cell.size for cell in cells) and all(map(_is_names, cells)):
             sets = ([str(text) for part in cell.flat for text in np.ravel(part)] for cell in cells)
-            found.arrays[key] = np.array(list(map(found.options.label_separator.join, sets)))
+            found.arrays[array_name] = np.array(list(map(found.options.label_separator.join, sets)))
         elif all(cell.dtype.kind in "biuf" and cell.ndim == 2 for cell in cells):
-            found.cells[own] = cells
+            found.cells[line_name] = cells
         elif len(cells) == 1:
-            _gather(found, own, cells[0])
+            _gather(found, line_name, cells[0])
 
 
 def _dense(path: Path, value: Any) -> np.ndarray:
     if scipy.sparse.issparse(value):
-        common.refuse_dense_size(path, value.shape)
+        refuse_dense_size(path, value.shape)
         columns = value.tocsc()
         columns.check_format()
         return np.asarray(columns.toarray())
@@ -132,6 +172,7 @@ def _dense(path: Path, value: Any) -> np.ndarray:
 
 
 def _gather(found: Variables, name: str, value: Any) -> None:
+    """Add a value to `found`. Each field of a struct becomes a variable named `struct.field`."""
     value = _dense(found.path, value)
     fields = value.dtype.names
     if not value.size:
@@ -140,9 +181,8 @@ def _gather(found: Variables, name: str, value: Any) -> None:
         _gather_prtools(found, name, value.flat[0])
     elif fields:
         for field in fields:
-            _gather(
-                found, f"{name}.{field}", value[field].flat[0] if value.size == 1 else value[field]
-            )
+            content = value[field].flat[0] if value.size == 1 else value[field]
+            _gather(found, f"{name}.{field}", content)
     elif value.dtype == object:
         _gather_cells(found, name, value.reshape(len(value), -1))
     else:
@@ -150,7 +190,9 @@ def _gather(found: Variables, name: str, value: Any) -> None:
 
 
 def read_matlab(path: Path, options: Options) -> Reading:
-    found, loaded = Variables(path, options, {}, {}), _load(path)
+    loaded = _load(path)
+    found = Variables(path, options, arrays={}, cells={})
+    # An object of a class is loaded as a MatlabOpaque, or from version 7.3 as None.
     opaque = scipy.io.matlab.MatlabOpaque | None
     plain = [name for name in loaded if not isinstance(loaded[name], opaque)]
     for name in plain:
@@ -161,4 +203,4 @@ def read_matlab(path: Path, options: Options) -> Reading:
             "struct(...) or to a cell array of bags, and save that."
         )
     found.set_aside_splits()
-    return found.read("MATLAB")
+    return read_variables(found, "MATLAB")

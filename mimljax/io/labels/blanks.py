@@ -10,7 +10,7 @@ from mimljax.bags import words
 from mimljax.bags.checks import some_of
 from mimljax.io.cells import texts
 from mimljax.io.common import DataError, Options, option
-from mimljax.io.labels import names
+from mimljax.io.labels.names import is_list
 from mimljax.io.tables.table import Table
 
 _SET_NAMES = ("labels", "baglabels", "labelset", "classes", "tags")
@@ -22,11 +22,14 @@ _FINDS = re.compile(
 
 
 def _is_written_empty(cell: object) -> bool:
-    return names.is_list(cell) or (isinstance(cell, str) and not cell.strip())
+    return is_list(cell) or (isinstance(cell, str) and not cell.strip())
 
 
 def with_nulls_marked(table: Table, frame: pd.DataFrame, options: Options) -> pd.DataFrame:
-    """Where no labels would be an empty list or an empty text, a null is unknown."""
+    """Replace nulls by `?` in each column that also holds lists or empty texts.
+
+    Such a column has another way to say that a bag has no labels, so its nulls mean unknown.
+    """
     if not table.has_nulls or options.has_events or options.blank is not None:
         return frame
     frame = frame.copy()
@@ -38,12 +41,13 @@ def with_nulls_marked(table: Table, frame: pd.DataFrame, options: Options) -> pd
 
 def holds_sets(table: Table, column: pd.Series, cells: Sequence[Sequence[str]]) -> bool:
     """Whether the column is a list of each bag's classes, and not one result for each."""
-    is_array = table.implied is not None and not table.guesses_bag  # MATLAB's {} is a set.
+    # The arrays of formats such as MATLAB's hold sets: an empty cell, {}, is the empty set.
+    is_array = table.implied is not None and not table.guesses_bag
     return (
         words.name_key(table.heading(column)) in _SET_NAMES
         or any(len(cell) > 1 for cell in cells)
         or is_array
-        or (column.dtype == object and any(map(names.is_list, column)))
+        or (column.dtype == object and any(map(is_list, column)))
     )
 
 
@@ -73,7 +77,7 @@ def unknown_rows(
 ) -> np.ndarray:
     """Which of the blank rows are unknown, in a column with no word for no class.
 
-    `found` are the classes that it names.
+    `found` are the classes that the column names.
     """
     if options.union_labels:  # A row may be left blank because another one has the label.
         is_blank = is_blank & ~np.isin(owners, owners[~is_blank])
@@ -83,14 +87,16 @@ def unknown_rows(
     if not found:
         return is_null if is_of_sets else is_blank
     if not is_of_sets:
+        # With a class such as "normal" to say that nothing was found, a blank cannot mean that.
         if any(map(words.names_absence, (*found, *options.classes))):
             return is_blank
         if len(found) > 1 and not (options.union_labels and _unites_several(column, owners)):
             if _FINDS.search(words.name_key(table.heading(column))):
-                raise _ambiguous(
-                    table, column, is_blank, f"empty, beside {some_of(sorted(found))},"
-                )
+                what = f"empty, beside {some_of(sorted(found))},"
+                raise _ambiguous(table, column, is_blank, what)
             return is_blank
-    if is_null.any():  # pandas reads an empty cell as a null, and a join leaves one too.
+    # A null could mean either: pandas reads an empty cell as one, and so does a join mark a bag
+    # that had no row of labels.
+    if is_null.any():
         raise _ambiguous(table, column, is_null, "null")
     return np.zeros_like(is_blank)

@@ -11,14 +11,21 @@ from mimljax.io.labels import names
 from mimljax.io.tables.roles import LABEL_NAMES
 from mimljax.io.tables.table import Table
 
-_YES, _NO, _BLANK, _UNKNOWN = "yn_?"
+_YES = "y"
+_NO = "n"
+_BLANK = "_"
+_UNKNOWN = "?"
 
 
 def _meanings(found: set[str], options: Options) -> dict[str, str | None]:
-    """The mark for each text. A dash is a no only beside a plus, and -1 only with no 0."""
+    """The mark that each text stands for, or None if it stands for none.
+
+    A dash means no only if there is also a plus, and -1 means no only if there is no 0.
+    """
     unknown = {text for text in found if words.says_missing(text, options.missing)}
     unknown |= words.undecided(found - unknown)
-    marks = {text: {True: _YES, False: _NO, None: None}[words.as_flag(text)] for text in found}
+    mark_of_flag = {True: _YES, False: _NO, None: None}
+    marks = {text: mark_of_flag[words.as_flag(text)] for text in found}
     marks |= {"": _BLANK, "+": _YES, "-": _NO if "+" in found else _BLANK}
     return marks | dict.fromkeys(unknown, _UNKNOWN)
 
@@ -34,9 +41,10 @@ def _marks(table: Table, frame: pd.DataFrame, options: Options) -> np.ndarray:
     for position, (column, (codes, texts)) in enumerate(columns.items()):
         letters = [meanings[text] for text in texts]
         if None in letters:
+            unclear = letters.index(None)
             raise table.error(
-                frame.index[np.argmax(codes == letters.index(None))],
-                f"the label column {table.header[column]!r} holds {texts[letters.index(None)]!r}. "
+                frame.index[np.argmax(codes == unclear)],
+                f"the label column {table.header[column]!r} holds {texts[unclear]!r}. "
                 f"Write 1, 0 or NA; if it means unknown, set {option('missing')} to it; or choose "
                 f"the columns with {option('labels')}.",
             )
@@ -45,10 +53,18 @@ def _marks(table: Table, frame: pd.DataFrame, options: Options) -> np.ndarray:
 
 
 def _unknown_blanks(marks: np.ndarray, options: Options) -> np.ndarray:
-    """A blank is absent only in a column of marks, where nothing else can say no."""
-    is_blank, says_no = marks == _BLANK, (marks == _NO).any(0)
+    """`[rows, columns]`: the blank cells that mean unknown, and not absent.
+
+    In a column that only ticks what is present, a blank is the one way to say no. A blank is
+    unknown if its column writes out no elsewhere, or if its whole row or column is blank in a table
+    that does.
+    """
+    is_blank = marks == _BLANK
+    says_no = (marks == _NO).any(0)
+    if options.blank == "unknown":
+        return is_blank
     if options.blank is not None:
-        return is_blank & (options.blank == "unknown")
+        return np.zeros_like(is_blank)
     if is_blank.all():
         return is_blank
     is_unfilled = is_blank.all(0) | is_blank.all(1, keepdims=True)
@@ -61,33 +77,44 @@ def from_flags(table: Table, frame: pd.DataFrame, options: Options) -> Labels:
     unknown = (marks == _UNKNOWN) | _unknown_blanks(marks, options)
     uses = zip(header, (marks == _YES).sum(0) + 1, strict=True)
     is_verbatim = options.verbatim_labels or table.is_declared
-    spelled = names.spellings(uses, table.name, set(header if is_verbatim else options.classes))
+    verbatim = set(header if is_verbatim else options.classes)
+    spelled = names.spellings(uses, table.name, verbatim)
     classes = tuple(dict.fromkeys(spelled[name] for name in header))
-    columns = sets_to_matrix([{spelled[name]} for name in header], classes)
-    return Labels((marks == _YES) @ columns, unknown @ columns, classes)
+    # Columns whose names differ only in spelling are merged into one class.
+    class_of_column = sets_to_matrix([{spelled[name]} for name in header], classes)
+    return Labels((marks == _YES) @ class_of_column, unknown @ class_of_column, classes)
 
 
 def hold_flags(table: Table, frame: pd.DataFrame, options: Options) -> bool:
-    """Several label columns hold flags. One holds names, unless it is named for a class."""
-    if frame.shape[1] != 1 or table.implied is not None:
-        return frame.shape[1] != 1 or bool(table.implied and table.implied.labels)
+    """Whether the label columns hold yes and no, as opposed to the names of classes.
+
+    Several columns always do. A single one does if it is named for a class and holds only flags.
+    """
+    if frame.shape[1] != 1:
+        return True
+    if table.implied is not None:
+        return bool(table.implied.labels)
     name = table.header[frame.columns[0]]
     is_of_names = words.name_key(name).removeprefix("event") in LABEL_NAMES
     if is_of_names or options.verbatim_labels or options.negative_label:
         return False
-    texts = factorize(frame.iloc[:, 0])[1]
+    _, texts = factorize(frame.iloc[:, 0])
     known = {text for text in texts if not words.says_missing(text, options.missing)}
     is_named_class = words.is_among(name, options.classes)
     if not is_named_class and any(words.is_among(text, options.classes) for text in known):
         return False  # A model may have yes and no for its classes.
-    # An empty column is a class that was never marked, but among events it is no event.
+    # A column of blanks is a class that was never ticked, except in a table of events, where it
+    # only means that there were no events.
     flags = known - {""}
     is_filled = bool(flags if options.has_events else known)
     return is_filled and words.are_flags(flags, results=options.has_events)
 
 
 def from_vectors(column: pd.Series) -> pd.DataFrame | None:
-    """Lists such as [0, 1, 0] have a flag for each class, and do not name the classes 0 and 1."""
+    """A column of lists such as [0, 1, 0] as a column of flags for each class, or else None.
+
+    Read as lists of names, they would give nearly every bag the classes 0 and 1.
+    """
     given = column.dropna()
     if not len(given) or names.as_list(given.iloc[0]) is None:
         return None

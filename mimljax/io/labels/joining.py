@@ -15,11 +15,11 @@ from mimljax.bags.labels import Labels
 from mimljax.bags.words import is_among, says_missing
 from mimljax.io.cells import factorize, texts
 from mimljax.io.common import DataError, Options, Reading, explained, notice, option
-from mimljax.io.labels import names
 from mimljax.io.labels.label_table import LabelTable, label_table
 from mimljax.io.labels.labelling import bag_labels
 from mimljax.io.labels.leaks import without_label_columns
 from mimljax.io.labels.matching import ambiguous_ids, match_ids
+from mimljax.io.labels.names import labelled
 from mimljax.io.tables.rows import bag_ids, first_rows, id_cells, refuse_merged_bags
 from mimljax.io.tables.sources import is_own_output, open_table
 from mimljax.io.tables.table import Table
@@ -30,10 +30,12 @@ def _matched(
 ) -> tuple[Bags, np.ndarray]:
     """The bags that stay, and the position of each in `ids`, or -1."""
     found = match_ids(bags.ids, ids)
-    ours = [bags.ids[bag] for bag in np.flatnonzero(found < 0).tolist()]
+    unmatched = [bags.ids[bag] for bag in np.flatnonzero(found < 0).tolist()]
     unused = [ids[row] for row in np.setdiff1d(np.arange(len(ids)), found)]
-    lacking, extra = some_of(ours), some_of(unused)
-    if doubtful := ambiguous_ids(ours, unused):
+    lacking = some_of(unmatched)
+    extra = some_of(unused)
+    doubtful = ambiguous_ids(unmatched, unused)
+    if doubtful:
         raise DataError(
             f"{table.name}: the bags {some_of(doubtful)} of {source} and its own "
             f"{some_of(ambiguous_ids(unused, doubtful))} could be paired in several ways. Write "
@@ -55,9 +57,11 @@ def _matched(
 
 
 def _value_of_each(table: Table, cells: pd.Series, owners: np.ndarray) -> np.ndarray:
+    """Each bag's value in a column, on which all of its rows must agree."""
     values = texts(cells)
     first = values[first_rows(owners)]
-    if len(differing := np.flatnonzero(values != first[owners])):
+    differing = np.flatnonzero(values != first[owners])
+    if len(differing):
         raise table.error(
             cells.index[differing[0]],
             f"the column {table.header[cells.name]!r} holds {values[differing[0]]!r}, but "
@@ -72,7 +76,8 @@ def _joined(bags: Bags, groups: np.ndarray, column: str) -> tuple[Bags, np.ndarr
     members = np.array(bags.ids, object).repeat(bags.sizes)
     bags = dataclasses.replace(bags, columns={**bags.columns, column: members})
     offsets = np.r_[0, np.bincount(codes, bags.sizes).cumsum().astype(int)]
-    bags = bags[np.argsort(codes, kind="stable")] if (np.diff(codes) < 0).any() else bags
+    if (np.diff(codes) < 0).any():
+        bags = bags[np.argsort(codes, kind="stable")]
     joined = dataclasses.replace(
         bags, offsets=offsets, ids=tuple(ids), labels=None, _drawn_from=None
     )
@@ -80,10 +85,16 @@ def _joined(bags: Bags, groups: np.ndarray, column: str) -> tuple[Bags, np.ndarr
 
 
 def _labels_of(labels: Labels, rows: np.ndarray, header: list[str], options: Options) -> Labels:
-    """Row -1 is a bag that the table lacks. A class that only unused rows name is no class."""
+    """The labels at `rows`, where -1 stands for a bag that the table lacks.
+
+    A class that only the other rows name is dropped, unless it has a column of its own.
+    """
     matrix, unknown, classes = labels.of(rows)
-    matrix[rows < 0], unknown[rows < 0] = False, options.unlabelled == "unknown"
-    is_used = matrix.any(0) | np.isin(classes, header) | (not matrix.any())
+    matrix[rows < 0] = False
+    unknown[rows < 0] = options.unlabelled == "unknown"
+    if not matrix.any():
+        return Labels(matrix, unknown, classes)
+    is_used = matrix.any(0) | np.isin(classes, header)
     return Labels(
         matrix[:, is_used], unknown[:, is_used], tuple(itertools.compress(classes, is_used))
     )
@@ -92,7 +103,7 @@ def _labels_of(labels: Labels, rows: np.ndarray, header: list[str], options: Opt
 def _group_of_each(cells: pd.Series, owners: np.ndarray, missing: Collection[str]) -> np.ndarray:
     """The first value of each bag that is not missing."""
     codes, values = factorize(cells)
-    values = np.array(["" if says_missing(own, missing) else own for own in values], object)
+    values = np.array(["" if says_missing(value, missing) else value for value in values], object)
     firsts = pd.Series(values[codes]).replace("", None).groupby(owners).first()
     return firsts.fillna("").to_numpy(object)
 
@@ -105,70 +116,93 @@ def _with_carried(
     owners: np.ndarray,
     options: Options,
 ) -> Bags:
-    """With the columns that were asked for, and those that say which bags belong together."""
+    """The bags with the table's columns in `keep`, and those that name a patient or a site."""
     values = {column: _value_of_each(table, found.frame[column], owners) for column in found.kept}
     for column in found.groups:
         if table.header[column] not in bags.columns:
             values[column] = _group_of_each(found.frame[column], owners, options.missing)
+    # A bag that the table lacks has row -1, which picks the empty text that is appended.
     carried = {
-        table.header[column]: np.append(own, "")[rows].repeat(bags.sizes)
-        for column, own in values.items()
+        table.header[column]: np.append(per_bag, "")[rows].repeat(bags.sizes)
+        for column, per_bag in values.items()
     }
     return dataclasses.replace(bags, columns={**bags.columns, **carried})
 
 
+def _joining_ids(
+    table: Table, found: LabelTable, column: int, owners: np.ndarray, options: Options
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """`bag_ids` for the bags that result from joining by `column`."""
+    cells = found.frame[column]
+    values = set(_value_of_each(table, cells, owners))
+    missing = [value for value in values if says_missing(value, options.missing)]
+    if missing:
+        raise DataError(
+            f"{table.name}: the column {table.heading(cells)!r} holds {some_of(missing)}, "
+            "which would join unrelated bags. Give each of those rows a value."
+        )
+    joined_owners, ids = bag_ids(table, cells, options)
+    if not options.verbatim_ids:
+        # Two hospitals may each have a patient 1, and those must not become one bag.
+        others = found.groups + found.kept
+        sites = [other for other in others if not names_a_person(table.header[other])]
+        refuse_merged_bags(table, found.frame, sites, column, joined_owners, is_joined=True)
+    return joined_owners, ids
+
+
 def _join(reading: Reading, source: str, table: Table, options: Options) -> Reading:
     found = label_table(table, reading.bags, options)
-    frame, bag, how = found.frame, found.bag, dict(reading.how)
+    frame = found.frame
+    bag = found.bag
+    how = dict(reading.how)
     owners, ids = bag_ids(table, id_cells(table, frame, bag, found.prefixes), options)
     if not options.verbatim_ids:
         refuse_merged_bags(table, frame, found.groups + found.kept, bag, owners)
     bags, rows = _matched(reading.bags, ids, source, table, options)
     bags = _with_carried(bags, rows, table, found, owners, options)
     if found.join_by is not None:
-        cells = frame[found.join_by]
-        values = set(_value_of_each(table, cells, owners))
-        if missing := [value for value in values if says_missing(value, options.missing)]:
-            raise DataError(
-                f"{table.name}: the column {table.heading(cells)!r} holds {some_of(missing)}, "
-                "which would join unrelated bags. Give each of those rows a value."
-            )
-        first, (owners, ids) = first_rows(owners), bag_ids(table, cells, options)
-        if not options.verbatim_ids:  # Two hospitals may each have a patient 1.
-            sites = [c for c in found.groups + found.kept if not names_a_person(table.header[c])]
-            refuse_merged_bags(table, frame, sites, found.join_by, owners, is_joined=True)
+        first = first_rows(owners)
+        owners, ids = _joining_ids(table, found, found.join_by, owners, options)
         rows = np.where(rows < 0, -1, owners[first[rows]])
         new_ids = np.where(rows < 0, np.array(bags.ids, object), np.array(ids, object)[rows])
         bags, members = _joined(bags, new_ids, table.header[bag])
         rows = rows[members]
-        reading = reading._replace(joined_by=table.heading(cells))
-        how["joined by"] = table.heading(cells)
-    labels, named = None, [table.header[column] for column in found.labels]
-    # Where the user says that 0 is the unknown one, -1 is a no.
+        reading = reading._replace(joined_by=table.header[found.join_by])
+        how["joined by"] = table.header[found.join_by]
+    named = [table.header[column] for column in found.labels]
+    # The user's options outrank the table's hint about -1. If 0 means unknown, -1 must mean no.
     is_overruled = (
         options.verbatim_labels or options.negative_label or is_among("0", options.missing)
     )
-    if found.hedges and not is_overruled:
+    if found.minus_one_is_unknown and not is_overruled:
         options = options.but(missing=(*options.missing, "-1"))
     if found.has_events:
         options = options.but(union_labels=True, has_events=True)
+    labels = None
     if found.labels:
         presence = None if found.presence is None else frame[found.presence]
         labels = bag_labels(table, frame[found.labels], owners, ids, options, presence)
-    bags = names.labelled(
-        bags, labels and _labels_of(labels, rows, named, options), options.missing
-    )
+    if labels is not None:
+        labels = _labels_of(labels, rows, named, options)
+    bags = labelled(bags, labels, options.missing)
     how["matched on"] = "/".join(table.header[column] for column in (*found.prefixes, bag))
-    how["label columns"] = some_of(named) + (", united over events" if found.has_events else "")
-    how |= {} if found.presence is None else {"presence": table.header[found.presence]}
+    how["label columns"] = some_of(named)
+    if found.has_events:
+        how["label columns"] += ", united over events"
+    if found.presence is not None:
+        how["presence"] = table.header[found.presence]
     return reading._replace(bags=without_label_columns(bags, named, source), how=how)
 
 
 def join_labels(reading: Reading, source: str, path: Path, options: Options) -> Reading:
+    """The reading with the labels in the table at `path`."""
+    # If the instances came from a workbook, the `sheet` option was meant for that one.
     sheet = options.sheet if reading.sheet is None else None
-    own = options.but(format=None, delimiter=None, sheet=sheet, progress=None, is_of_labels=True)
+    table_options = options.but(
+        format=None, delimiter=None, sheet=sheet, progress=None, is_of_labels=True
+    )
     with explained(path):
-        table = open_table(path, own)
+        table = open_table(path, table_options)
         if is_own_output(table.header):
             notice(f"{path}: mimljax wrote this table, so its labels are a model's guesses.")
         joined = _join(reading, source, table, options)

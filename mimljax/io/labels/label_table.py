@@ -30,6 +30,8 @@ _SPLIT = re.compile(r"train|val|valid|validation|test")
 
 
 class LabelTable(NamedTuple):
+    """The rows of a table of labels, and the position of the columns in each role."""
+
     frame: pd.DataFrame
     bag: int
     prefixes: list[int]
@@ -37,34 +39,42 @@ class LabelTable(NamedTuple):
     presence: int | None
     kept: list[int]
     groups: list[int]
-    """Those that name a patient or a site. They are carried along unasked."""
+    """The columns that name a patient or a site. They are carried along even without `keep`."""
     join_by: int | None
     has_events: bool
-    hedges: bool
-    """Whether its other columns show that -1 means unknown."""
+    minus_one_is_unknown: bool
+    """Whether the table's other columns show that it writes -1 for unknown."""
 
 
 def _named(header: Header, pattern: re.Pattern[str]) -> list[int]:
-    return [c for c, name in enumerate(header.names) if pattern.fullmatch(name_key(name))]
+    return [column for column, name in enumerate(header.names) if pattern.fullmatch(name_key(name))]
 
 
 def _id_column(header: Header, frame: pd.DataFrame, bags: Bags, options: Options) -> int:
-    """`bag_column` may name the first file's column. Failing a name, the ids themselves decide."""
+    """The column of bag ids: the one that is named so, or else the one that matches most bags.
+
+    `bag_column` need not be here, because it may name a column of the file of features.
+    """
     named = header.matching(options.bag_column) if options.bag_column else []
-    if len(named := named or header.conventional(BAG_NAMES)) == 1:
+    named = named or header.conventional(BAG_NAMES)
+    if len(named) == 1:
         return named[0]
-    if not (columns := _named(header, ID_NAME)):
+    columns = _named(header, ID_NAME)
+    if not columns:
         return header.bag_column(options)
     others = header.matching(options.join_by or "") + _named(header, _LAST_FILE)
     columns = [column for column in columns if column not in others] or columns
-    rows = {}
+    rows = {}  # By column: the row that it gives each bag, or -1.
     for column in columns:
         codes, ids = factorize(frame[column])
         rows[column] = np.append(first_rows(codes), -1)[match_ids(bags.ids, ids)]
     counts = {column: (rows[column] >= 0).sum() for column in columns}
-    best = max(columns, key=lambda c: (counts[c], not names_a_group(header.names[c])))
+    best = max(
+        columns, key=lambda column: (counts[column], not names_a_group(header.names[column]))
+    )
     for column in columns:
-        # Patients and slides may both be numbered from 1, and neither column need match them all.
+        # Patients and slides may both be numbered from 1. If a second column matches many bags,
+        # but to other rows, the counts cannot be trusted to choose between the two.
         differs = (rows[column] != rows[best]) & (rows[column] >= 0)
         if differs.any() and 2 * counts[column] >= counts[best]:
             raise DataError(
@@ -75,17 +85,24 @@ def _id_column(header: Header, frame: pd.DataFrame, bags: Bags, options: Options
 
 
 def _label_columns(header: Header, rest: list[int], has_events: bool) -> list[int]:
-    """Where none is named for labels, they are all the columns that have no other use."""
-    events = [c for c in _named(header, _EVENT_LABEL) if c in rest and has_events]
-    splits = _named(header, _SPLIT)  # One of them alone may be a class: a train.
+    """The label columns of a table that names none so: those in `rest` with no other use."""
+    events = []
+    if has_events:
+        events = [column for column in _named(header, _EVENT_LABEL) if column in rest]
     others = {column for column in rest if names_a_person(header.names[column])}
-    others |= set(splits if len(splits) > 1 else ())
-    rest = events or [c for c in rest if c not in others and not header.is_saved_index(c)]
-    # A site may be what is to be learned, if the table has nothing else.
+    splits = _named(header, _SPLIT)
+    if len(splits) > 1:  # A column named train, with no test beside it, may be the class train.
+        others.update(splits)
+    rest = events or [
+        column for column in rest if column not in others and not header.is_saved_index(column)
+    ]
+    # A column such as the site is taken for the labels only if the table has nothing else.
     rest = [column for column in rest if not names_a_group(header.names[column])] or rest
     if set(rest) <= set(_named(header, _FOLD)):
         return []
-    doubtful = [header.names[c] for c in rest if events or looks_like_id(header.names[c])]
+    doubtful = [
+        header.names[column] for column in rest if events or looks_like_id(header.names[column])
+    ]
     if len(events) > 1 or 0 < len(doubtful) < len(rest):
         raise DataError(
             f"{header.source}: it is not clear whether {some_of(doubtful)} hold labels. "
@@ -95,18 +112,27 @@ def _label_columns(header: Header, rest: list[int], has_events: bool) -> list[in
 
 
 def _times(header: Header, frame: pd.DataFrame, has_labels: bool) -> list[int]:
-    """The columns that say when an event is. Classes may be named start and stop too."""
+    """The columns that say when an event is.
+
+    Columns such as start and stop may instead be classes, if they hold only yes and no and the
+    table has no other labels.
+    """
     times = _named(header, _TIME)
-    are_flags = all(
-        as_flag(text or "0") is not None for c in times for text in set(texts(frame[c]))
-    )
-    return times if has_labels or _named(header, _EVENT_LABEL) or not are_flags else []
+    if has_labels or _named(header, _EVENT_LABEL):
+        return times
+    values = {text for column in times for text in texts(frame[column])}
+    hold_flags = all(as_flag(text or "0") is not None for text in values)
+    return [] if hold_flags else times
 
 
 def _are_events(
     header: Header, frame: pd.DataFrame, labels: list[int], times: list[int], repeats: bool
 ) -> bool:
-    """A sheet with a row for each patient may have an age of `onset`, or two dates, too."""
+    """Whether each row is an event. `repeats` says whether some bag has several rows.
+
+    A column that is named like a time is not enough: a sheet with a row for each patient may have
+    an age of `onset`, or a start and an end date.
+    """
     is_named = bool(set(labels) & set(_named(header, _EVENT_LABEL)))
     clocks = [column for column in times if not np.isnan(times_or_numbers(frame[column])).all()]
     return len(clocks) > 1 or (bool(times) and (is_named or repeats))
@@ -114,13 +140,32 @@ def _are_events(
 
 def _hedges_with_minus_one(frame: pd.DataFrame, columns: list[int]) -> bool:
     """Whether some column has -1 beside 0 and 1, and so shows what the table means by it."""
-    found = (set(factorize(frame[column])[1]) - {""} for column in columns)
-    return any(len(own) <= MOST_MARKS and are_flags(own) and undecided(own) for own in found)
+    for column in columns:
+        _, values = factorize(frame[column])
+        marks = set(values) - {""}
+        if len(marks) <= MOST_MARKS and are_flags(marks) and undecided(marks):
+            return True
+    return False
+
+
+def _note_events_without_labels(
+    table: Table, ids: pd.Series, times: pd.Series, labels: pd.Series
+) -> None:
+    lacks_label = (texts(times) != "") & (texts(labels) == "")
+    # A clip with no event may have a single unlabelled row, with or without times. That is no gap.
+    has_other_rows = ids.duplicated(keep=False).to_numpy()
+    lines = some_of(labels.index[lacks_label & has_other_rows])
+    if lines:
+        notice(
+            f"{table.name}: the events at {table.unit} {lines} have no label, and add none. If "
+            f"they could be any class, set {option('blank')} to 'unknown'."
+        )
 
 
 def label_table(table: Table, bags: Bags, options: Options) -> LabelTable:
     header = Header(table.name, table.header)
-    if not (chunks := list(table.chunks)):
+    chunks = list(table.chunks)
+    if not chunks:
         raise DataError(f"{table.name}: it has a header but no rows. Add the labels below it.")
     bag = _id_column(header, pd.concat(chunks), bags, options)
     frame = pd.concat(data_rows(dataclasses.replace(table, chunks=chunks), bag))
@@ -130,7 +175,7 @@ def label_table(table: Table, bags: Bags, options: Options) -> LabelTable:
     kept = header.select(
         (name for name in options.keep if not carried.matching(name)), "carried columns"
     )
-    join_by = header.select(filter(None, [options.join_by]), "what joins the bags")[:1]
+    join_by = header.select_one(options.join_by, "what joins the bags")
     marks = [column for name in presence_name(options) for column in header.matching(name)]
     taken = {bag, *kept, *join_by, *marks}
     labels = header.label_columns(options, taken)
@@ -138,35 +183,40 @@ def label_table(table: Table, bags: Bags, options: Options) -> LabelTable:
     rest = [column for column in range(len(table.header)) if column not in {*taken, *times}]
     is_bag_named = options.bag_column or name_key(table.header[bag]) in BAG_NAMES
     is_guess = not (labels or times or is_bag_named)
-    if not (labels := labels or _label_columns(header, rest, bool(times))) and not join_by:
+    if not labels:
+        labels = _label_columns(header, rest, has_events=bool(times))
+    if not labels and not join_by:
         raise DataError(
             f"{table.name}: it has no column of labels. Add one named 'labels', or name it with "
             f"{option('labels')}."
         )
     rest = [column for column in rest if column not in labels and table.header[column]]
-    repeats, presence = bool(ids.duplicated().any()), None
+    repeats = bool(ids.duplicated().any())
     has_events = _are_events(header, frame, labels, times, repeats)
+    presence = None
     if len(labels) == 1:
         presence = presence_column(header, frame, rest + kept, has_events or repeats, options)
     groups = [column for column in rest if names_a_group(table.header[column])]
-    read = f"{table.name}: reading ids from {table.header[bag]!r} and labels from "
-    read += some_of(table.header[column] for column in labels) or "no column"
+
+    label_names = some_of(table.header[column] for column in labels) or "no column"
+    choice = f"{table.name}: reading ids from {table.header[bag]!r} and labels from {label_names}"
     used = {*groups, *prefixes, presence}
-    if unused := some_of(table.header[column] for column in rest if column not in used):
-        notice(f"{read}, and not using {unused}. To carry columns along, set {option('keep')}.")
+    unused = some_of(table.header[column] for column in rest if column not in used)
+    if unused:
+        notice(f"{choice}, and not using {unused}. To carry columns along, set {option('keep')}.")
     elif is_guess and labels:
-        notice(f"{read}. To choose other columns, set {option('labels')}.")
-    if times and len(labels) == 1:
-        is_timed = (texts(frame[times[0]]) != "") & (texts(frame[labels[0]]) == "")
-        # A clip with no event may be given a row of its own, with or without times.
-        is_shared = ids.duplicated(keep=False).to_numpy()
-        if options.blank is None and (lines := some_of(frame.index[is_timed & is_shared])):
-            notice(
-                f"{table.name}: the events at {table.unit} {lines} have no label, and add none. If "
-                f"they could be any class, set {option('blank')} to 'unknown'."
-            )
-    joining = next(iter(join_by), None)
-    hedges = _hedges_with_minus_one(frame, rest)
+        notice(f"{choice}. To choose other columns, set {option('labels')}.")
+    if times and len(labels) == 1 and options.blank is None:
+        _note_events_without_labels(table, ids, frame[times[0]], frame[labels[0]])
     return LabelTable(
-        frame, bag, prefixes, labels, presence, kept, groups, joining, has_events, hedges
+        frame=frame,
+        bag=bag,
+        prefixes=prefixes,
+        labels=labels,
+        presence=presence,
+        kept=kept,
+        groups=groups,
+        join_by=join_by[0] if join_by else None,
+        has_events=has_events,
+        minus_one_is_unknown=_hedges_with_minus_one(frame, rest),
     )

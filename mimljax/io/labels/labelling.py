@@ -20,7 +20,7 @@ from mimljax.io.tables.table import Table
 def row_labels(
     table: Table, frame: pd.DataFrame, owners: np.ndarray, options: Options
 ) -> Labels | None:
-    """From the label columns, and the number of each row's bag."""
+    """Each row's labels, from the label columns in `frame`. `owners` numbers each row's bag."""
     flags = flag_columns.from_vectors(frame.iloc[:, 0]) if frame.shape[1] == 1 else None
     if flags is not None:
         numbers = [str(column + 1) for column in flags]
@@ -33,9 +33,17 @@ def row_labels(
 
 
 def united(rows: Labels, owners: np.ndarray) -> Labels:
-    """A bag has each class that any of its rows has."""
-    present, unknown = (pd.DataFrame(own).groupby(owners).any().to_numpy(bool) for own in rows[:2])
+    """Each bag's labels, when it has every class that any of its rows has."""
+    present = pd.DataFrame(rows.matrix).groupby(owners).any().to_numpy(bool)
+    unknown = pd.DataFrame(rows.unknown).groupby(owners).any().to_numpy(bool)
     return Labels(present, unknown & ~present, rows.classes)
+
+
+def _shown(labels: Labels, row: int) -> str:
+    """One row's labels, for an error message."""
+    if labels.unknown[row].all():
+        return "NA"
+    return str(list(itertools.compress(labels.classes, labels.matrix[row])))
 
 
 def bag_labels(
@@ -46,29 +54,31 @@ def bag_labels(
     options: Options,
     presence: pd.Series | None = None,
 ) -> Labels | None:
-    """`presence` says of each row whether its label is there, or was looked for and is not."""
+    """Each bag's labels. Its rows must agree on them, unless `union_labels` is set.
+
+    `presence` says of each row whether its label is there, or was looked for and is not.
+    """
     if presence is not None:
         options = options.but(union_labels=True, has_events=True)
     rows = row_labels(table, frame, owners, options)
     if rows is None:
         return None
     if options.union_labels:
-        return united(
-            rows if presence is None else as_marked(table, rows, presence, options), owners
-        )
+        if presence is not None:
+            rows = as_marked(table, rows, presence, options)
+        return united(rows, owners)
     first = first_rows(owners)
     labels = rows.of(first)
-    if len(conflicts := np.flatnonzero((rows.matrix != labels.matrix[owners]).any(1))):
-        here, there = conflicts[0], first[owners[conflicts[0]]]
-        now, before = (
-            "NA" if own.unknown.all() else list(itertools.compress(own.classes, own.matrix))
-            for own in map(rows.of, (here, there))
-        )
-        cure = (
-            "With no header, the columns are read as label, bag, features. Add a header"
-            if table.is_headerless
-            else "Repeat a bag's whole label set on each of its rows"
-        )
+    conflicts = np.flatnonzero((rows.matrix != labels.matrix[owners]).any(1))
+    if len(conflicts):
+        here = conflicts[0]
+        there = first[owners[here]]
+        now = _shown(rows, here)
+        before = _shown(rows, there)
+        if table.is_headerless:
+            cure = "With no header, the columns are read as label, bag, features. Add a header"
+        else:
+            cure = "Repeat a bag's whole label set on each of its rows"
         raise table.error(
             frame.index[here],
             f"bag {ids[owners[here]]!r} has the labels {now} here but {before} on {table.unit} "
@@ -76,6 +86,7 @@ def bag_labels(
             f"{some_of(ids[bag] for bag in np.unique(owners[conflicts]))}. {cure}, or give each "
             f"bag the labels of all its rows with {option('union_labels')}.",
         )
-    if labels.unknown.any():  # If any row of a bag says that a class is absent, it was checked.
+    if labels.unknown.any():
+        # A class stays unknown for a bag only if it is unknown on every one of the bag's rows.
         np.logical_and.at(labels.unknown, owners, rows.unknown)
     return labels

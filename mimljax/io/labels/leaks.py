@@ -17,9 +17,11 @@ _BAGS_FOR_A_COPY = 12
 
 
 def without_label_columns(bags: Bags, label_columns: list[str], source: str) -> Bags:
-    """A table that was merged with its labels holds them too."""
-    keys, given = set(map(name_key, label_columns)), np.array(bags.feature_names or (), object)
-    if not (leaked := np.array([name_key(name) in keys for name in given], bool)).any():
+    """Drop the features that are named like label columns, as after a merge with the labels."""
+    label_keys = set(map(name_key, label_columns))
+    given = np.array(bags.feature_names or (), object)
+    leaked = np.array([name_key(name) in label_keys for name in given], bool)
+    if not leaked.any():
         return bags
     if leaked.all():
         raise DataError(f"{source}: all its columns are labels. Add a column for each feature.")
@@ -31,13 +33,17 @@ def without_label_columns(bags: Bags, label_columns: list[str], source: str) -> 
 def _constant_flags(bags: Bags) -> list[int]:
     """The features that are 0/1 and never change within a bag, as label columns would be."""
     first = bags.instances[bags.offsets[:-1]]
-    possible = np.flatnonzero(
-        np.isin(first, (-1, 0, 1)).all(0) & (first != first[0]).any(0)
-    ).tolist()
-    return [c for c in possible if (bags.instances[:, c] == first[:, c].repeat(bags.sizes)).all()]
+    are_flags = np.isin(first, (-1, 0, 1)).all(0)
+    differ_between_bags = (first != first[0]).any(0)
+    return [
+        column
+        for column in np.flatnonzero(are_flags & differ_between_bags).tolist()
+        if (bags.instances[:, column] == first[:, column].repeat(bags.sizes)).all()
+    ]
 
 
 def _copies_a_label(bags: Bags, column: int) -> bool:
+    """Whether a feature equals some class, or its opposite, in every bag where that is known."""
     flags = bags.instances[bags.offsets[:-1], column] == 1
     checked = ~bags.unknown
     agreements = ((flags[:, None] == bags.require_labels()) & checked).sum(0)
@@ -46,13 +52,18 @@ def _copies_a_label(bags: Bags, column: int) -> bool:
 
 
 def without_label_copies(bags: Bags, source: str, options: Options) -> Bags:
-    """For bags from a table, once they have their labels."""
+    """Move features that copy a label into `columns`, and report others that look like labels."""
     if options.features or np.count_nonzero(bags.sizes > 1) < _BAGS_TO_JUDGE_BY:
         return bags
-    suspects, names = _constant_flags(bags), np.array(bags.feature_names, object)
-    copies = [c for c in suspects if bags.labels is not None and _copies_a_label(bags, c)]
-    copies = copies if len(copies) < len(names) else []
-    if others := some_of(names[column] for column in suspects if column not in copies):
+    suspects = _constant_flags(bags)
+    names = np.array(bags.feature_names, object)
+    copies = []
+    if bags.labels is not None:
+        copies = [column for column in suspects if _copies_a_label(bags, column)]
+    if len(copies) >= len(names):  # Removing them would leave no features.
+        copies = []
+    others = some_of(names[column] for column in suspects if column not in copies)
+    if others:
         message = (
             f"{source}: the columns {others} are 0/1 and constant within each bag, as labels are. "
             f"If they are labels, name them with {option('labels')}; if not, set "

@@ -22,14 +22,19 @@ def _parts(name: str) -> tuple[str, ...]:
 
 
 def _may_be_one(first: str, second: str) -> bool:
-    """north/a.wav is not south/a.wav, but audio/a.wav may have given features/a.npy."""
-    short, long = sorted(map(_parts, (first, second)), key=len)
-    kinds = {found[0].lower() for name in (first, second) if (found := _SUFFIXES.search(name))}
+    """Whether two ids with the same file name may mean one bag.
+
+    Their folders must agree, as north/a.wav is not south/a.wav, unless they are files of different
+    kinds: audio/a.wav may have given features/a.npy.
+    """
+    short, long = sorted([_parts(first), _parts(second)], key=len)
+    suffixes = [_SUFFIXES.search(first), _SUFFIXES.search(second)]
+    kinds = {suffix[0].lower() for suffix in suffixes if suffix}
     return long[-len(short) :] == short or len(kinds) == 2
 
 
 def ambiguous_ids(bags: Sequence[str], listed: Sequence[str]) -> list[str]:
-    """Among ids that found no match: those that had several to choose from."""
+    """The unmatched `bags` that resemble a `listed` id, and so failed only by not being unique."""
     by_file = {_parts(name)[-1]: name for name in listed}
     pairs = ((name, by_file.get(_parts(name)[-1])) for name in bags)
     return [name for name, other in pairs if other is not None and _may_be_one(name, other)]
@@ -41,14 +46,21 @@ def match_ids(bags: Sequence[str], listed: Sequence[str]) -> np.ndarray:
     found = np.array([position.get(name, -1) for name in bags], int)
     if found.min(initial=0) >= 0:
         return found
-    used, sides = set(found.tolist()), [list(map(_parts, side)) for side in (bags, listed)]
-    for depth in range(min(max(map(len, sides[0] + sides[1])), _MAX_FOLDERS), 0, -1):
-        ours, theirs = ([parts[-depth:] for parts in side] for side in sides)
-        counts = Counter(ours), Counter(theirs)
-        lookup = {key: index for index, key in enumerate(theirs) if index not in used}
+    used = set(found.tolist())
+    bag_parts = [_parts(name) for name in bags]
+    listed_parts = [_parts(name) for name in listed]
+    deepest = min(max(map(len, bag_parts + listed_parts)), _MAX_FOLDERS)
+    # Paths are compared by their ends, with one folder fewer each time, so the closest match wins.
+    for depth in range(deepest, 0, -1):
+        bag_keys = [parts[-depth:] for parts in bag_parts]
+        listed_keys = [parts[-depth:] for parts in listed_parts]
+        bag_counts = Counter(bag_keys)
+        listed_counts = Counter(listed_keys)
+        available = {key: index for index, key in enumerate(listed_keys) if index not in used}
         for bag in np.flatnonzero(found < 0).tolist():
-            is_unique = (key := ours[bag]) in lookup and counts[0][key] == counts[1][key] == 1
-            if is_unique and _may_be_one(bags[bag], listed[lookup[key]]):
-                found[bag] = lookup[key]
-                used.add(lookup[key])
+            key = bag_keys[bag]
+            is_unique = key in available and bag_counts[key] == listed_counts[key] == 1
+            if is_unique and _may_be_one(bags[bag], listed[available[key]]):
+                found[bag] = available[key]
+                used.add(available[key])
     return found

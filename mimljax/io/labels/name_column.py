@@ -36,13 +36,13 @@ def _without(cells: Cells, unwanted: set[str]) -> Cells:
 
 
 def _refuse_measurements(table: Table, column: str, found: set[str], bag_count: int) -> None:
+    """Refuse labels that are fractions or many scattered numbers, as a measurement's would be."""
     if len(found) < 2 or not all(map(is_number, found)):
         return
     fractions = set(filter(is_fraction, found))
-    whole = pd.to_numeric(pd.Series(list(found)), errors="coerce")
-    is_many = len(found) >= _MANY_NUMBERS and not (
-        whole.min() <= 1 and whole.max() < 2 * len(found)
-    )
+    numbers = pd.to_numeric(pd.Series(list(found)), errors="coerce")
+    are_class_numbers = numbers.min() <= 1 and numbers.max() < 2 * len(found)
+    is_many = len(found) >= _MANY_NUMBERS and not are_class_numbers
     message = (
         f"{table.name}: the label column {column!r} has {len(found)} different numbers, such as "
         f"{some_of(sorted(fractions or found)[:3])}, as measurements would. Give each bag a class, "
@@ -58,7 +58,11 @@ def _refuse_measurements(table: Table, column: str, found: set[str], bag_count: 
 
 
 def _refuse_stray_words(table: Table, column: str, found: set[str]) -> None:
-    """No list of words for unknown is complete, and one would make yes and no into classes."""
+    """Refuse a column of yes and no that also holds one or two other words.
+
+    Those probably mean unknown, in words that mimljax does not list. Reading them as a class would
+    turn yes and no into classes too.
+    """
     flags = {words.as_flag(name) for name in found if len(name) > 1 or name.isdigit()}
     strays = sorted(name for name in found if words.as_flag(name) is None)
     codes = [name for name in strays if _MISSING_CODE.fullmatch(name)]
@@ -76,13 +80,13 @@ def _unknown_words(table: Table, cells: Cells, options: Options) -> set[str]:
     found = _names_in(cells)
     given = {name for name in found if words.is_among(name, options.missing)}
     if options.verbatim_labels:
-        return given | found & {"?"}
+        return given | (found & {"?"})
     unknown = set(filter(words.says_missing, found)) | words.undecided(found - given)
     if table.is_declared or "NA" in _listed(cells):
-        unknown.discard("NA")  # It is also North America, and neuraminidase.
+        unknown.discard("NA")  # Here NA is a class, such as North America or neuraminidase.
     negative = () if options.negative_label is None else (options.negative_label,)
     unknown = {name for name in unknown if not words.is_among(name, negative)}
-    return given | unknown - set(options.classes)
+    return given | (unknown - set(options.classes))
 
 
 def _says_yes_or_no(cells: Cells) -> bool:
@@ -92,8 +96,9 @@ def _says_yes_or_no(cells: Cells) -> bool:
 
 
 def _negatives(table: Table, cells: Cells, options: Options) -> set[str]:
-    """The names that write out that a bag has no class. An empty cell is blank or unknown."""
-    found, listed = _names_in(cells), _listed(cells)
+    """The names, such as no or -1, that say that a bag has no class. Blanks are not among them."""
+    found = _names_in(cells)
+    listed = _listed(cells)
     if options.negative_label is not None:
         negatives = {name for name in found if words.is_among(name, [options.negative_label])}
         if not negatives:
@@ -104,16 +109,22 @@ def _negatives(table: Table, cells: Cells, options: Options) -> set[str]:
         return negatives
     if options.verbatim_labels:
         return set()
-    if options.has_events:  # Kinds of event may be numbered from 0, or have a letter.
+    has_empty_cells = not all(cells)
+    if options.has_events:
+        # Kinds of event may be called 0 and 1, or y and n, so only whole words count as flags.
         is_flagged = _says_yes_or_no(cells) and all(len(name) > 1 for name in found)
     else:
-        is_flagged = _says_yes_or_no(cells) and not all(cells)
+        is_flagged = _says_yes_or_no(cells) and has_empty_cells
     if is_flagged:
         return {name for name in found if not words.as_flag(name)} - set(options.classes)
     is_signed = table.implied is not None
     negatives = set(filter(names.is_negative, found - listed)) if is_signed else set()
     is_numbered = "1" in found and all(re.fullmatch("-1|[0-9]+", name) for name in found)
-    low = sorted(negatives if is_signed or listed or not all(cells) else found & {"-1", "0"})
+    # Among numbered classes, 0 or -1 may be a class or may mean none, so the choice is reported.
+    if is_signed or listed or has_empty_cells:
+        low = sorted(negatives)
+    else:
+        low = sorted(found & {"-1", "0"})
     if is_numbered and low and len(found - set(low)) > 1 and not options.classes:
         notice(
             f"{table.name}: among the labels {some_of(sorted(found, key=int))}, reading {low[0]} "
@@ -128,7 +139,11 @@ def _doubted(cells: Cells, verbatim: set[str]) -> set[str]:
 
 
 def _missing_results(cells: Cells, verbatim: set[str], options: Options) -> set[str]:
-    """Where each bag has one result: `MUT?`, and Python's `None` beside a word such as WT."""
+    """The names that mean unknown in a column with one result for each bag.
+
+    They are doubted results such as `MUT?`, and Python's `None` if another word, such as WT,
+    already says that nothing was found.
+    """
     found = _names_in(cells)
     is_spoken_for = "None" in verbatim or words.is_among("None", [options.negative_label or ""])
     spells_absence = any(map(words.names_absence, found - {"None"}))
@@ -137,7 +152,7 @@ def _missing_results(cells: Cells, verbatim: set[str], options: Options) -> set[
 
 
 def _with_one_yes_and_one_no(cells: Cells, verbatim: set[str]) -> Cells:
-    """Yes, Y and 1 in one column are one class. Its name is the longest."""
+    """Merge the spellings of yes, such as Yes, Y and 1, into the longest, and likewise for no."""
     found = sorted(_names_in(cells), key=lambda name: (len(name), name))
     keys = set(map(words.spelling_key, found))
     if _listed(cells) or len(keys) < 3 or set(found) <= verbatim:
@@ -149,17 +164,20 @@ def _with_one_yes_and_one_no(cells: Cells, verbatim: set[str]) -> Cells:
 
 
 def _as_labels(table: Table, cells: Cells, codes: np.ndarray, verbatim: set[str]) -> Labels:
-    """For each row. A name with a question mark, such as `jay?`, is unknown for that class."""
+    """Each row's labels. A name with a question mark, such as `jay?`, makes its class unknown."""
     doubted = _doubted(cells, verbatim)
     stems = {name: _DOUBT.sub("", name) if name in doubted else name for name in _names_in(cells)}
     uses = np.bincount(codes, minlength=len(cells)).clip(max=100)
     pairs = ((stems[name], times) for cell, times in zip(cells, uses, strict=True) for name in cell)
     spelled = names.spellings(pairs, table.name, verbatim)
     classes = tuple(sorted(set(spelled.values()), key=names.natural_order))
-    named, sure = (
-        sets_to_matrix([[spelled[stems[name]] for name in cell] for cell in own], classes)
-        for own in (cells, _without(cells, doubted))
-    )
+
+    def matrix_of(name_sets: Cells) -> np.ndarray:
+        class_sets = [[spelled[stems[name]] for name in cell] for cell in name_sets]
+        return sets_to_matrix(class_sets, classes)
+
+    named = matrix_of(cells)
+    sure = matrix_of(_without(cells, doubted))
     return Labels(sure, named & ~sure, classes).of(codes)
 
 
@@ -173,7 +191,7 @@ def from_names(
     )
     is_literal = options.verbatim_labels or table.is_declared
     verbatim = _names_in(cells) if is_literal else set(options.classes)
-    if "+" not in _names_in(cells):  # Beside a plus, a dash is a result.
+    if "+" not in _names_in(cells):  # A dash is a blank, unless a plus makes it a result.
         cells = _without(cells, {"-"} - verbatim - {options.negative_label or ""})
     is_blank = np.array([not cell for cell in cells], bool)[codes]
     is_of_sets = blanks.holds_sets(table, column, cells)
@@ -182,7 +200,8 @@ def from_names(
         unknown_words |= _missing_results(cells, verbatim, options)
     is_unknown = np.array([bool(unknown_words & set(cell)) for cell in cells], bool)[codes]
     cells = _with_one_yes_and_one_no(_without(cells, unknown_words), verbatim)
-    found, heading = _names_in(cells), table.heading(column)
+    found = _names_in(cells)
+    heading = table.heading(column)
     if not is_literal:
         names.refuse_other_separators(found - verbatim, table.name, options)
     if not (options.verbatim_labels or options.classes or _listed(cells)):
@@ -190,7 +209,8 @@ def from_names(
         _refuse_stray_words(table, heading, found)
     negatives = _negatives(table, cells, options)
     if options.blank is not None:
-        is_unknown |= is_blank & (options.blank == "unknown")
+        if options.blank == "unknown":
+            is_unknown |= is_blank
     elif negatives and not options.has_events:
         is_unknown |= is_blank
     elif not options.has_events:

@@ -28,7 +28,7 @@ _COUNT = re.compile(r"(individual)?count|abundance")
 
 
 def presence_name(options: Options) -> tuple[str, ...]:
-    """The column that the option names, if it names one."""
+    """The name that `presence_column` gives, in a tuple that is empty if it gives none."""
     name = (options.presence_column or _NO_COLUMN).partition("=")[0].strip()
     return () if name == _NO_COLUMN else (name,)
 
@@ -38,10 +38,11 @@ def _names_presence(key: str) -> bool:
 
 
 def _findings(key: str, texts: Iterable[str], options: Options) -> dict[str, bool | None]:
-    """What each text that is not missing says of its row's label. None if that is not clear."""
+    """For each text that is not missing: whether it says present, or None if that is unclear."""
     known = {text for text in texts if text and not words.says_missing(text, options.missing)}
-    if value := (options.presence_column or "").partition("=")[2].strip():
-        return {text: words.is_among(text, [value]) for text in known}
+    word_for_present = (options.presence_column or "").partition("=")[2].strip()
+    if word_for_present:
+        return {text: words.is_among(text, [word_for_present]) for text in known}
     known -= words.undecided(known)
     if _COUNT.fullmatch(key) and all(map(str.isdecimal, known)):
         return {text: int(text) > 0 for text in known}
@@ -52,33 +53,41 @@ def _findings(key: str, texts: Iterable[str], options: Options) -> dict[str, boo
 
 
 def _may_say_absent(key: str, found: dict[str, bool | None], is_long: bool) -> bool:
-    """For a column whose name or values leave that open, such as `verified`, `rain` or `ER`."""
+    """Whether a column such as `verified` might mark absent labels, so that the user must say.
+
+    Plain yes and no need both a telling name and a long table, as any column, such as `rain`, may
+    hold them. Words such as positive and negative need only one of the two.
+    """
     if _names_presence(key):
         return len(found) in (2, 3)  # With more values it is a grade, or a count.
     if False not in found.values() or None in found.values():
         return False
     are_plain = words.are_flags(found) or bool(_COUNT.fullmatch(key))
     is_named = bool(_VERDICT.search(key) or _COUNT.fullmatch(key))
-    return (is_long and is_named) if are_plain else (is_long or is_named)
+    if are_plain:
+        return is_long and is_named
+    return is_long or is_named
 
 
 def presence_column(
     header: Header, frame: pd.DataFrame, others: Iterable[int], is_long: bool, options: Options
 ) -> int | None:
-    """Among the `others`, which stand beside a table's one column of labels.
+    """The column that says whether each row's label is present, or None if there is none.
 
-    In a long table, a bag has a row for each event or class.
+    `others` are the columns beside the table's one column of labels. `is_long` says whether a bag
+    has a row for each event or class.
     """
     if options.presence_column is not None:
         named = header.select(presence_name(options), "what says whether a label is present")
-        return next(iter(named), None)
-    clear, doubtful = [], []
+        return named[0] if named else None
+    clear = []
+    doubtful = []
     for column in others:
         key = words.name_key(header.names[column])
         is_clear = _names_presence(key)
         if not (is_clear or is_long or _VERDICT.search(key)):
             continue
-        texts = factorize(frame[column])[1]
+        _, texts = factorize(frame[column])
         if len(texts) > words.MOST_MARKS and not _COUNT.fullmatch(key):
             continue
         found = _findings(key, texts, options)
@@ -86,8 +95,10 @@ def presence_column(
             clear.append(column)
         elif _may_say_absent(key, found, is_long):
             doubtful.append(column)
-    if len(clear) == 1 or not clear + doubtful:
-        return next(iter(clear), None)
+    if len(clear) == 1:
+        return clear[0]
+    if not clear and not doubtful:
+        return None
     names = [header.names[column] for column in clear or doubtful]
     raise DataError(
         f"{header.source}: {some_of(names)} may say that a row's label is absent. If so, set "
@@ -97,8 +108,9 @@ def presence_column(
 
 
 def as_marked(table: Table, rows: Labels, presence: pd.Series, options: Options) -> Labels:
-    """A row's classes are absent where it says no, and unknown where it says neither."""
-    name, (codes, texts) = table.heading(presence), factorize(presence)
+    """The rows' labels: absent where `presence` says no, and unknown where it says neither."""
+    name = table.heading(presence)
+    codes, texts = factorize(presence)
     found = _findings(words.name_key(name), texts, options)
     unclear = [text for text, flag in found.items() if flag is None]
     if unclear or ("=" in (options.presence_column or "") and not any(found.values())):
@@ -108,15 +120,17 @@ def as_marked(table: Table, rows: Labels, presence: pd.Series, options: Options)
             f"with {option('missing')}."
         )
     if found and all(words.are_flags([text]) and words.as_flag(text) for text in found):
-        found[""] = not next(iter(found.values()))  # In a column of marks, a blank says no.
-    is_yes, is_no = (
-        np.array([found.get(text) is flag for text in texts], bool)[codes, None]
-        for flag in (True, False)
-    )
-    if count := np.count_nonzero(is_no & rows.matrix.any(1, keepdims=True)):
+        # The column holds only ticks, so a blank means the opposite of a tick.
+        tick_says_present = next(iter(found.values()))
+        found[""] = not tick_says_present
+    is_yes = np.array([found.get(text) is True for text in texts], bool)[codes, None]
+    is_no = np.array([found.get(text) is False for text in texts], bool)[codes, None]
+    count = np.count_nonzero(is_no & rows.matrix.any(1, keepdims=True))
+    if count:
         notice(
             f"{table.name}: the column {name!r} marks {count:,} of its rows as negative, so they "
             f"give their bags no label. To overrule that, set {option('presence_column')} to "
             f"'{_NO_COLUMN}'."
         )
-    return Labels(rows.matrix & is_yes, rows.unknown | rows.matrix & ~is_yes & ~is_no, rows.classes)
+    is_undecided = rows.matrix & ~is_yes & ~is_no
+    return Labels(rows.matrix & is_yes, rows.unknown | is_undecided, rows.classes)

@@ -12,8 +12,8 @@ from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
 from mimljax.io.cells import as_numbers, as_text, decimal_evidence, is_number, texts
 from mimljax.io.common import DataError, Options, Reading, notice, option
-from mimljax.io.labels import names
 from mimljax.io.labels.labelling import bag_labels
+from mimljax.io.labels.names import labelled
 from mimljax.io.labels.presence import presence_column, presence_name
 from mimljax.io.tables.roles import Header, Roles, assign_roles
 from mimljax.io.tables.rows import (
@@ -28,37 +28,47 @@ from mimljax.io.tables.vectors import with_vectors_expanded
 
 
 def _decimal_mark(table: Table, cells: np.ndarray) -> str | None:
-    """The mark that these numbers use, or None if they need none."""
-    found = decimal_evidence(cells.flat)
-    if "." in found or "," in found:
-        return "." if "." in found else ","
-    is_continental = table.delimiter == ";"
-    if doubtful := found.get("either ,") or (is_continental and found.get("either .")):
+    """The decimal mark that these numbers use, or None if none of them has one."""
+    evidence = decimal_evidence(cells.flat)
+    if "." in evidence:
+        return "."
+    if "," in evidence:
+        return ","
+    doubtful = evidence.get("either ,")
+    if not doubtful and table.delimiter == ";":
+        # Semicolons suggest a locale with a decimal comma, in which 1.234 is over a thousand.
+        doubtful = evidence.get("either .")
+    if doubtful:
         raise DataError(
             f"{table.name}: {doubtful!r} could have a decimal mark or a thousands separator. "
             f"Say which mark is the decimal one with {option('decimal')}."
         )
-    return "." if "either ." in found else None
+    return "." if "either ." in evidence else None
 
 
 def _features(
     table: Table, chunk: pd.DataFrame, roles: Roles, decimal: str | None, missing: Collection[str]
 ) -> tuple[np.ndarray, str | None]:
-    """The first chunk with a decimal mark settles it. A later cell that disagrees is an error."""
+    """A chunk's features as numbers, and the decimal mark if it is known by now.
+
+    The first chunk with a decimal mark settles it. A later cell that disagrees is an error.
+    """
     frame = chunk[list(roles.features)]
     if all(kind.kind in "biuf" for kind in set(frame.dtypes)):
         return frame.to_numpy(np.float64, na_value=np.nan), decimal
     cells = frame.to_numpy(object)
     decimal = decimal or _decimal_mark(table, cells)
-    if isinstance(numbers := as_numbers(cells.ravel().tolist(), decimal or ".", missing), int):
+    numbers = as_numbers(cells.ravel().tolist(), decimal or ".", missing)
+    if isinstance(numbers, int):
         row, column = divmod(numbers, cells.shape[1])
-        cure = (
-            f"The rest is read with the decimal mark {decimal!r}; use one mark throughout."
-            if is_number(cells[row, column])
-            else f"Mend it, carry the column along as text with {option('keep')}, "
-            f"name it as the labels with {option('labels')}, or read the text as a missing "
-            f"value with {option('missing')}."
-        )
+        if is_number(cells[row, column]):
+            cure = f"The rest is read with the decimal mark {decimal!r}; use one mark throughout."
+        else:
+            cure = (
+                f"Mend it, carry the column along as text with {option('keep')}, "
+                f"name it as the labels with {option('labels')}, or read the text as a missing "
+                f"value with {option('missing')}."
+            )
         raise table.error(
             chunk.index[row],
             f"the column {roles.features[frame.columns[column]]!r} holds "
@@ -69,27 +79,37 @@ def _features(
 
 
 def _check_short_rows(table: Table, chunk: pd.DataFrame, roles: Roles) -> None:
-    """A line of text may leave off its last cells if they are empty, but not its features."""
+    """Refuse a line that ends before its bag or its features. Other cells may be left off."""
+    # Only chunks that the `csv` module parsed can have short rows, and those hold objects.
     if chunk.dtypes.iloc[-1] != np.dtype(object):
         return
     short = chunk[chunk.iloc[:, -1].isna()]
-    needed = short[[roles.bag, *roles.features]].select_dtypes(object)  # Not expanded vectors.
-    if len(lacking := short[needed.isna().any(axis=1)]):
+    # Expanded vectors are floats, in which NaN is a missing value and not a missing cell.
+    needed = short[[roles.bag, *roles.features]].select_dtypes(object)
+    lacking = short[needed.isna().any(axis=1)]
+    if len(lacking):
         raise table.error(
             lacking.index[0],
             f"it has {lacking.iloc[0].count()} cells where the table has {chunk.shape[1]} columns. "
             f"Mend the line, or carry along the columns that it lacks with {option('keep')}.",
         )
-    if lines := some_of(short.index[short[roles.labels].isna().any(axis=1)]):
+    lines = some_of(short.index[short[roles.labels].isna().any(axis=1)])
+    if lines:
         notice(f"{table.name}: the lines {lines} end before their labels, which count as blank.")
 
 
 def _in_bag_order(parts: list[np.ndarray], order: np.ndarray) -> np.ndarray:
-    destination, instances = np.empty_like(order), np.empty((len(order), parts[0].shape[1]))
+    """`np.concatenate(parts)[order]`, without the memory for a copy in between."""
+    instances = np.empty((len(order), parts[0].shape[1]))
+    destination = np.empty_like(order)
     destination[order] = np.arange(len(order))
-    places = np.split(destination, np.cumsum(list(map(len, parts)))[:-1])
+    part_ends = np.cumsum([len(part) for part in parts])
+
+    def copy_in(rows: np.ndarray, part: np.ndarray) -> None:
+        instances[rows] = part
+
     with ThreadPoolExecutor() as pool:
-        list(pool.map(instances.__setitem__, places, parts))
+        list(pool.map(copy_in, np.split(destination, part_ends[:-1]), parts))
     return instances
 
 
@@ -101,42 +121,50 @@ def read_table(table: Table, options: Options) -> Reading:
         labels=options.labels or implied.labels,
         keep=options.keep + implied.keep + options.id_prefixes + presence_names,
     )
-    table.guesses_bag &= options.bag_column == implied.bag_column
+    if options.bag_column != implied.bag_column:
+        table.guesses_bag = False
     bag = Header(table.name, table.header).bag_column(options)
-    table, options = with_vectors_expanded(
-        dataclasses.replace(table, chunks=data_rows(table, bag)), options
-    )
-    header, chunks = table.header, iter(table.chunks)
+    table = dataclasses.replace(table, chunks=data_rows(table, bag))
+    table, options = with_vectors_expanded(table, options)
+    header = table.header
     columns = Header(table.name, header, table.is_ragged)
-    roles = assign_roles(columns, first := next(chunks), options)
+    chunks = iter(table.chunks)
+    first = next(chunks)
+    roles = assign_roles(columns, first, options)
     if not roles.labels:
         refuse_transposed(table, first[roles.bag])
-    others = sorted({roles.bag, *roles.labels, *roles.truth, *roles.carried})
-    decimal, parts, frames = implied.decimal or options.decimal, [], []
+
+    text_columns = sorted({roles.bag, *roles.labels, *roles.truth, *roles.carried})
+    decimal = implied.decimal or options.decimal
+    feature_parts = []
+    text_parts = []
     for chunk in itertools.chain([first], chunks):
         if table.is_ragged:
             _check_short_rows(table, chunk, roles)
         numbers, decimal = _features(table, chunk, roles, decimal, options.missing)
+        # The CSV reader watches `numeric`, and parses these columns of later chunks as numbers.
         table.numeric.update(dict.fromkeys(roles.features, decimal))
-        parts.append(numbers)
-        frames.append(chunk[others].copy())
-    frame = pd.concat(frames)
+        feature_parts.append(numbers)
+        text_parts.append(chunk[text_columns].copy())
+    frame = pd.concat(text_parts)
+
     prefixes = columns.select(options.id_prefixes, "the start of each bag's id")
     owners, ids = bag_ids(table, id_cells(table, frame, roles.bag, prefixes), options)
     if not options.verbatim_ids:
         refuse_merged_bags(table, frame, roles.carried, roles.bag, owners)
-    labels = presence = None
+    presence = None
     if len(roles.labels) == 1:
         presence = presence_column(columns, frame, roles.carried, options.union_labels, options)
+    labels = None
     if roles.labels:
         marks = None if presence is None else frame[presence]
         labels = bag_labels(table, frame[roles.labels], owners, ids, options, marks)
+
     order = np.argsort(owners, kind="stable")
-    truth, known = (
-        texts(frame[own[0]])[order] if own else None for own in (roles.truth, roles.known)
-    )
+    truth = texts(frame[roles.truth[0]])[order] if roles.truth else None
+    known = texts(frame[roles.known[0]])[order] if roles.known else None
     bags = Bags(
-        _in_bag_order(parts, order),
+        _in_bag_order(feature_parts, order),
         np.concatenate([[0], np.cumsum(np.bincount(owners))]),
         ids=ids,
         feature_names=tuple(roles.features.values()),
@@ -145,13 +173,15 @@ def read_table(table: Table, options: Options) -> Reading:
         columns={header[column]: texts(frame[column])[order] for column in roles.carried},
         source_rows=order,
     )
-    bags = names.labelled(bags, labels, options.missing)
+    bags = labelled(bags, labels, options.missing)
     how = {
         "decimal mark": repr(decimal or "."),
         "bag": "/".join(header[column] for column in (*prefixes, roles.bag)),
         "labels": some_of(header[column] for column in roles.labels) or "none",
         "truth": header[roles.truth[0]] if roles.truth else "none",
     }
-    how |= {"known labels": header[roles.known[0]]} if roles.known else {}
-    how |= {} if presence is None else {"presence": header[presence]}
+    if roles.known:
+        how["known labels"] = header[roles.known[0]]
+    if presence is not None:
+        how["presence"] = header[presence]
     return Reading(bags, table.how | how, is_table=True, sheet=table.sheet)

@@ -1,4 +1,8 @@
-"""CSV and TSV. Arrow parses them; `csv` takes any block that is not a plain row on each line."""
+"""CSV and TSV files, parsed in blocks of lines.
+
+Arrow parses each block in which every line is one whole row. The slower `csv` module takes any
+other block, because it can pad short rows and tell which line each row starts on.
+"""
 
 import csv
 import functools
@@ -14,17 +18,29 @@ import pyarrow as pa
 import pyarrow.csv
 
 from mimljax.io.common import DataError, Options, refuse_dense_size
-from mimljax.io.tables import table as tables
-from mimljax.io.tables.table import Row, Table
+from mimljax.io.tables.table import (
+    ROWS_SEARCHED,
+    Row,
+    Table,
+    chunked,
+    find_header,
+    header_position,
+    is_event,
+    is_headerless,
+)
 from mimljax.io.text import Text
 
 
 def _parse(block: str, delimiter: str, width: int, numeric: dict[int, str | None]) -> Any:
     """A DataFrame, or None unless each line is a whole row with plain numbers in `numeric`."""
-    is_quoted, decimal = '"' in block, next(iter(numeric.values()), None)
+    is_quoted = '"' in block
+    # Arrow does not skip a space before an opening quote, and does not report an unclosed one.
     if is_quoted and (' "' in block or block.count('"') % 2):
         return None
-    number, data = pa.float64() if decimal else pa.int64(), block.encode()
+    decimal = next(iter(numeric.values()), None)
+    # Until the decimal mark is known, only integers pass, so that the caller sees the first mark.
+    number = pa.float64() if decimal else pa.int64()
+    data = block.encode()
     types = {str(column): number if column in numeric else pa.string() for column in range(width)}
     try:
         parsed = pyarrow.csv.read_csv(
@@ -39,6 +55,7 @@ def _parse(block: str, delimiter: str, width: int, numeric: dict[int, str | None
         )
     except ValueError:
         return None
+    # A quoted newline leaves fewer rows than lines, and the rows' line numbers would be wrong.
     if is_quoted and len(parsed) != block.count("\n", 0, -1) + 1:
         return None
     text = [column for column in range(width) if column not in numeric]
@@ -49,35 +66,43 @@ def _parse(block: str, delimiter: str, width: int, numeric: dict[int, str | None
     return frame
 
 
+def _merit(head: list[Row], delimiter: str, options: Options) -> tuple[bool, bool, int, bool]:
+    """A sort key for how well `delimiter` split the first rows into `head`. Higher is better."""
+    position = header_position(head, options)
+    width = len(head[position or 0][1]) if head else 0
+    has_header = position is not None and width > 1
+    needs_no_header = is_headerless(head) or is_event(head)
+    # Commas and semicolons split 1,0;7;0,5 about as well. In a tie, the commas are decimal marks.
+    wins_tie = needs_no_header and delimiter != ","
+    return has_header, needs_no_header, width, wins_tie
+
+
 class Delimited:
+    """A text file and its delimiter, which is detected unless the options give it."""
+
     def __init__(self, path: Path, options: Options) -> None:
-        self.path, self._options, self._text = path, options, Text(path, options)
-        lines = self._text.head(tables.ROWS_SEARCHED)
+        self.path = path
+        self._options = options
+        self._text = Text(path, options)
+        lines = self._text.head(ROWS_SEARCHED)
         heads = {
-            mark: list(self._rows(lines, mark, strict=False))
-            for mark in options.delimiter or ",;\t|"
+            delimiter: list(self._rows(lines, delimiter, strict=False))
+            for delimiter in options.delimiter or ",;\t|"
         }
-
-        def merit(mark: str) -> tuple[bool, bool, int, bool]:
-            position = tables.header_position(heads[mark], options)
-            width = len(heads[mark][position or 0][1]) if heads[mark] else 0
-            is_bare = tables.is_headerless(heads[mark]) or tables.is_event(heads[mark])
-            # In 1,0;7;0,5 the commas make as many cells, but they are decimal marks.
-            return position is not None and width > 1, is_bare, width, is_bare and mark != ","
-
-        self._delimiter = max(heads, key=merit)
+        self._delimiter = max(heads, key=lambda mark: _merit(heads[mark], mark, options))
         self.head = heads[self._delimiter]
 
     def _rows(
-        self, lines: Iterable[str], mark: str, above: int = 0, strict: bool = True
+        self, lines: Iterable[str], delimiter: str, lines_above: int = 0, strict: bool = True
     ) -> Iterator[Row]:
-        reader = csv.reader(lines, delimiter=mark, skipinitialspace=True, strict=strict)
-        line = above + 1
+        """The rows that are not blank. Unless `strict`, a parsing error just ends them."""
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+        line = lines_above + 1
         try:
             for cells in reader:
                 if any(map(str.strip, cells)):
                     yield line, cells
-                line = above + reader.line_num + 1
+                line = lines_above + reader.line_num + 1
         except csv.Error as error:
             if strict:
                 raise DataError(f"{self.path}, line {line}: {error}. Check its quotes.") from None
@@ -112,28 +137,34 @@ class Delimited:
                 batch = itertools.chain([first], itertools.islice(blocks, blocks_ahead))
                 yield from pool.map(functools.partial(parse, dict(table.numeric)), batch)
 
-    def _chunks(self, table: Table, done: int) -> Iterator[pd.DataFrame]:
-        for block, frame in self._parsed(table, done):
-            lines = frame if frame is not None else list(io.StringIO(block, newline=""))
-            refuse_dense_size(self.path, (done + len(lines), len(table.header)))
+    def _chunks(self, table: Table, lines_above: int) -> Iterator[pd.DataFrame]:
+        width = len(table.header)
+        for block, frame in self._parsed(table, lines_above):
+            lines = list(io.StringIO(block, newline="")) if frame is None else []
+            line_count = len(lines) if frame is None else len(frame)
+            refuse_dense_size(self.path, (lines_above + line_count, width))
             if frame is None:
-                rows = self._rows(lines, self._delimiter, done)
-                yield from tables.chunked(
-                    table.name, rows, len(table.header), pad=table.implied is None
-                )
+                rows = self._rows(lines, self._delimiter, lines_above)
+                yield from chunked(table.name, rows, width, pad=table.implied is None)
             else:
-                yield frame.set_axis(frame.index + done + 1)
-            done += len(lines)
+                yield frame.set_axis(frame.index + lines_above + 1)
+            lines_above += line_count
 
     def table(self) -> Table:
-        table, above = tables.find_header(str(self.path), self.head, self._options)
+        table, lines_above = find_header(str(self.path), self.head, self._options)
         table.delimiter = self._delimiter
-        table.chunks = self._chunks(table, above)
         if [name.strip("[]").casefold() for name in table.header[1:]] == ["labels"]:
-            # Rows may be ragged, with one label in each further cell.
-            join, table.header[1] = self._options.label_separator.join, "labels"
-            rows = ((line, [row[0], join(row[1:])]) for line, row in self.rows() if line > above)
-            table.chunks = tables.chunked(table.name, rows, 2)
+            # Under a header of just an id and labels, each further cell of a row is another label.
+            table.header[1] = "labels"
+            separator = self._options.label_separator
+            rows = (
+                (line, [cells[0], separator.join(cells[1:])])
+                for line, cells in self.rows()
+                if line > lines_above
+            )
+            table.chunks = chunked(table.name, rows, 2)
+        else:
+            table.chunks = self._chunks(table, lines_above)
         how = {
             "format": "table",
             "encoding": self._text.encoding,

@@ -22,39 +22,46 @@ _SUMMARY = re.compile(r"(grand )?totals?:?|sum|average|mean", re.IGNORECASE)
 
 
 def _is_header(table: Table, line: int, cells: list[str], bag: int) -> bool:
-    """Files that were joined end to end repeat their header."""
-    own, header = ([key for key in map(name_key, row) if key] for row in (cells, table.header))
-    shared = {key for key in set(own) & set(header) if not is_number(key)}
-    if own != header and name_key(table.header[bag]) in shared and len(shared) > 1:
+    """Whether a row repeats the header, as it does in files that were joined end to end."""
+    row_keys = [key for key in map(name_key, cells) if key]
+    header_keys = [key for key in map(name_key, table.header) if key]
+    if row_keys == header_keys:
+        return True
+    shared = {key for key in set(row_keys) & set(header_keys) if not is_number(key)}
+    if name_key(table.header[bag]) in shared and len(shared) > 1:
         raise table.error(line, "a second header has other columns. Give all the parts the same.")
-    return own == header
+    return False
 
 
 def data_rows(table: Table, bag: int) -> Iterator[pd.DataFrame]:
     """The table's chunks without blank rows or repeated headers."""
-    words = pa.array(["", *(name.lower() for name in table.header if not is_number(name))])
-    count, headers = 0, []
+    # Only a row whose id is empty, or is the name of a column, needs a closer look.
+    suspect_ids = pa.array(["", *(name.lower() for name in table.header if not is_number(name))])
+    row_count = 0
+    header_lines = []
     for chunk in table.chunks:
         ids = chunk[bag].map(as_text) if chunk[bag].dtype == object else chunk[bag]
         keys = pc.utf8_trim(pa.array(ids.astype("string")), " \t\xa0\ufeff").fill_null("")
-        # pandas' isin converts every word on each call, which is slow for a wide table.
-        suspects = np.asarray(pc.is_in(pc.utf8_lower(keys), words))
+        # Arrow's is_in is used because pandas' isin converts all of `suspect_ids` on each call,
+        # which is slow for a wide table.
+        suspects = np.asarray(pc.is_in(pc.utf8_lower(keys), suspect_ids))
         if suspects.any():
             rows = {line: list(map(as_text, row)) for line, *row in chunk[suspects].itertuples()}
             repeats = [line for line, row in rows.items() if _is_header(table, line, row, bag)]
-            chunk = chunk.drop(repeats + [line for line, row in rows.items() if not any(row)])
-            headers += repeats
-        count += len(chunk)
+            blanks = [line for line, row in rows.items() if not any(row)]
+            chunk = chunk.drop(repeats + blanks)
+            header_lines += repeats
+        row_count += len(chunk)
         if len(chunk):
             yield chunk
-    if not count:
+    if not row_count:
         raise DataError(f"{table.name}: it has a header but no rows. Add the data below it.")
-    if headers:
-        notice(f"{table.name}: skipping a repeated header at {table.unit} {some_of(headers)}.")
+    if header_lines:
+        notice(f"{table.name}: skipping a repeated header at {table.unit} {some_of(header_lines)}.")
 
 
 def refuse_transposed(table: Table, first_ids: pd.Series) -> None:
-    """For a table with no column of labels: they may be one of its rows."""
+    """Refuse a table that has no column of labels, but has a row that is named like one."""
     ids = [name_key(as_text(cell)) for cell in first_ids]
     if len(set(ids)) == len(ids) > 1 and {*ids[:3], ids[-1]} & set(LABEL_NAMES):
         raise DataError(
@@ -64,7 +71,10 @@ def refuse_transposed(table: Table, first_ids: pd.Series) -> None:
 
 
 def _check_guess(table: Table, column: str, owners: np.ndarray, ids: np.ndarray) -> None:
-    """Measurements seldom repeat, and ids are seldom fractions."""
+    """Refuse a bag column that was chosen by its position, if it seems to hold measurements.
+
+    Ids repeat and are seldom fractions. Measurements seldom repeat, and come in no order.
+    """
     if 2 * len(ids) <= len(owners):
         return
     start = f"{table.name}: nothing names a bag, and {column}, where one is expected,"
@@ -73,9 +83,11 @@ def _check_guess(table: Table, column: str, owners: np.ndarray, ids: np.ndarray)
         f"the bags, set {option('verbatim_ids')}."
     )
     are_numbers = all(map(is_number, ids))
-    if are_numbers and (fractions := list(filter(is_fraction, ids))):
+    fractions = list(filter(is_fraction, ids)) if are_numbers else []
+    if fractions:
         raise DataError(f"{start} holds measurements such as {some_of(fractions[:3])}. {cure}")
-    if table.is_declared or len(owners) < _FEWEST_ROWS_TO_JUDGE:  # ARFF has a row for each bag.
+    # A relational ARFF file has one row for each bag, so its ids are not expected to repeat.
+    if table.is_declared or len(owners) < _FEWEST_ROWS_TO_JUDGE:
         return
     if len(ids) == len(owners):
         raise DataError(f"{start} never repeats, so every bag would have one instance. {cure}")
@@ -86,11 +98,13 @@ def _check_guess(table: Table, column: str, owners: np.ndarray, ids: np.ndarray)
 
 
 def id_cells(table: Table, frame: pd.DataFrame, bag: int, prefixes: list[int]) -> pd.Series:
-    """The bag column, after the values of any columns that start its ids: `north/rec1`."""
+    """Each row's bag id. With `prefixes`, the values of those columns come first: `north/rec1`."""
     if not prefixes:
         return frame[bag]
-    first, *rest = (pd.Series(texts(frame[column]), frame.index) for column in (*prefixes, bag))
-    return first.str.cat(rest, sep="/").where(rest[-1] != "", "").rename(bag)
+    parts = [pd.Series(texts(frame[column]), frame.index) for column in (*prefixes, bag)]
+    ids = parts[0].str.cat(parts[1:], sep="/")
+    # A row with no bag keeps an empty id, so that `bag_ids` refuses it.
+    return ids.where(parts[-1] != "", "").rename(bag)
 
 
 def refuse_merged_bags(
@@ -102,55 +116,68 @@ def refuse_merged_bags(
     *,
     is_joined: bool = False,
 ) -> None:
-    """Two sites may each have a `rec1`. `columns` are those that could tell them apart."""
-    for column in (column for column in columns if names_a_group(table.header[column])):
+    """Refuse a bag whose rows differ in a site or a patient, among `columns`.
+
+    Two sites may each have a `rec1`, and reading the two as one bag would mix their instances.
+    """
+    for column in columns:
+        name = table.header[column]
+        if not names_a_group(name):
+            continue
         codes, values = factorize(frame[column])
         if (codes == codes[first_rows(owners)][owners]).all():
             continue
-        keys = pd.Series(pd.factorize(pd.Series(list(map(group_key, values))))[0][codes])
-        keys = keys.where(keys >= 0)  # A missing value differs from nothing.
-        differs = keys.notna() & (keys != keys.groupby(owners).transform("first"))
-        for row in np.flatnonzero(differs)[:1]:
-            other = np.argmax((owners == owners[row]) & keys.notna())
-            name = table.header[column]
+        group_of_value, _ = pd.factorize(pd.Series(list(map(group_key, values))))
+        groups = pd.Series(group_of_value[codes])
+        groups = groups.where(groups >= 0)  # A row whose group is missing conflicts with none.
+        differs = groups.notna() & (groups != groups.groupby(owners).transform("first"))
+        if not differs.any():
+            continue
+        row = np.flatnonzero(differs)[0]
+        other = np.argmax((owners == owners[row]) & groups.notna())
+        if is_joined:
+            cure = "give them different ids"
+        else:
             cure = f"set {option('bag_column')} to both columns: {name},{table.header[bag]}"
-            raise table.error(
-                frame.index[row],
-                f"bag {as_text(frame[bag].iloc[row])!r} has {values[codes[row]]!r} in the column "
-                f"{name!r}, but {values[codes[other]]!r} on {table.unit} {frame.index[other]}. If "
-                f"these are different bags, {'give them different ids' if is_joined else cure}. If "
-                f"they are one, set {option('verbatim_ids')}.",
-            )
+        raise table.error(
+            frame.index[row],
+            f"bag {as_text(frame[bag].iloc[row])!r} has {values[codes[row]]!r} in the column "
+            f"{name!r}, but {values[codes[other]]!r} on {table.unit} {frame.index[other]}. If "
+            f"these are different bags, {cure}. If they are one, set {option('verbatim_ids')}.",
+        )
 
 
 def bag_ids(table: Table, cells: pd.Series, options: Options) -> tuple[np.ndarray, tuple[str, ...]]:
     """The number of each row's bag, and the ids in the order that they come."""
-    (owners, ids), column = factorize(cells), table.heading(cells)
+    owners, ids = factorize(cells)
+    column = table.heading(cells)
     for code, name in enumerate(ids):
         is_error = name.startswith("#") and says_missing(name)  # Such as a spreadsheet's #REF!.
-        if not name or "\n" in name or "\r" in name or is_error:
-            raise table.error(
-                cells.index[np.argmax(owners == code)],
-                "the bag's id runs over several lines. Check its quotes."
-                if re.search("[\r\n]", name)
-                else f"the column {column!r} is {name or 'empty'}. Give every row its bag.",
-            )
+        if "\n" in name or "\r" in name:
+            problem = "the bag's id runs over several lines. Check its quotes."
+        elif not name or is_error:
+            problem = f"the column {column!r} is {name or 'empty'}. Give every row its bag."
+        else:
+            continue
+        raise table.error(cells.index[np.argmax(owners == code)], problem)
     if options.verbatim_ids:
         return owners, tuple(ids)
     if table.guesses_bag:
         _check_guess(table, f"column {cells.name + 1}", owners, ids)
-    if rounded := list(filter(_ROUNDED_ID.fullmatch, ids)):
+    rounded = list(filter(_ROUNDED_ID.fullmatch, ids))
+    if rounded:
         raise DataError(
             f"{table.name}: a spreadsheet seems to have rounded the ids {some_of(rounded)}, which "
             "merges bags. Export them again from a column that is formatted as text. If they are "
             f"right, set {option('verbatim_ids')}."
         )
-    if _SUMMARY.fullmatch(last := ids[owners[-1]]) and owners[-1] not in owners[:-1]:
+    last = ids[owners[-1]]
+    if _SUMMARY.fullmatch(last) and owners[-1] not in owners[:-1]:
         message = f"the last row, {last!r}, looks like a summary. Remove it, or rename the bag."
         raise table.error(cells.index[-1], message)
     return owners, tuple(ids)
 
 
 def first_rows(owners: np.ndarray) -> np.ndarray:
-    """Of each bag, where bags are numbered as they first come."""
+    """The first row of each bag. `owners` must number the bags in the order that they come."""
     return np.flatnonzero(np.diff(np.maximum.accumulate(owners), prepend=-1))

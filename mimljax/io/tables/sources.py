@@ -17,34 +17,49 @@ TABLES: dict[str, Callable[[Path, Options], Table]] = {
     "xlsx": workbook_table,
     "parquet": parquet_table,
 }
-TABLE_SUFFIXES = {".csv": "csv", ".tsv": "csv", ".xlsx": "xlsx", ".xlsm": "xlsx"}
-TABLE_SUFFIXES |= {".parquet": "parquet", ".pq": "parquet"}
+TABLE_SUFFIXES = {
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".xlsx": "xlsx",
+    ".xlsm": "xlsx",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+}
 
 
 def suffix_of(path: Path) -> str:
-    """In lower case, and without that of a compression."""
-    return (path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path).suffix.lower()
+    """The suffix that tells a file's format, in lower case: `.csv` for `a.CSV.gz`."""
+    if path.suffix.lower() in COMPRESSIONS:
+        path = path.with_suffix("")
+    return path.suffix.lower()
 
 
 def open_table(path: Path, options: Options) -> Table:
-    return TABLES[TABLE_SUFFIXES.get(suffix_of(path), "csv")](path, options)
+    kind = TABLE_SUFFIXES.get(suffix_of(path), "csv")
+    return TABLES[kind](path, options)
 
 
 def is_own_output(header: Sequence[str]) -> bool:
     """Whether this is the header of a table that `predict`, `evaluate` or `cluster` wrote."""
-    header = list(header[1:] if header[:1] == [""] else header)  # pandas adds an index.
-    starts = {
+    if header[:1] == [""]:  # pandas adds a nameless index to a table that it saves again.
+        header = header[1:]
+    header = list(header)
+    has_probabilities = len(header) > 3 and header[3].startswith("p_")
+    matches = {
         "instances": header[:5] == ["bag", "instance", "label", "probability", "novelty"],
-        "bags": header[:3] == ["bag", "instances", "labels"] and "".join(header[3:4])[:2] == "p_",
+        "bags": header[:3] == ["bag", "instances", "labels"] and has_probabilities,
         "questions": header[:4] == ["bag", "instance", "novel_group", "why"],
         "events": header[:1] == ["Selection"] and header[-3:] == ["Bag", "Class", "Probability"],
         "clusters": header == ["bag", "cluster"],
     }
-    return any(starts.values())
+    return any(matches.values())
 
 
 def holds_own_output(path: Path) -> bool:
-    """A file that does not open as such a table is left for its reader to explain."""
+    """Whether the file is a table that mimljax wrote.
+
+    A file that cannot be opened counts as not, so that its reader gets to report the error.
+    """
     if TABLE_SUFFIXES.get(suffix_of(path)) not in ("csv", "xlsx"):
         return False
     try:
@@ -64,12 +79,12 @@ def visible_files(folder: Path, *suffixes: str) -> list[Path]:
 
 
 def files_below(folder: Path, seen: set[Path] | None = None) -> Iterator[Path]:
-    """The visible files of a folder, and then of its subfolders. Each is entered just once."""
+    """The visible files of a folder, and then of its subfolders, each visited once."""
     seen = set() if seen is None else seen
     seen.add(folder.resolve())
     entries = _entries(folder)
     yield from (path for path in entries if not path.is_dir())
-    # A link to a folder that is here too must not lend it its name.
+    # Links come last, so that a folder with a link beside it is listed under its real name.
     for path in sorted(filter(Path.is_dir, entries), key=Path.is_symlink):
         if path.resolve() not in seen:
             yield from files_below(path, seen)

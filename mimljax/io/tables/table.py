@@ -31,16 +31,17 @@ class Table:
     name: str
     header: list[str]
     chunks: Iterable[pd.DataFrame] = ()
-    """Their columns are numbered, and their index holds the line of each row."""
+    """The rows, in DataFrames whose columns are numbered and whose index holds line numbers."""
     how: dict[str, str] = dataclasses.field(default_factory=dict)
     """The choices that the reader made, as text for `inspect` to show. No reader consults it."""
     unit: str = "line"
+    """What messages call a row of this table: a line or a row."""
     implied: Options | None = None
-    """The options that the format itself settles. Its labels use 0 or -1 for none."""
+    """The options that a classic format settles. In such a format, a label of 0 or -1 is none."""
     is_declared: bool = False
     """Whether each label is one name from a declared list, as in ARFF."""
     guesses_bag: bool = False
-    """Whether only its position makes a column the bag."""
+    """Whether the bag column was chosen by its position alone, and so may be the wrong one."""
     has_nulls: bool = False
     """Whether a cell may be null, which is not the same as empty."""
     numeric: dict[int, str | None] = dataclasses.field(default_factory=dict)
@@ -54,14 +55,17 @@ class Table:
 
     @property
     def is_ragged(self) -> bool:
-        """Whether a row may end early. Its remaining cells are then None, and no others are."""
+        """Whether a row may end early. In such a table, None marks a cell that a row left off."""
         return self.delimiter is not None
 
     def heading(self, column: pd.Series) -> str:
         return self.header[column.name]
 
     def label_cell(self, cell: Any) -> Any:
-        """In the classic formats, only a missing value has no text, and 1,0 is the number 1."""
+        """A cell of labels, with the conventions of the classic formats applied.
+
+        There, a null or a NaN is an unknown label and not an empty one, and 1,0 is the number 1.
+        """
         if self.implied is None:
             return cell
         if isinstance(cell, str):
@@ -77,6 +81,7 @@ def numbered(count: int) -> list[str]:
 
 
 def trimmed(cells: Sequence[Any]) -> list[Any]:
+    """A row without the empty cells at its end."""
     end = len(cells)
     while end and not as_text(cells[end - 1]):
         end -= 1
@@ -84,6 +89,8 @@ def trimmed(cells: Sequence[Any]) -> list[Any]:
 
 
 def chunked(name: str, rows: Iterable[Row], width: int, pad: bool = False) -> Iterator[Any]:
+    """Rows as DataFrames of `width` columns. With `pad`, a short row is filled out with None."""
+
     def fitted(line: int, cells: list[Any]) -> list[Any]:
         if len(trimmed(cells)) > width or (len(cells) < width and not pad):
             raise DataError(
@@ -93,80 +100,105 @@ def chunked(name: str, rows: Iterable[Row], width: int, pad: bool = False) -> It
         return (cells + [None] * width)[:width]
 
     stream = iter(rows)
-    while part := dict(itertools.islice(stream, max(CELLS_PER_CHUNK // width, 16))):
-        cells = [row if len(row) == width else fitted(line, row) for line, row in part.items()]
-        yield pd.DataFrame(cells, list(part), dtype=object)
+    rows_per_chunk = max(CELLS_PER_CHUNK // width, 16)
+    while chunk := dict(itertools.islice(stream, rows_per_chunk)):
+        cells = [row if len(row) == width else fitted(line, row) for line, row in chunk.items()]
+        yield pd.DataFrame(cells, list(chunk), dtype=object)
+
+
+def _cell_texts(row: Row) -> list[str]:
+    _, cells = row
+    return [as_text(cell) for cell in trimmed(cells)]
 
 
 def _label_count(rows: list[Row]) -> int | None:
-    """The MIML library's CSV gives this on a line above the header."""
-    count = ",".join(map(as_text, trimmed(rows[0][1]))) if len(rows) > 1 else ""
-    is_given = re.fullmatch("[0-9]{1,6}", count) and name_key(as_text(rows[1][1][0])) == "id"
-    return int(count) if is_given else None
+    """The number of label columns, which the MIML library's CSV gives above its header."""
+    if len(rows) < 2:
+        return None
+    first_line = ",".join(_cell_texts(rows[0]))
+    if not re.fullmatch("[0-9]{1,6}", first_line):
+        return None
+    _, header = rows[1]
+    return int(first_line) if name_key(as_text(header[0])) == "id" else None
 
 
 def is_event(rows: list[Row]) -> bool:
     """Whether the rows are DCASE's `file, onset, offset, label`, with no header above them."""
-    full = [cells for _, row in rows if len(cells := trimmed(row)) > 1]
-    return (
-        bool(full)
-        and len(full[0]) == 4
-        and list(map(is_number, full[0][:3])) == [False, True, True]
-        and "." in as_text(full[0][0])
-    )
+    for _, row in rows:
+        cells = trimmed(row)
+        if len(cells) > 1:  # A file with no events has a row with only its name.
+            return (
+                len(cells) == 4
+                and list(map(is_number, cells[:3])) == [False, True, True]
+                and "." in as_text(cells[0])
+            )
+    return False
 
 
 def header_position(rows: list[Row], options: Options) -> int | None:
-    """The widest of the first rows to name the bag column: a title may name it too."""
-    keys = BAG_NAMES if options.bag_column is None else (name_key(options.bag_column),)
-    widths = {}
-    for position, (_, cells) in enumerate(rows):
-        names = name_key(as_text("\0".join(map(str, cells)))).split("\0")
-        if set(keys) & set(names) or (options.is_of_labels and any(map(ID_NAME.fullmatch, names))):
-            widths[position] = len(trimmed(cells))
+    """Which of the first rows is the header, or None if none of them names the bag column.
+
+    A title above the header may name that column too, so the widest such row is taken.
+    """
     if options.is_of_labels and is_event(rows):
         return None
-    return max(widths, key=widths.__getitem__, default=None) if _label_count(rows) is None else 1
+    if _label_count(rows) is not None:
+        return 1
+    bag_keys = BAG_NAMES if options.bag_column is None else (name_key(options.bag_column),)
+    widths = {}
+    for position, (_, cells) in enumerate(rows):
+        # The cells are normalised as one string, which is much faster for a wide table.
+        keys = name_key(as_text("\0".join(map(str, cells)))).split("\0")
+        has_id_name = options.is_of_labels and any(map(ID_NAME.fullmatch, keys))
+        if has_id_name or set(bag_keys) & set(keys):
+            widths[position] = len(trimmed(cells))
+    return max(widths, key=lambda position: widths[position], default=None)
 
 
 def is_headerless(rows: list[Row]) -> bool:
     """Whether the first row reads as `label, bag, features`, and not as numbered columns."""
-    cells = [as_text(cell) for cell in trimmed(rows[0][1])] if rows else []
+    cells = _cell_texts(rows[0]) if rows else []
     if len(cells) < 3 or not all(map(is_number, cells[2:])):
         return False
     if is_number(cells[0]):
+        # A numeric label must be whole, though it may be written as 1.0 or 1.000e+00.
         return bool(re.fullmatch(r"[^.,]+([.,]0*([eE]\+?[0-9]+)?)?", cells[0]))
-    return len(rows) > 1 and (is_number(cells[1]) or any(r[0] == cells[0] for _, r in rows[1:]))
+    if len(rows) < 2:
+        return False
+    # A word is a label, and not a column's name, if a numbered bag follows it or if it recurs.
+    return is_number(cells[1]) or any(later[0] == cells[0] for _, later in rows[1:])
 
 
 def _has_row_names(body: list[list[Any]], width: int) -> bool:
-    """R writes them with no name above. A decimal comma would make a row one cell too long too."""
+    """Whether each row starts with a name that has no heading above it, as R writes them.
+
+    An unquoted decimal comma also makes a row one cell too long, but leaves digits in its last.
+    """
     if not body or any(len(row) != width + 1 for row in body):
         return False
-    first, last = ([as_text(row[end]) for row in body] for end in (0, -1))
-    is_numbered = all(map(str.isdigit, first))
-    return (
-        len(set(first)) == len(body)
-        and any(last)
-        and (is_numbered or not all(map(str.isdigit, last)))
-    )
+    first_cells = [as_text(row[0]) for row in body]
+    last_cells = [as_text(row[-1]) for row in body]
+    if len(set(first_cells)) < len(body) or not any(last_cells):
+        return False
+    return all(map(str.isdigit, first_cells)) or not all(map(str.isdigit, last_cells))
 
 
 def find_header(name: str, rows: list[Row], options: Options) -> tuple[Table, int]:
-    """From the first rows: a table with no chunks yet, and the last line above its data."""
+    """From its first rows: a table with no chunks yet, and the last line above its data."""
     if not rows:
         raise DataError(f"{name}: it is empty. Give a table with a row for each instance.")
     position = header_position(rows, options)
     if options.is_of_labels and is_event(rows):
         return Table(name, ["filename", "onset", "offset", "event_label"]), 0
-    guessed = (
+    seems_headerless = (
         position is None
         and not (options.bag_column or options.is_of_labels)
         and is_headerless(rows)
     )
-    if guessed or options.format == "headerless":
-        line, first = rows[0][0], [as_text(cell) for cell in trimmed(rows[0][1])]
-        # pandas numbers the columns of a bare array.
+    if seems_headerless or options.format == "headerless":
+        line, _ = rows[0]
+        first = _cell_texts(rows[0])
+        # pandas writes a bare array under a line of 0, 1, 2 and so on, which is not data.
         is_numbered = len(first) > 3 and first == list(map(str, range(len(first))))
         header = ["label", "bag", *numbered(len(first) - 2)]
         table = Table(
@@ -185,14 +217,17 @@ def find_header(name: str, rows: list[Row], options: Options) -> tuple[Table, in
             f"{some_of(as_text(cell)[:40] for cell in widest)}. Name the column that says which "
             f"bag a row belongs to with {option('bag_column')}, or set {option('delimiter')}."
         )
-    line, header = rows[position][0], [as_text(cell) for cell in trimmed(rows[position][1])]
+    line, _ = rows[position]
+    header = _cell_texts(rows[position])
     body = [cells for _, cells in rows[position + 1 :]]
-    if body and re.fullmatch(r"\[(?!labels).*\]", header[-1], re.I):  # It stands for the rest.
+    # A last name in brackets, such as [features], stands for all the remaining columns.
+    if body and re.fullmatch(r"\[(?!labels).*\]", header[-1], re.I):
         header[-1:] = numbered(len(trimmed(body[0])) - len(header) + 1)
     elif _has_row_names(body, len(header)):
         header.insert(0, "")
     table = Table(name, header, how={"header": f"line {line}"})
-    if (count := _label_count(rows)) is not None:
-        labels = tuple(header[max(len(header) - count, 1) :])
+    label_count = _label_count(rows)
+    if label_count is not None:
+        labels = tuple(header[max(len(header) - label_count, 1) :])
         table.implied = Options(bag_column=header[0], labels=labels)
     return table, line
