@@ -129,13 +129,19 @@ class Delimited:
         def parse(numeric: dict[int, str | None], block: str) -> tuple[str, Any]:
             return block, _parse(block, self._delimiter, width, numeric)
 
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            for first in blocks:
-                # The caller fills in `table.numeric` once it has seen some rows. A block that is
-                # read ahead before then would be parsed as text, which is far slower to convert.
-                blocks_ahead = 2 * pa.cpu_count() if table.numeric else 0
-                batch = itertools.chain([first], itertools.islice(blocks, blocks_ahead))
-                yield from pool.map(functools.partial(parse, dict(table.numeric)), batch)
+        for first in blocks:
+            # The caller fills in `table.numeric` once it has seen some rows. A block that is read
+            # ahead before then would be parsed as text, which is far slower to convert.
+            blocks_ahead = 2 * pa.cpu_count() if table.numeric else 0
+            batch = itertools.chain([first], itertools.islice(blocks, blocks_ahead))
+            # The pool must not stay open across a yield. After a bad row, the garbage collector
+            # closes this generator on any thread, and joining the workers there can deadlock.
+            pool = ThreadPoolExecutor(pa.cpu_count())
+            try:
+                results = pool.map(functools.partial(parse, dict(table.numeric)), batch)
+            finally:
+                pool.shutdown(wait=False)
+            yield from results
 
     def _chunks(self, table: Table, lines_above: int) -> Iterator[pd.DataFrame]:
         width = len(table.header)
