@@ -32,7 +32,9 @@ def with_nan_for(numbers: list[float], values: np.ndarray) -> np.ndarray:
 
 def _blanked_text(values: np.ndarray, missing: Collection[str]) -> np.ndarray:
     codes, texts = factorize(pd.Series(values))
-    return np.array(["" if words.is_among(own, missing) else own for own in texts], object)[codes]
+    return np.array(["" if words.is_among(text, missing) else text for text in texts], object)[
+        codes
+    ]
 
 
 def with_missing_words(bags: Bags, source: str, options: Options) -> Bags:
