@@ -1,6 +1,7 @@
 """The everyday table, as people save it."""
 
 import re
+import threading
 import tracemalloc
 
 import numpy as np
@@ -225,6 +226,17 @@ def test_a_late_change_of_decimal_mark_is_an_error(read, monkeypatch):
     for first, late in (("1,5", "2.5"), ("1.5", "2,5"), ("1", "1,234"), ("1", "1.234")):
         with pytest.raises(DataError, match=f"{re.escape(late)}"):
             read("bag;x\n" + f"1;{first}\n" * 40 + f"1;{late}\n")
+
+
+def test_a_refused_table_leaves_no_thread_waiting(read, monkeypatch):
+    """The garbage collector would join such threads from any other, and that can deadlock."""
+    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 64)
+    before = set(threading.enumerate())
+    with pytest.raises(DataError, match="line 42") as kept:
+        read("bag,x\n" + "1,1.5\n" * 40 + "1,oops\n" + "1,1.5\n" * 400)
+    for thread in set(threading.enumerate()) - before:
+        thread.join(5)
+        assert not thread.is_alive(), kept
 
 
 def test_escaping_is_undone_and_leaves_numbers_alone():

@@ -51,6 +51,14 @@ def test_fit_and_the_command_train_one_model_and_predict_by_one_path(file, comma
     np.testing.assert_allclose(written, table, rtol=1e-6)
 
 
+def test_annotate_reads_another_spelling_as_the_command_does():
+    model = MIMLClassifier(**MODEL, novel_weight=0.9).fit(BAGS)
+    respelled = dataclasses.replace(BAGS, class_names=("Jay", "OWL", "wren."))
+    found, expected = (mimljax.annotate(model, bags, use_labels=True) for bags in (respelled, BAGS))
+    np.testing.assert_array_equal(found.probabilities, expected.probabilities)
+    np.testing.assert_array_equal(found.given_labels(), BAGS.labels)
+
+
 def test_cross_validation_scores_the_model_that_fit_gives(file, command, tmp_path):
     bags = read(file)
     held_out, _ = mimljax.cross_validate(MIMLClassifier(**MODEL), bags, 2, likelihoods=False)

@@ -13,7 +13,6 @@ from mimljax.cli.inputs import about, read_data, require_labels
 from mimljax.cli.options import DecisionFlags, ReadFlags
 from mimljax.cli.outputs import Writer, write_all
 from mimljax.io.cells import as_text
-from mimljax.io.labels.names import in_spelling_of
 from mimljax.model import files
 from mimljax.model.fitted import Model
 from mimljax.model.predictions import Predictions
@@ -93,7 +92,6 @@ def run(
         bags = read_data(data, options, outputs, [model_file, *answers]).bags
         positive = _positive_label(model, bags)
         bags = with_answers(bags, *answers, positive_label=positive, missing=options.missing)
-        bags = in_spelling_of(bags, list(model.task.classes))
         if use_labels:
             require_labels(bags, data)
         with about(data), terminal.progress_bar("Predicting") as progress:

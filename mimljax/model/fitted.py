@@ -88,7 +88,7 @@ class Model:
 
         A class that answers added is unknown in data that never names it, and not absent.
         """
-        bags = self.task.from_flag(bags)
+        bags = self.task.from_flag(self.task.respelled(bags))
         is_seldom_checked = self.bag_model.limits.seldom_checked
         if bags.labels is None or is_seldom_checked is None or self.task.one_label:
             return bags

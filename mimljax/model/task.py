@@ -1,6 +1,7 @@
 """What a set of labels means, and the way between a user's form of them and a boolean matrix."""
 
 import dataclasses
+import functools
 import warnings
 from typing import Any, Literal, Self
 
@@ -11,7 +12,7 @@ from mimljax.bags.evidence import blanked, without_names
 from mimljax.bags.known import NOVEL_NAMES
 from mimljax.bags.labels import dense, entries, is_label_sets, is_matrix, names_no_class
 from mimljax.bags.screening import BagWarning, in_classes, renamed
-from mimljax.bags.words import as_flag, names_absence
+from mimljax.bags.words import as_flag, names_absence, spelling_key
 
 
 def has_single_labels(bags: Bags) -> bool:
@@ -160,6 +161,20 @@ class Task:
     @property
     def modelled(self) -> tuple[Any, ...]:
         return self.classes if self.positive is None else (self.classes[self.positive],)
+
+    def respelled(self, bags: Bags) -> Bags:
+        """The bags with these classes' names, where only the spelling or the type differs."""
+        exact = {str(name): name for name in self.classes}
+        alike = {spelling_key(text): name for text, name in exact.items()}
+
+        @functools.lru_cache(None, typed=True)
+        def new_name(name: Any) -> Any:
+            return exact.get(str(name), alike.get(spelling_key(str(name)), name))
+
+        bags = renamed(bags, new_name)
+        if bags.labels is None:
+            return bags
+        return in_classes(bags, tuple(dict.fromkeys(bags.class_names)))
 
     def from_flag(self, bags: Bags) -> Bags:
         """Bags with one class, for a model whose classes are a yes, and perhaps a no."""

@@ -11,7 +11,7 @@ import numpy as np
 from mimljax.bags import NOVEL, Bags, checks, words
 from mimljax.bags.known import ruled_out_names
 from mimljax.bags.labels import Labels, is_missing
-from mimljax.bags.screening import in_classes, renamed
+from mimljax.bags.screening import renamed
 from mimljax.bags.words import as_flag, plain_label, says_missing, spelling_key
 from mimljax.io.cells import as_text
 from mimljax.io.common import DataError, Options, notice, option
@@ -163,16 +163,3 @@ def true_names(texts: Any, classes: Sequence[str], missing: Collection[str]) -> 
         name_of |= {text: None for text in unknown if spelling_key(text) not in spelling}
     name_of |= {name: name for name in classes}
     return np.array([name_of[text] for text in texts], object)
-
-
-def in_spelling_of(bags: Bags, classes: Sequence[Any]) -> Bags:
-    """Rename the bags' classes and truth to a model's, where only spelling or type differs."""
-    spelling = {spelling_key(as_text(name)): name for name in classes}
-    exact = {as_text(name): name for name in classes}
-
-    def new_name(name: Any) -> Any:
-        return exact.get(as_text(name), spelling.get(spelling_key(as_text(name)), name))
-
-    merged = tuple(dict.fromkeys(map(new_name, bags.class_names)))
-    bags = renamed(bags, new_name)
-    return bags if bags.labels is None else in_classes(bags, merged)
