@@ -82,6 +82,8 @@ def _packed_own_scorer(scorer: OwnScorer) -> Record:
     shape = _PROBE_ROWS, len(scorer.scaling.centre)
     probe = np.random.default_rng(0).normal(size=shape).astype(np.float32)
     return {
+        "kind": "own",
+        "scaling": packed(scorer.scaling),
         "arrays": {path: as_numbers(leaf) for path, leaf in scorer.arrays().items()},
         "bias": scorer.bias,
         "probe": probe,
@@ -89,13 +91,13 @@ def _packed_own_scorer(scorer: OwnScorer) -> Record:
     }
 
 
-def _unpacked_own_scorer(record: Record, scaling: Scaling, net: Net | None) -> OwnScorer:
+def _unpacked_own_scorer(record: Record, net: Net | None) -> OwnScorer:
     if net is None:
         raise WrongScorer(
             "this model was trained with a scorer of your own, and a file holds no code. In "
             "Python, give the same one again: mimljax.load(path, scorer=net)."
         )
-    saved, bias = record["arrays"], record["bias"]
+    scaling, saved, bias = unpacked(Scaling, record["scaling"]), record["arrays"], record["bias"]
     try:
         check_net(net)
         start = OwnScorer(
@@ -128,34 +130,37 @@ def _unpacked_own_scorer(record: Record, scaling: Scaling, net: Net | None) -> O
 
 
 def _packed_scorer(scorer: Scorer) -> Record:
-    record: Record
     if isinstance(scorer, Layers):
-        layers = list(map(packed, scorer.layers))
-        record = {"kind": "layers", "basis": packed(scorer.basis), "layers": layers}
-        record["gated"] = scorer.is_gated
-    elif isinstance(scorer, Forest):
-        record = {
+        return {
+            "kind": "layers",
+            "scaling": packed(scorer.scaling),
+            "basis": packed(scorer.basis),
+            "layers": list(map(packed, scorer.layers)),
+            "gated": scorer.is_gated,
+        }
+    if isinstance(scorer, Forest):
+        return {
             "kind": "forest",
+            "scaling": packed(scorer.scaling),
             "trees": packed(scorer.params.trees),
             "bias": scorer.params.bias,
         }
-    elif isinstance(scorer, OwnScorer):
-        record = {"kind": "own"} | _packed_own_scorer(scorer)
-    else:
-        raise TypeError(f"A {type(scorer).__name__} has no form in a model file.")
-    return record | {"scaling": packed(scorer.scaling)}
+    if isinstance(scorer, OwnScorer):
+        return _packed_own_scorer(scorer)
+    raise TypeError(f"A {type(scorer).__name__} has no form in a model file.")
 
 
 def _unpacked_scorer(record: Record, net: Net | None) -> Scorer:
-    kind, scaling = record["kind"], unpacked(Scaling, record["scaling"])
-    if kind == "own":
-        return _unpacked_own_scorer(record, scaling, net)
+    kind = record["kind"]
     if kind == "layers":
         basis = record["basis"] and unpacked(rbf.Basis, record["basis"])
         layers = tuple(unpacked(linear.Params, layer) for layer in record["layers"])
-        return Layers(scaling, basis, layers, record["gated"])
+        return Layers(unpacked(Scaling, record["scaling"]), basis, layers, record["gated"])
     if kind == "forest":
-        return Forest(scaling, trees.Params(unpacked(trees.Trees, record["trees"]), record["bias"]))
+        params = trees.Params(unpacked(trees.Trees, record["trees"]), record["bias"])
+        return Forest(unpacked(Scaling, record["scaling"]), params)
+    if kind == "own":
+        return _unpacked_own_scorer(record, net)
     raise KeyError(kind)
 
 
