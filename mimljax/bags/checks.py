@@ -32,7 +32,8 @@ def distinct(names: Iterable[Any], count: int, what: str) -> tuple[Any, ...]:
 
 def column_order(given: Sequence[str], wanted: Sequence[str], holder: str) -> list[int]:
     """Where each wanted column is among the given ones, which must be the same columns."""
-    position, wanted_set = {name: index for index, name in enumerate(given)}, set(wanted)
+    position = {name: index for index, name in enumerate(given)}
+    wanted_set = set(wanted)
     missing = [name for name in wanted if name not in position]
     extra = [name for name in given if name not in wanted_set]
     if missing or extra:
@@ -88,7 +89,8 @@ def stack_instances(bags: Sequence[Any], ids: Sequence[str]) -> tuple[np.ndarray
     """One flat array, and the offsets of the bags in it."""
     arrays = real_arrays(bags, ids)
     offsets = np.cumsum([0] + [len(array) for array in arrays])
-    if not (filled := [array for array in arrays if len(array)]):
+    filled = [array for array in arrays if len(array)]
+    if not filled:
         shape = max((array.shape[1:] for array in arrays), key=len, default=()) or (0,)
         return np.zeros((0, *shape), np.float32), offsets
     return np.concatenate(filled), offsets

@@ -11,7 +11,8 @@ import numpy as np
 
 from mimljax.bags import memory
 
-# Rows are read one by one if they are fewer than one in this many of those that they span.
+# Rows are read one by one if their span is over this many times their number. Otherwise the whole
+# span is read, and the rest dropped.
 _SPARSE = 16
 
 Reader = Callable[[slice | np.ndarray], np.ndarray]
@@ -33,7 +34,7 @@ class DiskArray(np.lib.mixins.NDArrayOperatorsMixin):
     starts: np.ndarray
     """`[files + 1]`: the number of each file's first row."""
     empty: np.ndarray
-    """What is read, with no rows."""
+    """An array of no rows, with the type and the feature shape of the files."""
     rows: np.ndarray | None = None
     """Those of the files' rows that this array holds, if not all."""
     steps: tuple[Callable[[np.ndarray], np.ndarray], ...] = ()

@@ -14,7 +14,7 @@ _WORST_SHOWN = 3
 
 
 class EvidenceWarning(BagWarning):
-    """Cross-validation gives these once for all the bags, and not for each fold."""
+    """A warning of empty or imputed bags. Cross-validation gives it once, not for each fold."""
 
 
 def has_evidence(bags: Bags) -> np.ndarray:
@@ -37,19 +37,19 @@ def with_imputed(bags: Bags, fractions: np.ndarray | None) -> Bags:
 
 
 def blanked(values: np.ndarray, is_kept: np.ndarray) -> np.ndarray:
-    """With NaN in the rows that are not kept."""
+    """The values, with NaN in the rows that are not kept."""
     if is_kept.all():
         return values
     return np.where(is_kept.reshape(-1, *[1] * (values.ndim - 1)), values, np.nan)
 
 
 def without_names(names: np.ndarray, is_kept: np.ndarray) -> np.ndarray:
-    """With None for the entries that are not kept."""
+    """The names, with None for the entries that are not kept."""
     return names if is_kept.all() else np.where(is_kept, names.astype(object), np.array(None))
 
 
 def imputed_fractions(bags: Bags) -> np.ndarray:
-    """Of each bag's values, `[bags]`."""
+    """The fraction of each bag's values that were filled in, `[bags]`."""
     if bags._imputed is None:
         return np.zeros(len(bags))
     totals = np.bincount(bags.bag_of_instance, bags._imputed, len(bags))
@@ -57,7 +57,7 @@ def imputed_fractions(bags: Bags) -> np.ndarray:
 
 
 def imputed_count(bags: Bags) -> int:
-    """Of all the values."""
+    """The number of values that were filled in, over all the bags."""
     width = math.prod(bags.instances.shape[1:])
     return 0 if bags._imputed is None else round(float(bags._imputed.sum()) * width)
 
@@ -66,7 +66,9 @@ def warn_of_imputing(bags: Bags) -> None:
     fractions = imputed_fractions(bags)
     if not fractions.any():
         return
-    filled, total, count = imputed_count(bags), bags.instances.size, np.count_nonzero(fractions)
+    filled = imputed_count(bags)
+    total = bags.instances.size
+    count = np.count_nonzero(fractions)
     worst = np.argsort(-fractions, kind="stable")[: min(count, _WORST_SHOWN)].tolist()
     warnings.warn(
         f"{filled:,} of {total:,} values ({100 * filled / total:.3g}%) are missing, and were "
@@ -79,7 +81,8 @@ def warn_of_imputing(bags: Bags) -> None:
 
 
 def warn_of_no_verdict(bags: Bags, outcome: str = NO_VERDICT) -> None:
-    """And of what was imputed."""
+    """Warn of imputed values, and of the bags that are empty or hold no valid number."""
     warn_of_imputing(bags)
-    if found := without_evidence(bags):
+    found = without_evidence(bags)
+    if found:
         warnings.warn(" ".join([*found, outcome]), EvidenceWarning, stacklevel=4)

@@ -14,12 +14,18 @@ def fold_masks(
 
     A single group cannot be held out, so then the folds split it.
     """
-    own = None if groups is None or len(set(groups[used])) < 2 else groups[used]
-    if (n_folds := min(n_folds, int(used.sum()) if own is None else len(set(own)))) < 2:
+    used_groups = None if groups is None or len(set(groups[used])) < 2 else groups[used]
+    n_units = int(used.sum()) if used_groups is None else len(set(used_groups))
+    n_folds = min(n_folds, n_units)
+    if n_folds < 2:
         return []
-    folds, labels = np.full(len(bags), -1), bags.require_labels()[used]
-    folds[used] = assign_folds(labels, n_folds, groups=own, seed=seed, unknown=bags.unknown[used])
-    return [mask for fold in range(n_folds) if (mask := folds == fold).any()]
+    labels = bags.require_labels()[used]
+    folds = np.full(len(bags), -1)
+    folds[used] = assign_folds(
+        labels, n_folds, groups=used_groups, seed=seed, unknown=bags.unknown[used]
+    )
+    masks = [folds == fold for fold in range(n_folds)]
+    return [mask for mask in masks if mask.any()]
 
 
 def assign_folds(
@@ -38,20 +44,22 @@ def assign_folds(
             f"Cannot make {n_folds} folds from {n_units} {'bags' if groups is None else 'groups'}. "
             "Ask for at least 2 folds, and no more than there are of those."
         )
-    # Having no label is a label too, and the last column counts the bags themselves.
+    # Two more columns are spread like labels: the bags with no label, and all the bags, which
+    # keeps the folds even in size.
     marks = np.column_stack([labels, ~labels.any(1), np.ones(len(labels), bool)])
     if unknown is not None and unknown.any():
         marks[:, -2] &= ~unknown.all(1)
         marks = np.column_stack([marks, (~labels & ~unknown)[:, unknown.any(0)]])
     counts = np.zeros((n_units, marks.shape[1]))
     np.add.at(counts, units, marks)
-    shares = counts / np.maximum(counts.sum(0), 1)
+    fractions = counts / np.maximum(counts.sum(0), 1)
 
     rng = np.random.default_rng(seed)
-    rarest_first = np.lexsort((rng.random(n_units), -shares.max(1)))
-    filled, fold_of = np.zeros((n_folds, marks.shape[1])), np.zeros(n_units, int)
+    rarest_first = np.lexsort((rng.random(n_units), -fractions.max(1)))
+    filled = np.zeros((n_folds, marks.shape[1]))
+    fold_of = np.zeros(n_units, int)
     for unit in rarest_first:
-        crowding = filled @ shares[unit]
+        crowding = filled @ fractions[unit]
         fold_of[unit] = rng.choice(np.flatnonzero(crowding <= crowding.min() * (1 + 1e-9)))
-        filled[fold_of[unit]] += shares[unit]
+        filled[fold_of[unit]] += fractions[unit]
     return fold_of[units]

@@ -46,20 +46,22 @@ def names_a_group(column: str) -> bool:
 
 
 def group_key(value: Any) -> str | None:
-    """What the values of one group share: `P01` is `p01`. None for a value that is missing."""
+    """A key under which `P01` and `p01` are one group. None for a value that is missing."""
     text = "" if is_missing(value) else str(value).strip()
     return None if not text or words.says_missing(text) else words.spelling_key(text)
 
 
 def _members(bags: Bags, column: str) -> Members:
-    values, owners = bags.columns[column], bags.bag_of_instance
+    values = bags.columns[column]
+    owners = bags.bag_of_instance
     is_change = np.diff(owners, prepend=-1) > 0
     is_change[1:] |= values[1:] != values[:-1]
     changes = values[is_change].tolist()
     keys = {value: group_key(value) for value in set(changes)}
     members: Members = {}
     for bag, value in zip(owners[is_change].tolist(), changes, strict=True):
-        if (key := keys[value]) is not None:
+        key = keys[value]
+        if key is not None:
             members.setdefault(key, []).append(bag)
     return members
 
@@ -89,7 +91,7 @@ def _is_shared(column: str, members: Members) -> bool:
     is_result = words.name_key(column) == "case" and all(
         key in ("case", "control") or words.as_flag(key) is not None for key in members
     )
-    is_shared = any(len(set(own)) > 1 for own in members.values())
+    is_shared = any(len(set(bags)) > 1 for bags in members.values())
     return is_shared and not is_result
 
 
@@ -99,13 +101,14 @@ def _in_columns(bags: Bags) -> Groups | None:
     columns = {name: members for name, members in named.items() if _is_shared(name, members)}
     people = {name: members for name, members in columns.items() if names_a_person(name)}
     for chosen in filter(None, (columns, people)):
-        if (groups := _linked(bags, chosen)).n_groups > 1:
+        groups = _linked(bags, chosen)
+        if groups.n_groups > 1:
             return groups
     return None
 
 
 def group_columns(bags: Bags, groups: str | None) -> tuple[str, ...]:
-    """Those that the argument `groups` comes to."""
+    """The carried columns that the argument `groups` selects."""
     if groups is not None:
         return () if groups == NO_GROUPS else (groups,)
     found = _in_columns(bags)
@@ -114,15 +117,18 @@ def group_columns(bags: Bags, groups: str | None) -> tuple[str, ...]:
 
 def _of_column(bags: Bags, column: str) -> Groups:
     found = [name for name in bags.columns if words.name_key(name) == words.name_key(column)]
-    if len(found := [column] if column in found else found) != 1:
+    if column in found:
+        found = [column]
+    if len(found) != 1:
         raise ValueError(
             f"There is no column {column!r} to group by. Give a table with that column, and carry "
             "it along with keep=; or in Python, give one value for each bag."
         )
     for name, values in zip(bags.ids, bags.split(bags.columns[found[0]]), strict=True):
-        if len(own := set(values.tolist())) > 1 or "" in own:
+        distinct = set(values.tolist())
+        if len(distinct) > 1 or "" in distinct:
             raise ValueError(
-                f"Bag {name!r} has {some_of(sorted(own))} in the column {column!r}. "
+                f"Bag {name!r} has {some_of(sorted(distinct))} in the column {column!r}. "
                 "Give each bag exactly one value."
             )
     firsts = bags.columns[found[0]][bags.offsets[:-1][bags.sizes > 0]]
@@ -154,15 +160,17 @@ def _leaves_nothing_to_learn(bags: Bags, groups: Groups) -> bool:
 
 
 def chosen_groups(bags: Bags, groups: Any, *, scoring: bool) -> Groups | None:
-    """From the argument `groups`: None for those of the carried columns, a column, or values.
+    """The groups that `groups` gives: None for the carried columns, a column's name, or values.
 
-    Where the labels follow the groups, a fit can go on without them, but no score is fair.
+    If groups that were found in the columns determine the labels, a fit warns and ignores them.
+    With `scoring` that is an error, because no held-out score would be fair.
     """
     if isinstance(groups, str):
         return None if groups == NO_GROUPS else _of_column(bags, groups)
     if groups is not None:
         return Groups(_numbered(bags, groups))
-    if (found := _in_columns(bags)) is None:
+    found = _in_columns(bags)
+    if found is None:
         return None
     columns = some_of(found.columns)
     if not _leaves_nothing_to_learn(bags, found):

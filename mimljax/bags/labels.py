@@ -31,7 +31,7 @@ def dense(labels: Any) -> Any:
 
 
 def is_label_sets(labels: Any) -> bool:
-    """Sets, or sequences that cannot be a matrix: rectangular numbers always are one."""
+    """Whether each bag's labels are a collection of names. Rectangular numbers are a matrix."""
     if getattr(labels, "ndim", 1) != 1:
         return False
     rows = [row for row in labels if not is_missing(row)]
@@ -124,7 +124,8 @@ def parse(labels: Any, class_names: Iterable[Any] | None) -> Labels:
         sets = [set() if is_missing(row) else as_set(row) for row in rows]
         found = sorted_names(name for bag in sets for name in bag)
         classes = found if classes is None else classes
-        if strays := [name for name in found if name not in classes]:
+        strays = [name for name in found if name not in classes]
+        if strays:
             raise ValueError(f"The labels hold {some_of(strays)}: add them to class_names.")
         if not classes and any(map(is_missing, rows)):
             raise ValueError(

@@ -33,7 +33,8 @@ class Shape(NamedTuple):
         return self.bags * self.cost_per_bag
 
     def merged(self, other: Self) -> Self:
-        size, labels = max(self.size, other.size), max(self.max_labels, other.max_labels)
+        size = max(self.size, other.size)
+        labels = max(self.max_labels, other.max_labels)
         return self._replace(bags=self.bags + other.bags, size=size, max_labels=labels)
 
 
@@ -50,12 +51,13 @@ class Demand(NamedTuple):
     def of(
         cls, sizes: np.ndarray, labels: np.ndarray | None, approximate_above: int | None
     ) -> Self:
-        """Without labels, for bag models whose cost does not depend on them."""
+        """`labels` is None for a bag model whose cost does not depend on them."""
         if labels is None:
             return cls(sizes, np.zeros_like(sizes), 0)
         counts, classes = labels.sum(1), labels.shape[1]
         most_exact = classes if approximate_above is None else min(classes, approximate_above)
-        return cls(sizes, np.where(counts <= sizes, counts, 0), most_exact)  # Impossible: no slots.
+        # A bag with more labels than instances is impossible, and needs no slots.
+        return cls(sizes, np.where(counts <= sizes, counts, 0), most_exact)
 
     @property
     def approximate(self) -> np.ndarray:
@@ -64,13 +66,14 @@ class Demand(NamedTuple):
 
 class Layout(NamedTuple):
     rows: int
-    """Room for instances in the flat array."""
+    """The capacity of the flat array of instances."""
     shapes: tuple[Shape, ...]
     """Cheapest first."""
 
     def members(self, demand: Demand) -> list[np.ndarray]:
         """For each shape, the bags that it is the first to hold."""
-        waiting, members = np.ones(len(demand.sizes), bool), []
+        waiting = np.ones(len(demand.sizes), bool)
+        members = []
         for shape in self.shapes:
             fits = (demand.sizes <= shape.size) & (demand.counts <= shape.max_labels)
             fits &= waiting & (demand.approximate == shape.approximate)
@@ -78,15 +81,15 @@ class Layout(NamedTuple):
             waiting &= ~fits
         return members
 
-    def can_replace(self, own: Self, demand: Demand) -> bool:
-        """Whether these shapes hold the bags, and ask little more than the bags' `own` do."""
-        costs = [sum(shape.cost for shape in layout.shapes) for layout in (self, own)]
+    def can_replace(self, planned: Self, demand: Demand) -> bool:
+        """Whether these shapes hold the bags, and cost little more than the `planned` ones."""
+        costs = [sum(shape.cost for shape in layout.shapes) for layout in (self, planned)]
         labels = [
             max(
                 [shape.max_labels for shape in layout.shapes if not shape.approximate]
                 + [_CHEAP_LABELS]
             )
-            for layout in (self, own)
+            for layout in (self, planned)
         ]
         if labels[0] > labels[1] or costs[0] > _WORTH_SHARING * costs[1] + _WORTH_A_COMPILATION:
             return False
@@ -99,7 +102,7 @@ class Layout(NamedTuple):
 
 
 def round_up(value: int, finest_step: int = 1, steps_per_doubling: int = 2) -> int:
-    """Round onto a ladder that doubles up to `finest_step`, and has closer rungs above it."""
+    """Round up to a power of two until `finest_step`, and in several steps per doubling above."""
     octave = next_power_of_two(value)
     step = max(octave // (2 * steps_per_doubling), min(finest_step, octave))
     return max(-(-int(value) // step), 1) * step
@@ -144,13 +147,13 @@ def plan(demand: Demand) -> Layout:
     ]
     ordered = sorted(merged, key=lambda shape: shape.cost_per_bag)
 
-    roomy = []
+    with_spares = []
     for shape, bags in zip(ordered, Layout(0, tuple(ordered)).members(demand), strict=True):
         # Spare bags are free up to about the cost of launching the block at all.
         spare = next_power_of_two(int(_WORTH_A_COMPILATION / 8 / shape.cost_per_bag))
         if len(bags):
-            roomy.append(shape._replace(bags=round_up(len(bags), spare, 4)))
-    return Layout(row_capacity(int(demand.sizes.sum())), tuple(roomy))
+            with_spares.append(shape._replace(bags=round_up(len(bags), spare, 4)))
+    return Layout(row_capacity(int(demand.sizes.sum())), tuple(with_spares))
 
 
 def standard_shape(size: int, count: int, most_exact: int) -> Shape:

@@ -70,7 +70,8 @@ class Bags:
     columns: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     source_rows: np.ndarray | None = None
     _drawn_from: tuple[np.ndarray, np.ndarray | None] | None = None
-    """The sizes and labels of the whole that this is most of. Folds share its compiled shapes."""
+    """The sizes and labels of the bags that these are a large part of, so that folds can reuse
+    the shapes that were compiled for the whole."""
     _imputed: np.ndarray | None = None
     """The fraction of each instance's features that a model has filled in, if it filled any."""
 
@@ -225,7 +226,8 @@ class Bags:
             for row, size in zip(rows, self.sizes, strict=True)
         ]
         for bag, row in zip(self.ids, rows, strict=True):
-            if several := [name for name in row if not isinstance(name, Hashable)]:
+            several = [name for name in row if not isinstance(name, Hashable)]
+            if several:
                 raise ValueError(
                     f"Bag {bag!r} has {several[0]!r} among its known labels. Give each instance "
                     "one name, or None."
@@ -255,7 +257,8 @@ class Bags:
         """
         if labels is None:
             raise ValueError("There are no labels. Give a label set for each bag.")
-        self.check_one_each(labels := dense(labels), "labels")
+        labels = dense(labels)
+        self.check_one_each(labels, "labels")
         matrix, missing, classes = parse(labels, class_names)
         bags = dataclasses.replace(self, labels=matrix, class_names=classes, unknown=unknown)
         return dataclasses.replace(bags, unknown=bags.unknown | missing)
@@ -329,7 +332,7 @@ class Bags:
 
     @property
     def _has_evidence(self) -> np.ndarray:
-        """Which bags hold such an instance."""
+        """Which bags hold an instance that came with a valid number."""
         if self._imputed is None:
             return self.sizes > 0
         return np.bincount(self.bag_of_instance, self._is_measured, len(self)) > 0
@@ -451,10 +454,12 @@ class Bags:
         Raises:
             ValueError: If there are no labels, or a known instance has a class that its bag lacks.
         """
-        labels, unlabelled = self.require_labels(), self.is_unlabelled
+        labels = self.require_labels()
+        unlabelled = self.is_unlabelled
         unknown = self.unknown if self.unknown[~unlabelled].any() else None
         weights = np.where(unlabelled, 0, self.checked_weights(weights))
-        check_listed(self, known := known_columns(self), may_miss)
+        known = known_columns(self)
+        check_listed(self, known, may_miss)
         return Source(self.offsets, labels, weights, unknown, known)
 
     def _layout(
@@ -463,12 +468,12 @@ class Bags:
         def demand(sizes: np.ndarray, labels: np.ndarray | None) -> Demand:
             return Demand.of(sizes, labels if bound_labels else None, approximate_above)
 
-        own = demand(self.sizes, self.labels)
-        layout = plan(own)
+        needed = demand(self.sizes, self.labels)
+        layout = plan(needed)
         shared = None if self._drawn_from is None else plan(demand(*self._drawn_from))
-        if shared is not None and shared.can_replace(layout, own):
+        if shared is not None and shared.can_replace(layout, needed):
             layout = shared
-        return layout, layout.members(own)
+        return layout, layout.members(needed)
 
     def batches(
         self,

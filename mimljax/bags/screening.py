@@ -10,8 +10,8 @@ import numpy as np
 from mimljax.bags.batching import Packed
 from mimljax.bags.checks import some_of
 from mimljax.bags.known import (
+    check_capacity,
     check_listed,
-    check_room,
     check_without_novel,
     known_columns,
     ruled_out,
@@ -57,7 +57,7 @@ class Limits(NamedTuple):
     approximate_above: int | None = None
     """Bags with more labels than this are approximated."""
     miss_rate: Any = None
-    """The chance that a bag has one class more than it lists; None if it cannot."""
+    """The probability that a bag has one class more than it lists; None if it cannot."""
     contexts: Any = None
     """One of these must hold all of a bag's labels."""
     seldom_checked: Any = None
@@ -115,8 +115,8 @@ def check_trainable(name: str, bags: Any) -> None:
 def like_training(validation: Bags, bags: Bags) -> Bags:
     """The validation bags, with their classes in the order of the training bags'."""
     check_trainable("validation", validation)
-    shapes = [own.instances.shape[1:] for own in (validation, bags)]
-    names = [own.feature_names for own in (validation, bags)]
+    shapes = [part.instances.shape[1:] for part in (validation, bags)]
+    names = [part.feature_names for part in (validation, bags)]
     if shapes[0] != shapes[1] or (None not in names and names[0] != names[1]):
         raise ValueError(
             f"The validation bags have the features {names[0] or shapes[0]}, and the training "
@@ -157,15 +157,15 @@ def renamed(bags: Bags, new_name: Callable[[Any], Any]) -> Bags:
         return f"not {new_name(lacked[name])}" if name in lacked else name and new_name(name)
 
     truth, known = (
-        None if own is None else np.array(list(map(of_instance, own)), object)
-        for own in (bags.truth, bags.known)
+        None if names is None else np.array(list(map(of_instance, names)), object)
+        for names in (bags.truth, bags.known)
     )
     classes = tuple(map(new_name, bags.class_names))
     return dataclasses.replace(bags, class_names=classes, truth=truth, known=known)
 
 
 def _outside_contexts(labels: np.ndarray, contexts: Any) -> np.ndarray:
-    # The likelihood has the message for contexts of the wrong width.
+    # Contexts of the wrong width pass here, because the likelihood raises a clear error for them.
     if contexts is None or np.shape(contexts.sets)[1] != labels.shape[1]:
         return np.zeros(len(labels), bool)
     sets = np.asarray(contexts.sets)[np.asarray(contexts.log_weights) > -np.inf]
@@ -175,7 +175,8 @@ def _outside_contexts(labels: np.ndarray, contexts: Any) -> np.ndarray:
 
 def _explained(bags: Bags, reasons: dict[str, np.ndarray]) -> tuple[np.ndarray, list[str]]:
     """The bags that any reason holds for, and sentences that name each under its first."""
-    explained, sentences = np.zeros(len(bags), bool), []
+    explained = np.zeros(len(bags), bool)
+    sentences = []
     for reason, found in reasons.items():
         named = np.flatnonzero(found & ~explained).tolist()
         if len(named):
@@ -196,7 +197,8 @@ def without_evidence(bags: Bags) -> list[str]:
 
 def unusable_bags(bags: Bags, limits: Limits) -> tuple[np.ndarray, list[str]]:
     """The bags that no logits could explain, and a sentence for each reason."""
-    sizes, labels = bags.sizes, bags.require_labels()
+    sizes = bags.sizes
+    labels = bags.require_labels()
     counts = labels.sum(1)
     is_bare = (counts == 0) & ~bags.unknown.any(1) & (not limits.may_miss)
     reasons = _lacking_evidence(bags) | {
@@ -226,25 +228,30 @@ def refuse_large_label_set(count: int, size: int, holder: str = "A bag") -> None
 
 def refuse_large_label_sets(bags: Bags, limits: Limits) -> None:
     demand = limits.demand(bags)
-    if len(counts := np.where(demand.approximate, 0, demand.counts)):
+    counts = np.where(demand.approximate, 0, demand.counts)
+    if len(counts):
         bag = int(counts.argmax())
         refuse_large_label_set(int(counts[bag]), int(demand.sizes[bag]), f"Bag {bags.ids[bag]!r}")
 
 
 def refuse_contradictions(bags: Bags, limits: Limits) -> None:
     """Raise at a known instance that its bag's labels, or the bag model, rule out."""
-    if (columns := known_columns(bags)) is None:
+    columns = known_columns(bags)
+    if columns is None:
         return
     check_listed(bags, columns, limits.may_miss)
     if limits.needs_label:
         check_without_novel(bags, columns, limits.may_miss)
-    check_room(bags, columns, limits.exclusive)
+    check_capacity(bags, columns, limits.exclusive)
 
 
 def warn_of_approximation(bags: Bags, limits: Limits) -> None:
     demand = limits.demand(bags)
-    if approximated := np.count_nonzero(demand.approximate):
-        which = f", those with more than {demand.most_exact} labels" * (demand.most_exact >= 0)
+    approximated = np.count_nonzero(demand.approximate)
+    if approximated:
+        which = (
+            f", those with more than {demand.most_exact} labels" if demand.most_exact >= 0 else ""
+        )
         warnings.warn(
             f"Belief propagation approximates {approximated} of {len(bags)} bags{which}.",
             BagWarning,
@@ -263,7 +270,7 @@ def refuse_same_labels(bags: Bags, used: np.ndarray) -> None:
 
 
 def label_frequencies(bags: Bags, weights: np.ndarray) -> np.ndarray:
-    """Of each class, among the bags that were checked for it."""
+    """The weighted frequency of each class, among the bags that were checked for it."""
     checked = weights @ ~bags.unknown
     return np.asarray(weights @ bags.require_labels() / np.where(checked > 0, checked, 1))
 
@@ -274,17 +281,22 @@ def seldom_checked(bags: Bags, used: np.ndarray) -> np.ndarray:
 
 
 def never_absent(bags: Bags, used: np.ndarray) -> list[str]:
-    """A sentence on the classes that unknown labels leave with nothing to tell them from."""
+    """A warning, if some classes are present or unknown in every bag and so lack negatives."""
     unknown = bags.unknown[used]
     lacking = unknown.any(0) & (bags.require_labels()[used] | unknown).all(0)
-    if lacking.any() and (columns := known_columns(bags)) is not None:
-        shown, own = np.unique(columns[used[bags.bag_of_instance]]), 1 + np.arange(len(lacking))
-        lacking &= (shown[shown >= 0, None] == own).all(0) & ~np.isin(ruled_out(own), shown)
+    columns = known_columns(bags) if lacking.any() else None
+    if columns is not None:
+        # An instance that is known as something else, or as not the class, is a negative too.
+        shown = np.unique(columns[used[bags.bag_of_instance]])
+        codes = 1 + np.arange(len(lacking))
+        lacking &= (shown[shown >= 0, None] == codes).all(0) & ~np.isin(ruled_out(codes), shown)
+    if not lacking.any():
+        return []
     names = some_of(bags.class_names[column] for column in np.flatnonzero(lacking))
     return [
         f"No bag is known to lack the classes {names}, so a model cannot learn where they are "
         "absent, and may find them everywhere. Mark them absent in some bags, or leave them out."
-    ] * bool(lacking.any())
+    ]
 
 
 def usable_weights(
@@ -301,14 +313,17 @@ def usable_weights(
     left_out, sentences = unusable_bags(bags, limits)
     kept = np.where(left_out | bags.is_unlabelled, 0, bags.checked_weights(weights))
     if not kept.any():
-        sentences += ["Every label is unknown."] * bool(bags.is_unlabelled.all())
+        if bags.is_unlabelled.all():
+            sentences.append("Every label is unknown.")
         raise ValueError(" ".join([f"No bag is left to {verb} on.", *sentences]))
     if sentences and unusable == "error":
         cure = 'Mend them, or leave them out with unusable="warn" (no --strict).'
-        raise ValueError(" ".join(["In validation:"] * validating + [*sentences, cure]))
+        prefix = "In validation: " if validating else ""
+        raise ValueError(prefix + " ".join([*sentences, cure]))
     if sentences:
         warnings.warn(" ".join([f"Left out of {noun}:", *sentences]), BagWarning, stacklevel=3)
-    for sentence in [] if validating else never_absent(bags, kept > 0):
-        warnings.warn(sentence, BagWarning, stacklevel=3)
+    if not validating:
+        for sentence in never_absent(bags, kept > 0):
+            warnings.warn(sentence, BagWarning, stacklevel=3)
     warn_of_approximation(bags, limits)
     return kept

@@ -44,7 +44,8 @@ _MISSING = re.compile(
 )
 _PLACEHOLDER = re.compile(r"--+|\.")  # As the GDC and SAS write a missing value.
 _NOTHING = re.compile(r"none|nothing|nocall|[a-z]+\(0\)")  # R's empty vector is character(0).
-# Said of a question, these may be about the model's guess, the bag's label or the doubt itself.
+# As an answer these are ambiguous: they may judge the model's guess, the bag's label, or the
+# question's doubt about that label.
 _VERDICT = re.compile(
     r"(in)?correct|right|wrong|ok(ay)?|(dis)?agreed?|confirmed|good|bad|fine|done|x"
 )
@@ -140,5 +141,5 @@ def is_verdict(text: str) -> bool:
 def names_absence(name: str) -> bool:
     """Whether a class with this name is only the lack of another, as normal is of tumour."""
     word = tidied(name).casefold()
-    is_no = as_flag(word) is False and word != "f"  # Beside m, an f is no kind of no.
+    is_no = as_flag(word) is False and word != "f"  # An f may mean female, and not false.
     return is_no or says_nothing(word) or bool(_ABSENCE.fullmatch(word))

@@ -85,10 +85,8 @@ class BAMIC(BagClusterer):
         distances = hausdorff(bags, bags, self.distance)
         medoids, self.inertia_ = k_medoids(distances, self.n_clusters, self.n_starts, self._seed())
         medoids = medoids[by_size(distances[medoids].argmin(0), self.n_clusters)]
-        self._medoids, self.medoid_indices_ = (
-            bags[medoids],
-            np.flatnonzero(self._is_filled)[medoids],
-        )
+        self._medoids = bags[medoids]
+        self.medoid_indices_ = np.flatnonzero(self._is_filled)[medoids]
         return distances[medoids].argmin(0)
 
     def _assign(self, bags: Bags) -> np.ndarray:
@@ -103,4 +101,5 @@ class BAMIC(BagClusterer):
 
     def _restore_learned(self, state: dict[str, Any]) -> None:
         self._medoids = Bags.from_list(state["medoids"])
-        self.medoid_indices_, self.inertia_ = state["indices"], state["inertia"]
+        self.medoid_indices_ = state["indices"]
+        self.inertia_ = state["inertia"]

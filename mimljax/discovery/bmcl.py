@@ -256,4 +256,5 @@ class BMCL(BagClusterer):
 
     def _restore_learned(self, state: dict[str, Any]) -> None:
         self._detectors = detectors.from_state(state["detectors"])
-        self.start_, self.merits_ = state["start"], state["merits"]
+        self.start_ = state["start"]
+        self.merits_ = state["merits"]

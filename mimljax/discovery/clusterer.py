@@ -85,7 +85,8 @@ class BagClusterer(ClusterMixin, SavedEstimator):  # type: ignore[misc]
             [_with_evidence(part).instances for part in parts], self.scaling, self.n_components
         )
         self.labels_ = np.full(len(bags), NO_CLUSTER)
-        self.labels_[self._is_filled] = clusters = self._cluster(*map(self._filled, parts))
+        clusters = self._cluster(*map(self._filled, parts))
+        self.labels_[self._is_filled] = clusters
         found = len(set(clusters))
         if found < self.n_clusters:
             message = f"The bags fall into only {found} of the {self.n_clusters} clusters."

@@ -25,7 +25,7 @@ Detectors = linear.Params | trees.Params
 
 _MOST_STEPS = 100
 _TOLERANCE = 1e-3
-# Gentle, since the classes that it learns are partly wrong.
+# Boosting is kept weak, because the classes that it is trained on are partly wrong.
 _BOOSTING: dict[str, Any] = {
     "n_rounds": 50,
     "depth": 1,

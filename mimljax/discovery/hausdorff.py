@@ -16,21 +16,23 @@ _TILE = 1024
 
 
 @functools.partial(jax.jit, static_argnums=3)
-def _nearest_in_tile(rows: Array, others: Array, owners: Array, room: int) -> Array:
-    """`[room, rows]`: the squared distance to the nearest of each owner's instances."""
-    # Differences, since the expanded square would cancel for the nearest pairs, which count most.
+def _nearest_in_tile(rows: Array, others: Array, owners: Array, capacity: int) -> Array:
+    """`[capacity, rows]`: the squared distance to the nearest of each owner's instances."""
+    # Subtract before squaring: a*a - 2ab + b*b loses its digits for the nearest pairs.
     squares = sum((others[:, [i]] - rows[:, i][None]) ** 2 for i in range(rows.shape[1]))
-    return jax.ops.segment_min(squares, owners, room, indices_are_sorted=True)
+    return jax.ops.segment_min(squares, owners, capacity, indices_are_sorted=True)
 
 
 def _nearest(rows: np.ndarray, bags: Bags) -> np.ndarray:
     """`[rows, bags]`: the distance from each row to each bag's nearest instance."""
-    nearest, owner = np.full((len(bags), _TILE), np.inf, np.float32), bags.bag_of_instance
-    tile, room = jnp.asarray(pad_rows(rows, _TILE)), _TILE // int(bags.sizes.min()) + 2
+    nearest = np.full((len(bags), _TILE), np.inf, np.float32)
+    owner = bags.bag_of_instance
+    tile = jnp.asarray(pad_rows(rows, _TILE))
+    capacity = _TILE // int(bags.sizes.min()) + 2  # The most bags that one tile can overlap.
     for start in range(0, len(owner), _TILE):
         owners, others = owner[start : start + _TILE], bags.instances[start : start + _TILE]
         local = np.pad(owners - owners[0], (0, _TILE - len(owners)), constant_values=_TILE + 2)
-        found = _nearest_in_tile(tile, pad_rows(others, _TILE), local, next_power_of_two(room))
+        found = _nearest_in_tile(tile, pad_rows(others, _TILE), local, next_power_of_two(capacity))
         span = nearest[owners[0] : owners[-1] + 1]
         np.minimum(span, np.asarray(found)[: len(span)], out=span)
     return np.sqrt(nearest[:, : len(rows)].T)

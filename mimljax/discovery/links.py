@@ -13,8 +13,9 @@ _WEAK_LINK = 1e-2
 
 
 def pagerank(graph: sparse.csr_array) -> np.ndarray:
-    """Of a symmetric graph. A walk that cannot go on starts again anywhere."""
-    count, degrees = graph.shape[0], graph.sum(1)
+    """The PageRank of each node of a symmetric graph. A walk at a dead end restarts anywhere."""
+    count = graph.shape[0]
+    degrees = graph.sum(1)
     ranks = np.full(count, 1 / max(count, 1))
     for _ in range(_SWEEPS):
         ranks = _DAMPING * (graph @ (ranks / np.where(degrees > 0, degrees, np.inf)))
@@ -23,7 +24,7 @@ def pagerank(graph: sparse.csr_array) -> np.ndarray:
 
 
 def affinity(graph: sparse.csr_array, owner: np.ndarray, n_photos: int) -> np.ndarray:
-    """Between photos: how similar their keypoints' links are, weighed by PageRank.
+    """`[photos, photos]`: how similar two photos' keypoints' links are, weighted by PageRank.
 
     A keypoint's rank comes from the part of the graph that touches its own photo.
     """
@@ -33,13 +34,14 @@ def affinity(graph: sparse.csr_array, owner: np.ndarray, n_photos: int) -> np.nd
     roles = normalize(graph + sparse.diags_array(graph.max(1).toarray().ravel()))
     by_column = roles.T.tocsr()
     for photo in range(n_photos):
-        own = np.flatnonzero(owner == photo)
-        if not len(linked := np.unique(graph[own].indices)):
+        keypoints = np.flatnonzero(owner == photo)
+        linked = np.unique(graph[keypoints].indices)
+        if not len(linked):
             continue
-        across = graph[own][:, linked]
+        across = graph[keypoints][:, linked]
         ranks = pagerank(sparse.block_array([[None, across], [across.T, None]], format="csr"))
-        similar = ranks[: len(own)] @ (roles[own] @ by_column)
-        similar[linked] += ranks[len(own) :]
+        similar = ranks[: len(keypoints)] @ (roles[keypoints] @ by_column)
+        similar[linked] += ranks[len(keypoints) :]
         result[photo] = np.bincount(owner, similar, n_photos)
     np.fill_diagonal(result, 0)
     return result + result.T

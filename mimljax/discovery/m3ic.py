@@ -80,7 +80,8 @@ class M3IC(BagClusterer):
         check_number("M3IC's n_clusters", self.n_clusters, 2, whole=True)
         check_number("C", self.C, 1e-9)
         check_number("balance", self.balance, 0, 1)
-        count, fewest = self.n_clusters, max(int(self.balance * len(bags) / self.n_clusters), 1)
+        count = self.n_clusters
+        fewest = max(int(self.balance * len(bags) / count), 1)
         solutions = (
             margins.descend(bags, guess.points, guess.clusters, count, self.C, fewest)
             for guess in starts.guesses(bags, count, self._seed())
@@ -97,4 +98,5 @@ class M3IC(BagClusterer):
         return {"weights": self._weights, "objective": self.objective_}
 
     def _restore_learned(self, state: dict[str, Any]) -> None:
-        self._weights, self.objective_ = state["weights"], state["objective"]
+        self._weights = state["weights"]
+        self.objective_ = state["objective"]

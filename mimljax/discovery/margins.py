@@ -27,7 +27,8 @@ class Solution(NamedTuple):
 
 
 def instance_margins(weights: np.ndarray, instances: np.ndarray) -> np.ndarray:
-    scores, count = instances @ weights, weights.shape[1]
+    scores = instances @ weights
+    count = weights.shape[1]
     return count / (count - 1) * (scores - scores.mean(1, keepdims=True))
 
 
@@ -36,15 +37,15 @@ def bag_margins(weights: np.ndarray, bags: Bags) -> np.ndarray:
 
 
 def _widest(witnesses: np.ndarray, clusters: np.ndarray, count: int, C: float) -> np.ndarray:
-    """With each bag's instance and cluster fixed, margins are linear, and this is an SVM."""
+    """The weights with the widest margins. Given each bag's witness and cluster, it is an SVM."""
     contrast = count / (count - 1) * (np.eye(count)[clusters] - 1 / count)
     rows = (witnesses[:, :, None] * contrast[:, None]).reshape(len(clusters), -1)
-    signs = (-1) ** np.arange(
-        len(rows)
-    )  # The solver wants two classes, and a flip changes nothing.
+    # LinearSVC needs two classes. Negating a row together with its label leaves the loss the same.
+    signs = (-1) ** np.arange(len(rows))
     svm = LinearSVC(C=C / len(rows), loss="hinge", fit_intercept=False, random_state=0)
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # A round is kept only if it helps.
+        # An unconverged fit does no harm: `descend` keeps it only if the objective falls.
+        warnings.simplefilter("ignore", ConvergenceWarning)
         return svm.fit(rows * signs[:, None], signs).coef_.reshape(-1, count)
 
 
@@ -52,18 +53,19 @@ def descend(
     bags: Bags, witnesses: np.ndarray, clusters: np.ndarray, count: int, C: float, fewest: int
 ) -> Solution:
     """From a point and a cluster for each bag, alternate until the objective stops falling."""
-    best, everyone = Solution(np.zeros(0), clusters, np.inf), np.arange(len(bags))
+    best = Solution(np.zeros(0), clusters, np.inf)
+    everyone = np.arange(len(bags))
     for _ in range(_MOST_ROUNDS):
         weights = _widest(witnesses, clusters, count, C)
         margins = bag_margins(weights, bags)
-        # Beyond the hinge every cluster is free, and the second term picks the widest margin.
+        # All margins above 1 have a hinge loss of 0. The second term breaks ties for the widest.
         clusters = cheapest(np.maximum(1 - margins, 0) - 1e-6 * margins, np.full(count, fewest))
         hinges = np.maximum(1 - margins[everyone, clusters], 0)
         objective = float(np.square(weights).sum() / 2 + C * hinges.mean())
         if objective > (1 - _TOLERANCE) * best.objective:
             break
         best = Solution(weights, clusters, objective)
-        own = np.repeat(clusters, bags.sizes)[:, None]
-        scores = np.take_along_axis(instance_margins(weights, bags.instances), own, 1)[:, 0]
+        columns = np.repeat(clusters, bags.sizes)[:, None]
+        scores = np.take_along_axis(instance_margins(weights, bags.instances), columns, 1)[:, 0]
         witnesses = bags.instances[best_rows(bags, scores)]
     return best

@@ -7,9 +7,9 @@ def _spread_out(distances: np.ndarray, count: int, rng: np.random.Generator) -> 
     """Draw each medoid by its squared distance from those before it, as k-means++ does."""
     medoids = [int(rng.integers(len(distances)))]
     while len(medoids) < count:
-        chances = distances[medoids].min(0).astype(float) ** 2 + 1e-30
-        chances[medoids] = 0
-        medoids.append(rng.choice(len(distances), p=chances / chances.sum()))
+        weights = distances[medoids].min(0).astype(float) ** 2 + 1e-30
+        weights[medoids] = 0
+        medoids.append(rng.choice(len(distances), p=weights / weights.sum()))
     return np.array(medoids)
 
 
@@ -19,7 +19,8 @@ def _cost(distances: np.ndarray, medoids: np.ndarray) -> float:
 
 def _improve(distances: np.ndarray, medoids: np.ndarray) -> np.ndarray:
     """Replace each medoid in turn by the best of all the bags, until none changes."""
-    cost, before = _cost(distances, medoids), np.inf
+    cost = _cost(distances, medoids)
+    before = np.inf
     while cost < before:
         before = cost
         for turn in range(len(medoids)):

@@ -22,14 +22,20 @@ def cheapest(costs: np.ndarray, fewest: np.ndarray) -> np.ndarray:
     """
     clusters: np.ndarray = costs.argmin(1)
     count = len(fewest)
-    while (spare := np.bincount(clusters, minlength=count) - fewest).min() < 0:
-        prices, movers = np.full((count, count), np.inf), np.zeros((count, count), int)
+    while True:
+        spare = np.bincount(clusters, minlength=count) - fewest
+        if spare.min() >= 0:
+            return clusters
+        prices = np.full((count, count), np.inf)
+        movers = np.zeros((count, count), int)
         for cluster in np.unique(clusters):
             members = np.flatnonzero(clusters == cluster)
             extra = costs[members].astype(float) - costs[members, cluster][:, None]
-            # The small toll keeps rounding from making a round trip look like a gain.
-            prices[cluster], movers[cluster] = extra.min(0) + 1e-11, members[extra.argmin(0)]
-        reach, source = np.where(spare > 0, 0, np.inf), np.full(count, -1)
+            # Each move costs a little more, so that rounding cannot give a cycle a negative cost.
+            prices[cluster] = extra.min(0) + 1e-11
+            movers[cluster] = members[extra.argmin(0)]
+        reach = np.where(spare > 0, 0, np.inf)
+        source = np.full(count, -1)
         for _ in range(count):
             through = reach[:, None] + prices
             source = np.where(through.min(0) < reach, through.argmin(0), source)
@@ -39,4 +45,3 @@ def cheapest(costs: np.ndarray, fewest: np.ndarray) -> np.ndarray:
             if source[target] >= 0:
                 clusters[movers[source[target], target]] = target
                 target = source[target]
-    return clusters

@@ -17,7 +17,7 @@ from mimljax.discovery.partitions import cheapest, renumbered
 from mimljax.discovery.starts import best_rows
 from mimljax.likelihood.models import PerClass, ragged
 
-_SHARE_KEPT = 0.75
+_FRACTION_KEPT = 0.75
 
 
 class Round(NamedTuple):
@@ -25,7 +25,7 @@ class Round(NamedTuple):
     detectors: Detectors
     """Trained on all the bags, with those classes."""
     posterior: np.ndarray
-    """Of each positive bag's class, held out."""
+    """The probability of each class for each positive bag, from detectors that did not see it."""
     merit: float
     """The held-out log-likelihood, plus the classes' entropy, minus the log of their looseness.
 
@@ -35,9 +35,9 @@ class Round(NamedTuple):
 
 
 def _looseness(bags: Bags, classes: np.ndarray, detectors: Detectors) -> float:
-    """The share of the variance among the bags' detected instances that lies within classes."""
-    own = np.repeat(classes, bags.sizes)[:, None]
-    scores = np.take_along_axis(logits_of(detectors, bags.instances), own, 1)[:, 0]
+    """The fraction of the variance among the bags' detected instances that lies within classes."""
+    columns = np.repeat(classes, bags.sizes)[:, None]
+    scores = np.take_along_axis(logits_of(detectors, bags.instances), columns, 1)[:, 0]
     found = bags.instances[best_rows(bags, scores)]
     within = sum(found[classes == k].var(0).sum() * np.mean(classes == k) for k in set(classes))
     return float(within / (found.var(0).sum() or 1))
@@ -58,7 +58,8 @@ class Search:
     def _round(self, classes: np.ndarray) -> Round:
         labels = np.zeros((len(self.bags), self.n_clusters), bool)
         labels[np.arange(self.n_positive), classes] = True
-        bags, n_folds = self.bags.with_labels(labels), min(self.n_folds, len(self.bags))
+        bags = self.bags.with_labels(labels)
+        n_folds = min(self.n_folds, len(self.bags))
         folds = assign_folds(labels, n_folds, seed=self.learner.seed)
         weightings = [(folds != fold).astype(float) for fold in range(-1, n_folds)]
         whole, *partial = self.learner.train(bags, weightings)
@@ -84,7 +85,8 @@ class Search:
             if key not in self._rounds:
                 self._rounds[key] = self._round(classes)
             rounds[key] = self._rounds[key]
-            # A class that starts muddled has a timid detector, and needs time to recover.
-            fewest = np.ceil(_SHARE_KEPT * np.bincount(classes, minlength=self.n_clusters))
+            # Each class keeps most of its size in a round. A class that starts mixed has a weak
+            # detector, and would lose all its bags before that could improve.
+            fewest = np.ceil(_FRACTION_KEPT * np.bincount(classes, minlength=self.n_clusters))
             classes = cheapest(-np.log(rounds[key].posterior + 1e-30), fewest.astype(int))
         return list(rounds.values())

@@ -22,10 +22,20 @@ class Guess(NamedTuple):
     clusters: np.ndarray
 
 
-def k_means(points: np.ndarray, n_clusters: int, seed: int) -> KMeans:
+def k_means(
+    points: np.ndarray,
+    n_clusters: int,
+    seed: int,
+    *,
+    n_init: int = _RESTARTS,
+    weights: np.ndarray | None = None,
+) -> KMeans:
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # The estimators name empty clusters.
-        return KMeans(n_clusters, n_init=_RESTARTS, random_state=seed).fit(points)
+        # Repeated points can leave clusters empty, which the callers allow for or report.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        return KMeans(n_clusters, n_init=n_init, random_state=seed).fit(
+            points, sample_weight=weights
+        )
 
 
 def spectral(ties: Any, n_clusters: int, seed: int) -> np.ndarray:

@@ -27,7 +27,7 @@ class Timeline(NamedTuple):
     """Where each instance is. It is read before predicting, so that bad times fail early."""
 
     files: np.ndarray
-    """The number of each one's file, which `paths` and `file_starts` go by."""
+    """The number of each instance's file, as an index into `paths` and `file_starts`."""
     starts: np.ndarray
     ends: np.ndarray
     lows: np.ndarray
@@ -48,11 +48,16 @@ def timeline(
     if not 0 <= gap < math.inf:
         raise ValueError(f"gap= (--event-gap) must be 0 or more seconds, not {gap!r}.")
     files = text_column(bags.ids)[bags.bag_of_instance]
-    for name in [name for pattern in _FILE for name in places.named(bags.columns, pattern)][:1]:
-        files = np.where(bags.columns[name] == "", files, bags.columns[name])
+    file_columns = [name for pattern in _FILE for name in places.named(bags.columns, pattern)]
+    if file_columns:
+        named_files = bags.columns[file_columns[0]]
+        files = np.where(named_files == "", files, named_files)
     band = np.tile(list(_BAND.values()), (len(files), 1))
-    if all(found := [places.named(bags.columns, pattern) for pattern in _BAND]):
-        given = np.column_stack([times_or_numbers(bags.columns[own[0]]) for own in found])
+    band_columns = [places.named(bags.columns, pattern) for pattern in _BAND]
+    if all(band_columns):
+        given = np.column_stack(
+            [times_or_numbers(bags.columns[found[0]]) for found in band_columns]
+        )
         band = np.where(np.isnan(given).any(1, keepdims=True), band, given)
     times = [part.strip() for part in times.split(",")] if isinstance(times, str) else times
     starts, ends = places.spans(bags, times)
@@ -64,9 +69,14 @@ def timeline(
 
 
 def _members(predictions: Predictions) -> np.ndarray:
-    """Boolean `[instances, C]`. Where thresholds decide the bags, the instances follow them."""
-    chances, owner = predictions.probabilities, predictions.bags.bag_of_instance
-    is_member = chances > 0.5
+    """Which instances count as each class, boolean `[instances, C]`.
+
+    If thresholds decide the bags' labels, the instances agree with them: a flagged bag has at least
+    its likeliest instance, and any other bag has none.
+    """
+    probabilities = predictions.probabilities
+    owner = predictions.bags.bag_of_instance
+    is_member = probabilities > 0.5
     if predictions.exclusive:
         is_member = predictions.instance_labels()[0][:, None] == np.array(
             predictions.classes, object
@@ -74,7 +84,7 @@ def _members(predictions: Predictions) -> np.ndarray:
     if predictions.thresholds is not None and not predictions.used_labels:
         is_first = np.diff(owner, prepend=-1) > 0
         for column in detected_columns(predictions):
-            is_member[np.lexsort((-chances[:, column], owner))[is_first], column] = True
+            is_member[np.lexsort((-probabilities[:, column], owner))[is_first], column] = True
         is_member &= predictions.bag_labels[owner]
     return is_member
 
@@ -86,12 +96,13 @@ def _of_class(
         name: getattr(line, name)[rows] for name in ("files", "starts", "ends", "lows", "highs")
     }
     frame = pd.DataFrame(parts).assign(
-        bag=predictions.bags.bag_of_instance[rows], chance=predictions.probabilities[rows, column]
+        bag=predictions.bags.bag_of_instance[rows],
+        probability=predictions.probabilities[rows, column],
     )
     frame = frame.sort_values(["bag", "files", "starts"])
     reach = frame.groupby(["bag", "files"]).ends.cummax().groupby([frame.bag, frame.files]).shift()
     events = frame.groupby((~(frame.starts <= reach + line.gap + _ROUNDING)).cumsum())
-    kinds = {"starts": "min", "ends": "max", "lows": "min", "highs": "max", "chance": "max"}
+    kinds = {"starts": "min", "ends": "max", "lows": "min", "highs": "max", "probability": "max"}
     return events.agg({"bag": "first", "files": "first"} | kinds).assign(column=column)
 
 
@@ -117,7 +128,7 @@ def selections(predictions: Predictions, line: Timeline) -> Table:
         "File Offset (s)": starts.round(6),
         "Bag": text_column(predictions.bags.ids)[events.bag.to_numpy(int)],
         "Class": text_column(predictions.classes)[events.column.to_numpy(int)],
-        "Probability": events.chance.to_numpy(float).round(6),
+        "Probability": events.probability.to_numpy(float).round(6),
     }
 
 

@@ -33,7 +33,8 @@ def object_table(findings: Findings) -> Table:
 
 def _rows(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
     """Each row's place, and its cells by column."""
-    file = Delimited(path, options := Options(bag_column="image"))
+    options = Options(bag_column="image")
+    file = Delimited(path, options)
     table = None if header_position(file.head, options) is None else file.table()
     header = list(map(name_key, table.header)) if table else []
     wanted = ["image", "class", *(_CORNERS if set(_CORNERS) & set(header) else ())]
@@ -79,16 +80,17 @@ def read_truth(path: Path, photos: Collection[str]) -> dict[str, Truth]:
         name = classes.setdefault(" ".join(cells["class"].casefold().split()), cells["class"])
         if name != cells["class"]:
             notice(f"{path}: {cells['class']!r} is taken for the class {name!r}.")
-        own = truth.setdefault(known[image], Truth(name, []))
-        if own.name != name:
+        photo = truth.setdefault(known[image], Truth(name, []))
+        if photo.name != name:
             raise DataError(
-                f"{place}: {image!r} already has the class {own.name!r}. Give each photo one."
+                f"{place}: {image!r} already has the class {photo.name!r}. Give each photo one."
             )
-        own.boxes.extend(_box(cells, place))
+        photo.boxes.extend(_box(cells, place))
     if not truth:
         raise DataError(f"{path}: it names none of the photos. Give their paths from the folder.")
     if unknown:
         notice(f"{path}: these photos are not in the folder: {some_of(dict.fromkeys(unknown))}.")
-    if unscored := [name for name in photos if name not in truth]:
+    unscored = [name for name in photos if name not in truth]
+    if unscored:
         notice(f"{path}: it does not name {some_of(unscored)}, so they are not scored.")
     return truth

@@ -15,13 +15,15 @@ from mimljax.io.common import DataError, option
 from mimljax.io.tables.times import times_or_numbers
 
 _TIME = r"(window|segment|event)?({})(time)?([(\[]?(s|secs?|seconds|ms)[)\]]?)?"
-_START, _END = _TIME.format("start|begin|onset"), _TIME.format("end|stop")
+_START = _TIME.format("start|begin|onset")
+_END = _TIME.format("end|stop")
 _DURATION = r"^dur|duration|^len$|length|delta"
 _MILLISECONDS = re.compile(
     r".*([^a-z]|start|begin|onset|offset|end|stop|time|duration)ms[)\]]?", re.I
 )
 _COORDINATE = r"(coords?|tile|patch|cent(er|re|roid))?{}(coord)?"
-_MOST_CELLS, _FEWEST_CELLS = 160, 16
+_MOST_CELLS = 160
+_FEWEST_CELLS = 16
 
 
 def named(names: Iterable[str], pattern: str) -> list[str]:
@@ -29,7 +31,8 @@ def named(names: Iterable[str], pattern: str) -> list[str]:
 
 
 def _refuse(bags: Bags, wrong: np.ndarray, fault: str, cells: np.ndarray) -> None:
-    for row in np.flatnonzero(wrong)[:1]:
+    if wrong.any():
+        row = np.flatnonzero(wrong)[0]
         bag = bags.bag_of_instance[row]
         raise DataError(
             f"Bag {bags.ids[bag]!r} has {str(cells[row])!r} at its instance "
@@ -56,25 +59,28 @@ def _seconds(bags: Bags, name: str) -> np.ndarray:
 def _time_columns(names: Sequence[str], times: Sequence[str | float] | None) -> list[str | float]:
     if times is None:
         starts = named(names, _START)
-        is_dcase = named(starts, _TIME.format("onset"))  # Elsewhere an offset is often the start.
+        # Beside an onset, as in DCASE's tables, an offset is the end. Elsewhere it may be a start.
+        is_dcase = named(starts, _TIME.format("onset"))
         found = [
             starts,
             named(names, _END) or named(names if is_dcase else (), _TIME.format("offset")),
         ]
     elif len(times) == 2:
         found = [
-            [own] if own in names else named(names, re.escape(name_key(own)))
-            for own in map(str, times)
+            [name] if name in names else named(names, re.escape(name_key(name)))
+            for name in map(str, times)
         ]
-        if found[0] and not found[1] and 0 < (length := as_number(times[1], ".") or 0) < math.inf:
-            return [found[0][0], length]
-    if (times is not None and len(times) != 2) or any(len(own) != 1 for own in found):
+        if found[0] and not found[1]:
+            length = as_number(times[1], ".") or 0
+            if 0 < length < math.inf:
+                return [found[0][0], length]
+    if (times is not None and len(times) != 2) or any(len(matches) != 1 for matches in found):
         raise DataError(
             f"Events (--events) need one column of start times and one of end times, and the "
             f"columns are {some_of(names)}. Name the two with {option('times')}, as in start,end, "
             f"or start,3 for windows of 3 seconds. Carry them along with {option('keep')}."
         )
-    return [own[0] for own in found]
+    return [matches[0] for matches in found]
 
 
 def spans(bags: Bags, times: Sequence[str | float] | None) -> tuple[np.ndarray, np.ndarray]:
@@ -106,7 +112,7 @@ def coordinates(bags: Bags) -> np.ndarray | None:
     found = [named(bags.columns, _COORDINATE.format(axis)) for axis in "xy"]
     if not all(found):
         return None
-    return np.column_stack([times_or_numbers(bags.columns[own[0]]) for own in found])
+    return np.column_stack([times_or_numbers(bags.columns[matches[0]]) for matches in found])
 
 
 def grid(points: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -116,7 +122,7 @@ def grid(points: np.ndarray, values: np.ndarray) -> np.ndarray:
         return np.full((1, 1), np.nan)
     points = points[is_placed] - points[is_placed].min(0)
     gaps = (np.diff(np.unique(axis)) for axis in points.T)
-    steps = points / [np.quantile(own, 0.5, method="lower") if len(own) else 1 for own in gaps]
+    steps = points / [np.quantile(gap, 0.5, method="lower") if len(gap) else 1 for gap in gaps]
     most = np.clip(4 * len(points) ** 0.5, _FEWEST_CELLS, _MOST_CELLS)
     x, y = np.round(steps / max(steps.max() / most, 1)).astype(int).T
     picture = np.full((y.max() + 1, x.max() + 1), np.nan)

@@ -55,13 +55,15 @@ def in_sequence(
     else:
         found = _in_folder(names, folder)
     paths = [
-        name if own is None else str(own.resolve()) for name, own in zip(names, found, strict=True)
+        name if file is None else str(file.resolve())
+        for name, file in zip(names, found, strict=True)
     ]
     if len(names) < 2:
         return paths, np.zeros(len(names))
     durations = np.array(list(map(_duration, found)))
     unread = [names[number] for number in np.flatnonzero(np.isnan(durations)).tolist()]
-    if unread := [name for name in unread if folder is not None or _is_sound(name)]:
+    unread = [name for name in unread if folder is not None or _is_sound(name)]
+    if unread:
         notice(
             f"The sound files {some_of(unread)} were not found, or cannot be read. In the events, "
             "each is taken to end with its last instance, so later values of 'Begin Time (s)' may "

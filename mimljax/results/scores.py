@@ -27,30 +27,31 @@ def _bag_scores(predictions: Predictions) -> dict[str, float]:
         "hamming_loss": metrics.hamming_loss(truth, guessed),
         "bag_accuracy": metrics.bag_accuracy(truth, guessed),
     }
-    truth, chances = truth[:, : len(predictions.classes)], predictions.bag_probabilities
+    truth = truth[:, : len(predictions.classes)]
+    probabilities = predictions.bag_probabilities
     if predictions.thresholds is not None:
-        true, flagged = (
-            truth[:, detected_columns(predictions)],
-            guessed[:, detected_columns(predictions)],
-        )
+        detected = detected_columns(predictions)
+        true = truth[:, detected]
+        flagged = guessed[:, detected]
         rates = {"false_alarms": flagged[true == 0], "recall": flagged[true == 1]}
-        found |= {name: float(own.mean()) for name, own in rates.items() if len(own)}
+        found |= {name: float(flags.mean()) for name, flags in rates.items() if len(flags)}
     areas = [
-        roc_auc_score(true[~np.isnan(true)], chance[~np.isnan(true)])
-        for true, chance in zip(truth.T, chances.T, strict=True)
+        roc_auc_score(true[~np.isnan(true)], probability[~np.isnan(true)])
+        for true, probability in zip(truth.T, probabilities.T, strict=True)
         if 0 in true and 1 in true
     ]
     if areas:
         found["bag_auc"] = float(np.mean(areas))
     if truth.shape[1] > 1 and 1 in truth:
-        found["label_ranking_precision"] = metrics.label_ranking_precision(truth, chances)
+        found["label_ranking_precision"] = metrics.label_ranking_precision(truth, probabilities)
     return found
 
 
 def scores(predictions: Predictions) -> dict[str, float]:
     """Every score that the bags' labels and truth allow."""
     predictions = with_verdicts(predictions)
-    bags, classes = predictions.bags, predictions.classes
+    bags = predictions.bags
+    classes = predictions.classes
     found = {} if bags.labels is None or _is_all_unknown(bags) else _bag_scores(predictions)
     known, novel = predictions.truly_known_and_novel()
     if known.any() or novel.any():
@@ -68,7 +69,8 @@ def scores(predictions: Predictions) -> dict[str, float]:
 
 def _constant(predictions: Predictions, label_set: np.ndarray, instance_class: int) -> Predictions:
     """The same answer for every bag, and for every instance. The class -1 is novel, or none."""
-    shape, frequencies = predictions.bag_labels.shape, np.zeros(len(label_set))
+    shape = predictions.bag_labels.shape
+    frequencies = np.zeros(len(label_set))
     if predictions.bags.labels is not None:
         checked = np.maximum(predictions.checked_labels().sum(0), 1)
         frequencies = predictions.given_labels().sum(0) / checked
@@ -88,7 +90,8 @@ def _trivial_scores(predictions: Predictions, false_alarms: float) -> dict[str, 
 
     For recall it is what flagging at random gets, at this rate of false alarms.
     """
-    classes, (known, _) = predictions.classes, predictions.truly_known_and_novel()
+    classes = predictions.classes
+    known, _ = predictions.truly_known_and_novel()
     majority = commonest = np.zeros(len(classes), bool)
     if predictions.bags.labels is not None:
         given, checked = predictions.given_labels(), predictions.checked_labels()
@@ -116,20 +119,21 @@ class Score(NamedTuple):
 
 def score_table(predictions: Predictions) -> dict[str, Score]:
     predictions = with_verdicts(predictions)
-    found, folds = scores(predictions), predictions.folds
+    found = scores(predictions)
+    folds = predictions.folds
     trivial = _trivial_scores(predictions, found.get("false_alarms", 0.0))
     parts = [] if folds is None else [select(predictions, folds == f) for f in np.unique(folds)]
     by_fold = list(map(scores, parts))
 
     def spread(name: str) -> float:
-        values = [own[name] for own in by_fold if name in own]
+        values = [fold_scores[name] for fold_scores in by_fold if name in fold_scores]
         return float(np.std(values, ddof=1)) if len(values) > 1 else np.nan
 
     return {name: Score(value, trivial[name], spread(name)) for name, value in found.items()}
 
 
 class ClassResult(NamedTuple):
-    """Counts for one class. A share that has nothing to be a share of is NaN."""
+    """Counts and rates for one class. A rate whose denominator is 0 is NaN."""
 
     name: Any
     given: int
@@ -142,7 +146,7 @@ class ClassResult(NamedTuple):
     instances: int
 
 
-def _share(flags: np.ndarray) -> float:
+def _fraction(flags: np.ndarray) -> float:
     return float(flags.mean()) if len(flags) else np.nan
 
 
@@ -162,11 +166,11 @@ def class_results(predictions: Predictions) -> list[ClassResult]:
             name,
             int(true.sum()),
             int(guess.sum()),
-            _share(true[guess & counts]),
-            _share(guess[true]),
-            _share(guess[counts & ~true]),
+            _fraction(true[guess & is_checked]),
+            _fraction(guess[true]),
+            _fraction(guess[is_checked & ~true]),
             float(thresholds[column]),
             instances[name],
         )
-        for column, (name, true, guess, counts) in enumerate(columns)
+        for column, (name, true, guess, is_checked) in enumerate(columns)
     ]

@@ -43,7 +43,8 @@ def _class_columns(classes: Sequence[Any], probabilities: np.ndarray) -> Table:
 
 def instance_table(predictions: Predictions, groups: np.ndarray | None = None) -> Table:
     """A row for each instance, in the order of the file that they were read from."""
-    bags, owner = predictions.bags, predictions.bags.bag_of_instance
+    bags = predictions.bags
+    owner = bags.bag_of_instance
     labels, probability = predictions.instance_labels()
     blank = np.full(len(owner), np.nan)
     table = {
@@ -87,7 +88,8 @@ def bag_table(predictions: Predictions) -> Table:
         table["log_likelihood"] = predictions.log_likelihoods
     if predictions.folds is not None:
         table["fold"] = predictions.folds + 1
-    if (imputed := imputed_fractions(bags)).any():
+    imputed = imputed_fractions(bags)
+    if imputed.any():
         table["imputed"] = imputed
     if not predictions.has_verdict.all():  # Empty labels alone would say that nothing was found.
         reasons = np.where(bags.sizes == 0, "empty", "no valid number")
@@ -97,7 +99,8 @@ def bag_table(predictions: Predictions) -> Table:
 
 def everyday_table(bags: Bags) -> Table:
     """Labelled bags as the table that `read_bags` reads."""
-    owner, names = bags.bag_of_instance, text_column(bags.class_names)
+    owner = bags.bag_of_instance
+    names = text_column(bags.class_names)
     table = {
         "bag": text_column(bags.ids)[owner],
         "labels": text_column(";".join(names[row]) for row in bags.require_labels())[owner],
@@ -148,13 +151,15 @@ def writer(table: Table, path: Path, **options: Any) -> Callable[[IO[bytes]], No
 
 
 def as_frame(table: Table, path: StrPath | None, **options: Any) -> pd.DataFrame:
-    """For the functions that return a table, and write it too if they are given a path."""
+    """The table as a DataFrame. It is also written to `path`, unless that is None."""
     if path is not None:
         check_table_names(Path(path))
         refuse_overwriting(Path(path), table.keys())
         with atomic_write(path) as file:
             write_table(file, table, Path(path), **options)
-    return pd.DataFrame({name: pd.Series(own, dtype=own.dtype) for name, own in table.items()})
+    return pd.DataFrame(
+        {name: pd.Series(column, dtype=column.dtype) for name, column in table.items()}
+    )
 
 
 def check_table_names(*paths: Path | None) -> None:

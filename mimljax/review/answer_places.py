@@ -1,4 +1,4 @@
-"""Which instance an answer is about, though the data may have been sorted anew since."""
+"""Finds the instance that an answer is about, even if the data was reordered after the question."""
 
 import functools
 import hashlib
@@ -17,27 +17,28 @@ _LETTERS = 6
 
 
 def _letters(values: np.ndarray) -> str:
-    """No spreadsheet reads these as a number."""
+    """A hash of the values in consonants, which no spreadsheet reads as a number."""
     digest = hashlib.sha256(values.tobytes()).digest()
     return "".join("bcdfghjkmnpqstvz"[byte % 16] for byte in digest[:_LETTERS])
 
 
 def check_codes(bags: Bags, rows: np.ndarray) -> list[str]:
-    """What ties an answer to each of these instances, in whatever order named columns come.
+    """A code for each of these instances, from its features. Named columns may come in any order.
 
-    The first half is of the sorted values, and so is the same for all one-hot rows. It is the
-    whole code in the tables that users have from before the second half.
+    The first half hashes the sorted values, so all one-hot rows have the same. It stays because
+    older tables hold only that half. The second half hashes the values in the columns' order.
     """
     values = np.asarray(bags.instances[rows], "<f4") + np.float32(0)  # -0.0 becomes 0.0.
-    if names := bags.feature_names:
-        keys = [natural_order(name_key(name)) for name in names]
+    if bags.feature_names:
+        keys = [natural_order(name_key(name)) for name in bags.feature_names]
         values = values[:, sorted(range(len(keys)), key=keys.__getitem__)]
-    return [_letters(np.sort(own.ravel())) + _letters(own) for own in values]
+    return [_letters(np.sort(instance.ravel())) + _letters(instance) for instance in values]
 
 
 class _Finder:
     def __init__(self, bags: Bags) -> None:
-        self._bags, self._position = bags, {name: bag for bag, name in enumerate(bags.ids)}
+        self._bags = bags
+        self._position = {name: bag for bag, name in enumerate(bags.ids)}
         self._codes = functools.cache(self._codes_in)
 
     def _codes_in(self, bag: int) -> dict[int, str]:
@@ -55,25 +56,31 @@ class _Finder:
 
     def stated(self, row: AnswerRow) -> int | None:
         """The instance at the row's position, if its bag is that long."""
-        bag, number = self.bag(row), plain_label(row.instance)
+        bag = self.bag(row)
+        number = plain_label(row.instance)
         start, end = self._bags.offsets[bag : bag + 2].tolist()
         return start + int(number) if number.isdecimal() and start + int(number) < end else None
 
     def _agreeing(self, row: AnswerRow, instances: list[int]) -> list[set[int]]:
         """For each carried column in the row, such as a start time, the instances that match."""
-        return [
-            {own for own in instances if plain_label(as_text(values[own])) == plain_label(cell)}
-            for name, cell in row.others
-            if (values := self._bags.columns.get(name)) is not None
-        ]
+        matches = []
+        for name, cell in row.others:
+            values = self._bags.columns.get(name)
+            if values is not None:
+                wanted = plain_label(cell)
+                matches.append({i for i in instances if plain_label(as_text(values[i])) == wanted})
+        return matches
 
     def _narrowed(self, row: AnswerRow, instances: list[int]) -> list[int]:
-        """A spreadsheet may have rewritten a column's cells, so that none of them matches."""
+        """The instances that match the row's carried columns, or all of them if none does.
+
+        A column that matches no instance is ignored: a spreadsheet may have rewritten its cells.
+        """
         agreeing = filter(None, self._agreeing(row, instances))
         return sorted(set(instances).intersection(*agreeing)) or instances
 
     def _unchecked(self, row: AnswerRow, stated: int | None) -> int:
-        """With no check, the position counts unless the carried columns point elsewhere."""
+        """The instance for a row with no check code: the stated one, unless its columns differ."""
         bag = self.bag(row)
         if stated is None:
             raise DataError(
@@ -92,7 +99,9 @@ class _Finder:
 
     def candidates(self, row: AnswerRow) -> list[int]:
         """The instances that the row could be about. They all have the same features."""
-        bag, stated, check = self.bag(row), self.stated(row), row.check.lower()
+        bag = self.bag(row)
+        stated = self.stated(row)
+        check = row.check.lower()
         if not check:
             return [self._unchecked(row, stated)]
         if stated is not None:
@@ -100,7 +109,7 @@ class _Finder:
             if is_unmoved and all(self._agreeing(row, [stated])):
                 return [stated]
         codes = self._codes(bag)
-        found = [own for own, code in codes.items() if check in (code, code[:_LETTERS])]
+        found = [instance for instance, code in codes.items() if check in (code, code[:_LETTERS])]
         found = self._narrowed(row, found)
         if not found:
             raise DataError(
@@ -108,7 +117,7 @@ class _Finder:
                 "that was asked about. Give the data that the questions came from. If only its "
                 "features have changed, delete the column 'check'."
             )
-        if len({codes[own] for own in found}) > 1:
+        if len({codes[instance] for instance in found}) > 1:
             raise DataError(
                 f"{row.place}: its check fits {len(found)} different instances of the bag "
                 f"{row.bag!r}. Give the data in the order that the questions came from, and delete "
@@ -126,12 +135,18 @@ def locate(bags: Bags, rows: Sequence[AnswerRow]) -> list[tuple[int, int | None]
         for question, row in zip(questions, rows, strict=True)
         if row.instance
     }
-    chosen = {
-        own: finder.stated(own) for own in candidates if finder.stated(own) in candidates[own]
-    }
+    chosen: dict[AnswerRow, int] = {}
+    for question, instances in candidates.items():
+        stated = finder.stated(question)
+        if stated is not None and stated in instances:
+            chosen[question] = stated
     taken = set(chosen.values())
     for question, instances in candidates.items():
         if question not in chosen:  # Two questions on identical instances get one each.
-            chosen[question] = next((own for own in instances if own not in taken), instances[0])
+            free = (instance for instance in instances if instance not in taken)
+            chosen[question] = next(free, instances[0])
             taken.add(chosen[question])
-    return [(finder.bag(row), chosen.get(own)) for own, row in zip(questions, rows, strict=True)]
+    return [
+        (finder.bag(row), chosen.get(question))
+        for question, row in zip(questions, rows, strict=True)
+    ]

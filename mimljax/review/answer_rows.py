@@ -1,4 +1,4 @@
-"""The rows of a table of questions that have an answer, and the guard that keeps such a table."""
+"""Reads the answered rows of a table of questions, and refuses to overwrite such a table."""
 
 import itertools
 import os
@@ -19,7 +19,7 @@ from mimljax.io.tables.table import Table
 
 _OPTIONS = Options(bag_column="bag")
 _NEEDED = ("bag", "instance", "answer")
-_OWN = (*_NEEDED, "guess", "check", "why", "probability", "novelgroup")
+_STANDARD_COLUMNS = (*_NEEDED, "guess", "check", "why", "probability", "novelgroup")
 
 
 class AnswerRow(NamedTuple):
@@ -38,7 +38,10 @@ def _is_text(path: Path) -> bool:
 
 
 def _refuse_split_cells(path: Path, table: Table) -> None:
-    """A question on a whole bag ends in empty cells, so a stray comma would go unseen there."""
+    """Raise at a row with more cells than the header, as from an unquoted comma in an answer.
+
+    The table reader would miss it in a question on a whole bag, whose row ends in empty cells.
+    """
     rows = Delimited(path, _OPTIONS).rows()
     rows = itertools.dropwhile(lambda row: "bag" not in map(name_key, row[1]), rows)
     width = None
@@ -62,7 +65,7 @@ def _row(table: Table, line: int, cells: list[Any]) -> AnswerRow:
         answer=by_key["answer"],
         guess=by_key.get("guess", ""),
         check=by_key.get("check", ""),
-        others=tuple(pair for pair in named if name_key(pair[0]) not in _OWN),
+        others=tuple(pair for pair in named if name_key(pair[0]) not in _STANDARD_COLUMNS),
     )
 
 
@@ -77,7 +80,8 @@ def _all_rows(source: Any) -> list[AnswerRow]:
         if not is_frame and _is_text(Path(source)):
             _refuse_split_cells(Path(source), table)
         table.chunks = list(table.chunks)
-        chunks = data_rows(table, bag) if any(map(len, table.chunks)) else ()  # None were asked.
+        has_questions = any(map(len, table.chunks))
+        chunks = data_rows(table, bag) if has_questions else ()
         return [_row(table, line, cells) for chunk in chunks for line, *cells in chunk.itertuples()]
 
 
@@ -91,7 +95,10 @@ def _asks_questions(names: Iterable[Any]) -> bool:
 
 
 def _holds_work(path: Path, rewritten: Collection[str] | None) -> bool:
-    """Raises `DataError` if that cannot be told."""
+    """Whether the file is a table of questions with an answer, or a column that a person filled.
+
+    Raises `DataError` if the file cannot be read well enough to tell.
+    """
     try:
         with explained(path):
             names = open_table(path, _OPTIONS).header
@@ -102,9 +109,12 @@ def _holds_work(path: Path, rewritten: Collection[str] | None) -> bool:
             names = [cell for _, cells in Delimited(path, _OPTIONS).head for cell in cells]
     if not _asks_questions(names):
         return False
-    keys = list(map(name_key, names))
-    added = names[keys.index("check") + 1 :] if "check" in keys else []  # We write `check` last.
-    added = added if rewritten is None else [name for name in names if name not in rewritten]
+    if rewritten is None:
+        # `question_table` writes `check` last, so any column after it is a person's.
+        keys = list(map(name_key, names))
+        added = names[keys.index("check") + 1 :] if "check" in keys else []
+    else:
+        added = [name for name in names if name not in rewritten]
     return any(
         row.answer or any(cell for name, cell in row.others if name in added)
         for row in _all_rows(path)
@@ -112,14 +122,14 @@ def _holds_work(path: Path, rewritten: Collection[str] | None) -> bool:
 
 
 def _is_ours(path: Path) -> bool:
-    """Whether it starts as a model file or a picture does, which no table of text can."""
+    """Whether the file starts like a model file, a PNG or a PDF, and so cannot hold answers."""
     with path.open("rb") as file:
         start = file.read(64)
     return b"header.json" in start or start.startswith((b"\x89PNG", b"%PDF"))
 
 
 def refuse_overwriting(path: Path, rewritten: Collection[str] | None = None) -> None:
-    """Answers are hours of someone's work, so a table that cannot be read may hold some.
+    """Raise if the file holds answers, or is unreadable and so might. They are hours of work.
 
     `rewritten` are the columns of the table that would replace it. Any other may be a person's.
     """

@@ -23,7 +23,7 @@ from mimljax.review.merging import Answer, merged
 
 _HEDGED = re.compile(r".*\?|-|skip|(maybe|perhaps|probably|possibly)\b.*", re.I)
 _DECLARED = re.compile(r"new\s*:\s*(.+)", re.I)
-# How sentences start and are punctuated, and the names of classes seldom are.
+# Text that starts or is punctuated like a sentence is a remark, and seldom the name of a class.
 _REMARK = re.compile(
     r"[,(:?]|^(non|same|too|looks?|sounds?|seems?|very|i|it|see|ask)\b|^new$", re.I
 )
@@ -35,33 +35,41 @@ class _Statement(NamedTuple):
     text: str
     has: bool
     is_declared: bool = False
-    """Whether it says in so many words that it names a new class."""
+    """Whether an unknown name is surely a new class: it follows `new:`, or is the model's guess."""
 
 
 def _misspelt(text: str, classes: Iterable[Any]) -> list[Any]:
     """The class, if any, that the text may be a slip for."""
     spelled = {spelling_key(as_text(name)): name for name in classes}
     key = spelling_key(text)
-    return [spelled[own] for own in difflib.get_close_matches(key, spelled.keys() - {key}, 1, 0.8)]
+    return [
+        spelled[match] for match in difflib.get_close_matches(key, spelled.keys() - {key}, 1, 0.8)
+    ]
 
 
 class _Reader:
-    """It gathers the names first, since one row may rule out a class that another names."""
+    """Turns rows into answers. It finds all new classes first, since any row may mention one."""
 
     def __init__(
         self, bags: Bags, rows: Sequence[AnswerRow], is_yes_or_no: bool, missing: Collection[str]
     ) -> None:
-        self._bags, self._is_yes_or_no, self._missing = bags, is_yes_or_no, missing
+        self._bags = bags
+        self._is_yes_or_no = is_yes_or_no
+        self._missing = missing
         self._exact = {as_text(name): name for name in bags.class_names}
         self._loose = {spelling_key(text): name for text, name in self._exact.items()}
-        self._said = {row: said for row in rows if (said := self._statements(row))}
+        self._said: dict[AnswerRow, list[_Statement]] = {}
+        for row in rows:
+            statements = self._statements(row)
+            if statements:
+                self._said[row] = statements
         self.new: Counter[Any] = Counter()
         mentions: dict[str, list[tuple[AnswerRow, _Statement]]] = {}
         for row, statements in self._said.items():
-            for own in statements:
-                if self._class(own.text) is None:
-                    mentions.setdefault(spelling_key(own.text), []).append((row, own))
-        skipped = [own for key, own in mentions.items() if not self._adds_class(key, own)]
+            for statement in statements:
+                if self._class(statement.text) is None:
+                    mentions.setdefault(spelling_key(statement.text), []).append((row, statement))
+        skipped = [uses for key, uses in mentions.items() if not self._adds_class(key, uses)]
         for unclear in skipped:
             self._skip(unclear)
 
@@ -71,17 +79,23 @@ class _Reader:
         return NOVEL if name is None and is_none else name
 
     def _adds_class(self, key: str, mentions: list[tuple[AnswerRow, _Statement]]) -> bool:
-        """No list of remarks such as `idk` is complete, so a new name needs more than one answer.
+        """Add the name as a new class if its mentions justify that, and return whether they do.
 
-        On a whole bag, free text is more often a remark on its label, and never enough.
+        It must be declared, or else be given to an instance and occur in a second answer, because
+        no list of remarks such as `idk` is complete. Answers on whole bags are never enough: free
+        text there is more often a remark on the bag's label.
         """
-        named = [(row, own) for row, own in mentions if own.has]
-        for row, own in named:
-            self._refuse_list(row, own.text)
+        named = [(row, statement) for row, statement in mentions if statement.has]
+        for row, statement in named:
+            self._refuse_list(row, statement.text)
         is_repeated = len({(row.bag, row.instance) for row, _ in mentions}) > 1
-        is_remark = words.is_verdict(key) or any(_REMARK.search(own.text) for _, own in named)
+        is_remark = words.is_verdict(key) or any(
+            _REMARK.search(statement.text) for _, statement in named
+        )
         is_seen = any(row.instance for row, _ in named) and not is_remark
-        if not (is_repeated and is_seen) and not any(own.is_declared for _, own in named):
+        if not (is_repeated and is_seen) and not any(
+            statement.is_declared for _, statement in named
+        ):
             return False
         text = named[0][1].text
         is_numbered = all(type(name) is int for name in self._bags.class_names or [""])
@@ -92,12 +106,17 @@ class _Reader:
         return True
 
     def _skip(self, mentions: list[tuple[AnswerRow, _Statement]]) -> None:
-        """A name that is only ever ruled out stays, and is refused with the other mistakes."""
-        if not (named := [(row, own) for row, own in mentions if own.has]):
+        """Warn of a name that is no class, and drop the rows that mention it.
+
+        Rows are kept if the name only ever follows `not`, so that `_answers_in` refuses them.
+        """
+        named = [(row, statement) for row, statement in mentions if statement.has]
+        if not named:
             return
-        row, text = named[0][0], named[0][1].text
-        others = f", here and in {len(mentions) - 1} more answers" * (len(mentions) > 1)
-        hints = (f" Did you mean {own!r}?" for own in _misspelt(text, self._loose.values()))
+        row, statement = named[0]
+        text = statement.text
+        others = f", here and in {len(mentions) - 1} more answers" if len(mentions) > 1 else ""
+        hints = (f" Did you mean {name!r}?" for name in _misspelt(text, self._loose.values()))
         notice(
             f"{row.place}: {text!r} is no class, and is skipped{others}.{''.join(hints)} Write a "
             f"class, or yes or no to the guess. If it is a new class, write 'new: {text}' once."
@@ -113,7 +132,11 @@ class _Reader:
             )
 
     def _flag(self, text: str) -> bool | None:
-        """Among several classes, a lone letter or a number may be one more."""
+        """True for a yes, False for a no, and None for any other text.
+
+        With several classes, a letter other than y or n may name a new class, and so may a number
+        if some class is numbered. Neither is then read as a yes or a no.
+        """
         key = spelling_key(text)
         if self._class(text) is not None:
             return None
@@ -127,7 +150,8 @@ class _Reader:
         is_unsure = words.says_missing(text, self._missing) or _HEDGED.fullmatch(text)
         if is_unsure and self._class(text) is None:
             return []
-        if (flag := self._flag(text)) is not None:
+        flag = self._flag(text)
+        if flag is not None:
             if not row.guess and len(self._exact) != 1:
                 raise DataError(
                     f"{row.place}: there is no guess to say yes or no to. Write the class, 'not' "
@@ -137,9 +161,10 @@ class _Reader:
             return [_Statement(row.guess or next(iter(self._exact)), flag, is_declared=True)]
         statements = []
         for part in filter(None, map(str.strip, text.split(";"))):
+            declared = _DECLARED.fullmatch(part)
             if self._class(part) is not None:
                 statements.append(_Statement(part, True))
-            elif declared := _DECLARED.fullmatch(part):
+            elif declared:
                 statements.append(_Statement(declared[1], True, is_declared=True))
             elif words.says_missing(part, self._missing) or _HEDGED.fullmatch(part):
                 return []
@@ -149,7 +174,7 @@ class _Reader:
         return statements
 
     def _answers_in(self, row: AnswerRow, bag: int, instance: int | None) -> list[Answer]:
-        said = [(self._class(own.text), own.has) for own in self._said[row]]
+        said = [(self._class(statement.text), statement.has) for statement in self._said[row]]
         if any(name in (None, NOVEL) and not has for name, has in said):
             raise DataError(
                 f"{row.place}: {row.answer!r} does not say which class is absent. Write 'not' and "
@@ -161,10 +186,11 @@ class _Reader:
                 "that it is, or one that it is not, or write 'novel'."
             )
         present = [name for name, has in said if has]
-        # New names alone add to a bag's labels, so that no slip of the pen erases them.
+        # An answer that names only new classes adds to the bag's labels and does not replace them,
+        # so that a misspelt name cannot erase them.
         is_list = any(name not in self.new for name in present) and self._flag(row.answer) is None
         if instance is None and is_list and not self._is_yes_or_no:  # The bag lacks all the others.
-            said = [own for own in said if own[0] != NOVEL]
+            said = [(name, has) for name, has in said if name != NOVEL]
             said += [(name, name in present) for name in (*self._bags.class_names, *self.new)]
         return [Answer(bag, instance, name, has, row.place) for name, has in said]
 
@@ -176,15 +202,16 @@ class _Reader:
 def _note_changes(before: Bags, after: Bags, new: Counter[Any], source: str) -> None:
     for name, count in new.items():
         alike = _misspelt(as_text(name), after.class_names)
-        alike = [own for own in alike if new.get(own, count) >= count]
+        alike = [other for other in alike if new.get(other, count) >= count]
         notice(
             f"{source}: {name!r} is a new class, named in {count} of the answers. It is unknown in "
             "the bags that nobody checked for it."
-            + "".join(f" If it is a misspelling of {own!r}, correct it." for own in alike)
+            + "".join(f" If it is a misspelling of {other!r}, correct it." for other in alike)
         )
     if before.labels is not None:
         changed = (before.labels != in_classes(after, before.class_names).labels) & ~before.unknown
-        if names := some_of(before.ids[bag] for bag in np.flatnonzero(changed.any(1)).tolist()):
+        names = some_of(before.ids[bag] for bag in np.flatnonzero(changed.any(1)).tolist())
+        if names:
             notice(f"{source}: the answers overrule labels of the bags {names}.")
         if (
             len(before.class_names) > 1
@@ -243,21 +270,20 @@ def with_answers(
         [[False, False], [False, True]]
     """
     require_bags("bags", bags)
-    names, rows = ["The DataFrame" if hasattr(own, "columns") else str(own) for own in answers], []
+    names = ["The DataFrame" if hasattr(source, "columns") else str(source) for source in answers]
+    rows = []
     for name, source in zip(names, answers, strict=True):
-        if not (own := answered_rows(source)):
+        answered = answered_rows(source)
+        if not answered:
             notice(f"{name}: its column 'answer' is empty, so it changes nothing.")
-        rows += own
+        rows += answered
     positive = None
     if rows and len(bags.class_names) == 2 and has_single_labels(bags):
         positive = positive_class(bags.class_names, positive_label)
     reader = _Reader(bags, rows, positive is not None, as_names(missing))
-    if not (found := reader.answers()):
+    found = reader.answers()
+    if not found:
         return bags
-    _note_changes(
-        bags,
-        result := merged(bags, found, positive),
-        reader.new,
-        " and ".join(dict.fromkeys(names)),
-    )
+    result = merged(bags, found, positive)
+    _note_changes(bags, result, reader.new, " and ".join(dict.fromkeys(names)))
     return result

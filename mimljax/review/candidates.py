@@ -18,7 +18,7 @@ from mimljax.review.recurrence import ranked_groups
 
 
 def rank_scaler(bags: Bags) -> Callable[[np.ndarray], np.ndarray]:
-    """From row numbers to the ranks of their features. A missing one counts as the median."""
+    """A function from row numbers to their features' ranks. Missing values count as the median."""
     features = as_rows(Columns.learn(bags, impute=True).conform(bags).instances)
     scaling = Scaling.learn(features.affordable(), "rank")
     return lambda rows: scaling.apply(features.take(rows))
@@ -99,14 +99,17 @@ def group_novel(
             f"There are {len(scores)} novelty scores for {len(bags.instances)} instances. "
             "Give one each."
         )
-    groups, examples = np.full(len(scores), -1), []
+    groups = np.full(len(scores), -1)
+    examples = []
     novel = _fitting_in_memory(bags, np.flatnonzero(scores > threshold), seed)
     if len(novel):
-        rows, bag_of_row = rank_scaler(bags)(novel), bags.bag_of_instance[novel]
+        rows = rank_scaler(bags)(novel)
+        bag_of_row = bags.bag_of_instance[novel]
         clusters, distances, recurrence = ranked_groups(
             rows, bag_of_row, bags.sizes, n_groups, seed
         )
-        merits, found = recurrence if ranked else np.bincount(clusters), np.unique(clusters)
+        merits = recurrence if ranked else np.bincount(clusters)
+        found = np.unique(clusters)
         for number, cluster in enumerate(found[np.argsort(-merits[found], kind="stable")]):
             members = novel[clusters == cluster]
             groups[members] = number
@@ -118,7 +121,7 @@ def group_novel(
 def candidates_of(
     predictions: Predictions, count: int | None = None, seed: int = 0
 ) -> NovelGroups | None:
-    """None if the model has no novel class."""
+    """The groups of novel instances, or None if the model has no novel class."""
     if predictions.novelty is None:
         return None
     return group_novel(predictions.bags, predictions.novelty, n_groups=count, seed=seed)

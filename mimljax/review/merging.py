@@ -30,7 +30,7 @@ def _refuse(first: Answer, second: Answer, cure: str = "Correct one of them.") -
 
 
 def _of_instances(answers: Sequence[Answer]) -> dict[int, Answer]:
-    """The one answer for each instance that says the most."""
+    """One answer for each instance. An answer that gives its class beats one that rules one out."""
     settled: dict[int, Answer] = {}
     for answer in sorted(answers, key=lambda answer: not answer.has):
         if answer.row is not None:
@@ -52,20 +52,23 @@ def _of_bags(answers: Sequence[Answer]) -> dict[tuple[int, Any], Answer]:
 def _settle_single_labels(
     labels: np.ndarray, unknown: np.ndarray, said: dict[tuple[int, int], bool]
 ) -> None:
-    """Where each bag has one label, a yes replaces it, and a no to it leaves the others."""
+    """Keep one label for each bag, in place. A yes replaces the bag's label.
+
+    After a no to its label, the bag gets the only class left, or is unknown if several are left.
+    """
     for bag in {bag for bag, _ in said}:
-        own = np.array(
+        replies = np.array(
             [said.get((bag, column), np.nan) for column in range(labels.shape[1])], float
         )
-        if (own == 1).any():
-            labels[bag], unknown[bag] = own == 1, False
+        if (replies == 1).any():
+            labels[bag], unknown[bag] = replies == 1, False
         elif not labels[bag].any():
-            is_settled = np.isnan(own).sum() <= 1
-            labels[bag], unknown[bag] = np.isnan(own) & is_settled, not is_settled
+            is_settled = np.isnan(replies).sum() <= 1
+            labels[bag], unknown[bag] = np.isnan(replies) & is_settled, not is_settled
 
 
 def _as_yes_or_no(answer: Answer, positive: Any, negative: Any) -> Answer:
-    """Of two single labels one is the other's absence, so every answer is about the other."""
+    """Restate an answer as one about the positive class, whose absence is the negative class."""
     if answer.name not in (positive, negative, NOVEL):
         raise ValueError(
             f"{answer.place}: each bag is either {positive!r} or {negative!r}, so there is no room "
@@ -85,26 +88,26 @@ def merged(bags: Bags, answers: Sequence[Answer], positive: int | None = None) -
         answers = [_as_yes_or_no(answer, *pair) for answer in answers]
     named = dict.fromkeys(answer.name for answer in answers if answer.name != NOVEL)
     classes = tuple(dict.fromkeys([*bags.class_names, *named]))
-    column_of, old = {name: column for column, name in enumerate(classes)}, len(bags.class_names)
-    labels, unknown = (
-        np.zeros((len(bags), len(classes)), bool),
-        np.ones((len(bags), len(classes)), bool),
-    )
+    column_of = {name: column for column, name in enumerate(classes)}
+    n_old = len(bags.class_names)
+    labels = np.zeros((len(bags), len(classes)), bool)
+    unknown = np.ones((len(bags), len(classes)), bool)
     if bags.labels is not None:
-        labels[:, :old], unknown[:, :old] = bags.labels, bags.unknown
-    is_single = bags.labels is not None and 1 < old == len(classes) and has_single_labels(bags)
+        labels[:, :n_old], unknown[:, :n_old] = bags.labels, bags.unknown
+    is_single = bags.labels is not None and 1 < n_old == len(classes) and has_single_labels(bags)
 
     of_instances = _of_instances(answers)
     of_bags = [answer for answer in answers if answer.row is None]
-    of_bags += [own for own in of_instances.values() if own.has and own.name != NOVEL]
+    of_bags += [answer for answer in of_instances.values() if answer.has and answer.name != NOVEL]
     settled = _of_bags(of_bags)
     for (bag, name), answer in settled.items():
-        labels[bag, column_of[name]], unknown[bag, column_of[name]] = answer.has, False
+        labels[bag, column_of[name]] = answer.has
+        unknown[bag, column_of[name]] = False
     if is_single:
         said = {
-            (bag, column_of[name]): own.has
-            for (bag, name), own in settled.items()
-            if own.row is None or positive is not None
+            (bag, column_of[name]): answer.has
+            for (bag, name), answer in settled.items()
+            if answer.row is None or positive is not None
         }
         _settle_single_labels(labels, unknown, said)
 

@@ -16,37 +16,40 @@ from mimljax.storage import StrPath
 def question_table(
     predictions: Predictions, groups: NovelGroups | None, count: int, seed: int = 0
 ) -> Table:
-    """A group's rows stand together, so that they can be heard one after another."""
-    bags, asked = predictions.bags, questions.choose(predictions, groups, count, seed)
+    """The questions, sorted by group so that a person can check similar instances in a row."""
+    bags = predictions.bags
+    asked = questions.choose(predictions, groups, count, seed)
     of_row = np.full(len(bags.instances), -1) if groups is None else np.concatenate(groups.groups)
 
-    def group(own: questions.Question) -> int:
-        return 0 if own.row == questions.WHOLE_BAG else int(of_row[own.row]) + 1
+    def group(question: questions.Question) -> int:
+        return 0 if question.row == questions.WHOLE_BAG else int(of_row[question.row]) + 1
 
-    asked.sort(key=lambda own: group(own) or np.inf)
-    owners, rows = (np.array([own[field] for own in asked], int) for field in (0, 1))
+    asked.sort(key=lambda question: group(question) or np.inf)
+    owners = np.array([question.bag for question in asked], int)
+    rows = np.array([question.row for question in asked], int)
     is_whole = rows == questions.WHOLE_BAG
 
     def carried(values: np.ndarray) -> np.ndarray:
-        """A whole bag shows what all its instances share, such as their file."""
+        """A carried column's cells. A whole bag gets a value only if all its instances have it."""
         cells = values[rows].astype(object)
         for number in np.flatnonzero(is_whole):
-            shared = set(values[slice(*bags.offsets[owners[number] :][:2])])
+            bag = owners[number]
+            shared = set(values[bags.offsets[bag] : bags.offsets[bag + 1]])
             cells[number] = shared.pop() if len(shared) == 1 else ""
         return text_column(cells)
 
     table = {
         "bag": text_column(bags.ids[bag] for bag in owners),
         "instance": text_column(np.where(is_whole, "", (rows - bags.offsets[owners]).astype(str))),
-        "novel_group": text_column(group(own) or "" for own in asked),
-        "why": text_column(own.why for own in asked),
-        "guess": text_column(own.guess for own in asked),
-        "probability": np.array([own.probability for own in asked], float).round(3),
+        "novel_group": text_column(group(question) or "" for question in asked),
+        "why": text_column(question.why for question in asked),
+        "guess": text_column(question.guess for question in asked),
+        "probability": np.array([question.probability for question in asked], float).round(3),
         "answer": text_column("" for _ in asked),
     }
     codes = np.full(len(rows), "", object)
     codes[~is_whole] = check_codes(bags, rows[~is_whole])
-    others = ((name, carried(own)) for name, own in bags.columns.items())
+    others = ((name, carried(values)) for name, values in bags.columns.items())
     table = with_carried(table | {"check": codes}, others)
     table["check"] = table.pop("check")  # Last, since it is not for people.
     return table
