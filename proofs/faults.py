@@ -126,7 +126,11 @@ _BY_FILE = {
         _scaled(_PREDICTED, "lax.map(log_s, _columns(sets)).T"),
         (_PREDICTED_32, "(_any(flags), False)", "(_any(flags[1]), False)"),
         (_SECOND_ORDER, "primals, tangents)[1]", "primals, (0 * tangents[0], *tangents[1:]))[1]"),
-        (_CONTEXTS, "by_rows + (chances * by_contexts.log_weights).sum(1)", "by_rows"),
+        (
+            _CONTEXTS,
+            "by_rows + (context_probabilities * by_contexts.log_weights).sum(1)",
+            "by_rows",
+        ),
     ],
     "likelihood/decoding.py": [
         (_BEST, "(row + rest).argmax(0)", "row.argmax(0)"),

@@ -24,7 +24,7 @@ class Odds(NamedTuple):
         return jnp.where(value == -jnp.inf, -jnp.inf, value)  # Cuts an impossible bag's gradient.
 
     def without(self, unknown: Array | None) -> "Odds":
-        """A label that is unknown has the chance 1, whichever it is."""
+        """A label that is unknown has the probability 1, whichever it is."""
         return self if unknown is None else Odds(*(jnp.where(unknown, 0, side) for side in self))
 
 
@@ -39,9 +39,10 @@ def _without_certain(scores: Array, mask: Array) -> tuple[Array, Array]:
 
 
 def noisy_or(scores: Array, mask: Array, sharpness: ArrayLike = 1.0) -> Odds:
-    """A bag is positive if any instance is. It has no use for a sharpness."""
+    """A bag is positive if any instance is. `sharpness` is ignored."""
     scores, certain = _without_certain(scores, mask)
-    # Lifting a bag of very low scores keeps its rate in range, and only multiplies that rate.
+    # A bag whose scores are all very low is shifted up, so that its rate does not underflow. There
+    # the shift only multiplies the rate by a known factor.
     peak = jax.lax.stop_gradient(jnp.max(scores, -1, initial=-jnp.inf))
     lift = jnp.where((peak < -40) & (peak > -jnp.inf), -40 - peak, 0)
     rate = jax.nn.softplus(scores + lift[..., None]).sum(-1)
@@ -68,7 +69,7 @@ def _log_soft_minimum(log_x: Array, mask: Array) -> Array:
 
 
 def _bounded(scores: Array, mask: Array) -> Array:
-    """Clean padding. Infinite scores become so large that they round the same way."""
+    """Scores with clean padding, and with infinities made finite but so large as to act alike."""
     scores = jnp.where(mask, scores, 0)
     return jnp.where(jnp.isinf(scores), jnp.sign(scores) * 1e30, scores)
 
@@ -165,8 +166,8 @@ def _noisy_or_log_likelihood(scores: Array, label: Array, mask: Array) -> Array:
 def milboost_weights(scores: ArrayLike, label: ArrayLike, mask: ArrayLike | None = None) -> Array:
     r"""MIL-Boost's weight on each instance, in closed form.
 
-    With :math:`p_j` the sigmoid of instance :math:`j`'s score, and :math:`P` the chance that its
-    bag is positive, the weights in a negative and in a positive bag are
+    With :math:`p_j` the sigmoid of instance :math:`j`'s score, and :math:`P` the probability that
+    its bag is positive, the weights in a negative and in a positive bag are
 
     .. math:: w_j = -p_j \qquad \text{and} \qquad w_j = p_j \, \frac{1 - P}{P}.
 

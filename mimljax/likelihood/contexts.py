@@ -88,7 +88,7 @@ class Members(NamedTuple):
     def spread(self, values: Array, count: int) -> Array:
         """From a value for each bag to one for each of `count` rows; 0 for a row in no bag."""
         rows, mask = (jnp.concatenate([part.ravel() for part in parts]) for parts in self)
-        sizes = np.concatenate([np.full(len(own), own.shape[1]) for own in self.rows])
+        sizes = np.concatenate([np.full(len(block), block.shape[1]) for block in self.rows])
         numbers = np.repeat(np.arange(1, len(sizes) + 1, dtype=np.int32), sizes)
         owner = jnp.zeros_like(mask, jnp.int32, (count,)).at[rows].max(jnp.where(mask, numbers, 0))
         return jnp.pad(values, ((1, 0), (0, 0))).at[owner].get(**logmath.IN_BOUNDS)
@@ -106,8 +106,8 @@ def log_weight_of(labels: Bool[Array, "bags ... classes"], contexts: Contexts) -
     """log W of each label set."""
     sets, log_weights = contexts.sets, jnp.asarray(contexts.log_weights)
     strays = jnp.dot(labels.astype(jnp.float32), (~sets).T.astype(jnp.float32), precision="highest")
-    own = jnp.expand_dims(log_weights, range(1, labels.ndim - 1))
-    return logmath.logsumexp(jnp.where(strays == 0, own, -jnp.inf), -1)
+    by_set = jnp.expand_dims(log_weights, range(1, labels.ndim - 1))
+    return logmath.logsumexp(jnp.where(strays == 0, by_set, -jnp.inf), -1)
 
 
 def _columns(sets: Array) -> Bool[Array, "contexts columns"]:
@@ -127,9 +127,9 @@ def _by_products(logits: Logits, members: Members, contexts: Contexts) -> Mixtur
     if max(rows.shape[1] for rows in members.rows) > logmath.LONGEST_PLAIN_SUM:
         outside = jnp.dot(p, 1 - inside.T, precision="highest")
         log_s = jnp.where(s > 0.5, jnp.log1p(-outside), log_s)
-    log_z, chances = _weighed(log_s, members, contexts.log_weights)
-    shares = members.spread(chances, len(s)) / jnp.where(s == 0, 1, s)
-    return Mixture(log_z, chances, p * jnp.dot(shares, inside, precision="highest"))
+    log_z, context_probabilities = _weighed(log_s, members, contexts.log_weights)
+    ratios = members.spread(context_probabilities, len(s)) / jnp.where(s == 0, 1, s)
+    return Mixture(log_z, context_probabilities, p * jnp.dot(ratios, inside, precision="highest"))
 
 
 def _within(logits: Array, columns: Bool[Array, " columns"]) -> Array:
@@ -137,23 +137,23 @@ def _within(logits: Array, columns: Bool[Array, " columns"]) -> Array:
 
 
 def mean_over_contexts(
-    answer: Callable[[Array], Array], logits: Array, sets: Array, chances: Array
+    answer: Callable[[Array], Array], logits: Array, sets: Array, context_probabilities: Array
 ) -> Array:
     """The mean of `answer(logits)`, where each context takes the other classes' logits away.
 
-    `logits`, `chances` and the answer share their first axis, and the answer has one more.
+    `logits`, `context_probabilities` and the answer share their first axis. The answer has two.
     """
 
     @jax.checkpoint
     def add(total: Array, context: tuple[Array, Array]) -> tuple[Array, None]:
-        columns, chance = context
-        counts = jnp.expand_dims(chance != 0, range(1, logits.ndim))
-        return total + chance[:, None] * answer(
+        columns, probability = context
+        counts = jnp.expand_dims(probability != 0, range(1, logits.ndim))
+        return total + probability[:, None] * answer(
             jnp.where(counts, _within(logits, columns), 0)
         ), None
 
     start = jnp.zeros_like(logits, shape=(len(logits), logits.shape[-1]))
-    return lax.scan(add, start, (_columns(sets), chances.T))[0]
+    return lax.scan(add, start, (_columns(sets), context_probabilities.T))[0]
 
 
 def _in_log_space(logits: Logits, members: Members, contexts: Contexts) -> Mixture:
@@ -163,17 +163,19 @@ def _in_log_space(logits: Logits, members: Members, contexts: Contexts) -> Mixtu
     @jax.checkpoint
     def log_s(columns: Array) -> Array:
         parts = jnp.stack([_within(shifted, columns), _within(shifted, ~columns)])
-        return logmath.log_share(*logmath.logsumexp(parts, -1))
+        return logmath.log_fraction(*logmath.logsumexp(parts, -1))
 
-    log_z, chances = _weighed(lax.map(log_s, _columns(sets)).T, members, log_weights)
+    log_z, context_probabilities = _weighed(lax.map(log_s, _columns(sets)).T, members, log_weights)
     softmax = functools.partial(logmath.softmax, axis=-1)
-    mean = mean_over_contexts(softmax, logits, sets, members.spread(chances, len(logits)))
-    return Mixture(log_z, chances, mean)
+    mean = mean_over_contexts(
+        softmax, logits, sets, members.spread(context_probabilities, len(logits))
+    )
+    return Mixture(log_z, context_probabilities, mean)
 
 
 @custom_vmap
 def _any(flags: Array) -> Array:
-    """It looks across `vmap` too, under which a `cond` on each bag would run both branches."""
+    """Whether any flag is set, across `vmap` too: a `cond` on each bag would run both branches."""
     return flags.any()
 
 
@@ -209,11 +211,11 @@ def log_normaliser(logits: Logits, members: Members, contexts: Contexts) -> Floa
 @log_normaliser.defjvp
 def _log_normaliser_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     (logits, members, _), (by_logits, _, by_contexts) = primals, tangents
-    log_z, chances, probabilities = mixture(*primals)
+    log_z, context_probabilities, probabilities = mixture(*primals)
     counts = members.spread((log_z != -jnp.inf)[:, None], len(logits))
     gradient = jnp.where(counts, probabilities - logmath.softmax(logits, -1), 0)
     by_rows = members.sums((gradient * by_logits).sum(1, keepdims=True))[:, 0]
-    return log_z, by_rows + (chances * by_contexts.log_weights).sum(1)
+    return log_z, by_rows + (context_probabilities * by_contexts.log_weights).sum(1)
 
 
 def normalised(log_joint: Array, logits: Logits, members: Members, contexts: Contexts) -> Array:

@@ -54,7 +54,7 @@ def best(problem: Problem, method: Method) -> Int[Array, "n bags"]:
     def step(table: Array, regret: Array) -> tuple[Array, Array]:
         return (regret[:, None] + table[numbers[None] & ~_bits(slots)]).max(0), table
 
-    # Measured from each instance's favourite, all but k terms of the best path are exactly 0.
+    # Subtracting each instance's maximum makes all but k terms of the best path exactly 0.
     rows = (slots.log_q - slots.log_q.max(0, keepdims=True)).swapaxes(0, 1)
     end = jnp.where(numbers[:, None] == 0, jnp.zeros_like(rows[0, :1]), -jnp.inf)
     start, after = lax.scan(step, end, rows, reverse=True)
@@ -67,7 +67,7 @@ def sample(problem: Problem, method: Method, key: Array) -> Int[Array, "n bags"]
         position, row = inputs
         weights = jnp.where(is_needed, row[-len(rest) :], row[1 : 1 + len(rest)]) * rest
         scores = jnp.log(jnp.maximum(weights, 0))
-        # The default mode cannot draw the small chances that add up along a long bag.
+        # The default mode cannot draw the small probabilities that add up along a long bag.
         return jax.random.categorical(jax.random.fold_in(key, position), scores, 0, mode="high")
 
     slots = lax.stop_gradient(problem).slots(method.max_labels)

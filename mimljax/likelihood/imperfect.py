@@ -105,7 +105,7 @@ class Imperfect(NamedTuple):
         return jnp.eye(classes, count, 1, dtype=bool)[..., None] & unlisted[:, None]
 
     def log_priors(self) -> Float[Array, "candidates bags"]:
-        """For each candidate, log W and the log chance that it is reported as the labels."""
+        """For each candidate, log W and the log probability that it is reported as the labels."""
         (_, _, rate, contexts), added = self.evidence, self.added()
         total = jnp.zeros(added.shape[1:], self.logits.dtype)
         if rate is not None:
@@ -132,24 +132,27 @@ class Imperfect(NamedTuple):
         if may_miss and required:
             method = method._replace(max_labels=min(method.max_labels + 1, len(self.labels)))
         columns, of_column = slot_columns(self.labels, True, method.max_labels)
-        own, mask = lookup(log_p, columns, -jnp.inf)[:, :, None], self.mask[:, None]
+        by_slot, mask = lookup(log_p, columns, -jnp.inf)[:, :, None], self.mask[:, None]
         count = jnp.broadcast_to(self.labels.sum(0, dtype=jnp.int32)[None], added.shape[1:])
-        slot, share = jnp.zeros_like(count[0]), None
+        slot, fraction = jnp.zeros_like(count[0]), None
         if may_miss:
             adds = added.any(0)
             extra = jnp.where(adds[None], log_p.swapaxes(0, 1), -jnp.inf)
             if required:
                 slot, count = count[0] + 1, count + adds.astype(jnp.int32)
-            is_own = (np.arange(len(own), dtype=np.int32)[:, None] == slot[None])[:, None, None]
-            before = jnp.where(is_own, own, -jnp.inf).max(0)
-            share = jnp.exp(logmath.log_share(extra, jnp.broadcast_to(before, extra.shape)))
+            is_added_slot = (np.arange(len(by_slot), dtype=np.int32)[:, None] == slot[None])[
+                :, None, None
+            ]
+            before = jnp.where(is_added_slot, by_slot, -jnp.inf).max(0)
+            fraction = jnp.exp(logmath.log_fraction(extra, jnp.broadcast_to(before, extra.shape)))
             both = logmath.logsumexp(jnp.stack(jnp.broadcast_arrays(before, extra)), 0)
-            own = jnp.where(is_own, both[None], own)
-            # A class that is listed or unknown is no candidate. Emptied, its bag costs no retry.
+            by_slot = jnp.where(is_added_slot, both[None], by_slot)
+            # A listed or unknown class is no candidate. Its bag is emptied, so that the slower
+            # solver never retries it.
             mask = mask & (adds | (np.arange(len(adds)) == 0)[:, None])[None]
         is_long = n > logmath.LONGEST_PLAIN_SUM
         problem = Narrowed(
-            own.reshape(len(own), n, count.size),
+            by_slot.reshape(len(by_slot), n, count.size),
             count.ravel(),
             mask.reshape(n, count.size),
             jnp.zeros_like(self.log_novel_weight, shape=count.size),
@@ -157,7 +160,7 @@ class Imperfect(NamedTuple):
         )
         priors = self.log_priors()
         repeats = logmath.logsumexp(priors[1:], 0) if may_miss and not required else None
-        return _Candidates(problem, method, columns, of_column, slot, share, priors, repeats)
+        return _Candidates(problem, method, columns, of_column, slot, fraction, priors, repeats)
 
 
 class _Candidates(NamedTuple):
@@ -167,8 +170,8 @@ class _Candidates(NamedTuple):
     columns: Int[Array, "slots bags"]
     of_column: Int[Array, "columns bags"]
     added_slot: Int[Array, " bags"]
-    added_share: Float[Array, "n candidates bags"] | None
-    """The added class's share of that slot."""
+    added_fraction: Float[Array, "n candidates bags"] | None
+    """The added class's fraction of that slot."""
     log_priors: Float[Array, "candidates bags"]
     log_repeats: Float[Array, " bags"] | None
     """The weight with which the other candidates count the listed set again."""
@@ -181,20 +184,24 @@ class _Candidates(NamedTuple):
         return jnp.where(is_out, -jnp.inf, self.log_priors + self.apart(values))
 
     def total(self, values: Array) -> tuple[Array, Array]:
-        """The log of the weighted sum, and each candidate's share. The first may be negative."""
+        """The log of the weighted sum, and each candidate's fraction of it.
+
+        The first candidate's fraction may be negative.
+        """
         terms = self.terms(values)
-        log_sum, shares = logmath.logsumexp(terms, 0), logmath.softmax(terms, 0)
+        log_sum, fractions = logmath.logsumexp(terms, 0), logmath.softmax(terms, 0)
         if self.log_repeats is None:
-            return log_sum, shares
+            return log_sum, fractions
         is_out = self.log_priors[0] == -jnp.inf
-        excess = shares[0] * jnp.exp(self.log_repeats - jnp.where(is_out, 0, self.log_priors[0]))
-        return log_sum + jnp.log1p(-excess), shares.at[0].add(-excess) / (1 - excess)[None]
+        excess = fractions[0] * jnp.exp(self.log_repeats - jnp.where(is_out, 0, self.log_priors[0]))
+        return log_sum + jnp.log1p(-excess), fractions.at[0].add(-excess) / (1 - excess)[None]
 
 
 def value(bags: Imperfect, method: Method) -> Array:
     candidates = bags.candidates(bags.merged(bags.log_p()), method, required=method.approximate)
     total = candidates.total(rules.value(candidates.problem, candidates.method))[0]
-    if (contexts := bags.evidence.contexts) is None:
+    contexts = bags.evidence.contexts
+    if contexts is None:
         return total
     logits = bags.merged(bags.logits - logmath.finite_peak(bags.logits, 0))
     members = in_contexts.Members.in_order(bags.mask.T)
@@ -205,12 +212,16 @@ def posterior(bags: Imperfect, method: Method) -> ByColumn:
     log_p = bags.log_p()
     candidates = bags.candidates(bags.merged(log_p), method, required=method.approximate)
     result = rules.infer(candidates.problem, candidates.method)
-    shares, is_out = candidates.total(result.value)[1], candidates.log_priors == -jnp.inf
+    fractions, is_out = candidates.total(result.value)[1], candidates.log_priors == -jnp.inf
     by_slot = jnp.where(is_out[None, None], 0, candidates.apart(result.posterior))
-    by_slot, added = by_slot * shares[None, None], jnp.zeros_like(log_p)
-    if candidates.added_share is not None:
-        is_own = np.arange(len(by_slot), dtype=np.int32)[:, None] == candidates.added_slot[None]
-        moved = jnp.where(is_own[:, None, None], by_slot * candidates.added_share[None], 0)
+    by_slot, added = by_slot * fractions[None, None], jnp.zeros_like(log_p)
+    if candidates.added_fraction is not None:
+        is_added_slot = (
+            np.arange(len(by_slot), dtype=np.int32)[:, None] == candidates.added_slot[None]
+        )
+        moved = jnp.where(
+            is_added_slot[:, None, None], by_slot * candidates.added_fraction[None], 0
+        )
         by_slot, added = by_slot - moved, moved.sum(0).swapaxes(0, 1)
     by_slot = by_slot.sum(2)
     listed = lookup(by_slot, candidates.of_column.at[0].set(-1), 0.0)
@@ -235,10 +246,10 @@ def _as_columns(
     candidates: _Candidates, slots: Array, scores: Array, chosen: Array, in_slot_0: Array
 ) -> Int[Array, "n bags"]:
     """The `chosen` candidate's assignment, from its slots to the columns of the logits."""
-    own = jnp.take_along_axis(candidates.apart(slots), chosen[None, None], 1)[:, 0]
-    columns = jnp.take_along_axis(candidates.columns, jnp.maximum(own, 0), 0)
-    columns = jnp.where(own == 0, in_slot_0, jnp.where(columns < 0, chosen[None], columns))
-    solved = jnp.isfinite(scores.max(0))[None] & (own >= 0)
+    taken = jnp.take_along_axis(candidates.apart(slots), chosen[None, None], 1)[:, 0]
+    columns = jnp.take_along_axis(candidates.columns, jnp.maximum(taken, 0), 0)
+    columns = jnp.where(taken == 0, in_slot_0, jnp.where(columns < 0, chosen[None], columns))
+    solved = jnp.isfinite(scores.max(0))[None] & (taken >= 0)
     mask = candidates.apart(candidates.problem.mask)[:, 0]
     return jnp.where(mask, jnp.where(solved, columns, decoding.UNSOLVED), decoding.PADDING)
 
@@ -254,7 +265,8 @@ def best(bags: Imperfect, method: Method) -> Int[Array, "n bags"]:
     problem, method = candidates.problem, candidates.method
     slots = decoding.best(_slots_as_classes(problem), method)
     taken = jnp.take_along_axis(problem.logits, jnp.maximum(slots, 0)[None], 0)[0]
-    # Measured from each instance's favourite, a long bag's total keeps the digits that differ.
+    # Subtracting each instance's maximum keeps a long bag's total small, so that it keeps the
+    # digits in which candidates differ.
     regret = candidates.apart(taken) - logmath.finite_peak(log_p, 0)[0, :, None]
     total = jnp.where(problem.mask, regret.reshape(taken.shape), 0).sum(0)
     unsolved = (slots == decoding.UNSOLVED).any(0)

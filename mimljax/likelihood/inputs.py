@@ -73,7 +73,7 @@ def as_miss_rate(miss_rate: ArrayLike | None, dtype: Any) -> Array | None:
 
 
 def check_miss_rate(miss_rate: Any) -> bool:
-    """Whether it may be above 0."""
+    """Raise at a bad miss rate. Returns whether it may be above 0."""
     if is_traced(miss_rate) and not np.ndim(miss_rate):
         return True
     rate = np.asarray(None if is_traced(miss_rate) else miss_rate)
@@ -83,7 +83,7 @@ def check_miss_rate(miss_rate: Any) -> bool:
 
 
 def as_contexts(contexts: Any, labels: tuple[int, ...], dtype: Any) -> Contexts | None:
-    """With weights for each bag, for labels of this shape."""
+    """The checked contexts, with weights for each bag. `labels` is the shape of the labels."""
     if contexts is None:
         return None
     if not isinstance(contexts, Contexts):
@@ -101,10 +101,10 @@ def as_contexts(contexts: Any, labels: tuple[int, ...], dtype: Any) -> Contexts 
     given = (1,) * (len(shape) - weights.ndim) + weights.shape
     fits = len(given) == len(shape) and all(a in (1, b) for a, b in zip(given, shape, strict=True))
     if not fits or weights.shape[-1:] != shape[-1:]:
+        by_bag = f", or {shape} for each bag its own" if len(shape) > 1 else ""
         raise ValueError(
             f"contexts.log_weights has shape {weights.shape}. Give it the shape {shape[-1:]}"
-            + f", or {shape} for each bag its own" * (len(shape) > 1)
-            + "."
+            f"{by_bag}."
         )
     if isinstance(weights, np.ndarray) and not (weights < np.inf).all():
         raise ValueError("contexts.log_weights holds NaN or +inf. Give finite numbers, or -inf.")

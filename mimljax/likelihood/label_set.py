@@ -22,7 +22,10 @@ from mimljax.likelihood.slots import Problem, as_problem
 
 
 class _Query(NamedTuple):
-    """Both take a batch and a method, and a key if they draw. Their answers have the bags last."""
+    """The two solvers of one question. Each takes a batch, a method, and a key if it draws.
+
+    Their answers have the bags on the last axis.
+    """
 
     plain: Callable[..., Array]
     imperfect: Callable[..., Array]
@@ -51,7 +54,7 @@ def _answer(
         result = query.plain(problem, method, *key).T
     else:
         result = query.imperfect(Imperfect.of(problem, evidence), method, *key).T
-        if not problem.novel and query.axes:  # Take away the column 0 that it was given.
+        if not problem.novel and query.axes:  # Drop the novel column that `Imperfect` added.
             result = result[..., 1:] if query.axes == 2 else result - (result > 0).astype(jnp.int32)
     if query.axes:
         result = result[:, : logits.shape[-2]]
@@ -144,9 +147,11 @@ def log_likelihood(
         unknown: Boolean `[..., C]`: nobody checked this bag for the class, so it is neither
             required nor forbidden, whatever `labels` holds.
         allowed: Boolean, shaped like `logits`: the labels that each instance may take. The result
-            is then the chance of the label set *and* of that. One true column is a known label.
-        miss_rate: A scalar below 1: the chance that the labeller leaves out a bag's only class. At
-            most one class of a bag is missed. Above 0, it costs a likelihood for each class.
+            is then the probability of the label set *and* of that. One true column is a known
+            label.
+        miss_rate: A scalar below 1: the probability that the labeller leaves out a bag's only
+            class. At most one class of a bag is missed. Above 0, it costs a likelihood for each
+            class.
         contexts: Groups of classes, one of which each bag draws on. See `Contexts`.
 
     Returns:
@@ -209,7 +214,7 @@ def posterior(
         method: `"exact"`, or `"bp"` for the approximate beliefs of belief propagation.
         unknown: Boolean `[..., C]`: unchecked classes, as in `log_likelihood`.
         allowed: Boolean, shaped like `logits`: each instance's choices, as in `log_likelihood`.
-        miss_rate: A scalar: the chance of a missed class, as in `log_likelihood`.
+        miss_rate: A scalar: the probability of a missed class, as in `log_likelihood`.
         contexts: Groups of classes, one of which each bag draws on. See `Contexts`.
 
     Returns:
@@ -258,7 +263,7 @@ def bp_converged(
         max_labels: A static bound on the size of label sets, as in `log_likelihood`.
         unknown: Boolean `[..., C]`: unchecked classes, as in `log_likelihood`.
         allowed: Boolean, shaped like `logits`: each instance's choices, as in `log_likelihood`.
-        miss_rate: A scalar: the chance of a missed class, as in `log_likelihood`.
+        miss_rate: A scalar: the probability of a missed class, as in `log_likelihood`.
         contexts: Groups of classes, one of which each bag draws on. See `Contexts`.
 
     Returns:
@@ -308,7 +313,7 @@ def most_likely_labels(
         method: Only `"exact"`: belief propagation gives no joint assignments.
         unknown: Boolean `[..., C]`: unchecked classes, as in `log_likelihood`.
         allowed: Boolean, shaped like `logits`: each instance's choices, as in `log_likelihood`.
-        miss_rate: A scalar: the chance of a missed class, as in `log_likelihood`.
+        miss_rate: A scalar: the probability of a missed class, as in `log_likelihood`.
         contexts: Groups of classes, one of which each bag draws on. See `Contexts`.
 
     Returns:
@@ -360,7 +365,7 @@ def sample_labels(
         method: Only `"exact"`: belief propagation gives no joint assignments.
         unknown: Boolean `[..., C]`: unchecked classes, as in `log_likelihood`.
         allowed: Boolean, shaped like `logits`: each instance's choices, as in `log_likelihood`.
-        miss_rate: A scalar: the chance of a missed class, as in `log_likelihood`.
+        miss_rate: A scalar: the probability of a missed class, as in `log_likelihood`.
         contexts: Groups of classes, one of which each bag draws on. See `Contexts`.
 
     Returns:

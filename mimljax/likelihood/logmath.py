@@ -57,7 +57,7 @@ def logsumexp_of_others(x: Array, axis: int) -> Array:
     return jnp.where(is_peak, major, minor)
 
 
-def log_share(log_part: Array, log_rest: Array) -> Array:
+def log_fraction(log_part: Array, log_rest: Array) -> Array:
     """log(part / (part + rest)), which keeps its digits when the rest is tiny."""
     no_part, no_rest = log_part == -jnp.inf, log_rest == -jnp.inf
     gap = jnp.where(no_part | no_rest, 0, log_rest - log_part)
@@ -77,7 +77,7 @@ def log_softplus(x: Array) -> Array:
 
 
 def log_any(log_rate: Array) -> Array:
-    """log(1 - exp(-rate)): the chance of at least one event, for any rate."""
+    """log(1 - exp(-rate)): the probability of at least one event, for any rate."""
     tiny = log_rate < _SERIES_BELOW
     low = jnp.where(tiny, log_rate, _SERIES_BELOW)
     rate = jnp.exp(jnp.clip(jnp.where(tiny, 0, log_rate), max=10))

@@ -16,7 +16,7 @@ def call(function: Callable[..., Result], kept: int, *arrays: Any) -> Result:
     axes of the result are sharded as those of the first array are.
     """
     shardings = [jax.typeof(array).sharding for array in jax.tree.leaves(arrays)]
-    mesh = next((own.mesh for own in shardings if own.mesh.explicit_axes), None)
+    mesh = next((sharding.mesh for sharding in shardings if sharding.mesh.explicit_axes), None)
     if mesh is None:
         return function(*arrays)
     result = NamedSharding(mesh, PartitionSpec(*shardings[0].spec[:kept]))

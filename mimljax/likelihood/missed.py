@@ -9,7 +9,7 @@ from jax import Array
 
 
 def log_reporting(listed: Array, miss_rate: Array) -> tuple[Array, Array]:
-    """The log chance of a report of `listed` classes: if that is all, and if there is one more."""
+    """The log probability of reporting `listed` classes: if none was missed, and if one was."""
     odds, count = miss_rate / (1 - miss_rate), listed.astype(miss_rate.dtype)
-    # A plain log: at a rate of 0 the derivative by the rate is then NaN, and not a wrong number.
+    # Not `safe_log`: at a rate of 0 its derivative would be a wrong number, and NaN is safer.
     return -jnp.log1p(odds * count), jnp.log(odds) - jnp.log1p(odds * (count + 1))

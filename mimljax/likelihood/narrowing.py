@@ -32,7 +32,7 @@ def log_likelihood(
     columns = slot_columns(block.labels.T, width > classes, method.max_labels)[0][:, None]
     # One index is much quicker to gather by, and to scatter by, than two.
     index = block.rows.T[None].astype(jnp.int32) * width + jnp.maximum(columns, 0)
-    own = jnp.where(columns < 0, -jnp.inf, log_p.ravel().at[index].get(**logmath.IN_BOUNDS))
+    by_slot = jnp.where(columns < 0, -jnp.inf, log_p.ravel().at[index].get(**logmath.IN_BOUNDS))
     log_weight = jnp.full(bags, jnp.log(jnp.asarray(novel_weight, log_p.dtype)))
     count = block.labels.sum(1, dtype=jnp.int32)
-    return rules.value(Narrowed(own, count, block.mask.T, log_weight), method)
+    return rules.value(Narrowed(by_slot, count, block.mask.T, log_weight), method)

@@ -59,7 +59,7 @@ def _chunks(p: np.ndarray, offsets: np.ndarray, contexts: Contexts) -> Iterator[
         with np.errstate(divide="ignore"):
             terms = _sums(np.log(s), ends) + log_weights[used]
         probabilities = np.exp(terms - terms.max(1, keepdims=True))
-        s[s == 0] = 1  # Such a context has no chance.
+        s[s == 0] = 1  # Safe to divide by. Such a context already has the probability 0.
         yield _Chunk(rows, ends, inside, s, probabilities / probabilities.sum(1, keepdims=True))
 
 

@@ -17,8 +17,8 @@ from mimljax.likelihood.inputs import checked_inputs, flags_like
 def _one_of_k(logits: Array, labels: Array, mask: Array, unknown: Array | None) -> Array:
     odds = binary.class_odds("noisy_or", logits, mask, 1.0).without(unknown)
     labels = labels if unknown is None else labels & ~unknown
-    is_own = jnp.expand_dims(jnp.eye(labels.shape[-1], dtype=bool), range(labels.ndim - 1))
-    alone = binary.Odds(*(side[..., None, :] for side in odds)).of(is_own).sum(-1)
+    is_class = jnp.expand_dims(jnp.eye(labels.shape[-1], dtype=bool), range(labels.ndim - 1))
+    alone = binary.Odds(*(side[..., None, :] for side in odds)).of(is_class).sum(-1)
     one = logmath.logsumexp(jnp.where(labels, alone, -jnp.inf), -1)
     value = jnp.where(labels.any(-1), one, odds.log_negative.sum(-1))
     return jnp.where(value == -jnp.inf, -jnp.inf, value)

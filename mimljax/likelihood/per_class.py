@@ -16,7 +16,7 @@ from mimljax.likelihood.missed import log_reporting
 
 
 def _candidates(odds: Odds, labels: Array, unknown: Any, miss_rate: Array) -> Array:
-    """`[..., C+1]`: the log chance that the labels are true, or lack class c, and are reported."""
+    """`[..., C+1]`: the log probability of the report with no class missed, then with each one."""
     classes, listed = labels.shape[-1], labels if unknown is None else labels & ~unknown
     added = jnp.expand_dims(np.eye(classes + 1, classes, -1, dtype=bool), range(labels.ndim - 1))
     each = Odds(*(side[..., None, :] for side in odds.without(unknown)))
@@ -45,15 +45,15 @@ def log_presence(odds: Odds, labels: Array, unknown: Any, miss_rate: Array | Non
 
 
 def pinned(logits: Array, known: Array | None, mask: Array) -> tuple[Array, Array | float]:
-    """Logits that are certain where `known` says so, and the log chance of what it says.
+    """Logits that are certain where `known` says so, and the log probability of what it says.
 
     An instance that is known to have a class may have others too. A novel one has none.
     """
     if known is None:
         return logits, 0.0
     classes = np.arange(1, logits.shape[-1] + 1, dtype=np.int32)[None, None]
-    own, real = known[..., None], mask[..., None]
-    has, lacks = real & (own == classes), real & ((own == 0) | (own == ruled_out(classes)))
+    codes, real = known[..., None], mask[..., None]
+    has, lacks = real & (codes == classes), real & ((codes == 0) | (codes == ruled_out(classes)))
     signed = jnp.where(has, logits, jnp.where(lacks, -logits, jnp.inf))
     certain = jnp.where(has, jnp.inf, jnp.where(lacks, -jnp.inf, logits))
     return certain, jax.nn.log_sigmoid(signed).sum((-2, -1))
@@ -71,8 +71,8 @@ def per_class_log_likelihood(
 ) -> Array:
     r"""A bag model with one yes-or-no model for each class, so an instance may have many labels.
 
-    With :math:`p_{ic}` the sigmoid of a logit, `pooling` gives the chance :math:`P_c` that the bag
-    has class :math:`c`. For noisy-OR, the generalised mean and log-sum-exp in turn, it is
+    With :math:`p_{ic}` the sigmoid of a logit, `pooling` gives the probability :math:`P_c` that the
+    bag has class :math:`c`. For noisy-OR, the generalised mean and log-sum-exp in turn, it is
 
     .. math::
         1 - \prod_i (1 - p_{ic}), \qquad
@@ -91,7 +91,7 @@ def per_class_log_likelihood(
         sharpness: A positive scalar, the :math:`r` of the last two. They approach the maximum as it
             grows.
         unknown: Boolean `[..., C]`: unchecked classes, as in `log_likelihood`.
-        miss_rate: A scalar: the chance of a missed class, as in `log_likelihood`.
+        miss_rate: A scalar: the probability of a missed class, as in `log_likelihood`.
 
     Returns:
         `[...]`, a log-likelihood for each bag. It is -inf for an impossible bag.

@@ -1,12 +1,12 @@
 """Loopy belief propagation: an approximate cover in O(nk) a sweep, for any number of labels.
 
-Each label c is a factor, "some instance takes c". Its message multiplies instance i's chance of
-taking c by
+Each label c is a factor, "some instance takes c". Its message multiplies instance i's probability
+of taking c by
 
     message_ic = 1 / p(another instance takes c),
 
-where each other instance takes c with the chance that it has without c's own message. The beliefs
-at the fixed point approximate the posterior, and are the gradient of the Bethe free energy,
+where each other instance takes c with the probability that it has without c's own message. The
+beliefs at the fixed point approximate the posterior, and are the gradient of the Bethe free energy,
 which approximates the log cover.
 """
 
@@ -43,7 +43,7 @@ class _Graph(NamedTuple):
         return logmath.softmax(self.scores(log_messages), 0)
 
     def log_odds(self, log_messages: Messages) -> Messages:
-        """Of each instance taking each label, without that label's message."""
+        """The log odds of each instance taking each label, without that label's message."""
         others = logmath.logsumexp_of_others(self.scores(log_messages), 0)[1:]
         odds = self.log_q[1:] - jnp.maximum(others, -_HUGE)
         return jnp.maximum(odds, -8 * _HUGE)
@@ -54,7 +54,7 @@ class _Graph(NamedTuple):
         return jnp.where(self.is_used, _DAMPING * log_messages - (1 - _DAMPING) * another, 0)
 
     def bethe(self, log_messages: Messages) -> Float[Array, " bags"]:
-        """Written in beliefs, so that a huge message never has to cancel against itself."""
+        """The Bethe estimate, written in beliefs so that no huge message cancels against itself."""
         log_beliefs = logmath.log_softmax(self.scores(log_messages), 0)
         log_odds = self.log_odds(log_messages)
         log_declines = logmath.logsumexp_of_others(log_beliefs, 0)[1:]
@@ -105,7 +105,7 @@ def cover(log_q: BySlot, count: Int[Array, " bags"]) -> tuple[Cover, Bool[Array,
 
 
 def differentiable_beliefs(log_q: BySlot, count: Int[Array, " bags"]) -> BySlot:
-    """Reverse mode cannot pass a loop that stops when it likes, so this makes every sweep."""
+    """The beliefs after a fixed number of sweeps, since reverse mode cannot pass a `while_loop`."""
     graph = _graph(log_q, count)
     sweep = jax.checkpoint(lambda log_messages: graph.sweep(log_messages))
     start = jnp.zeros_like(log_q[1:])

@@ -24,7 +24,7 @@ class Method(NamedTuple):
 
 
 def _fold_vmap(solve: Callable[[AnyProblem], Inference]) -> Callable[[AnyProblem], Inference]:
-    """Make `vmap` add bags to the batch. Its own rule would run every retry for every bag."""
+    """Make `vmap` add bags to the batch. Its default rule would run every retry for every bag."""
     folded = custom_vmap(solve)
 
     @folded.def_vmap

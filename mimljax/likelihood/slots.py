@@ -38,7 +38,7 @@ class Inference(NamedTuple):
     value: ByBag
     posterior: ByColumn | None = None
     gradient: ByColumn | None = None
-    """Of the value, by the problem's logits."""
+    """The gradient of the value with respect to the problem's logits."""
 
 
 class Slots(NamedTuple):
@@ -76,12 +76,12 @@ def lookup(values: Array, index: Int[Array, "entries bags"], missing: float) -> 
 
 
 def _normalised(
-    own: BySlot, mask: Array, log_weight: ByBag
+    by_slot: BySlot, mask: Array, log_weight: ByBag
 ) -> tuple[tuple[BySlot, BySlot], Array, Array]:
     """q and its log; and the log of its divisor, in two parts so that an offset costs no digits."""
-    is_novel, peak = (np.arange(len(own)) == 0)[:, None, None], logmath.finite_peak(own, 0)
-    scores = own - peak + jnp.where(is_novel, log_weight[None, None], 0)
-    scores = jnp.where(mask[None], scores, np.where(is_novel, 0, -np.inf).astype(own.dtype))
+    is_novel, peak = (np.arange(len(by_slot)) == 0)[:, None, None], logmath.finite_peak(by_slot, 0)
+    scores = by_slot - peak + jnp.where(is_novel, log_weight[None, None], 0)
+    scores = jnp.where(mask[None], scores, np.where(is_novel, 0, -np.inf).astype(by_slot.dtype))
     weights = jnp.exp(scores)
     total = logmath.leading_sum(weights)
     divisor = jnp.where(total == 0, 1, total)
@@ -125,12 +125,14 @@ class Problem(NamedTuple):
     def slots(self, max_labels: int) -> Slots:
         logits, labels, mask, log_weight = self
         columns, of_column = slot_columns(labels, self.novel, max_labels)
-        q, own_peak, log_own = _normalised(lookup(logits, columns, -jnp.inf), mask, log_weight)
+        q, slot_peak, log_slot_total = _normalised(
+            lookup(logits, columns, -jnp.inf), mask, log_weight
+        )
         odds, total, peak = self._softmax()
         # Near s = 1 the plain log is all rounding, and a long bag would add it up.
         outside = logmath.leading_sum(jnp.where(of_column[:, None] < 0, odds, 0))
         excess = (int(self.novel) * odds[0] * jnp.expm1(log_weight)[None] - outside) / total
-        plain = own_peak - peak + log_own - jnp.log(total)
+        plain = slot_peak - peak + log_slot_total - jnp.log(total)
         log_s = jnp.where((abs(excess) < 0.5) & (plain > -1), jnp.log1p(excess), plain)
         return _slots(q, log_s, labels.sum(0, dtype=jnp.int32), mask, max_labels)
 
@@ -169,8 +171,8 @@ class Narrowed(NamedTuple):
         return True
 
     def slots(self, max_labels: int) -> Slots:
-        q, peak, log_own = _normalised(self.logits, self.mask, self.log_novel_weight)
-        log_s = peak + log_own
+        q, peak, log_slot_total = _normalised(self.logits, self.mask, self.log_novel_weight)
+        log_s = peak + log_slot_total
         if self.log_s is not None:
             log_s = jnp.where(abs(log_s) < 0.5, self.log_s, log_s)
         return _slots(q, log_s, self.n_labels, self.mask, max_labels)

@@ -30,12 +30,12 @@ def _of_instances(logits: _Logits, mask: Array, contexts: Contexts | None) -> Ar
 
 def _of_labels(logits: _Logits, mask: Array, contexts: Contexts | None) -> Array:
     if contexts is not None:
-        log_z, chances, _ = _mixture(logits, mask, contexts)
+        log_z, context_probabilities, _ = _mixture(logits, mask, contexts)
         within = functools.partial(_of_labels, mask=mask, contexts=None)
-        mean = mean_over_contexts(within, logits, contexts.sets, chances)
+        mean = mean_over_contexts(within, logits, contexts.sets, context_probabilities)
         return jnp.where(jnp.isfinite(log_z)[:, None], jnp.minimum(mean, 1), jnp.nan)
     logits -= logmath.finite_peak(logits, -1)
-    log_miss = logmath.log_share(logmath.logsumexp_of_others(logits, -1), logits)
+    log_miss = logmath.log_fraction(logmath.logsumexp_of_others(logits, -1), logits)
     undefined = (logits == -jnp.inf).all(-1, keepdims=True)
     log_absent = jnp.where(mask[..., None], jnp.where(undefined, jnp.nan, log_miss), 0).sum(-2)
     return 0 - jnp.expm1(log_absent)

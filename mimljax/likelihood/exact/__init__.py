@@ -1,1 +1,1 @@
-"""Exact solvers for the cover: the chance that a bag's instances take all of its labels."""
+"""Exact solvers for the cover: the probability that a bag's instances take all of its labels."""

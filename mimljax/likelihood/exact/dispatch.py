@@ -10,8 +10,8 @@ from jax import Array, lax
 from mimljax.likelihood.exact import inclusion_exclusion, scaled_recursion
 from mimljax.likelihood.slots import Cover, Slots
 
-# Table entries. Below this, the recursion takes under a millisecond, and a second solver would
-# only add to the time to compile.
+# With fewer table entries than this, the recursion takes under a millisecond, and a second solver
+# would only add to the time to compile.
 _WORTH_TWO_SOLVERS = 2**16
 _VECTOR_LANES = 8
 _MOST_RETRIES = 16

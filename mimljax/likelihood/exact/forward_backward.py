@@ -81,16 +81,16 @@ def forward_backward(
 
     length = math.isqrt(n)
     whole = (n - 1) // length * length
-    stretches = rows[:, :whole].reshape(len(rows), -1, length, rows.shape[2]).swapaxes(0, 1)
+    chunks = rows[:, :whole].reshape(len(rows), -1, length, rows.shape[2]).swapaxes(0, 1)
     rest = rows[:, whole:]
 
     def again(message: Message, inputs: tuple[Array, Message]) -> tuple[Message, Array]:
-        stretch, kept = inputs
-        return back_along(message, stretch, all_messages(forward, kept, stretch)[1])
+        chunk, kept = inputs
+        return back_along(message, chunk, all_messages(forward, kept, chunk)[1])
 
-    last, kept = lax.scan(lambda at, some: (last_message(forward, at, some), at), start, stretches)
+    last, kept = lax.scan(lambda at, some: (last_message(forward, at, some), at), start, chunks)
     end, stored = all_messages(forward, last, rest)
     turned = turn(end)
     message, tail = back_along(turned, rest, stored)
-    head = lax.scan(again, message, (stretches, kept), reverse=True)[1]
+    head = lax.scan(again, message, (chunks, kept), reverse=True)[1]
     return end, turned, jnp.concatenate([head.reshape(whole, *head.shape[2:]), tail])

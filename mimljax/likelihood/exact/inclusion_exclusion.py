@@ -1,6 +1,6 @@
 """Inclusion-exclusion: the quickest solver, parallel over instances, and prone to cancel.
 
-With miss(S) = prod_i (1 - q_i(S)), the chance that no instance takes a label in S,
+With miss(S) = prod_i (1 - q_i(S)), the probability that no instance takes a label in S,
 
     cover = sum_S (-1)^|S| miss(S).
 

@@ -1,6 +1,6 @@
 """A long bag as many short ones side by side, so that the work is parallel over instances.
 
-Each piece has its own scaled table: the chance that it leaves exactly the labels R untaken.
+Each piece has its own scaled table: the probability that it leaves exactly the labels R untaken.
 Two pieces together leave the intersection. Every term is positive, so nothing cancels.
 """
 
@@ -18,14 +18,14 @@ Tables = Float[Array, "subsets pieces bags"]
 
 
 def how_many(n: int, k: int) -> int:
-    """A power of two."""
+    """The number of pieces for n instances and k labels. It is a power of two."""
     if k > _MOST_LABELS or n < 8 * _SHORTEST_PIECE:
         return 1
     return min(_MOST_PIECES, 1 << (n // _SHORTEST_PIECE).bit_length() - 1)
 
 
 def others_cover(leaves: Tables, untouched: Tables, scales: Float[Array, "k bags"]) -> Tables:
-    """For each piece, the scaled chance that the other pieces take all of R."""
+    """For each piece, the scaled probability that the other pieces take all of R."""
     subsets, positions = (np.arange(size, dtype=np.int32) for size in leaves.shape[:2])
     first, second = subsets[:, None], subsets[None]
     # A label that both sides took has been divided by its scale twice.

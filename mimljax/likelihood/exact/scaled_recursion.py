@@ -43,7 +43,11 @@ def _rows(log_q: BySlot, scaled: Scaled) -> Float[Array, "weights n bags"]:
 
 
 def _step(message: Message, row: Row, backwards: bool) -> Message:
-    """The change is summed apart: near 1, `stay` itself would lose a rare label."""
+    """Advance the table by one instance.
+
+    The change is summed on its own. Folded into one factor near 1, a rare label's probability
+    would be lost to rounding.
+    """
     (table, lost), k = message, len(row) // 2 - 1
     numbers = subsets.numbers(k)
     leave = arrive = jnp.zeros((), table.dtype)
@@ -66,7 +70,7 @@ _backward = functools.partial(_step, backwards=True)
 
 
 def _joint(before: Table, after: Table, row: Row) -> Float[Array, "slots bags"]:
-    """The scaled chance that this instance takes each slot and the bag is covered."""
+    """The scaled probability that this instance takes each slot and the bag is covered."""
     k = len(row) // 2 - 1
     bits = np.append(0, 1 << np.arange(k)).astype(np.int32)
     lacks = (subsets.numbers(k)[None] & bits[:, None] == 0).astype(before.dtype)
@@ -95,7 +99,7 @@ def _message(table: Float[Array, "subsets pieces"], log_q: BySlot) -> Message:
 
 
 def _log_cover(result: ByBag, scaled: Scaled) -> ByBag:
-    """Every operation may underflow. A result that this could harm is NaN, not a wrong number."""
+    """The log cover. It is NaN, and not a wrong number, where underflow could have harmed it."""
     k, n, _ = scaled.first.shape
     limits = jnp.finfo(result.dtype)
     is_safe = result > 4 * n * (k + 1) * 2**k * float(limits.tiny) / float(limits.eps)
