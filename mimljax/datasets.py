@@ -48,7 +48,7 @@ def digit_bags(
         n_test: The number of test bags.
         bag_size: The number of instances in each bag. They are drawn with replacement.
         novel: The digits, from 0 to 9, that no bag is labelled with.
-        test_share: The share of the images that the test bags draw from.
+        test_share: The fraction of the images that the test bags draw from.
         seed: Seeds the split and the draws.
 
     Returns:

@@ -60,13 +60,16 @@ def _flat(values: Any) -> np.ndarray:
 
 
 def _known(truth: Any, values: Any) -> tuple[np.ndarray, np.ndarray]:
-    names, flat = _flat(truth), _flat(values)
+    names = _flat(truth)
+    flat = _flat(values)
     if names.shape != flat.shape:
         raise ValueError(
             f"The truth has shape {names.shape}, but the predictions have {flat.shape}."
         )
     pairs = zip(names, flat, strict=True)
-    known = np.array([name is not None and not labels.is_missing(own) for name, own in pairs], bool)
+    known = np.array(
+        [name is not None and not labels.is_missing(value) for name, value in pairs], bool
+    )
     if not known.any():
         raise ValueError("No instance has a true label, so there is nothing to score.")
     return names[known], flat[known]
@@ -114,7 +117,7 @@ def _decisions(
 def hamming_loss(
     truth: Any, predicted: Any, *, classes: Collection[Any] = (), sample_weight: Any = None
 ) -> float:
-    r"""The share of (bag, class) decisions that are wrong, for matrices or for sets.
+    r"""The fraction of (bag, class) decisions that are wrong, for matrices or for sets.
 
     .. math:: \frac{\sum_b w_b \sum_{c \in K_b} [y_{bc} \ne \hat y_{bc}]}{\sum_b w_b |K_b|}
 
@@ -148,7 +151,7 @@ def hamming_loss(
 
 
 def bag_accuracy(truth: Any, predicted: Any, *, sample_weight: Any = None) -> float:
-    r"""The share of bags with no wrong decision, among those that were checked for any class.
+    r"""The fraction of bags with no wrong decision, among those that were checked for any class.
 
     .. math:: \frac{\sum_b w_b \prod_{c \in K_b} [y_{bc} = \hat y_{bc}]}{\sum_b w_b}
 
@@ -199,18 +202,19 @@ def label_ranking_precision(truth: Any, probabilities: Any) -> float:
         >>> metrics.label_ranking_precision([[1, 0], [0, 1]], [[0.9, 0.2], [0.6, 0.4]])
         0.75
     """
-    (matrix, unknown), scores = labels.as_flags(truth), np.asarray(probabilities, float)
-    labelled = matrix.any(1)  # scikit-learn would give the others a perfect score.
+    matrix, unknown = labels.as_flags(truth)
+    scores = np.asarray(probabilities, float)
+    labelled = matrix.any(1)  # scikit-learn would give a bag with no labels a perfect score.
     labelled &= ~np.isnan(scores).all(1)
     if not labelled.any():
         raise ValueError("No bag has a true label, so there is nothing to rank.")
-    if unknown.any():  # Absent and in last place, a class changes no other's precision.
+    if unknown.any():  # An unknown class is ranked last, where it changes no other's precision.
         scores = np.where(unknown, np.nanmin(scores) - 1, scores)
     return float(label_ranking_average_precision_score(matrix[labelled], scores[labelled]))
 
 
 def instance_accuracy(truth: Any, predicted: Any, *, classes: Iterable[Any] | None = None) -> float:
-    r"""The share of instances that are given their true class.
+    r"""The fraction of instances that are given their true class.
 
     .. math:: \frac{1}{N} \sum_{i=1}^N [y_i = \hat y_i]
 
@@ -283,7 +287,7 @@ def macro_f1(truth: Any, predicted: Any, *, classes: Iterable[Any] | None = None
 
 
 def novelty_auc(truth: Any, scores: Any, *, classes: Iterable[Any] | None = None) -> float:
-    r"""The chance that a novel instance scores above a known one.
+    r"""The probability that a novel instance scores above a known one.
 
     .. math::
 
@@ -327,7 +331,7 @@ def _contingency(truth: Any, clusters: Any) -> np.ndarray:
 
 
 def clustering_accuracy(truth: Any, clusters: Any) -> float:
-    r"""The share of bags that are right under the best one-to-one naming of the clusters.
+    r"""The fraction of bags that are right under the best one-to-one naming of the clusters.
 
     .. math:: \frac{1}{N} \max_\pi \sum_k n_{\pi(k), k}
 
@@ -351,7 +355,7 @@ def clustering_accuracy(truth: Any, clusters: Any) -> float:
 
 
 def purity(truth: Any, clusters: Any) -> float:
-    r"""The share of bags that have their cluster's commonest class.
+    r"""The fraction of bags that have their cluster's commonest class.
 
     .. math:: \frac{1}{N} \sum_k \max_c n_{c,k}
 
@@ -432,14 +436,15 @@ def iou(box: Any, others: Any) -> np.ndarray:
         >>> metrics.iou((0, 0, 4, 4), [(0, 0, 4, 2), (4, 4, 8, 8)]).tolist()
         [0.5, 0.0]
     """
-    box, others = np.asarray(box, float), np.asarray(others, float).reshape(-1, 4)
+    box = np.asarray(box, float)
+    others = np.asarray(others, float).reshape(-1, 4)
     sides = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
     shared = sides.clip(0).prod(1)
     return shared / ((box[2:] - box[:2]).prod() + (others[:, 2:] - others[:, :2]).prod(1) - shared)
 
 
 def corloc(true_boxes: Iterable[Any], boxes: Iterable[Any]) -> float:
-    r"""The share of photos whose box has IoU above 0.5 with any of their true boxes.
+    r"""The fraction of photos whose box has IoU above 0.5 with any of their true boxes.
 
     .. math:: \frac{1}{N} \sum_{i=1}^N \left[ \max_{T \in G_i} \mathrm{IoU}(B_i, T) > 0.5 \right]
 

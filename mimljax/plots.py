@@ -170,18 +170,23 @@ def precision_recall(predictions: Predictions) -> Figure:
         '2\\nthreshold 0.5'
     """
     predictions = with_verdicts(predictions)
-    results, given = class_results(predictions), predictions.given_labels()
+    results = class_results(predictions)
+    given = predictions.given_labels()
     present = [column for column in detected_columns(predictions) if results[column].given]
-    if not (shown := sorted(sorted(present, key=lambda c: -results[c].given)[:_MOST_CLASSES])):
+    commonest = sorted(present, key=lambda column: -results[column].given)[:_MOST_CLASSES]
+    shown = sorted(commonest)
+    if not shown:
         raise ValueError("Precision and recall need bags that have a class, and none has.")
     across = min(len(shown), 5)
-    down, checked = math.ceil(len(shown) / across), predictions.checked_labels()
+    down = math.ceil(len(shown) / across)
+    checked = predictions.checked_labels()
     figure = Figure(figsize=(0.8 + 2 * across, 0.5 + 2 * down), layout="constrained")
     for number, column in enumerate(shown):
-        axes, result = figure.add_subplot(down, across, number + 1), results[column]
+        axes = figure.add_subplot(down, across, number + 1)
+        result = results[column]
         true = given[checked[:, column], column]
-        chances = predictions.bag_probabilities[checked[:, column], column]
-        precision, recall, _ = precision_recall_curve(true, chances)
+        probabilities = predictions.bag_probabilities[checked[:, column], column]
+        precision, recall, _ = precision_recall_curve(true, probabilities)
         axes.axhline(true.mean(), linestyle=":", color="#999999")
         axes.step(recall, precision, where="post", color=_INK)
         axes.plot(result.recall, np.nan_to_num(result.precision, nan=1), "o", color="#e8a33d")
@@ -226,16 +231,17 @@ def heat_map(predictions: Predictions, bag: str, name: Any = None) -> Figure:
         [[0, 0, 0, 1, 0], [1, 0, 0, 0, 0]]
     """
     check_choice("bag", str(bag), predictions.bags.ids)
-    own = select(predictions, np.array(predictions.bags.ids, object) == str(bag))
-    if (points := places.coordinates(own.bags)) is None:
+    of_bag = select(predictions, np.array(predictions.bags.ids, object) == str(bag))
+    points = places.coordinates(of_bag.bags)
+    if points is None:
         raise ValueError('These bags have no coordinates. Read them with keep=["x", "y"].')
     if name is None:
-        name = own.classes[
-            max(detected_columns(own), key=lambda column: own.bag_probabilities[0, column])
+        name = of_bag.classes[
+            max(detected_columns(of_bag), key=lambda column: of_bag.bag_probabilities[0, column])
         ]
-    check_choice("name", name, own.classes)
+    check_choice("name", name, of_bag.classes)
     figure, axes = _axes(5.2, 4.2)
-    cells = places.grid(points, own.probabilities[:, own.classes.index(name)])
+    cells = places.grid(points, of_bag.probabilities[:, of_bag.classes.index(name)])
     image = axes.imshow(cells, cmap=HEAT_COLOURS, vmin=0, vmax=1, interpolation="nearest")
     figure.colorbar(image, label=f"Probability of {_shown(name)}")
     axes.set(title=_shown(bag), xticks=[], yticks=[], frame_on=False)
@@ -336,7 +342,7 @@ def bag_strips(predictions: Predictions, *, max_bags: int = 40, max_instances: i
 
 
 def confusion_matrix(predictions: Predictions) -> Figure:
-    """True against predicted instance labels, shaded by the share of each row.
+    """True against predicted instance labels, shaded by the fraction of each row.
 
     Args:
         predictions: From `mimljax.annotate` or `mimljax.cross_validate`.
@@ -370,11 +376,11 @@ def confusion_matrix(predictions: Predictions) -> Figure:
         counts[position.get(true, -1), position[guess]] += 1
     used = np.flatnonzero(counts.any(0) | counts.any(1))
     shown = np.sort(used[np.argsort(-counts.sum(1)[used], kind="stable")[:_MOST_CLASSES]])
-    shares = (counts / np.maximum(counts.sum(1, keepdims=True), 1))[np.ix_(shown, shown)]
+    fractions = (counts / np.maximum(counts.sum(1, keepdims=True), 1))[np.ix_(shown, shown)]
     ticks = [_shown(names[index]) for index in shown]
     side = 1.8 + 0.33 * len(shown) + 0.06 * max(map(len, ticks))
     figure, axes = _axes(side, side)
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    axes.imshow(fractions, cmap="Blues", vmin=0, vmax=1)
     for (row, column), count in np.ndenumerate(counts[np.ix_(shown, shown)]):
         if count:
             axes.text(
@@ -384,7 +390,7 @@ def confusion_matrix(predictions: Predictions) -> Figure:
                 ha="center",
                 va="center",
                 size=7,
-                color="white" if shares[row, column] > 0.6 else "black",
+                color="white" if fractions[row, column] > 0.6 else "black",
             )
     axes.set_xticks(range(len(shown)), ticks, rotation=90)
     axes.set_yticks(range(len(shown)), ticks)
@@ -412,7 +418,8 @@ def roc_curves(predictions: Predictions) -> dict[str, tuple[np.ndarray, np.ndarr
         ((800,), (800,))
     """
     known, novel = predictions.truly_known_and_novel()
-    scored, questions = known | novel, {}
+    scored = known | novel
+    questions = {}
     if predictions.novelty is not None:
         questions["Novel instances"] = novel[scored], predictions.novelty[scored]
     if predictions.bags.labels is not None:
@@ -486,12 +493,15 @@ def image_bags(bags: Bags, labels: Sequence[Iterable[Any]], image_shape: tuple[i
     columns = int(bags.sizes.max())
     figure = Figure(figsize=(1.2 + 0.62 * columns, 0.8 * len(bags) + 0.3), layout="constrained")
     # One axes and one image: a pair for each instance would take seconds to draw.
-    axes, (height, width) = figure.subplots(), image_shape[:2]
-    across, down = (math.ceil(share * max(image_shape)) for share in (1.25, 1.6))
+    axes = figure.subplots()
+    height, width = image_shape[:2]
+    across, down = (math.ceil(factor * max(image_shape)) for factor in (1.25, 1.6))
     canvas = np.ones((len(bags) * down, columns * across, 4))
     for row, (images, names) in enumerate(zip(bags, labels, strict=True)):
         for column, (image, name) in enumerate(zip(images, names, strict=False)):
-            top, left, is_novel = row * down, column * across, name == NOVEL
+            top = row * down
+            left = column * across
+            is_novel = name == NOVEL
             shades = ScalarMappable(cmap="gray_r").to_rgba(
                 np.ma.masked_invalid(image.reshape(image_shape))
             )

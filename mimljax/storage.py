@@ -36,7 +36,7 @@ def _beside(target: Path, suffix: str) -> Path:
 
 @contextlib.contextmanager
 def _naming(path: StrPath) -> Iterator[None]:
-    """The user knows the target's name, and not that of its draft or its copy."""
+    """Make an error name the target, since the user does not know its draft or its copy."""
     try:
         yield
     except OSError as error:
@@ -58,12 +58,13 @@ class Drafts:
 
     @contextlib.contextmanager
     def open(self, path: StrPath) -> Iterator[IO[bytes]]:
-        if os.path.exists(path) and not os.path.isfile(path):  # A pipe has no old content.
+        if os.path.exists(path) and not os.path.isfile(path):  # A pipe cannot be replaced.
             with open(path, "wb") as stream:
                 yield stream
             return
         target = Path(os.path.realpath(path))
-        self._drafts.append((path, target, draft := _beside(target, "part")))
+        draft = _beside(target, "part")
+        self._drafts.append((path, target, draft))
         with _naming(path):
             with draft.open("xb") as file:
                 yield file
@@ -86,7 +87,7 @@ class Drafts:
 
     def _roll_back(self) -> None:
         replaced = [target for _, target, draft in self._drafts if not draft.exists()]
-        # If putting one back fails too, the copies that are left must outlast the clean-up.
+        # Take the copies off the clean-up list first, so that they survive if restoring one fails.
         earlier = {target: self._earlier.pop(target, None) for target in replaced}
         for target, copy in earlier.items():
             if copy is None:
@@ -95,7 +96,7 @@ class Drafts:
                 copy.replace(target)
 
     def _replace_all(self) -> None:
-        if len(self._drafts) == 1:  # One rename is all or none already.
+        if len(self._drafts) == 1:  # A single rename is atomic, and needs no copy to restore.
             self._rename_drafts()
             return
         for path, target, _ in self._drafts:
@@ -148,7 +149,7 @@ def write(target: StrPath | IO[bytes], content: dict[str, Any]) -> None:
 
 
 def read_header(file: IO[bytes], size: int) -> tuple[tuple[int, ...], np.dtype]:
-    """Of `size` bytes of .npy. Its declared shape is believed only if the bytes are there."""
+    """The shape and type in a .npy file of `size` bytes, which must be enough for that shape."""
     is_first_version = np.lib.format.read_magic(file) == (1, 0)
     read_fields = (
         np.lib.format.read_array_header_1_0

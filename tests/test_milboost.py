@@ -81,7 +81,7 @@ def test_histograms_of_dense_sparse_and_constant_features(features):
     bins[1], bins[4, 100:], bins[5, 3:] = 0, 17, 63
     weights = np.pad(rng.normal(size=1001), (0, 23)).astype(np.float32)
     index = BinIndex.of(bins, 1001)
-    offered = offer(bins, jax.device_put(index), jnp.array(features), index.room_for(3, 1024))
+    offered = offer(bins, jax.device_put(index), jnp.array(features), index.capacity_for(3, 1024))
     for own, feature in zip(np.asarray(histogram(offered, weights)).T, features, strict=True):
         for sums, terms in ((own.real, weights), (own.imag, np.abs(weights))):
             np.testing.assert_allclose(sums, np.bincount(bins[feature], terms, 64), atol=2e-4)
@@ -136,7 +136,7 @@ def test_bins_of_more_rows_and_features_than_are_binned_at_once():
 def test_dense_data_of_one_padded_size_shares_its_shapes():
     bins = np.random.default_rng(0).integers(0, 64, (100, 512), np.uint8)
     indexes = [BinIndex.of(bins, real_rows) for real_rows in (300, 400, 512)]
-    assert len({(index.members.shape, index.room_for(16, 512)) for index in indexes}) == 1
+    assert len({(index.members.shape, index.capacity_for(16, 512)) for index in indexes}) == 1
 
 
 def test_it_finds_the_instance_and_the_feature(model):

@@ -61,7 +61,8 @@ def check_listed(bags: "Bags", columns: np.ndarray | None, may_miss: bool) -> No
     rows = np.flatnonzero(columns > 0)
     owners = bags.bag_of_instance[rows]
     lacked = ~(bags.require_labels() | bags.unknown)[owners, columns[rows] - 1]
-    wrong, owners = rows[lacked], owners[lacked]
+    wrong = rows[lacked]
+    owners = owners[lacked]
     if may_miss:
         first = wrong[np.searchsorted(owners, owners)]
         wrong = wrong[columns[wrong] != columns[first]]

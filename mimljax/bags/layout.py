@@ -54,7 +54,8 @@ class Demand(NamedTuple):
         """`labels` is None for a bag model whose cost does not depend on them."""
         if labels is None:
             return cls(sizes, np.zeros_like(sizes), 0)
-        counts, classes = labels.sum(1), labels.shape[1]
+        counts = labels.sum(1)
+        classes = labels.shape[1]
         most_exact = classes if approximate_above is None else min(classes, approximate_above)
         # A bag with more labels than instances is impossible, and needs no slots.
         return cls(sizes, np.where(counts <= sizes, counts, 0), most_exact)

@@ -70,7 +70,7 @@ class Bags:
     columns: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     source_rows: np.ndarray | None = None
     _drawn_from: tuple[np.ndarray, np.ndarray | None] | None = None
-    """The sizes and labels of the bags that these are a large part of, so that folds can reuse
+    """The sizes and labels of the bags that these are a large part of. Folds use them to reuse
     the shapes that were compiled for the whole."""
     _imputed: np.ndarray | None = None
     """The fraction of each instance's features that a model has filled in, if it filled any."""

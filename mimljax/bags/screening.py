@@ -124,7 +124,8 @@ def like_training(validation: Bags, bags: Bags) -> Bags:
         )
     if validation.class_names == bags.class_names:
         return validation
-    if unknown := [name for name in validation.class_names if name not in bags.class_names]:
+    unknown = [name for name in validation.class_names if name not in bags.class_names]
+    if unknown:
         raise ValueError(
             f"The validation bags have the classes {some_of(unknown)}, which the training bags "
             "lack. Give both the same class_names."
@@ -260,7 +261,8 @@ def warn_of_approximation(bags: Bags, limits: Limits) -> None:
 
 
 def refuse_same_labels(bags: Bags, used: np.ndarray) -> None:
-    present, unknown = bags.require_labels()[used], bags.unknown[used]
+    present = bags.require_labels()[used]
+    unknown = bags.unknown[used]
     varies = present.any(0) & (~present & ~unknown).any(0)
     if not varies.any() and not bags.is_known.any():
         raise ValueError(

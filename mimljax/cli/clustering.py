@@ -26,6 +26,9 @@ def run(
     writers: dict[Path, Writer] = {output: writer(table, output)}
     write_all(writers if save is None else writers | {save: model.save})
     show_sizes(clusters.tolist(), "bags")
-    if bags.labels is not None and (scored := (clusters >= 0) & ~bags.unknown.any(1)).any():
+    if bags.labels is None:
+        return
+    scored = (clusters >= 0) & ~bags.unknown.any(1)
+    if scored.any():
         label_sets = np.unique(bags.labels, axis=0, return_inverse=True)[1]
         show_scores(metrics.clustering_scores(label_sets[scored], clusters[scored]))

@@ -61,7 +61,7 @@ def heal(warning: str) -> str:
     if complaint is None or _FOLDER not in os.environ:
         return warning
     folder = Path(os.environ[_FOLDER])
-    # The warning names the program, and not which of its entries.
+    # The warning names only the program, which may have several entries.
     for path in folder.glob(f"{complaint[2]}-*-cache"):
         with contextlib.suppress(OSError):
             if _is_damaged(path.read_bytes()):

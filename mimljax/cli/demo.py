@@ -18,7 +18,8 @@ from mimljax.results.scores import scores
 from mimljax.results.tables import Table, check_table_names, everyday_table, text_column, writer
 
 _BAGS_SHOWN = 8
-_SITES, _SECONDS = 10, 3
+_SITES = 10
+_SECONDS = 3
 
 
 def _varied_bags(bags: Bags) -> np.ndarray:
@@ -31,9 +32,10 @@ def _varied_bags(bags: Bags) -> np.ndarray:
 
 
 def _as_survey(bags: Bags, seed: int) -> Table:
-    """With made-up sites and times, and with each image's own digit for its truth."""
+    """The bags as a table with made-up sites and times, and each image's digit as its truth."""
     truth = datasets.digit_bags(novel=(), seed=seed)[0].truth
-    table, owner = everyday_table(dataclasses.replace(bags, truth=truth)), bags.bag_of_instance
+    table = everyday_table(dataclasses.replace(bags, truth=truth))
+    owner = bags.bag_of_instance
     starts = _SECONDS * (np.arange(len(owner)) - bags.offsets[owner])
     sites = text_column(f"site-{bag % _SITES + 1}" for bag in owner)
     return {"bag": table["bag"], "site": sites, "start": starts, "end": starts + _SECONDS} | table
@@ -53,7 +55,8 @@ def run(output: Path, table: Path | None, survey: Path | None, seed: int) -> Non
         with ThreadPoolExecutor(1) as background:  # matplotlib loads while XLA works.
             plots = background.submit(importlib.import_module, "mimljax.plots")
             model = MIMLClassifier("rbf", random_state=seed).fit(train, progress=progress)
-        predictions, shown = annotate(model, test, likelihoods=False), test[_varied_bags(test)]
+        predictions = annotate(model, test, likelihoods=False)
+        shown = test[_varied_bags(test)]
         inferred = model.predict_instances(shown)
     print(f"On {len(test)} bags of images that training never saw:")
     show_scores(scores(predictions))

@@ -48,7 +48,8 @@ def run(
 ) -> None:
     tables.check_table_names(output, bag_output)
     with terminal.notices() as notices:
-        outputs, options = [output, bag_output, report], running.arguments()
+        outputs = [output, bag_output, report]
+        options = running.arguments()
         bags, groups = read_for_training(
             data, reading.options(), outputs, group, answers, training.positive_label
         )
@@ -65,7 +66,8 @@ def run(
                 progress=progress,
                 **options,
             )
-        models, columns = [fitted.model_ for fitted in estimators], group_columns(bags, groups)
+        models = [fitted.model_ for fitted in estimators]
+        columns = group_columns(bags, groups)
         wanted = (output, tables.instance_table), (bag_output, tables.bag_table)
         writers: dict[Path, Writer] = {
             path: tables.writer(table(predictions), path) for path, table in wanted if path
@@ -73,7 +75,9 @@ def run(
         if report is not None:
             from mimljax.cli import reports
 
-            split = f"{len(models)} folds" + (f" split by {' and '.join(columns)}" * bool(columns))
+            split = f"{len(models)} folds"
+            if columns:
+                split += f" split by {' and '.join(columns)}"
             caveat = f"Each bag is predicted by a model that did not see it, in {split}."
             title = f"Cross-validation on {data.name}"
             writers[report] = reports.writer(predictions, models, title, caveat, notices)

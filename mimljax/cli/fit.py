@@ -17,7 +17,8 @@ from mimljax.model.fitted import Model
 
 
 def _summary(model: Model, bags: Bags) -> dict[str, Any]:
-    arguments, report = model.origin.arguments, model.origin.report
+    arguments = model.origin.arguments
+    report = model.origin.report
     settings = dict(report.get("settings", {"rounds": len(report["history"])}))
     if settings.get("contexts") is False:
         settings["contexts"] = "none"
@@ -51,7 +52,8 @@ def run(
     report: Path | None,
 ) -> None:
     with terminal.notices() as notices:
-        outputs, options = [output, report, running.checkpoint], running.arguments()
+        outputs = [output, report, running.checkpoint]
+        options = running.arguments()
         bags, groups = read_for_training(
             data, reading.options(), outputs, group, answers, training.positive_label
         )

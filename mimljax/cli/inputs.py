@@ -27,7 +27,7 @@ def read_data(
 
 @contextlib.contextmanager
 def about(data: Path) -> Iterator[None]:
-    """The library's errors name the bag, but it does not know the file."""
+    """Add the file's name to the library's errors, which name only the bag."""
     try:
         yield
     except ValueError as error:

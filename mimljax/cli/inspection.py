@@ -51,9 +51,8 @@ def _label_problems(bags: Bags) -> list[str]:
     problems += _refusal(lambda: refuse_same_labels(bags, np.ones(len(bags), bool)))
     problems += _refusal(lambda: refuse_contradictions(bags, _LABEL_SET))
     problems += never_absent(bags, np.ones(len(bags), bool))
-    if rare := [
-        name for name, count in zip(bags.class_names, labels.sum(0), strict=True) if count < 2
-    ]:
+    rare = [name for name, count in zip(bags.class_names, labels.sum(0), strict=True) if count < 2]
+    if rare:
         problems.append(
             f"Fewer than two bags have the classes {some_of(rare)}, too few to learn and test them."
         )
@@ -62,7 +61,8 @@ def _label_problems(bags: Bags) -> list[str]:
             "A class is named 'novel', the name of the novel class. Leave it out of the labels."
         )
     truth = set() if bags.truth is None else set(bags.truth)
-    if strangers := truth - {None, NOVEL, *bags.class_names}:
+    strangers = truth - {None, NOVEL, *bags.class_names}
+    if strangers:
         problems.append(
             f"The instance labels {some_of(sorted(strangers, key=str))} are in no bag's label set. "
             "Check their spelling."
@@ -122,15 +122,18 @@ def _show(title: str, rows: dict[str, Any]) -> None:
 def run(data: Path, flags: ReadFlags, as_json: bool) -> None:
     with terminal.notices() as notices:
         reading = read_data(data, flags.options())
-    bags, how = reading.bags, reading.how
+    bags = reading.bags
+    how = reading.how
     bags = evidence.with_imputed(bags, missing_fractions(bags.instances))
-    facts, problems = _facts(bags), _problems(bags)
+    facts = _facts(bags)
+    problems = _problems(bags)
     if as_json:
         print(
             json.dumps(facts | {"read_as": how, "notices": notices, "problems": problems}, indent=2)
         )
         return
-    counts, sizes = facts.pop("label_counts"), facts.pop("bag_sizes")
+    counts = facts.pop("label_counts")
+    sizes = facts.pop("bag_sizes")
     facts["bag_sizes"] = "{smallest} to {largest}, median {median:g}".format(**sizes)
     terminal.show(
         {

@@ -281,12 +281,13 @@ def run(arguments: list[str] | None = None) -> None:
 
 def main() -> None:
     compilation_cache.enable()
-    # JAX and scikit-learn make a million lasting objects, and sweeping them often takes seconds.
+    # Collect garbage seldom: JAX and scikit-learn make a million long-lived objects, and scanning
+    # them at the default rate takes seconds.
     gc.set_threshold(200_000)
-    # As an exception, a polite kill lets unfinished files be removed.
+    # SIGTERM raises SystemExit, so that unfinished files are removed on the way out.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         run()
     finally:
         compilation_cache.trim()
-        gc.freeze()  # Spares them the sweeps at exit.
+        gc.freeze()  # Python would otherwise scan all those objects again at exit.

@@ -25,7 +25,7 @@ _MAPS = "co-saliency"
 
 
 def _legal_name(name: str) -> str:
-    """At most 255 bytes. A checksum stands for the start that is cut, to keep names apart."""
+    """The name in at most 255 bytes. A checksum replaces the cut start, so names stay distinct."""
     whole = name.encode()
     if len(whole) <= 255:
         return name

@@ -53,7 +53,7 @@ def _positive_label(model: Model, bags: Bags) -> str | None:
 
 
 def _note_forgotten_answers(predictions: Predictions, bags: Bags) -> None:
-    """The training data names every class that it was trained on, unless answers added one."""
+    """Warn of a model's classes that its training data lacks: they must have come from answers."""
     if bags.labels is None or predictions.trained_on is None or not predictions.trained_on.any():
         return
     lacking = [name for name in predictions.classes if name not in bags.class_names]
@@ -83,7 +83,8 @@ def run(
         from mimljax.review.candidates import candidates_of
         from mimljax.review.question_table import question_table
     with terminal.notices() as notices:
-        model, options = _classifier(model_file), reading.options()
+        model = _classifier(model_file)
+        options = reading.options()
         count = _group_count(flags.novel_groups, model)
         options = options.but(
             features=options.features or tuple(model.columns.names or ()),
@@ -97,7 +98,8 @@ def run(
         if use_labels:
             require_labels(bags, data)
         with about(data), terminal.progress_bar("Predicting") as progress:
-            gap, folder = flags.event_gap or 0, data if data.is_dir() else data.parent
+            gap = flags.event_gap or 0
+            folder = data if data.is_dir() else data.parent
             line = flags.events and events.timeline(
                 bags, flags.times, gap, flags.recordings, folder
             )

@@ -17,7 +17,7 @@ _SAID_IN_A_LOG = 10
 
 
 def printable(text: str) -> str:
-    """Names from a file must not drive the terminal."""
+    """The text made safe to print, since a name from a file could hold terminal control codes."""
     return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
@@ -46,7 +46,8 @@ def progress_bar(activity: str) -> Iterator[Callable[..., None]]:
         disable=not console.is_terminal,
         redirect_stdout=False,
     ) as bar:
-        task, logged = bar.add_task(activity, total=None), 0
+        task = bar.add_task(activity, total=None)
+        logged = 0
 
         def report(done: float, doing: str = activity) -> None:
             nonlocal logged
@@ -65,10 +66,11 @@ def notices() -> Iterator[list[str]]:
     said: set[str] = set()
 
     def print_once(message: Warning | str, *_: Any, **__: Any) -> None:
-        if (text := compilation_cache.heal(str(message))) not in said:
+        text = compilation_cache.heal(str(message))
+        if text not in said:
             said.add(text)
             say(f"Note: {text}")
-            if text == str(message):  # The cache has no place in a report.
+            if text == str(message):  # Notes on the compilation cache are kept out of reports.
                 seen.append(text)
 
     with warnings.catch_warnings():

@@ -30,7 +30,8 @@ def _nearest(rows: np.ndarray, bags: Bags) -> np.ndarray:
     tile = jnp.asarray(pad_rows(rows, _TILE))
     capacity = _TILE // int(bags.sizes.min()) + 2  # The most bags that one tile can overlap.
     for start in range(0, len(owner), _TILE):
-        owners, others = owner[start : start + _TILE], bags.instances[start : start + _TILE]
+        owners = owner[start : start + _TILE]
+        others = bags.instances[start : start + _TILE]
         local = np.pad(owners - owners[0], (0, _TILE - len(owners)), constant_values=_TILE + 2)
         found = _nearest_in_tile(tile, pad_rows(others, _TILE), local, next_power_of_two(capacity))
         span = nearest[owners[0] : owners[-1] + 1]

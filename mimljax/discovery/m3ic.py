@@ -32,7 +32,7 @@ class M3IC(BagClusterer):
     Args:
         n_clusters: The number of clusters; at least 2.
         C: The weight of the mean hinge loss, against half the squared weights.
-        balance: In training, each cluster holds at least this share of an even split; from 0 to 1.
+        balance: In training, each cluster holds at least this fraction of an even split, 0 to 1.
         n_components: The principal components to keep; None keeps all.
         scaling: `"standard"`, `"rank"` or `"shared"`, as in `MIMLClassifier`.
         impute: Replace missing features with their training median, in place of an error.

@@ -13,7 +13,10 @@ _MANY_UNFAMILIAR = 0.1
 
 def _mostly_novel(predictions: Predictions) -> str | None:
     labels = predictions.instance_labels()[0]
-    if predictions.novelty is None or 2 * (count := np.sum(labels == NOVEL)) <= len(labels):
+    if predictions.novelty is None:
+        return None
+    count = np.sum(labels == NOVEL)
+    if 2 * count <= len(labels):
         return None
     return (
         f"Most instances are called novel: {count / len(labels):.0%}. That is right if most are "
@@ -55,10 +58,13 @@ def _given_labels(predictions: Predictions) -> str | None:
 
 def _unfamiliar(predictions: Predictions) -> str | None:
     scores = predictions.unfamiliarity
-    if scores is None or not len(scores) or (share := np.mean(scores > 1)) < _MANY_UNFAMILIAR:
+    if scores is None or not len(scores):
+        return None
+    fraction = np.mean(scores > 1)
+    if fraction < _MANY_UNFAMILIAR:
         return None
     return (
-        f"{share:.0%} of the instances are unlike the training data, where "
+        f"{fraction:.0%} of the instances are unlike the training data, where "
         f"{1 - HELD_OUT_QUANTILE:.0%} is usual. Their labels may be confident and wrong. Check "
         "that their features were made in the same way, and look at the least familiar."
     )

@@ -57,7 +57,8 @@ def _left_out(bags: Bags) -> str:
 def _embedded(figure: Figure) -> dict[str, Any]:
     picture = io.BytesIO()
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # The tables show any name the font cannot.
+        # The font may lack a name's letters, but the page's tables show the name in full.
+        warnings.filterwarnings("ignore", "Glyph")
         figure.savefig(picture, format="png", dpi=_DPI)
     return {
         "data": base64.b64encode(picture.getvalue()).decode(),
@@ -83,11 +84,11 @@ def _figures(predictions: Predictions, histories: Sequence[np.ndarray]) -> dict[
 def _doubtful_bags(predictions: Predictions) -> list[tuple[Any, ...]]:
     if predictions.log_likelihoods is None:
         return []
-    bags, given, rows = predictions.bags, predictions.bags.label_sets, []
-    checked, order = (
-        predictions.checked_labels(),
-        np.argsort(predictions.log_likelihoods, kind="stable"),
-    )
+    bags = predictions.bags
+    given = predictions.bags.label_sets
+    rows = []
+    checked = predictions.checked_labels()
+    order = np.argsort(predictions.log_likelihoods, kind="stable")
     is_doubtful = checked.any(1) & (predictions.log_likelihoods < np.log(0.5))
     for bag in order[is_doubtful[order]][:_LISTED]:
         found = set(
@@ -103,11 +104,9 @@ def _doubtful_bags(predictions: Predictions) -> list[tuple[Any, ...]]:
 def _highest(predictions: Predictions, scores: np.ndarray | None) -> list[tuple[Any, ...]]:
     if scores is None:
         return []
-    bags, owner, (labels, _) = (
-        predictions.bags,
-        predictions.bags.bag_of_instance,
-        predictions.instance_labels(),
-    )
+    bags = predictions.bags
+    owner = predictions.bags.bag_of_instance
+    labels, _ = predictions.instance_labels()
     return [
         (
             bags.ids[owner[row]],
@@ -124,7 +123,8 @@ def _highest(predictions: Predictions, scores: np.ndarray | None) -> list[tuple[
 def _groups(bags: Bags, groups: NovelGroups | None) -> list[tuple[Any, ...]]:
     if groups is None:
         return []
-    owner, carried = bags.bag_of_instance, list(bags.columns)[:_CARRIED_SHOWN]
+    owner = bags.bag_of_instance
+    carried = list(bags.columns)[:_CARRIED_SHOWN]
     start_of = dict(zip(bags.ids, bags.offsets, strict=False))
     of_instance = np.concatenate(groups.groups)
 
@@ -146,7 +146,8 @@ def _groups(bags: Bags, groups: NovelGroups | None) -> list[tuple[Any, ...]]:
 
 
 def _strips(predictions: Predictions) -> dict[str, Any]:
-    bags, (labels, probabilities) = predictions.bags, predictions.instance_labels()
+    bags = predictions.bags
+    labels, probabilities = predictions.instance_labels()
     colours = plots.class_colours(predictions.classes)
     number = {name: index for index, name in enumerate(colours)}
     count = min(
@@ -179,16 +180,16 @@ def render(
     caveat: str,
     notices: Sequence[str] = (),
 ) -> str:
-    bags, scores, unfamiliarity = (
-        predictions.bags,
-        score_table(predictions),
-        predictions.unfamiliarity,
-    )
+    bags = predictions.bags
+    scores = score_table(predictions)
+    unfamiliarity = predictions.unfamiliarity
+    results = class_results(predictions)
+    plural = "es" if len(predictions.classes) > 1 else ""
     return fill(
         "page.html",
         title=title,
         summary=f"{len(bags):,} bags, {len(bags.instances):,} instances, "
-        f"{len(predictions.classes):,} class{'es' * (len(predictions.classes) > 1)}. "
+        f"{len(predictions.classes):,} class{plural}. "
         f"{caveat}{_left_out(bags)}",
         cautions=cautions(predictions, bool(scores)),
         notices=notices,
@@ -199,8 +200,8 @@ def render(
         figures={
             name: _embedded(figure) for name, figure in _figures(predictions, histories).items()
         },
-        classes=(results := class_results(predictions)),
-        counts=[(own.name, own.predicted, own.threshold, own.instances) for own in results],
+        classes=results,
+        counts=[(row.name, row.predicted, row.threshold, row.instances) for row in results],
         doubtful=_doubtful_bags(predictions),
         carried=list(bags.columns)[:_CARRIED_SHOWN],
         most_novel=_highest(predictions, predictions.novelty),

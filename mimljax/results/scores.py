@@ -94,7 +94,8 @@ def _trivial_scores(predictions: Predictions, false_alarms: float) -> dict[str, 
     known, _ = predictions.truly_known_and_novel()
     majority = commonest = np.zeros(len(classes), bool)
     if predictions.bags.labels is not None:
-        given, checked = predictions.given_labels(), predictions.checked_labels()
+        given = predictions.given_labels()
+        checked = predictions.checked_labels()
         majority = 2 * given.sum(0) > checked.sum(0)
         if checked.any():
             sets, counts = np.unique(given[checked.any(1)], axis=0, return_counts=True)

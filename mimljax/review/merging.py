@@ -61,10 +61,12 @@ def _settle_single_labels(
             [said.get((bag, column), np.nan) for column in range(labels.shape[1])], float
         )
         if (replies == 1).any():
-            labels[bag], unknown[bag] = replies == 1, False
+            labels[bag] = replies == 1
+            unknown[bag] = False
         elif not labels[bag].any():
             is_settled = np.isnan(replies).sum() <= 1
-            labels[bag], unknown[bag] = np.isnan(replies) & is_settled, not is_settled
+            labels[bag] = np.isnan(replies) & is_settled
+            unknown[bag] = not is_settled
 
 
 def _as_yes_or_no(answer: Answer, positive: Any, negative: Any) -> Answer:
@@ -93,7 +95,8 @@ def merged(bags: Bags, answers: Sequence[Answer], positive: int | None = None) -
     labels = np.zeros((len(bags), len(classes)), bool)
     unknown = np.ones((len(bags), len(classes)), bool)
     if bags.labels is not None:
-        labels[:, :n_old], unknown[:, :n_old] = bags.labels, bags.unknown
+        labels[:, :n_old] = bags.labels
+        unknown[:, :n_old] = bags.unknown
     is_single = bags.labels is not None and 1 < n_old == len(classes) and has_single_labels(bags)
 
     of_instances = _of_instances(answers)

@@ -18,9 +18,11 @@ _FIRST_DEVIATION = 0.1
 def with_gate(params: mlp.Params, units: int, spread: float, seed: int) -> mlp.Params:
     """These layers and a gate, for a head whose inputs' variances add up to `spread`.
 
-    `V` and `U` start small, so that attention starts even. `w` does not: at 0 none would move.
+    `V` and `U` start small, so that attention starts even. `w` does not start near 0, where `V`
+    and `U` would get no gradient.
     """
-    rng, (weights, bias) = np.random.default_rng(seed), params[-1]
+    rng = np.random.default_rng(seed)
+    weights, bias = params[-1]
     gate = rng.normal(0, _FIRST_DEVIATION * (spread or 1) ** -0.5, (len(weights), 2 * units))
     joined = np.hstack([weights, gate]), np.pad(bias, (0, 2 * units))
     scores = rng.normal(size=(units, len(bias))), np.zeros(len(bias))

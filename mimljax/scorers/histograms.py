@@ -40,7 +40,7 @@ def histogram(offered: Offered, weights: Array) -> Array:
     pairs = _paired(jnp.pad(weights, (0, 1)))
     # Written out, the sum fuses with the gathers. A reduction is ten times slower on a CPU.
     sums = functools.reduce(
-        lax.add, (pairs.at[own].get(**_IN_BOUNDS) for own in jnp.unstack(offered.members, axis=1))
+        lax.add, (pairs.at[rows].get(**_IN_BOUNDS) for rows in jnp.unstack(offered.members, axis=1))
     )
     cells = jnp.zeros(N_BINS * len(offered.features), sums.dtype)
     cells = cells.at[offered.cells].add(sums, **_IN_BOUNDS).reshape(N_BINS, -1)

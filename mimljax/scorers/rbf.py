@@ -59,8 +59,10 @@ def kernel(x: Array, landmarks: Array, delta: Array) -> Array:
         >>> print(f"{rbf.kernel(landmarks, landmarks, 2.0)[0, 1]:.3f}")  # exp(-4 / 2)
         0.135
     """
-    centre = landmarks.mean(0, keepdims=True)  # Keeps the expanded square from cancelling.
-    rows, landmarks = x.astype(landmarks.dtype) - centre, landmarks - centre
+    # Centring keeps the expanded squared distance from losing its digits to cancellation.
+    centre = landmarks.mean(0, keepdims=True)
+    rows = x.astype(landmarks.dtype) - centre
+    landmarks = landmarks - centre
     cross = jnp.dot(rows, landmarks.T, precision="highest")
     distances = (rows**2).sum(1)[:, None] - 2 * cross + (landmarks**2).sum(1)[None]
     return jnp.exp(-jnp.maximum(distances, 0) / delta)

@@ -11,9 +11,11 @@ from jaxtyping import Bool, Float, Int
 
 from mimljax.scorers.histograms import Offered, histogram, node_histograms
 
-# Up to here, a histogram for one child of each node is cheaper than one scatter for all of them.
+# With up to this many parents, it is cheaper to count one child of each and subtract for the
+# other than to scatter into all the children.
 _MOST_PARENTS_TO_SUBTRACT_FROM = 2
-# Some sums are differences. A side with less than this share of the weight may be their rounding.
+# The least damping, as a fraction of the total weight. Histograms found by subtraction carry
+# rounding errors, which would otherwise pass for a side of very little weight.
 _LEAST_PRIOR = 1e-6
 
 
@@ -56,7 +58,8 @@ def _best_split(cells: Array, allowed: Array, prior: Array) -> _Split:
         return sums.real * _value(sums, prior)
 
     # Summed from both ends, so that a light right side is not a difference of heavy sums.
-    left, right = _running_sums(cells[:-1], False), _running_sums(cells[1:], True)
+    left = _running_sums(cells[:-1], False)
+    right = _running_sums(cells[1:], True)
     quality = jnp.where(allowed, fit_quality(left) + fit_quality(right), -1)
     # One argmax over all the cuts is ten times slower on a CPU.
     feature = lax.argmax(quality.max(0), 0, jnp.int32)
@@ -81,7 +84,8 @@ def _children(offered: Offered, weights: Array, node: Array, parents: Array, sid
 
 def _descend(offered: Offered, node: Array, split: _Split) -> Array:
     """Each row's node in the next level."""
-    features, cuts = offered.features[split.feature], split.cut.astype(offered.bins.dtype)
+    features = offered.features[split.feature]
+    cuts = split.cut.astype(offered.bins.dtype)
     if len(cuts) <= _MOST_PARENTS_TO_SUBTRACT_FROM:
         sides = (offered.bins[feature] > cut for feature, cut in zip(features, cuts, strict=True))
         goes_right = lax.select_n(node, *sides)
@@ -101,16 +105,18 @@ def grow(
 
     A leaf's value, sum(w) / sum(|w|), lies within +-1 for any bag model, however saturated.
     `allowed` marks the cuts of the offered features that the tree may use.
-    `damping` adds that many instances of average weight, and no opinion, to every leaf.
+    `damping` shrinks every leaf, as would that many more instances of average weight and target 0.
     """
     count = jnp.maximum(jnp.count_nonzero(weights), 1).astype(weights.dtype)
     prior = jnp.maximum(damping / count, _LEAST_PRIOR) * jnp.abs(weights).sum() + 1e-30
-    node, cells = jnp.zeros(len(weights), jnp.int32), histogram(offered, weights)[None]
+    node = jnp.zeros(len(weights), jnp.int32)
+    cells = histogram(offered, weights)[None]
     splits: list[_Split] = []
     for _ in range(depth):
         if splits:
             cells = _children(offered, weights, node, cells, splits[-1].sides)
-        splits.append(split := jax.vmap(_best_split, (0, None, None))(cells, allowed, prior))
+        split = jax.vmap(_best_split, (0, None, None))(cells, allowed, prior)
+        splits.append(split)
         node = _descend(offered, node, split)
     features, cuts, gains, _ = (jnp.concatenate(parts) for parts in zip(*splits, strict=True))
     leaves = _value(splits[-1].sides.ravel(), prior)

@@ -12,10 +12,12 @@ from jaxtyping import Float, Int
 N_BINS = 64
 """How many bins `bin_edges` cuts each feature into."""
 # Of the edges in each tail, how many are spaced by rank and how many by value.
-_BY_RANK, _BY_VALUE = 5, 10
+_BY_RANK = 5
+_BY_VALUE = 10
 # The tails' edges stop this many instances from the end, so that no lone outlier stretches them.
 _OUTERMOST = 4
-_ROWS_AT_ONCE, _FEATURES_AT_ONCE = 4096, 32
+_ROWS_AT_ONCE = 4096
+_FEATURES_AT_ONCE = 32
 
 
 class Trees(NamedTuple):
@@ -147,13 +149,15 @@ def bin_edges(instances: np.ndarray) -> np.ndarray:
         >>> print(edges.shape, edges[0, 0], edges[0, 31])
         (1, 63) 3.5 499.5
     """
-    count, even = len(instances), N_BINS - 1 - 2 * (_BY_RANK + _BY_VALUE)
+    count = len(instances)
+    even = N_BINS - 1 - 2 * (_BY_RANK + _BY_VALUE)
     step = count / (even + 1)
     tail = np.geomspace(min(_OUTERMOST, step / 2), step, _BY_RANK, endpoint=False)
     ranks = np.concatenate([tail, step * np.arange(1, even + 1), count - tail])
     positions = np.clip(np.rint(ranks).astype(int) - 1, 0, count - 1)
-    outer, inner = int(tail[0]), int(step)
-    shares = np.linspace(0, 1, _BY_VALUE + 2)[1:-1]
+    outer = int(tail[0])
+    inner = int(step)
+    fractions = np.linspace(0, 1, _BY_VALUE + 2)[1:-1]
     edges = np.empty((instances.shape[1], N_BINS - 1), np.float32)
     for start in range(0, len(edges), _FEATURES_AT_ONCE):
         features = slice(start, start + _FEATURES_AT_ONCE)
@@ -161,12 +165,13 @@ def bin_edges(instances: np.ndarray) -> np.ndarray:
         ordered.sort()
         below = ordered[:, positions]
         after = [
-            own.searchsorted(values, "right") for own, values in zip(ordered, below, strict=True)
+            column.searchsorted(values, "right")
+            for column, values in zip(ordered, below, strict=True)
         ]
         above = np.take_along_axis(ordered, np.minimum(after, count - 1), 1)
         middle = below / 2 + above / 2
         by_value = [
-            (1 - shares) * ordered[:, [first]] + shares * ordered[:, [last]]
+            (1 - fractions) * ordered[:, [first]] + fractions * ordered[:, [last]]
             for first, last in ((outer, inner), (-1 - inner, -1 - outer))
         ]
         edges[features] = np.sort(np.hstack([np.where(middle < above, middle, below), *by_value]))

@@ -16,8 +16,10 @@ class Case(NamedTuple):
 
     def padded(self, rows: np.ndarray, size: int, fill: float) -> Self:
         """The instances at `rows` of a bag of `size`, with `fill` in the other rows."""
-        logits, mask = np.full((size, self.logits.shape[1]), fill), np.zeros(size, bool)
-        logits[rows], mask[rows] = self.logits, True
+        logits = np.full((size, self.logits.shape[1]), fill)
+        mask = np.zeros(size, bool)
+        logits[rows] = self.logits
+        mask[rows] = True
         return self._replace(logits=logits, mask=mask)
 
 
@@ -35,7 +37,7 @@ def draw(
 
 
 def _shown(name: str, value: object, width: int) -> str:
-    """With every digit, so that the bag can be pasted back and gives the same numbers."""
+    """A line `name = value` with every digit, so that pasting it back gives the same numbers."""
     array = np.asarray(value)
     rows = array.tolist() if array.ndim == 2 else None
     text = "[" + ",\n ".join(map(str, rows)) + "]" if rows else str(array.tolist())
@@ -48,7 +50,8 @@ def describe(case: Case, **more: object) -> str:
     arrays |= {} if case.mask.all() else {"mask": case.mask}
     size = int(case.mask.sum())
     lines = [_shown(name, value, 6) for name, value in (arrays | more).items()]
-    return "\n".join([f"The smallest failing bag has {size} instance{'s' * (size != 1)}:", *lines])
+    noun = "instance" if size == 1 else "instances"
+    return "\n".join([f"The smallest failing bag has {size} {noun}:", *lines])
 
 
 class Claim(NamedTuple):

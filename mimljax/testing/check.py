@@ -112,14 +112,16 @@ def check_bag_model(
     padded_size = next(
         n for n in range(sizes[-1] + 2, sizes[-1] + 5) if n not in (classes, columns)
     )
-    trial, rng = Trial(bag_model, padded_size, tolerance), np.random.default_rng(seed)
+    trial = Trial(bag_model, padded_size, tolerance)
+    rng = np.random.default_rng(seed)
     with jax.enable_x64(True), jax.debug_nans(False), jax.debug_infs(False):
         by_size = []
         for size in sizes:
             cases = draw(rng, size, columns, classes, draws, scale)
             by_size.append(trial.values(cases, Enumeration(log_joint, cases[0])))
-        # The derivation comes first: a slip in it can look like a fault of any later kind.
-        checks = [trial.sums_to_one] * bool(normalised) + [trial.gradients, trial.in_other_orders]
+        # Values are checked first: a slip in the derivation could fail any later check too.
+        checks = [trial.sums_to_one] if normalised else []
+        checks += [trial.gradients, trial.in_other_orders]
         checks += [trial.with_padding, trial.under_vmap, trial.without_jit, trial.in_a_batch]
         for check, results in itertools.product(checks, by_size):
             check(results)

@@ -19,11 +19,11 @@ NEEDS_VALUES = (TypeError, jax.errors.JAXIndexError, jax.errors.TracerArrayConve
 class Answer(NamedTuple):
     value: np.ndarray
     gradient: np.ndarray
-    """By the logits."""
+    """The gradient with respect to the logits."""
 
 
 class Enumeration:
-    """Over the bags of one shape."""
+    """The exact answer for bags of one shape, by a sum over every assignment of hidden labels."""
 
     def __init__(self, log_joint: LogJoint, example: Case) -> None:
         size, columns = example.logits.shape
@@ -47,7 +47,8 @@ class Enumeration:
 
     def _one_at_a_time(self, *arrays: np.ndarray) -> tuple[Array, Array]:
         logits, labels, every = map(jnp.asarray, arrays)
-        values, gradients = np.zeros(len(every)), np.zeros((len(every), *logits.shape))
+        values = np.zeros(len(every))
+        gradients = np.zeros((len(every), *logits.shape))
         for row, hidden in enumerate(every):
             values[row] = self._term(logits, labels, hidden)
             try:

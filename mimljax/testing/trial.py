@@ -19,7 +19,7 @@ _FILLS = (3.0, np.nan, np.inf, -np.inf)
 class Result(NamedTuple):
     case: Case
     found: Answer
-    """By the bag model, under `jit`."""
+    """What the bag model gave, under `jit`."""
     expected: Answer
 
     @property
@@ -36,10 +36,12 @@ def agree(found: np.ndarray, expected: np.ndarray, tolerance: float) -> bool:
 
 
 class Trial:
-    """Padded bags share one shape, so that each transformation is compiled only once."""
+    """The checks on one bag model. Padded bags have one shape, so each check compiles only once."""
 
     def __init__(self, bag_model: Callable[..., Array], padded_size: int, tolerance: float) -> None:
-        self._bag_model, self._padded_size, self._tolerance = bag_model, padded_size, tolerance
+        self._bag_model = bag_model
+        self._padded_size = padded_size
+        self._tolerance = tolerance
         self._with_gradient = jax.value_and_grad(self._value)
         self._compiled = jax.jit(self._with_gradient)
         self._mapped = jax.jit(jax.vmap(self._with_gradient))
@@ -58,18 +60,18 @@ class Trial:
         try:
             return Answer(*map(np.asarray, self._compiled(*case)))
         except NEEDS_VALUES as error:
-            self._value(*case)  # A fault that has nothing to do with jit shows as itself.
+            self._value(*case)  # If the model fails without jit too, raise that error instead.
             raise AssertionError(
                 f"bag_model does not run under jit and grad.\n{describe(case)}\n"
                 "Use jax.numpy throughout, with jnp.where in place of `if` and of boolean indices."
             ) from error
 
     def _hold(self, claim: Claim, case: Case, found: Any, expected: Any) -> None:
-        """Two values, two gradients, or two pairs of them."""
+        """Raise unless they agree. They are two values, two gradients, or two pairs of them."""
         for pair in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
-            own, right = map(np.asarray, pair)
-            if not agree(own, right, self._tolerance):
-                raise claim.broken(describe(case), own, right)
+            actual, wanted = map(np.asarray, pair)
+            if not agree(actual, wanted, self._tolerance):
+                raise claim.broken(describe(case), actual, wanted)
 
     def _padded(self, result: Result, turn: int = 0, fill: float = np.nan) -> tuple[Case, Answer]:
         """The padding comes last at turn 0, and moves one row along with each turn."""
@@ -110,7 +112,7 @@ class Trial:
             self._hold(claim, result.case, result.found.gradient, result.expected.gradient)
 
     def in_other_orders(self, results: list[Result]) -> None:
-        """A swap and a rotation, from which every order can be made."""
+        """Check a swap and a rotation of the instances. Every order can be made from those two."""
         rows = np.arange(len(results[0].case.logits))
         for order in (np.append(rows[1::-1], rows[2:]), np.roll(rows, 1)):
             for case, found, _ in results:
@@ -130,7 +132,7 @@ class Trial:
             self._hold(claims.VMAP, case, answer, alone)
 
     def without_jit(self, results: list[Result]) -> None:
-        """One possible bag and one impossible: a direct call may compile every loop afresh."""
+        """Check just one possible and one impossible bag: each direct call may compile afresh."""
         for result in {result.is_possible: result for result in results}.values():
             case, compiled = self._padded(result)
             direct = np.asarray(self._value(*case))
@@ -140,7 +142,7 @@ class Trial:
             self._hold(claims.JIT, case, compiled, self._with_gradient(*case))
 
     def in_a_batch(self, results: list[Result]) -> None:
-        """A model may be written for one bag, which `fit` refuses. Only a silent mix-up fails."""
+        """Fail if a batch silently gives wrong values. A model for one bag only may raise."""
         batch, pairs = self._stacked(results)
         try:
             values = np.asarray(self._batched(*batch))

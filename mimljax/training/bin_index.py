@@ -14,21 +14,22 @@ from mimljax.scorers.trees import N_BINS
 _ROWS_IN_A_CHUNK = 8
 _CHUNKS_IN_A_TILE = 8
 _ENTRIES_AT_ONCE = 2**15
-# A bin with this share of the rows, as zero has in sparse data, is found by subtraction.
+# A bin with this fraction of the rows, as zero has in sparse data, is found by subtraction.
 _COMMON = 0.25
 
 
 def _ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """`arange(start, start + length)` for each pair, joined."""
-    starts, lengths = starts.ravel(), lengths.ravel()
+    starts = starts.ravel()
+    lengths = lengths.ravel()
     joined: np.ndarray = np.arange(lengths.sum()) + (starts + lengths - lengths.cumsum()).repeat(
         lengths
     )
     return joined
 
 
-def _room(tiles: int, features: int, rows: int) -> int:
-    """At least this many tiles, and the same number for similar data, which then compiles once."""
+def _capacity(tiles: int, features: int, rows: int) -> int:
+    """At least `tiles`, rounded up so that similar data gets the same shape and compiles once."""
     most_chunks = rows // _ROWS_IN_A_CHUNK + min(N_BINS, rows)
     if_dense = features * -(-most_chunks // _CHUNKS_IN_A_TILE)
     return if_dense if 3 * tiles > if_dense else round_up(tiles, 64, 4)
@@ -50,13 +51,13 @@ class BinIndex(NamedTuple):
     def of(cls, bins: np.ndarray, real_rows: int) -> Self:
         """From `[features, rows]` bins. The rows after the real ones never have any weight."""
         real = bins[:, :real_rows]
-        counts = np.array([np.bincount(own, minlength=N_BINS) for own in real])
+        counts = np.array([np.bincount(column, minlength=N_BINS) for column in real])
         common = np.where(counts.max(1) >= _COMMON * real_rows, counts.argmax(1), N_BINS)
         listed = np.where(np.arange(N_BINS) == common[:, None], 0, counts)
         chunks = -(-listed // _ROWS_IN_A_CHUNK)
         first_tiles = np.append(0, np.cumsum(-(-chunks.sum(1) // _CHUNKS_IN_A_TILE)))
         first_chunks = _CHUNKS_IN_A_TILE * first_tiles[:-1, None] + chunks.cumsum(1) - chunks
-        tiles = _room(first_tiles[-1], *bins.shape) + 1
+        tiles = _capacity(first_tiles[-1], *bins.shape) + 1
         chunk_bins = np.zeros(tiles * _CHUNKS_IN_A_TILE, np.uint8)
         chunk_bins[_ranges(first_chunks, chunks)] = (np.arange(chunks.size) % N_BINS).repeat(
             chunks.ravel()
@@ -74,14 +75,15 @@ class BinIndex(NamedTuple):
             common.astype(np.int32),
         )
 
-    def room_for(self, features: int, rows: int) -> int:
+    def capacity_for(self, features: int, rows: int) -> int:
         """Enough tiles for any choice of this many features."""
-        return _room(np.sort(np.diff(self.first_tiles))[-features:].sum(), features, rows)
+        return _capacity(np.sort(np.diff(self.first_tiles))[-features:].sum(), features, rows)
 
 
-def offer(bins: Array, index: BinIndex, features: Array, room: int | None) -> Offered:
-    """The part of the index for these features, in `room` tiles; by default as many as it has."""
-    first_tiles, places = index.first_tiles, jnp.arange(room or len(index.chunk_bins), dtype="i4")
+def offer(bins: Array, index: BinIndex, features: Array, capacity: int | None) -> Offered:
+    """The part of the index for these features, in `capacity` tiles, or else as many as it has."""
+    first_tiles = index.first_tiles
+    places = jnp.arange(capacity or len(index.chunk_bins), dtype="i4")
     ends = jnp.cumsum(first_tiles[features + 1] - first_tiles[features], dtype=jnp.int32)
     owners = jnp.searchsorted(ends[:-1], places, "right").astype(jnp.int32)
     tiles = places + (first_tiles[features + 1] - ends)[owners]

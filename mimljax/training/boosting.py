@@ -22,10 +22,11 @@ from mimljax.training.loop import check_loss
 from mimljax.training.objective import weighted_mean, weighted_only
 
 _STEP_SIZES = (0.25, 1.0, 2.0, 4.0, 8.0)
-# A round may use every fourth cut of a feature. Given them all, it would take the one that best
-# parts the training bags again and again, and not rank new instances on either side of that.
+# A round may use only every fourth cut of a feature. Given them all, each round would repeat the
+# cut that best parts the training bags, and new instances on one side of it would all score alike.
 _CUT_STRIDE = 4
-# The main model has more bags than those that hold some out, and so can take more rounds.
+# Keep the last round whose held-out error is within this factor of the best. The main model trains
+# on more bags than the models that hold some out, and so overfits later.
 _AS_GOOD_AS_THE_BEST = 1.05
 
 
@@ -36,7 +37,7 @@ class Schedule(NamedTuple):
     depth: int
     features: int
     tiles: int | None = None
-    """How much of the `BinIndex` they can take up; None if they are the same in every round."""
+    """The `BinIndex` tiles that a round's features may need; None if every round has the same."""
 
 
 class Rates(NamedTuple):
@@ -86,7 +87,7 @@ def _loops_are_faster() -> bool:
 def _each(function: Callable[..., Any], *arguments: Any) -> Any:
     """`vmap`, or on a CPU a loop, in which one model's arrays stay in cache."""
     if _loops_are_faster():
-        return lax.map(lambda own: function(*own), arguments)
+        return lax.map(lambda row: function(*row), arguments)
     return jax.vmap(function)(*arguments)
 
 
@@ -105,7 +106,8 @@ def _round(
     """One tree for each output: the new logits, the size chosen, the trees, and the old loss."""
     before, weights = jax.value_and_grad(log_likelihood)(logits)
     grown = _each(grow_tree, weights.T)
-    direction, sizes = grown.scores.T, jnp.array(_STEP_SIZES, logits.dtype)
+    direction = grown.scores.T
+    sizes = jnp.array(_STEP_SIZES, logits.dtype)
     choice, reached = hill_climb(
         lambda choice: log_likelihood(logits + sizes[choice] * direction), len(sizes), choice
     )
@@ -118,7 +120,8 @@ def _round(
 def run_rounds(
     schedule: Schedule, model: Likelihood, rates: Rates, data: _Data, bias: Array, key: Array
 ) -> _Progress:
-    bins, all_weights = data.packed.instances, [block.weights.T for block in data.packed.blocks]
+    bins = data.packed.instances
+    all_weights = [block.weights.T for block in data.packed.blocks]
     models = len(all_weights[0])
 
     def log_likelihood(weights: list[Array], logits: Array) -> Array:
@@ -143,11 +146,11 @@ def run_rounds(
         )
 
         def train(weights: list[Array], logits: Array, choice: Array) -> Any:
-            own = functools.partial(log_likelihood, weights)
-            return _round(own, grow_tree, rates.learning_rate, logits, choice)
+            of_logits = functools.partial(log_likelihood, weights)
+            return _round(of_logits, grow_tree, rates.learning_rate, logits, choice)
 
         logits, choices, grown, losses = _each(train, all_weights, state.logits, state.choices)
-        held_out = [own[:1] - own[1:] for own in all_weights]
+        held_out = [in_block[:1] - in_block[1:] for in_block in all_weights]
         error = _each(test, held_out, logits[1:]).mean() if models > 1 else jnp.inf
         features = offered.features[grown.features[0]]
         new = trees.Trees(features, data.edges[features, grown.cuts[0]], grown.leaves[0])
@@ -173,7 +176,7 @@ def run_rounds(
         held_out=jnp.full(schedule.rounds, jnp.inf, jnp.float32),
     )
     end = lax.while_loop(unfinished, one_round, start)
-    last = -log_likelihood([own[0] for own in all_weights], end.logits[0])
+    last = -log_likelihood([in_block[0] for in_block in all_weights], end.logits[0])
     return end._replace(history=end.history.at[end.done].set(last))
 
 
@@ -182,7 +185,8 @@ def binned(
 ) -> _Data:
     used = bags.instances[weights[bags.bag_of_instance] > 0]
     weightings = np.array([weights, *(np.where(fold, 0, weights) for fold in held_out)])
-    packed, edges = model.limits.pack(bags).reweighted(weightings), trees.bin_edges(used)
+    packed = model.limits.pack(bags).reweighted(weightings)
+    edges = trees.bin_edges(used)
     parts: Any = edges, used.max(0) > used.min(0)
     bins = trees.to_bins(packed.instances, edges)
     return _Data(packed._replace(instances=bins), BinIndex.of(bins, len(bags.instances)), *parts)
@@ -206,7 +210,7 @@ def boost_checked(
     varies = data.varies
     offered = min(round_up(max(int(np.ceil(feature_share * varies.sum())), 8), 8, 4), len(varies))
     start: Any = np.asarray(bias, np.float32)
-    tiles = data.bin_index.room_for(offered, data.packed.instances.shape[1])
+    tiles = data.bin_index.capacity_for(offered, data.packed.instances.shape[1])
     schedule = Schedule(n_rounds, depth, offered, tiles if offered < varies.sum() else None)
     end = jax.device_get(run_rounds(schedule, model, rates, data, start, key))
     check_loss(float(end.history[1]), 1)
@@ -261,7 +265,7 @@ def boost(
         n_rounds: The most rounds.
         depth: The depth of the trees; 1 gives stumps.
         learning_rate: Shrinks the step that the line search finds.
-        feature_share: The share of the features that each round may use; at least 8 of them.
+        feature_share: The fraction of the features that each round may use; at least 8 of them.
         damping: Adds this many instances of average weight, and no opinion, to every leaf.
         patience: With `held_out`, stop after this many rounds without a lower error.
         approximate_above: Use belief propagation for just the bags with more labels than this.

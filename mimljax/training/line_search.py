@@ -25,7 +25,8 @@ def hill_climb(value_of: Callable[[Array], Array], count: int, start: Array) -> 
 
     def try_one(search: _Search) -> _Search:
         candidate = lax.argmax(search.waiting, 0, jnp.int32)
-        value, is_new = value_of(candidate).astype(jnp.float32), candidates == candidate
+        value = value_of(candidate).astype(jnp.float32)
+        is_new = candidates == candidate
         values = jnp.where(is_new & ~jnp.isnan(value), value, search.values)
         tried = search.tried | is_new
         best = lax.argmax(tried & (values == values.max()), 0, jnp.int32)

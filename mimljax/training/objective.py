@@ -26,7 +26,8 @@ def weighted_mean(values: Sequence[Array], blocks: Sequence[Block]) -> Array:
     weights = [jnp.asarray(block.weights, values[0].dtype) for block in blocks]
     for pair in zip(values, weights, strict=True):
         chex.assert_equal_shape(pair)
-    value, weight = jnp.concatenate(values), jnp.concatenate(weights)
+    value = jnp.concatenate(values)
+    weight = jnp.concatenate(weights)
     total = weight.sum()
     return (jnp.where(weight > 0, value, 0) * weight).sum() / jnp.where(total > 0, total, 1)
 
@@ -45,9 +46,10 @@ def _real_rows(rows: Array, blocks: Sequence[Block]) -> Array:
 
 
 def _fill_padding(rows: Array, real: Array, evenly: bool) -> Array:
-    """Copies of real rows: NaN would reach the gradient, and zeros may be as bad for the scorer.
+    """Fill padded rows with copies of real ones: NaN would reach the gradient, and so might zeros.
 
-    Copying them all `evenly` keeps the statistics of a batch nearly right without its mask.
+    With `evenly`, the real rows are copied in turn, which keeps a batch's statistics nearly right
+    for a network that ignores the mask.
     """
     source = jnp.argmax(real)[None]
     if evenly:
@@ -64,7 +66,7 @@ class Objective:
     model: Likelihood
     penalty: ArrayLike = 0.0
     mesh: Mesh | None = dataclasses.field(default=None, metadata=STATIC)
-    """Its devices each hold a share of the rows, and the blocks that point into that share."""
+    """Each of its devices holds a shard of the rows, and the blocks that point into that shard."""
     scale: ArrayLike = 1.0
     """Multiplies the likelihood's term, so that a bag counts the same in any minibatch."""
 
@@ -80,7 +82,7 @@ class Objective:
         return jax.shard_map(function, mesh=self.mesh, **specs)(self.model, *data)
 
     def penalty_term(self, params: Params) -> Array:
-        """Half the penalty times the squared weights. Vectors count as biases, and go free."""
+        """Half the penalty times the squared weights. Vectors count as biases: no penalty."""
         squares = [jnp.sum(leaf**2) for leaf in jax.tree.leaves(params) if jnp.ndim(leaf) > 1]
         dtype = jnp.float64 if any(part.dtype == jnp.float64 for part in squares) else jnp.float32
         total = sum((part.astype(dtype) for part in squares), jnp.zeros((), dtype))
@@ -90,7 +92,8 @@ class Objective:
         """What the scorer is given: its rows, and which are real. And the blocks."""
         has_state = self.network.state is not None
         if isinstance(data, Batch):
-            devices, n = 1 if self.mesh is None else self.mesh.size, data.mask.shape[-1]
+            devices = 1 if self.mesh is None else self.mesh.size
+            n = data.mask.shape[-1]
             rows = jnp.arange(data.mask.size, dtype=jnp.int32) % (data.mask.size // devices)
             labels, mask = (jnp.reshape(a, (-1, a.shape[-1])) for a in (data.labels, data.mask))
             slots = jnp.zeros((len(mask), data.max_labels, 0), bool)
@@ -102,10 +105,11 @@ class Objective:
             x = jnp.reshape(data.instances, (mask.size, *data.instances.shape[data.mask.ndim :]))
             real = blocks[0].mask.ravel()
         else:
-            x, blocks = data.instances, [weighted_only(block) for block in data.blocks]
+            x = data.instances
+            blocks = [weighted_only(block) for block in data.blocks]
             if not has_state:
                 return x, jnp.ones(len(x), bool), blocks
-            real = self.on_each_device(lambda _, *own: _real_rows(*own), x, blocks)
+            real = self.on_each_device(lambda _, *shard: _real_rows(*shard), x, blocks)
         return _fill_padding(x, real, has_state), real, blocks
 
     def loss(self, params: Params, data: Batch | Packed) -> tuple[Array, Any]:
@@ -114,7 +118,9 @@ class Objective:
         logits, state = self.network(params, x, real)
         if isinstance(data, Batch):
             logits = logits.reshape(len(logits), -1)
-        values = self.on_each_device(lambda own, *rest: own.log_likelihoods(*rest), logits, blocks)
+        values = self.on_each_device(
+            lambda model, *rest: model.log_likelihoods(*rest), logits, blocks
+        )
         mean = weighted_mean(values, blocks)
         penalty = self.penalty_term(params).astype(mean.dtype)
         return penalty - jnp.asarray(self.scale, mean.dtype) * mean, state

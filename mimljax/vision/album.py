@@ -25,7 +25,7 @@ from mimljax.vision.scenes import Extractor
 _PREVIEW_SIDE = 320
 # While one photo is in the network, the other is being decoded.
 _WORKERS = 2
-# Raise it when `read_photo` gives other pixels, so that cached features are not reused.
+# Increase this when `read_photo` starts to give other pixels, so that no cached feature is reused.
 _READER_VERSION = 2
 
 
@@ -50,7 +50,7 @@ class Photo(NamedTuple):
 
 
 def _name(path: Path, folder: Path) -> str:
-    """A name's bytes need not be UTF-8, but the tables that it goes into must be."""
+    """The path from the folder, as valid UTF-8: tables need that, and file names may not be."""
     return os.fsencode(path.relative_to(folder).as_posix()).decode(errors="backslashreplace")
 
 
@@ -63,7 +63,8 @@ class Album:
         cache: storage.StrPath | None,
         leave_out: Collection[Path] = (),
     ) -> None:
-        self.folder, self._cache = Path(folder), cache
+        self.folder = Path(folder)
+        self._cache = cache
         self.files = {_name(path, self.folder): path for path in list_files(self.folder, leave_out)}
         self.photos: list[Photo] = []
         self.skipped: dict[str, str] = {}
@@ -90,7 +91,8 @@ class Album:
             picture, size = read_photo(self.files[name])
         except Unreadable as error:
             return error
-        fields, preview = extractor(picture), io.BytesIO()
+        fields = extractor(picture)
+        preview = io.BytesIO()
         picture.thumbnail((_PREVIEW_SIDE, _PREVIEW_SIDE))
         picture.info.clear()  # The gallery may be shared, and must not carry the photo's metadata.
         picture.save(preview, "JPEG", quality=80)
@@ -103,7 +105,8 @@ class Album:
         cache = self._writable_cache(f"{extractor.signature}-reader-{_READER_VERSION}")
         pool = ThreadPoolExecutor(_WORKERS)
         try:
-            with threadpool_limits(1, "blas"):  # Its idle threads spin, and starve the network's.
+            # Idle BLAS threads spin, and would take the cores from the network.
+            with threadpool_limits(1, "blas"):
                 yield from pool.map(lambda name: self._photo(name, extractor, cache), self.files)
         finally:
             pool.shutdown(cancel_futures=True)
@@ -132,15 +135,20 @@ class Album:
 
 
 def _record_of(path: Path, cache: Path) -> Path:
-    """An index by file spares a later run from reading every photo again to learn its content."""
+    """Where the photo's features are cached. The name is a hash of the photo's content.
+
+    The hash is itself cached by path, size and times, so a later run need not read every photo.
+    """
     try:
         if not path.is_file():
             raise Unreadable("it is not a file that can be opened")
         status = path.stat()
         identity = repr((path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
         index = cache / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.index"
-        if index.exists() and len(digest := index.read_bytes().hex()) == 32:
-            return cache / f"{digest}.npz"
+        if index.exists():
+            digest = index.read_bytes().hex()
+            if len(digest) == 32:
+                return cache / f"{digest}.npz"
         with path.open("rb") as file:
             content = hashlib.file_digest(file, "sha256").digest()[:16]
     except OSError as error:

@@ -18,7 +18,7 @@ _GIST_WEIGHT = 0.5
 
 
 def _soft_bins(values: np.ndarray, count: int, circular: bool = False) -> np.ndarray:
-    """Share each value from 0 to 1 between its two nearest bins."""
+    """Split each value from 0 to 1 between its two nearest bins."""
     gaps = np.abs(values[..., None] * (count - 1 + circular) - np.arange(count, dtype=np.float32))
     return (1 - (np.minimum(gaps, count - gaps) if circular else gaps)).clip(0)
 
@@ -29,17 +29,19 @@ def _by_cell(values: np.ndarray) -> np.ndarray:
 
 
 def _colours(picture: Image.Image) -> np.ndarray:
-    """Pale and vivid pixels by their hue, and grey ones by their brightness."""
+    """Colour histograms by cell: pale and vivid pixels by hue, and grey ones by brightness."""
     hue, saturation, value = rgb2hsv(np.asarray(picture, np.float32) / 255).transpose(2, 0, 1)
     grey, *coloured = np.split(
         _soft_bins(np.minimum(saturation * np.minimum(4 * value, 1) / 0.8, 1), 3), 3, -1
     )
     hues = _soft_bins(hue, 16, circular=True)
-    return _by_cell(np.dstack([grey * _soft_bins(value, 5), *(share * hues for share in coloured)]))
+    return _by_cell(
+        np.dstack([grey * _soft_bins(value, 5), *(weight * hues for weight in coloured)])
+    )
 
 
 def _edges(grey: np.ndarray) -> np.ndarray:
-    """Pixels on edges by their direction, and the rest in one bin."""
+    """Edge histograms by cell: pixels on edges by their direction, and the rest in one bin."""
     down, across = np.gradient(grey)
     strength = np.minimum(10 * np.hypot(down, across), 1)[..., None]
     directions = _soft_bins(np.arctan2(down, across) / np.pi % 1, 8, circular=True)
@@ -86,7 +88,9 @@ class Classic:
         grey, half_grey = (
             np.asarray(part.convert("L"), np.float32) / 255 for part in (square, half)
         )
-        colours, edges, energies = _colours(half), _edges(grey), _energies(half_grey)
+        colours = _colours(half)
+        edges = _edges(grey)
+        energies = _energies(half_grey)
 
         def describe(weights: np.ndarray, boxes: np.ndarray) -> np.ndarray:
             def pooled(cells: np.ndarray, parts: list[np.ndarray]) -> np.ndarray:
@@ -96,7 +100,8 @@ class Classic:
             gist = _GIST_WEIGHT * pooled(energies, _quarters(boxes))
             return np.hstack([pooled(colours, [boxes]), pooled(edges, [boxes]), gist])
 
-        segments, boxes = segment(picture), windows.candidates(GRID, LARGEST_WINDOW)
+        segments = segment(picture)
+        boxes = windows.candidates(GRID, LARGEST_WINDOW)
         composition = saliency.composition(segments, boxes)
         cues = saliency.region_contrast(segments), saliency.unlike_border(segments)
         contrast, inner = (saliency.stretched(segments.on_grid(cue)) for cue in cues)

@@ -42,14 +42,15 @@ class Encoding(NamedTuple):
     """The class token."""
     tokens: Float[Array, "patches width"]
     attention: Float[Array, "heads patches"]
-    """Of the class token, in the last block."""
+    """The class token's attention to each patch, in the last block."""
 
 
 def find_files(folder: StrPath | None) -> list[Path]:
     """The two files, from a folder or else from the Hugging Face hub or its cache."""
     if folder is not None:
         files = [Path(folder) / name for name in _FILES]
-        if missing := [file for file in files if not file.is_file()]:
+        missing = [file for file in files if not file.is_file()]
+        if missing:
             raise ValueError(f"{missing[0]}: there is no such file for {HUB_NAME}. {_CURE}")
         return files
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
@@ -70,7 +71,8 @@ def _bicubic(source: int, target: int) -> np.ndarray:
     """Resampling weights, with the a = -0.75 that the network was trained with."""
     centres = (np.arange(target) + 0.5) * source / target - 0.5
     taps = np.floor(centres).astype(int)[:, None] + np.arange(-1, 3)
-    x, a = np.abs(taps - centres[:, None]), -0.75
+    x = np.abs(taps - centres[:, None])
+    a = -0.75
     cubic = np.where(x <= 1, ((a + 2) * x - (a + 3)) * x * x + 1, a * (((x - 5) * x + 8) * x - 4))
     weights = np.zeros((target, source))
     np.add.at(weights, (np.arange(target)[:, None], taps.clip(0, source - 1)), cubic)
@@ -161,7 +163,8 @@ def _block(x: Array, block: dict[str, Layer]) -> tuple[Array, Array]:
 @jax.jit
 def encode(network: Network, pixels: UInt8[Array, "side side 3"]) -> Encoding:
     weight = network.patches["weight"]
-    patch, grid = len(weight), len(pixels) // len(weight)
+    patch = len(weight)
+    grid = len(pixels) // len(weight)
     colours = pixels.astype(jnp.float32) / 255 - _IMAGENET_MEAN[None, None]
     squares = (colours / _IMAGENET_DEVIATION[None, None]).reshape(grid, patch, grid, patch, 3)
     rows = squares.transpose(0, 2, 3, 1, 4).reshape(

@@ -19,7 +19,7 @@ class Found(NamedTuple):
             if the method gives no box.
         score: From bMCL, the detector's response: 0 on background, and about 1 on a typical
             object of the class. Otherwise None.
-        keypoints: From UnSL, `[keypoints, 2]`, as shares of the width and height. Otherwise None.
+        keypoints: From UnSL, `[keypoints, 2]`, as fractions of the width and height, or else None.
 
     Examples:
         >>> from PIL import Image

@@ -29,7 +29,7 @@ class Keypoints:
         sift: Any = SIFT(upsampling=1, c_dog=0.008)
         try:
             sift.detect_and_extract(np.asarray(grey, np.float32) / 255)
-        except RuntimeError:  # It found none.
+        except RuntimeError:  # SIFT raises this when it finds no keypoint.
             return {"frames": np.zeros((0, 5)), "descriptors": np.zeros((0, 128), np.uint8)}
         kept = np.argsort(-sift.sigmas, kind="stable")[:_MOST_KEYPOINTS]
         y, x = sift.positions[kept].T
@@ -40,7 +40,8 @@ class Keypoints:
 def _matches(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Pairs that are each other's nearest, and clearly nearer than the next."""
     likeness = first @ second.T
-    rows, nearest = np.arange(len(first)), likeness.argmax(1)
+    rows = np.arange(len(first))
+    nearest = likeness.argmax(1)
     is_mutual = likeness.argmax(0)[nearest] == rows
     best = likeness[rows, nearest]
     likeness[rows, nearest] = 0
@@ -51,7 +52,8 @@ def _matches(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndar
 def _consistency(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Spectral matching: each match's part in the largest group that agrees on the geometry."""
     gaps = [np.linalg.norm(side[:, None, 2:4] - side[:, 2:4], axis=2) for side in (first, second)]
-    stretch, zoom = np.log((gaps[1] + 1) / (gaps[0] + 1)), np.log(second[:, 4] / first[:, 4])
+    stretch = np.log((gaps[1] + 1) / (gaps[0] + 1))
+    zoom = np.log(second[:, 4] / first[:, 4])
     agreement = np.exp(-((stretch - zoom) ** 2 + (stretch - zoom[:, None]) ** 2) / _SLACK**2)
     values, vectors = np.linalg.eigh(agreement * (np.minimum(*gaps) > 1))
     return values[-1] * vectors[:, -1] ** 2
@@ -61,10 +63,10 @@ def link(
     frames: Sequence[np.ndarray], descriptors: Sequence[np.ndarray], progress: Progress
 ) -> sparse.csr_array:
     """One symmetric graph on the keypoints of all the photos, in order."""
-    roots = [unit(np.sqrt(own.astype(np.float32))) for own in descriptors]
+    roots = [unit(np.sqrt(in_photo.astype(np.float32))) for in_photo in descriptors]
     starts = np.cumsum([0, *map(len, frames)])
     edges = [np.zeros((3, 0))]
-    for a, b in itertools.combinations([i for i, own in enumerate(roots) if len(own)], 2):
+    for a, b in itertools.combinations([i for i, in_photo in enumerate(roots) if len(in_photo)], 2):
         if b == a + 1:
             progress(1 - (1 - a / len(roots)) ** 2, "Matching keypoints")
         i, j = _matches(roots[a], roots[b])

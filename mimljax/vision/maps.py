@@ -10,8 +10,8 @@ from PIL import Image
 from scipy import ndimage
 
 _FINE_SIDE = 96
-_OUTLINE = 0.4
-_SMALLEST_SHARE = 0.1
+_REGION_THRESHOLD = 0.4
+_SMALLEST_FRACTION = 0.1
 _COLOUR_BITS = 3
 _LONGEST_SAVED_SIDE = 1024
 
@@ -28,8 +28,8 @@ class Calibration(NamedTuple):
 
     @classmethod
     def learn(cls, levels: np.ndarray, classes: np.ndarray, n_classes: int) -> Self:
-        own = [levels[classes == k] if k in classes else levels for k in range(n_classes)]
-        floor, peak = np.array([np.median(part, 0) for part in own]).T
+        by_class = [levels[classes == k] if k in classes else levels for k in range(n_classes)]
+        floor, peak = np.array([np.median(part, 0) for part in by_class]).T
         return cls(floor, np.maximum(peak, floor + 1e-3))
 
     def response(self, logits: np.ndarray) -> np.ndarray:
@@ -43,7 +43,7 @@ def _resized(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 
 def object_map(response: np.ndarray, saliency: np.ndarray) -> np.ndarray:
-    """What is both of the class and stands out in its photo, up to 1. Flat if nothing is."""
+    """High, up to 1, where a patch is both of the class and salient. Flat if no patch is."""
     both = response * np.sqrt(saliency) + 1e-9
     return both / both.max()
 
@@ -51,36 +51,38 @@ def object_map(response: np.ndarray, saliency: np.ndarray) -> np.ndarray:
 class Region(NamedTuple):
     box: np.ndarray
     responses: np.ndarray
-    """Each class's highest in the region."""
+    """Each class's highest response in the region."""
 
 
 def regions(responses: np.ndarray, saliency: np.ndarray) -> list[Region]:
     """From `[grid, grid, classes]`: the object map's connected parts, the heaviest first."""
     size = _FINE_SIDE, _FINE_SIDE
     values = _resized(object_map(responses.max(2), saliency), size)
-    parts, count = ndimage.label(values >= _OUTLINE * values.max())
+    parts, count = ndimage.label(values >= _REGION_THRESHOLD * values.max())
     masses = ndimage.sum_labels(values, parts, np.arange(1, count + 1))
-    spans, cell = ndimage.find_objects(parts), np.arange(_FINE_SIDE) * len(saliency) // _FINE_SIDE
+    spans = ndimage.find_objects(parts)
+    cell = np.arange(_FINE_SIDE) * len(saliency) // _FINE_SIDE
     found = []
-    for part in np.argsort(-masses, kind="stable")[
-        : np.sum(masses >= _SMALLEST_SHARE * masses.max())
-    ]:
-        (down, across), (rows, columns) = spans[part], np.nonzero(parts == part + 1)
+    n_kept = np.sum(masses >= _SMALLEST_FRACTION * masses.max())
+    for part in np.argsort(-masses, kind="stable")[:n_kept]:
+        down, across = spans[part]
+        rows, columns = np.nonzero(parts == part + 1)
         box = np.array([across.start, down.start, across.stop, down.stop]) / _FINE_SIDE
         found.append(Region(box, responses[cell[rows], cell[columns]].max(0)))
     return found
 
 
 def in_pixels(box: np.ndarray, size: tuple[int, int]) -> tuple[int, int, int, int]:
-    """At least one pixel wide and high, and within the photo."""
+    """The box in pixels: at least one wide and high, and within the photo."""
     x0, y0 = np.minimum(np.rint(box[:2] * size), np.subtract(size, 1)).astype(int).tolist()
     x1, y1 = np.rint(box[2:] * size).astype(int).tolist()
     return x0, y0, max(x1, x0 + 1), max(y1, y0 + 1)
 
 
 def as_picture(values: np.ndarray, preview: Image.Image, size: tuple[int, int]) -> Image.Image:
-    """A grey picture of a map. Colours that lie mostly off the map sharpen its coarse outline."""
-    coarse, levels = _resized(values, preview.size), np.asarray(preview) >> (8 - _COLOUR_BITS)
+    """A grey picture of a map, with edges sharpened by dimming colours that lie mostly off it."""
+    coarse = _resized(values, preview.size)
+    levels = np.asarray(preview) >> (8 - _COLOUR_BITS)
     colour = (levels.astype(int) << _COLOUR_BITS * np.arange(3)).sum(2).ravel()
     on_map = np.bincount(colour, coarse.ravel()) / np.maximum(np.bincount(colour), 1)
     sharp = coarse * on_map[colour].reshape(coarse.shape)

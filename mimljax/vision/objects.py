@@ -154,7 +154,7 @@ class ObjectDiscovery(SavedEstimator):
             folder: The photos, in subfolders too. Other files are skipped, with a warning.
             negatives: A folder of photos that show none of the classes; for bMCL only.
             leave_out: The paths of subfolders to pass over.
-            progress: Called with the share of the work done and what is under way.
+            progress: Called with the fraction of the work done and what is under way.
 
         Returns:
             `Findings` with one `Found` for each photo. Only `"bmcl"` and `"sd"` give boxes.
@@ -174,7 +174,9 @@ class ObjectDiscovery(SavedEstimator):
         if self.method == "unsl":
             self._announce_matching(album)
         extractor = self._extractor()
-        self._signature, self._clusterer, self._calibration = extractor.signature, None, None
+        self._signature = extractor.signature
+        self._clusterer = None
+        self._calibration = None
         fraction = 0.8 / len(folders)
         for number, part in enumerate([album, *lacking]):
             part.extract(extractor, between(progress, number * fraction, (number + 1) * fraction))
@@ -193,7 +195,7 @@ class ObjectDiscovery(SavedEstimator):
     def _by_keypoints(self, photos: list[Photo], progress: Progress) -> list[Found]:
         frames = [photo.read("frames") for photo in photos]
         graph = keypoints.link(frames, [photo.read("descriptors") for photo in photos], progress)
-        owner = np.repeat(np.arange(len(photos)), [len(own) for own in frames])
+        owner = np.repeat(np.arange(len(photos)), [len(in_photo) for in_photo in frames])
         clusters = links.cluster(
             links.affinity(graph, owner, len(photos)), self.n_clusters, self._seed()
         )
@@ -265,7 +267,7 @@ class ObjectDiscovery(SavedEstimator):
             threshold: The lowest score to report. A score is 0 on background and about 1 on a
                 typical object of the class. It is not a probability.
             leave_out: The paths of subfolders to pass over.
-            progress: Called with the share of the work done and what is under way.
+            progress: Called with the fraction of the work done and what is under way.
 
         Returns:
             `Findings` with every object whose score reaches `threshold`. A photo may have none,
@@ -276,7 +278,8 @@ class ObjectDiscovery(SavedEstimator):
         """
         require_detectors(self)
         check_number("threshold", threshold, 0)
-        album, extractor = Album(folder, self.cache, list(map(Path, leave_out))), self._extractor()
+        album = Album(folder, self.cache, list(map(Path, leave_out)))
+        extractor = self._extractor()
         if extractor.signature != self._signature:
             raise ValueError(
                 f"The detectors were learned on the features {self._signature}, but these are "

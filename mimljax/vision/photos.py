@@ -11,10 +11,13 @@ from PIL import Image, ImageFile, ImageOps, TiffImagePlugin, UnidentifiedImageEr
 
 OWN_OUTPUT = ("objects.csv", "gallery.html")
 _WORKING_SIDE = 640
-# Pillow knows more, but reads some of them by running other programs.
+# Pillow reads more formats, but some of them by running other programs.
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "PPM", "AVIF", "JPEG2000")
-_ORIENTATION, _TURNED = 0x0112, (5, 6, 7, 8)
-_BITS, _PHOTOMETRIC, _WHITE_IS_ZERO = 0x0102, 0x0106, 0
+_ORIENTATION = 0x0112
+_TURNED = (5, 6, 7, 8)
+_BITS = 0x0102
+_PHOTOMETRIC = 0x0106
+_WHITE_IS_ZERO = 0
 # A scientific camera fills only some of its 16 bits. Greater values are taken to use them all.
 _PARTLY_FILLED = 2**14
 # Pillow opens 16-bit white-is-zero only if it is little-endian.
@@ -26,10 +29,11 @@ class Unreadable(Exception):
 
 
 def list_files(folder: Path, leave_out: Collection[Path] = ()) -> list[Path]:
-    """Those in subfolders too, but for hidden ones and the results of earlier runs."""
+    """The files in the folder and its subfolders, except hidden ones and earlier runs' results."""
     if not folder.is_dir():
         raise ValueError(f"{folder}: there is no such folder. Give a folder of photos.")
-    visited, files = {path.resolve() for path in leave_out}, []
+    visited = {path.resolve() for path in leave_out}
+    files = []
 
     def unlisted(error: OSError) -> None:
         files.append(Path(error.filename))
@@ -51,7 +55,10 @@ def _open(file: IO[bytes]) -> ImageFile.ImageFile:
 
 
 def _eight_bit(values: np.ndarray) -> np.ndarray:
-    """Pillow's own conversion would clip deep greys to white. Floats have no standard range."""
+    """Values scaled to 0 to 255. Pillow's conversion would clip 16-bit greys to white.
+
+    Floats have no standard range, so their largest value becomes white.
+    """
     is_float = values.dtype.kind == "f"
     values = np.nan_to_num(values.astype(np.float32), copy=False, posinf=0, neginf=0)
     peak = values.max()
@@ -75,7 +82,7 @@ def _one_byte(file: IO[bytes], low: bool) -> Image.Image:
             else not is_png and picture.tag_v2.prefix == b"II"
         )
         layout = f"{bands};16{'L' if is_little != low else 'B'}"
-        if layout == "LA;16L":  # Pillow lacks it, so take all four bytes.
+        if layout == "LA;16L":  # Pillow has no such raw mode, so read all four bytes.
             picture.tile = [tile._replace(args="RGBA")]
             _, grey, _, alpha = ImageOps.exif_transpose(picture).split()
             return Image.merge("RGBA", (grey, grey, grey, alpha))
@@ -89,7 +96,8 @@ def _deep_colour(file: IO[bytes]) -> Image.Image:
     if np.asarray(high)[..., :3].max() >= _PARTLY_FILLED >> 8:
         return high
     values = np.asarray(high, np.uint16) << 8 | np.asarray(_one_byte(file, low=True))
-    # The colours share a scale, to keep their balance. A table spares a copy in floats.
+    # The three colours are scaled together, to keep their balance. A look-up table avoids a copy
+    # of the photo in floats.
     parts = [part for part in np.dsplit(values, [3]) if part.size]
     scaled = [_eight_bit(np.arange(int(part.max()) + 1))[part] for part in parts]
     return Image.fromarray(np.dstack(scaled))
@@ -120,7 +128,7 @@ def _rgb(picture: Image.Image) -> Image.Image:
 def read_photo(path: Path) -> tuple[Image.Image, tuple[int, int]]:
     """A small upright RGB copy, and the width and height of the whole as it is displayed."""
     try:
-        # Given a path, Pillow maps an uncompressed TIFF to memory, and scrambles a turned one.
+        # Opened as a file object: given a path, Pillow scrambles a rotated, uncompressed TIFF.
         with open(path, "rb") as file, _open(file) as stored:
             width, height = stored.size
             is_deep_colour = _is_deep_colour(stored)  # Reading a PNG's EXIF discards its tiles.

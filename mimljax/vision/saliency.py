@@ -10,7 +10,9 @@ from skimage.segmentation import felzenszwalb
 from mimljax.vision import windows
 
 LONG_SIDE = 300
-_LAB_LOW, _LAB_STEP, _LAB_BINS = (0, -80, -80), (20, 13.34, 13.34), (5, 12, 12)
+_LAB_LOW = (0, -80, -80)
+_LAB_STEP = (20, 13.34, 13.34)
+_LAB_BINS = (5, 12, 12)
 _CONTRAST_REACH = 0.4
 _COLOUR_REACH = 15
 _BORDER_WEIGHT = 5
@@ -29,32 +31,33 @@ def _counts(first: np.ndarray, second: np.ndarray, rows: int, columns: int) -> n
 class Segments(NamedTuple):
     of_pixel: np.ndarray
     cells: np.ndarray
-    """`[grid, grid, segments]`: the share of the photo that each has in each cell."""
+    """`[grid, grid, segments]`: the fraction of the photo that each segment has in each cell."""
     unlikeness: np.ndarray
     """Between each pair: one minus the intersection of their Lab histograms."""
     colour_distance: np.ndarray
     """Between each pair: the mean Lab distance from a pixel of one to a pixel of the other."""
     border: np.ndarray
-    """The share of the photo's border that each has."""
+    """The fraction of the photo's border that each segment has."""
 
     @classmethod
     def of(cls, pixels: np.ndarray, grid: int) -> Self:
         """From RGB pixels with a long side of about `LONG_SIDE`."""
         of_pixel = felzenszwalb(pixels, scale=100, sigma=0.8, min_size=150)
-        count, lab = of_pixel.max() + 1, rgb2lab(pixels.astype(np.float32) / 255)
+        count = of_pixel.max() + 1
+        lab = rgb2lab(pixels.astype(np.float32) / 255)
         steps = np.floor((lab - _LAB_LOW) / _LAB_STEP).astype(int)
         bins = np.ravel_multi_index(tuple(steps.transpose(2, 0, 1)), _LAB_BINS, mode="clip")
         histograms = _counts(of_pixel, bins, count, np.prod(_LAB_BINS, dtype=int))
         used = np.flatnonzero(histograms.any(0))
         colours = np.column_stack(np.unravel_index(used, _LAB_BINS)) * _LAB_STEP
-        shares = histograms[:, used] / histograms.sum(1, keepdims=True)
+        fractions = histograms[:, used] / histograms.sum(1, keepdims=True)
         rim = np.concatenate([of_pixel[0], of_pixel[-1], of_pixel[:, 0], of_pixel[:, -1]])
         cells = _counts(_cells(of_pixel.shape, grid), of_pixel, grid * grid, count)
         return cls(
             of_pixel,
             cells.reshape(grid, grid, count) / of_pixel.size,
-            cdist(shares, shares, "cityblock") / 2,
-            shares @ cdist(colours, colours) @ shares.T,
+            cdist(fractions, fractions, "cityblock") / 2,
+            fractions @ cdist(colours, colours) @ fractions.T,
             np.bincount(rim, minlength=count) / len(rim),
         )
 
@@ -86,7 +89,7 @@ def unlike_border(segments: Segments) -> np.ndarray:
 
 
 def stretched(values: np.ndarray) -> np.ndarray:
-    """From 0 to 1. A flat map is all 1."""
+    """The values rescaled to run from 0 to 1. A flat map is all 1."""
     span = np.ptp(values)
     return (values - values.min()) / span if span > 0 else np.ones_like(values)
 
@@ -98,7 +101,7 @@ def window_map(boxes: np.ndarray, scores: np.ndarray, grid: int) -> np.ndarray:
 
 
 def _filling_costs(segments: Segments) -> np.ndarray:
-    """Of filling one segment with another: their unlikeness if they are near, and 1 if far."""
+    """The cost of filling one segment with another: their unlikeness if near, and 1 if far."""
     grid = len(segments.cells)
     points = (np.indices((grid, grid))[::-1].reshape(2, -1).T + 0.5) / grid
     to_cells = cdist(segments.centres, points) / 2**0.5
@@ -112,19 +115,22 @@ def composition(segments: Segments, boxes: np.ndarray) -> np.ndarray:
 
     Inside segments are filled from the rim inwards, each from the cheapest area that is left.
     """
-    costs, inside = _filling_costs(segments), windows.sums(segments.cells, boxes)
+    costs = _filling_costs(segments)
+    inside = windows.sums(segments.cells, boxes)
     surplus = 2 * inside - segments.areas
     wanted = surplus.clip(0)
     left = (-surplus).clip(0) * (1 + _BORDER_WEIGHT * (segments.border > 0))
     from_centre = cdist((boxes[:, :2] + boxes[:, 2:]) / 2, segments.centres)
     order = np.argsort(np.where(wanted > 0, -from_centre, 1), 1)
     cheapest_first = np.argsort(costs, 1)
-    sorted_costs, total = np.take_along_axis(costs, cheapest_first, 1), np.zeros(len(boxes))
+    sorted_costs = np.take_along_axis(costs, cheapest_first, 1)
+    total = np.zeros(len(boxes))
     for turn in order.T:
         (rows,) = np.nonzero(wanted[np.arange(len(boxes)), turn])
         if not len(rows):
             break
-        need, sources = wanted[rows, turn[rows]], (rows[:, None], cheapest_first[turn[rows]])
+        need = wanted[rows, turn[rows]]
+        sources = (rows[:, None], cheapest_first[turn[rows]])
         taken = np.diff(np.minimum(left[sources].cumsum(1), need[:, None]), prepend=0)
         left[sources] -= taken
         total[rows] += (taken * sorted_costs[turn[rows]]).sum(1) + need - taken.sum(1)

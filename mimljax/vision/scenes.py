@@ -34,7 +34,7 @@ class Scene(NamedTuple):
 class Extractor(Protocol):
     @property
     def signature(self) -> str:
-        """Changes whenever the results would. It names the cache, and is kept in model files."""
+        """Text that changes whenever the features would. Caches and model files record it."""
 
     def __call__(self, picture: Image.Image) -> dict[str, np.ndarray]: ...
 
@@ -44,7 +44,7 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def focus(saliency: np.ndarray, power: float) -> np.ndarray:
-    """Pooling weights. The floor leaves a window with nothing salient in it its plain mean."""
+    """Pooling weights. They have a floor, so a window with nothing salient gets its plain mean."""
     return saliency**power + _LEAST_WEIGHT
 
 

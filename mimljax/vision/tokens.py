@@ -17,15 +17,16 @@ _LIKENESS_REACH = 0.1
 
 
 def saliency_of(tokens: np.ndarray, attention: np.ndarray) -> np.ndarray:
-    """Attention, shared among like patches, times unlikeness to the patches along the border.
+    """Each patch's attention, spread among similar patches, times its unlikeness to the border.
 
-    Attention alone also goes to a striking background, and only parts of the object get it.
+    Attention alone covers only parts of the object, and also goes to a striking background.
     """
-    grid, likeness = round(len(tokens) ** 0.5), tokens @ tokens.T
+    grid = round(len(tokens) ** 0.5)
+    likeness = tokens @ tokens.T
     capped = np.minimum(attention, np.quantile(attention, 0.98))  # A few patches draw most of it.
     sharing = np.exp((likeness - 1) / _LIKENESS_REACH)
     on_border = np.pad(np.zeros((grid - 2,) * 2, bool), 1, constant_values=True).ravel()
-    # Several neighbours, since the object itself may touch the border.
+    # Average several of the most similar border patches, since the object may touch the border.
     like_border = np.sort(likeness[:, on_border], 1)[:, -grid // 4 :].mean(1)
     saliency = sharing @ capped / sharing.sum(1) * (1 - like_border).clip(1e-6)
     return (saliency / saliency.max()).reshape(grid, grid)
@@ -37,10 +38,11 @@ def scene_of(encoding: dinov2.Encoding) -> dict[str, np.ndarray]:
     saliency = saliency_of(tokens, attention.mean(0))
 
     def describe(weights: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-        shares = (windows.covers(boxes, GRID) * weights).reshape(len(boxes), -1)
-        return scenes.unit(shares.astype(np.float32) @ tokens)
+        pooling = (windows.covers(boxes, GRID) * weights).reshape(len(boxes), -1)
+        return scenes.unit(pooling.astype(np.float32) @ tokens)
 
-    boxes, patches = windows.candidates(GRID, _LARGEST_WINDOW), tokens.reshape(GRID, GRID, -1)
+    boxes = windows.candidates(GRID, _LARGEST_WINDOW)
+    patches = tokens.reshape(GRID, GRID, -1)
     # Most of the faint saliency is background, and would pull the windows out to the edges.
     scores = windows.fit_to((2 * saliency - 0.2).clip(0, 1), boxes)
     return scenes.build(saliency, _FOCUS, boxes, scores, describe, patches, scenes.unit(summary))

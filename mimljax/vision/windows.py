@@ -1,4 +1,4 @@
-"""Rectangles `x0, y0, x1, y1`, in shares of the photo's width and height unless said otherwise."""
+"""Rectangles `x0, y0, x1, y1`, by default in fractions of the photo's width and height."""
 
 import functools
 
@@ -34,7 +34,7 @@ def candidates(grid: int, largest: float) -> np.ndarray:
 
 
 def sums(cells: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """Of `[grid, grid, ...]` values over each box, through an integral image."""
+    """The sum of `[grid, grid, ...]` values over each box, through an integral image."""
     integral = np.zeros((len(cells) + 1, len(cells) + 1, *cells.shape[2:]))
     integral[1:, 1:] = cells.cumsum(0, float).cumsum(1)
     x0, y0, x1, y1 = np.rint(boxes * len(cells)).astype(int).T
