@@ -1,5 +1,6 @@
 """Trains on a mesh and prints the results. JAX fixes its devices at start-up, hence a script."""
 
+import dataclasses
 import functools
 import json
 import sys
@@ -9,6 +10,7 @@ import numpy as np
 import optax
 
 import mimljax
+from mimljax.bags.disk import DiskArray
 from mimljax.scorers import linear
 from tests.networks import flax_network
 from tests.planted import CONTEXTS, birds, imperfect_birds
@@ -19,6 +21,7 @@ SOLVERS = {
     "em": {"solver": "em", "max_steps": 3},
     "state": {"optimizer": optax.sgd(0.1), "max_steps": 3},
     "state in minibatches": {"optimizer": optax.sgd(0.1), "batch_size": 10, "max_steps": 2},
+    "from disk": {"max_steps": 4},
     "contexts": {"max_steps": 3},
     "imperfect": {"optimizer": optax.sgd(0.1), "batch_size": 10, "max_steps": 2},
 }
@@ -37,6 +40,10 @@ def train(solver, part=slice(None), **options):
     if solver == "imperfect":  # Of two processes, only the first has any such labels.
         bags = imperfect_birds(47)
         options["bag_model"] = functools.partial(options["bag_model"], miss_rate=0.1)
+    if solver == "from disk" and "mesh" in options and not part.start:  # Only the first process.
+        rows = bags.instances
+        on_disk = DiskArray([rows.__getitem__], np.array([0, len(rows)]), rows[:0])
+        bags = dataclasses.replace(bags, instances=on_disk)
     result = mimljax.fit(apply, start, bags[part], **options)
     return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(result)]).tolist()
 
@@ -60,7 +67,7 @@ def main(devices, port=None, process=None, checkpoints=None):
         part = slice(0, 30) if process == "0" else slice(30, None)
         results = {
             solver: train(solver, part, mesh=mesh, checkpoint=f"{checkpoints}/{solver}")
-            for solver in ("lbfgs", "minibatches", "state", "imperfect")
+            for solver in ("lbfgs", "minibatches", "state", "imperfect", "from disk")
         }
     print(json.dumps(results))
 

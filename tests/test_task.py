@@ -117,6 +117,16 @@ def test_no_fold_takes_its_own_labels_for_another_task():
             assert tuple(model.classes_) == bags.class_names
 
 
+def test_cross_validation_calls_a_subclass_s_fit_and_its_models_answer_in_names():
+    class Doubting(MIMLClassifier):
+        def fit(self, X, y=None, **options):
+            return super().fit(X, y, np.where(X.labels[:, 1], 1e-6, 1), **options)
+
+    bags = KINDS["two labels"]
+    held_out, models = mimljax.cross_validate(Doubting(**MODEL), bags, 2, likelihoods=False)
+    assert not held_out.bag_labels[:, 1].any() and set(models[0].predict(bags)) == {"normal"}
+
+
 def test_the_positive_label_does_not_follow_the_order_of_the_columns():
     assert positive_class((1, 0), None) == 0 and positive_class((0, 1), None) == 1
     with pytest.warns(UserWarning, match="Taking 'b'"):

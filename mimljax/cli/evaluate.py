@@ -53,9 +53,9 @@ def run(
         bags, groups = read_for_training(
             data, reading.options(), outputs, group, answers, training.positive_label
         )
+        recipe = training.recipe(bags)
+        estimator = getattr(mimljax, recipe.estimator)(**as_dict(recipe.arguments))
         with about(data), terminal.progress_bar("Compiling") as progress:
-            recipe = training.recipe(bags)
-            estimator = getattr(mimljax, recipe.estimator)(**as_dict(recipe.arguments))
             predictions, estimators = cross_validate(
                 estimator,
                 bags,

@@ -57,8 +57,8 @@ def run(
         bags, groups = read_for_training(
             data, reading.options(), outputs, group, answers, training.positive_label
         )
+        recipe = training.recipe(bags)
         with about(data), terminal.progress_bar("Compiling") as progress:
-            recipe = training.recipe(bags)
             model = learn(bags, recipe, groups=groups, run=Run(**options), progress=progress)
         writers: dict[Path, Writer] = {output: functools.partial(files.save, model)}
         if report is not None:

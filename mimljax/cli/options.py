@@ -210,7 +210,7 @@ class TrainFlags:
         }
 
     def recipe(self, bags: "Bags") -> "Recipe":
-        """For these labelled bags. It names its bag model, whose own form the tables then have."""
+        """For these labelled bags. The bag model is named, so the tables have its columns."""
         from mimljax.learning import boosting, miml
         from mimljax.learning.recipe import task_of
 
@@ -247,7 +247,8 @@ class RunFlags:
 
         mesh = None
         if self.devices is not None:
-            if self.devices > len(found := jax.local_devices()):
+            found = jax.local_devices()
+            if self.devices > len(found):
                 raise ValueError(
                     f"--devices is {self.devices}, but JAX finds {len(found)} "
                     f"({found[0].device_kind}). Ask for fewer, or install JAX for your accelerator."

@@ -68,9 +68,10 @@ def _has_novel_class(estimator: "BagClassifier") -> bool:
 
 
 def fitted_model(estimator: "BagClassifier") -> Model:
-    if not isinstance(estimator, BagClassifier):
-        raise TypeError(f"model is a {type(estimator).__name__}. Give a fitted classifier.")
-    check_is_fitted(estimator)
+    if not hasattr(estimator, "model_"):
+        if not isinstance(estimator, BagClassifier):
+            raise TypeError(f"model is a {type(estimator).__name__}. Give a fitted classifier.")
+        check_is_fitted(estimator)
     return estimator.model_
 
 

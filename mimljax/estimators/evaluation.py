@@ -1,5 +1,6 @@
 """Cross-validation."""
 
+import dataclasses
 import os
 import warnings
 from typing import Any
@@ -12,12 +13,19 @@ from mimljax.bags.evidence import EvidenceWarning, warn_of_no_verdict
 from mimljax.bags.folds import assign_folds
 from mimljax.bags.groups import NO_GROUPS, chosen_groups
 from mimljax.bags.screening import BagWarning, require_bags
+from mimljax.estimators.annotation import annotate
 from mimljax.estimators.classifier import BagClassifier
-from mimljax.learning.learn import learn
-from mimljax.learning.recipe import Run, task_of
+from mimljax.learning.recipe import task_of
 from mimljax.model.predictions import Predictions, gather
+from mimljax.model.task import Task
 from mimljax.progress import Progress, ignore_progress
 from mimljax.storage import StrPath
+
+
+def _same_task_as(task: Task, some: Bags) -> Any:
+    """The `y` for some of a task's bags. These may each have one label, though others do not."""
+    looks_single = not task.one_label and Task.of(some).one_label
+    return some.labels if looks_single else None
 
 
 def cross_validate(
@@ -72,8 +80,7 @@ def cross_validate(
     """
     require_bags("bags", bags)
     labels, models, parts = bags.require_labels(), [], []
-    # One task serves every fold, though a fold's own labels might suggest another.
-    task = task_of(estimator, bags).answering_in_names()
+    task = task_of(estimator, bags)
     found = chosen_groups(bags, groups, scoring=True)
     if groups is None and found is not None and found.n_groups < n_folds:
         n_folds = found.n_groups
@@ -86,18 +93,22 @@ def cross_validate(
         def report(done: float, _: str, fold: int = fold) -> None:
             progress((fold + done) / n_folds, f"Fold {fold + 1} of {n_folds}")
 
-        is_held_out, copy = folds == fold, clone(estimator)
+        is_held_out = folds == fold
         path = None if checkpoint is None else f"{os.fspath(checkpoint)}.{fold + 1}"
+        training = bags[~is_held_out]
         with warnings.catch_warnings(action="ignore", category=EvidenceWarning):
-            model = learn(
-                bags[~is_held_out],
-                copy._recipe(task),
+            fitted = clone(estimator).fit(
+                training,
+                _same_task_as(task, training),
                 groups=NO_GROUPS if groups is None else groups[~is_held_out],
-                run=Run(mesh, path, checkpoint_every),
                 progress=report,
+                checkpoint=path,
+                checkpoint_every=checkpoint_every,
+                mesh=mesh,
             )
-            parts.append(model.predict(bags[is_held_out], likelihoods=likelihoods))
-        models.append(copy._adopt(model))
+            parts.append(annotate(fitted, bags[is_held_out], likelihoods=likelihoods))
+        named = dataclasses.replace(fitted.model_, task=fitted.model_.task.answering_in_names())
+        models.append(fitted._adopt(named))
     predictions = gather(parts, bags, folds)
     warn_of_no_verdict(predictions.bags, "They get no verdict, and are not scored.")
     return predictions, models

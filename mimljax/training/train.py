@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import operator
 import warnings
 from collections.abc import Callable, Sequence
@@ -60,10 +61,10 @@ def _feed(
     if batching is not None:
         return Minibatches(bags, rows, weights, *batching)
     # Every process must take the same way.
-    is_large = np.array([is_too_large(rows, int(np.prod(rows.shape[1:])))])
-    if np.concatenate(bags.all_gather(is_large)).any():
-        if isinstance(solver, LBFGS):
-            return Passes(bags, rows, weights)
+    is_on_disk = np.concatenate(bags.all_gather(np.array([rows.is_on_disk]))).any()
+    if is_on_disk and isinstance(solver, LBFGS):
+        return Passes(bags, rows, weights)
+    if is_too_large(rows, math.prod(rows.shape[1:])):
         warnings.warn(
             f"This solver loads all {len(rows) * rows.row_bytes / 1e9:,.1f} GB of features into "
             'memory. To train from disk, use solver="lbfgs", or an optimizer with a batch_size.',

@@ -70,6 +70,22 @@ def _for_any_bag(contexts: Contexts) -> Contexts:
     return contexts._replace(sets=inputs.as_flags(contexts.sets, "contexts.sets"))
 
 
+def _as_label_set(options: dict[str, Any]) -> LabelSet:
+    """From the keywords of `log_likelihood`."""
+    method = options.get("method", "exact")
+    label_set.check_method(method)
+    novel_weight = options.get("novel_weight", 1.0)
+    inputs.check_novel_weight(novel_weight)
+    miss_rate, contexts = options.get("miss_rate", 0.0), options.get("contexts")
+    return LabelSet(
+        novel=bool(options.get("novel", True)),
+        novel_weight=novel_weight,
+        approximate_above=-1 if method == "bp" else None,
+        miss_rate=miss_rate if inputs.check_miss_rate(miss_rate) else None,
+        contexts=None if contexts is None else _for_any_bag(contexts),
+    )
+
+
 def as_likelihood(function: Function | None, approximate_above: int | None = None) -> Likelihood:
     """The one place where a user's function becomes a bag model.
 
@@ -91,18 +107,12 @@ def as_likelihood(function: Function | None, approximate_above: int | None = Non
             f"bag_model cannot be called with (logits, labels, mask): {error}. Check its "
             f"arguments, which are {', '.join(inspect.signature(bare).parameters)}."
         ) from None
-    if fixed := [name for name in ("unknown", "allowed") if options.get(name) is not None]:
+    fixed = [name for name in ("unknown", "allowed") if options.get(name) is not None]
+    if fixed:
         raise ValueError(
             f"bag_model has {fixed[0]} fixed, but training takes the bags in batches of its own. "
             "Give it with the bags: as NaN in their labels, or as known= in Bags.from_list."
         )
-    if bare is not label_set.log_likelihood or arguments:
-        return approximating(FromFunction(whole), approximate_above)
-    label_set.check_method(method := options.get("method", "exact"))
-    inputs.check_novel_weight(weight := options.get("novel_weight", 1.0))
-    model = LabelSet(bool(options.get("novel", True)), weight, -1 if method == "bp" else None)
-    if inputs.check_miss_rate(miss_rate := options.get("miss_rate", 0.0)):
-        model = dataclasses.replace(model, miss_rate=miss_rate)
-    if (contexts := options.get("contexts")) is not None:
-        model = dataclasses.replace(model, contexts=_for_any_bag(contexts))
+    is_ours = bare is label_set.log_likelihood and not arguments
+    model = _as_label_set(options) if is_ours else FromFunction(whole)
     return approximating(model, approximate_above)

@@ -18,7 +18,7 @@ def _unfrozen(gradient: Params, updates: Params) -> Params:
     """Zero for the arrays that the optimizer leaves alone while it moves others."""
     moved = jax.tree.map(lambda update: (update != 0).any(), updates)
     idle = ~jnp.stack(jax.tree.leaves(moved)).any()
-    return jax.tree.map(lambda slope, own: jnp.where(own | idle, slope, 0), gradient, moved)
+    return jax.tree.map(lambda slope, moves: jnp.where(moves | idle, slope, 0), gradient, moved)
 
 
 @dataclasses.dataclass(frozen=True)
