@@ -84,6 +84,7 @@ def test_jit_takes_an_equinox_model_as_it_is(compilations):
         state, last = step(state, packed)
     assert compilations == []
     assert last.loss < first.loss / 5 and state.params.activation is model.activation
+    assert step(state.replace(params=model), packed)[1].loss == first.loss
 
 
 def test_an_equinox_state_that_is_set_outside_vmap():

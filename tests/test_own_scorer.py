@@ -140,6 +140,14 @@ def test_the_command_and_other_files_say_what_to_do(path, command, tmp_path):
     ("net", "message"),
     [
         (linear.apply, "needs the functions init"),
+        (FlaxNet, r"Give an instance: FlaxNet\(\)"),
+        (types.SimpleNamespace(init=linear.init, apply=lambda p, x: p.weights.T @ x), "jax.vmap"),
+        (
+            types.SimpleNamespace(
+                init=linear.init, apply=lambda p, x: linear.apply(p, x - x.mean(0))
+            ),
+            "Treat each row on its own",
+        ),
         (nn.Dense(4), "Wrap a Flax or Equinox model"),
         (types.SimpleNamespace(init=lambda *_: {}, apply=linear.apply), "no floating-point array"),
         (

@@ -8,6 +8,7 @@ import pytest
 
 import mimljax
 from mimljax import MIMLClassifier
+from mimljax.learning import miml
 from mimljax.model.task import Task, positive_class
 from mimljax.results.tables import everyday_table, instance_table
 from tests.planted import birds
@@ -18,6 +19,7 @@ KINDS = {
     "several labels": BAGS,
     "one class": BAGS.with_labels(BAGS.labels[:, :1], ["jay"]),
     "two labels": BAGS.with_labels(np.where(JAY, "tumour", "normal")),
+    "two subtypes": BAGS.with_labels(np.where(JAY, "luad", "lusc")),
     "one of three": BAGS.with_labels(np.where(JAY, "s10", np.where(OWL, "s2", "s1"))),
 }
 MODEL = {"scorer": "linear", "penalty": 0.01}
@@ -94,6 +96,49 @@ def test_the_default_answers_in_the_forms_of_the_label_set_model(kind, tmp_path)
 def test_an_argument_of_the_label_set_model_chooses_it(argument):
     model = MIMLClassifier(**MODEL, **argument).fit(KINDS["one class"])
     assert model.model_.bag_model.name == "label_set"
+
+
+@pytest.mark.parametrize(
+    ("labels", "positive", "expected"),
+    [
+        (["normal", "tumour"], None, "noisy_or"),
+        (["ill", "well"], "ill", "noisy_or"),
+        (["ill", "well"], None, "label_set"),
+        ([0, 1], None, "label_set"),
+        ([0, 1], 1, "noisy_or"),
+    ],
+)
+def test_the_default_never_guesses_the_positive_label(labels, positive, expected):
+    arguments = miml.MIMLArguments(positive_label=positive)
+    assert miml.bag_model_name(arguments, Task.of(BAGS[:2], labels)) == expected
+
+
+@pytest.mark.filterwarnings("ignore:.*training bags had")
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("one of three", {"contexts": 1}),
+        ("one of three", {"bag_model": "attention"}),
+        ("two labels", {"novel_weight": 0.9, "false_alarm_rate": 0.2}),
+        ("two labels", {"false_alarm_rate": 0.2}),
+    ],
+)
+def test_the_order_of_single_labels_only_orders_the_answers(kind, options, tmp_path):
+    """The second fit resumes the first one's checkpoint, which any other labels would refuse."""
+    bags, answers = KINDS[kind], []
+    order = np.roll(np.arange(len(bags.class_names)), 1)
+    rolled = bags.with_labels(bags.labels[:, order], [bags.class_names[c] for c in order])
+    for given in (bags, rolled):
+        model = MIMLClassifier(**MODEL, **options).fit(given, checkpoint=tmp_path / "run")
+        large = [bags.instances[bags.truth == name] for name in ("jay", "novel")]
+        answers.append(
+            [mimljax.annotate(model, large), mimljax.annotate(model, given, use_labels=True)]
+        )
+    for first, second in zip(*answers, strict=True):
+        for name in ("bag_probabilities", "bag_labels", "probabilities", "thresholds", "attention"):
+            if getattr(first, name) is not None:
+                reordered = getattr(first, name)[:, order]
+                np.testing.assert_allclose(reordered, getattr(second, name), rtol=1e-12)
 
 
 def test_the_form_of_y_decides_and_otherwise_the_labels_do():

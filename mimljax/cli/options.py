@@ -126,7 +126,7 @@ class TrainFlags:
         str | None,
         _training(
             "label_set, noisy_or, generalised_mean, log_sum_exp or attention. "
-            "By default noisy_or for binary labels, and otherwise label_set."
+            "By default noisy_or for a yes or a no, and otherwise label_set."
         ),
     ] = None
     novel: Annotated[bool, _training("Whether instances may belong to no known class.")] = True

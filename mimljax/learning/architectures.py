@@ -122,6 +122,7 @@ class OwnNet:
     def start(self, inputs: Inputs, bias: np.ndarray) -> tuple[Network, Params]:
         params = self.initial_params(len(inputs.centre), len(bias))
         bias = np.pad(bias, (0, len(bias) * self.attends)).astype(np.float32)
+        OwnScorer(inputs.scaling, self.net, params, bias).check_rows_apart()
         trained, frozen, skeleton = partition((params, bias))
         return Network(WithBias(self.net.apply), skeleton, frozen), trained
 

@@ -13,7 +13,13 @@ from mimljax.bags.evidence import warn_of_imputing
 from mimljax.bags.folds import fold_masks
 from mimljax.bags.groups import chosen_groups
 from mimljax.bags.rows import as_rows
-from mimljax.bags.screening import BagWarning, refuse_same_labels, seldom_checked, usable_weights
+from mimljax.bags.screening import (
+    BagWarning,
+    refuse_same_labels,
+    seldom_checked,
+    usable_weights,
+    without_features,
+)
 from mimljax.learning import thresholds
 from mimljax.learning.centres import learn_centres
 from mimljax.learning.recipe import Fitted, Job, Recipe, Run, as_dict
@@ -92,12 +98,11 @@ def _held_out(
     weights, labels = np.where(fold, 0, job.weights), job.bags.require_labels()
     fitted = fit_scorer(job._replace(weights=weights, progress=ignore_progress, run=Run()))
     bags = job.bags[fold]
-    scored = Scored(job.task, fitted.bag_model, bags, logits_of(fitted.scorer, bags))
-    probabilities = scored.bag_probabilities()
+    logits = logits_of(fitted.scorer, bags)
+    scored = Scored(job.task, fitted.bag_model, without_features(bags), logits)
     # A model that never saw a class raises no alarm for it, so it cannot show the rate.
     lacks = ~labels[fold] & ~bags.unknown & labels[weights > 0].any(0)
-    lacks = np.broadcast_to(lacks, probabilities.shape)
-    return thresholds.HeldOut(scored.logits, bags.offsets, probabilities, lacks)
+    return thresholds.HeldOut(scored, scored.bag_probabilities(), job.task.for_each_class(lacks))
 
 
 def _learn_thresholds(
@@ -114,7 +119,7 @@ def _learn_thresholds(
     found = thresholds.at_training_sizes(
         probabilities.astype(float), lacks, rate, job.task, positive_label
     )
-    return thresholds.following_size(found, fitted.bag_model, held_out, sizes, rate, job.seed)
+    return thresholds.following_size(found, held_out, sizes, rate, job.seed)
 
 
 def learn(

@@ -70,7 +70,10 @@ class MIMLArguments(Arguments):
 
 
 def bag_model_name(arguments: MIMLArguments, task: Task) -> str:
-    """`"auto"` is noisy-OR for a yes or a no, unless an argument needs the label-set model."""
+    """`"auto"` is noisy-OR for a yes or a no, unless an argument needs the label-set model.
+
+    With the wrong label for the yes, noisy-OR is far worse than that model, so it is never guessed.
+    """
     check_choice("bag_model", arguments.bag_model, [AUTO, *BAG_MODELS])
     if arguments.bag_model != AUTO:
         return arguments.bag_model
@@ -81,7 +84,10 @@ def bag_model_name(arguments: MIMLArguments, task: Task) -> str:
         or arguments.approximate_above is not None
         or arguments.solver == "em"
     )
-    return "noisy_or" if task.is_yes_or_no and not needs_label_sets else "label_set"
+    is_told = task.is_yes_or_no and arguments.positive_label is not None
+    return (
+        "noisy_or" if (task.names_its_finding or is_told) and not needs_label_sets else "label_set"
+    )
 
 
 def _check_contexts(arguments: MIMLArguments, bag_model: BagModel) -> None:

@@ -9,8 +9,8 @@ import numpy as np
 
 from mimljax.bags.checks import some_of
 from mimljax.bags.screening import BagWarning
-from mimljax.likelihood.models import BagModel
 from mimljax.likelihood.models.protocol import Terms
+from mimljax.model.inference import Scored
 from mimljax.model.sizes import Sizes
 from mimljax.model.task import Task, positive_class
 from mimljax.model.thresholds import Thresholds, class_terms
@@ -23,8 +23,7 @@ _UNIONS_FOR_A_BAG, _MOST_UNIONS, _MOST_JOINED = 8, 2**13, 512
 class HeldOut(NamedTuple):
     """The bags of one fold, as a model that did not see them scores them."""
 
-    logits: np.ndarray
-    offsets: np.ndarray
+    scored: Scored
     probabilities: np.ndarray
     lacks: np.ndarray
     """Which classes each is known to lack. It and `probabilities` are `[bags, C]`."""
@@ -162,7 +161,6 @@ def _at_each_size(
 
 def following_size(
     thresholds: Thresholds,
-    model: BagModel,
     folds: Sequence[HeldOut],
     sizes: Sizes,
     rate: float,
@@ -173,14 +171,14 @@ def following_size(
     most_negatives = int(_ALARMS_IN_A_FOLD / rate)
     by_class: list[list[_Negatives]] = [[] for _ in thresholds.values]
     for fold in folds:
-        terms = class_terms(model, fold.logits, thresholds.positive)
+        terms = class_terms(fold.scored)
         if terms is None:
             return thresholds
         for column in np.flatnonzero(fold.lacks.any(0)).tolist():
             lacking = np.flatnonzero(fold.lacks[:, column])
             if len(lacking) > most_negatives:
                 lacking = rng.permutation(lacking)[:most_negatives]
-            bags = [slice(*fold.offsets[bag : bag + 2]) for bag in lacking]
+            bags = [slice(*fold.scored.bags.offsets[bag : bag + 2]) for bag in lacking]
             by_class[column].append(_Negatives.of(terms, column, bags, grid, rng))
     means = [_at_each_size(negatives, sizes, rate, rng) for negatives in by_class]
     return thresholds._replace(sizes=grid, means=np.column_stack(means))

@@ -37,7 +37,6 @@ _KEYS: dict[type, tuple[str, ...]] = {
     Thresholds: ("values", "positive", "sizes", "means"),
     Centres: ("origin", "ranges", "centres", "radius"),
 }
-_PROBE_ROWS = 16
 # Loose enough for another device's rounding, which on a GPU may be that of ten bits.
 _PROBE_TOLERANCE = 0.02
 
@@ -79,8 +78,7 @@ def unpacked_arguments(record: Record) -> dict[str, Any]:
 
 def _packed_own_scorer(scorer: OwnScorer) -> Record:
     """With its logits on a few made-up rows, by which other code in the same shapes is noticed."""
-    shape = _PROBE_ROWS, len(scorer.scaling.centre)
-    probe = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+    probe = scorer.probe()
     return {
         "kind": "own",
         "scaling": packed(scorer.scaling),

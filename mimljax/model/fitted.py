@@ -116,9 +116,7 @@ class Model:
         if self.thresholds is None:
             flagged, thresholds = self.task.decide(probabilities), None
         else:
-            flagged, thresholds = self.thresholds.decide(
-                self.bag_model, scored.logits, probabilities, scored.bags, self.seen.sizes
-            )
+            flagged, thresholds = self.thresholds.decide(scored, probabilities, self.seen.sizes)
         return Decisions(flagged & has_evidence(scored.bags)[:, None], thresholds)
 
     def unfamiliarity(self, bags: Bags) -> np.ndarray | None:

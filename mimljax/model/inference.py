@@ -84,11 +84,10 @@ class Scored:
             novelty = np.zeros(len(probabilities)) if task.one_label else 1 - probabilities[:, 0]
             probabilities = np.column_stack([novelty, probabilities])
 
-        def for_every_class(values: np.ndarray) -> np.ndarray:
-            is_shared = values.ndim == 2 and task.positive is not None
-            return blanked(values.repeat(2, 1) if is_shared else values, measured)
-
-        outputs = {name: for_every_class(values) for name, values in outputs.items()}
+        outputs = {
+            name: blanked(values if values.ndim == 1 else task.for_each_class(values), measured)
+            for name, values in outputs.items()
+        }
         return InstanceAnswers(blanked(probabilities, measured), outputs)
 
     def log_likelihoods(self, y: Any) -> np.ndarray:

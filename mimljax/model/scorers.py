@@ -15,6 +15,8 @@ from mimljax.model.scaling import Scaling
 from mimljax.pytrees import Skeleton, is_array, partition
 from mimljax.scorers import gated, mlp, rbf, trees
 
+_PROBE_ROWS = 16
+
 
 class Scorer(Protocol):
     def logits(self, instances: np.ndarray, /) -> np.ndarray:
@@ -72,9 +74,11 @@ class Net(Protocol):
 
 
 def check_net(net: Any) -> None:
+    if isinstance(net, type):
+        raise ValueError(f"scorer is the class {net.__name__}. Give an instance: {net.__name__}().")
     if not all(callable(getattr(net, name, None)) for name in ("init", "apply")):
         raise ValueError(
-            f"scorer is {net!r}. A scorer of your own needs the functions "
+            f"scorer is a {type(net).__name__}. A scorer of your own needs the functions "
             "init(key, n_features, n_outputs) and apply(params, x)."
         )
 
@@ -100,7 +104,14 @@ def initial_params(net: Net, seed: int, n_features: int, n_outputs: int) -> Any:
         raise ValueError("scorer.init gave no floating-point array to train.")
     params = skeleton.fill(jax.tree.map(_at_least_float32, trained), frozen)
     rows = jax.ShapeDtypeStruct((2, n_features), np.float32)
-    logits = jax.eval_shape(functools.partial(net.apply, params), rows)
+    try:
+        logits = jax.eval_shape(functools.partial(net.apply, params), rows)
+    except Exception as error:  # Each library of networks has errors of its own.
+        raise ValueError(
+            f"scorer.apply failed on 2 instances of {n_features} features: {error}\nIt is given "
+            "many rows at once, so a net for one row needs jax.vmap. It must be pure: for dropout "
+            "or batch statistics, use mimljax.fit."
+        ) from error
     if getattr(logits, "shape", None) != (2, n_outputs):
         raise ValueError(
             f"scorer.apply gave {jax.tree.map(jnp.shape, logits)} for 2 instances, where "
@@ -145,6 +156,22 @@ class OwnScorer(NamedTuple):
     def of_scaled(self, rows: np.ndarray) -> np.ndarray:
         parts = partition((self.params, self.bias))
         return in_one_shape(functools.partial(_own_logits, WithBias(self.net.apply), parts), rows)
+
+    def probe(self) -> np.ndarray:
+        """A few made-up rows of scaled features."""
+        shape = _PROBE_ROWS, len(self.scaling.centre)
+        return np.random.default_rng(0).normal(size=shape).astype(np.float32)
+
+    def check_rows_apart(self) -> None:
+        """Otherwise a bag's answers would depend on which other bags are predicted with it."""
+        probe = self.probe()
+        together, last = self.of_scaled(probe), self.of_scaled(probe[-2:])
+        if np.abs(together[-2:] - last).max() > 1e-3 * together.std(0).max() + 1e-6:
+            raise ValueError(
+                "scorer.apply gives an instance other logits beside other instances. Treat each "
+                "row on its own: the features are already scaled. For batch statistics, use "
+                "mimljax.fit."
+            )
 
     def logits(self, instances: np.ndarray) -> np.ndarray:
         return self.of_scaled(self.scaling.apply(instances))

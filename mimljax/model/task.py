@@ -148,6 +148,17 @@ class Task:
     def is_one_of_many(self) -> bool:
         return self.one_label and not self.is_yes_or_no
 
+    @property
+    def names_its_finding(self) -> bool:
+        """Whether the labels are a yes or a no, and themselves show which is the yes.
+
+        Numbers do not: scikit-learn turns any two names into 0 and 1, in alphabetical order.
+        """
+        if not self.one_label:
+            return self.is_yes_or_no
+        absences = [isinstance(name, str) and names_absence(name) for name in self.classes]
+        return self.is_yes_or_no and sum(absences) == 1
+
     def answering_in_names(self) -> Self:
         """For callers with no `y`, whose users expect a single label to come back as its name."""
         return dataclasses.replace(self, form="names") if self.one_label else self
@@ -160,7 +171,12 @@ class Task:
 
     @property
     def modelled(self) -> tuple[Any, ...]:
-        return self.classes if self.positive is None else (self.classes[self.positive],)
+        """The bag model's classes. Single labels are sorted, so no file's column order counts."""
+        if self.positive is not None:
+            return (self.classes[self.positive],)
+        if self.one_label:
+            return tuple(sorted(self.classes, key=lambda name: (isinstance(name, str), name)))
+        return self.classes
 
     def respelled(self, bags: Bags) -> Bags:
         """The bags with these classes' names, where only the spelling or the type differs."""
@@ -219,12 +235,24 @@ class Task:
         known = np.array([novel if name in others else name for name in bags.known], object)
         return dataclasses.replace(bags, known=known)
 
+    def for_each_class(self, values: np.ndarray) -> np.ndarray:
+        """From a column for each modelled class to one for each class. A yes and a no share one."""
+        if self.positive is not None:
+            return values.repeat(2, 1)
+        if self.modelled == self.classes:
+            return values
+        column_of = {name: column for column, name in enumerate(self.modelled)}
+        return values[:, [column_of[name] for name in self.classes]]
+
     def widen(self, probabilities: np.ndarray) -> np.ndarray:
-        """From a column for each modelled class to one for each class."""
-        if self.positive is None:
+        """The same for probabilities, which may start with the novel class. A no gets the rest."""
+        if self.positive is not None:
+            both = [1 - probabilities, probabilities]
+            return np.hstack(both if self.positive == 1 else both[::-1])
+        if self.modelled == self.classes:
             return probabilities
-        both = [1 - probabilities, probabilities]
-        return np.hstack(both if self.positive == 1 else both[::-1])
+        novel, known = np.hsplit(probabilities, [probabilities.shape[1] - len(self.classes)])
+        return np.hstack([novel, self.for_each_class(known)])
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         if self.one_label:

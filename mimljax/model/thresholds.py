@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mimljax.bags import Bags
-from mimljax.likelihood.models import BagModel
 from mimljax.likelihood.models.protocol import Terms
+from mimljax.model.inference import Scored
 from mimljax.model.sizes import Sizes, bag_means
 
 
@@ -16,13 +15,15 @@ class Decisions(NamedTuple):
     """Both are `[bags, C]`."""
 
 
-def class_terms(model: BagModel, logits: np.ndarray, positive: int | None) -> Terms | None:
+def class_terms(scored: Scored) -> Terms | None:
     """The bag model's terms, with a column for each of the task's classes."""
-    terms = model.terms(logits.astype(float))
-    if terms is None or positive is None:
+    task, terms = scored.task, scored.bag_model.terms(scored.logits.astype(float))
+    if terms is None:
+        return None
+    values, weights = task.for_each_class(terms.values), task.for_each_class(terms.weights)
+    terms = terms._replace(values=values, weights=weights)
+    if not task.one_label or task.positive is not None:
         return terms
-    if terms.values.shape[1] == 1:
-        return terms._replace(values=terms.values.repeat(2, 1), weights=terms.weights.repeat(2, 1))
     # Two modelled labels compete, so their difference decides, and it fixes no probability.
     differences = terms.values - terms.values[:, ::-1]
     return Terms(differences, terms.weights, lambda means, sizes: np.full(means.shape, np.nan))
@@ -39,19 +40,14 @@ class Thresholds(NamedTuple):
     """`[sizes, C]`: the threshold on the mean of a bag's terms. NaN if no bag lacked the class."""
 
     def decide(
-        self,
-        model: BagModel,
-        logits: np.ndarray,
-        probabilities: np.ndarray,
-        bags: Bags,
-        trained_on: Sizes | None,
+        self, scored: Scored, probabilities: np.ndarray, trained_on: Sizes | None
     ) -> Decisions:
-        flagged = probabilities > self.values
+        bags, flagged = scored.bags, probabilities > self.values
         values = np.broadcast_to(self.values, flagged.shape)
         outside = (
             np.zeros(len(bags), bool) if trained_on is None else trained_on.outside(bags.sizes)
         )
-        terms = class_terms(model, logits, self.positive) if outside.any() else None
+        terms = class_terms(scored) if outside.any() else None
         if terms is not None and self.sizes is not None and self.means is not None:
             columns = [np.interp(bags.sizes, self.sizes, means) for means in self.means.T]
             limits = np.column_stack(columns)

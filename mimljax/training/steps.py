@@ -34,6 +34,14 @@ class TrainState:
     def params(self) -> Params:
         return self.skeleton.fill(self.trained, self.frozen)
 
+    def replace(self, **changes: Any) -> "TrainState":
+        """With new `params`, `opt_state`, `state` or `key`."""
+        if "params" in changes:
+            changes["trained"], changes["frozen"], changes["skeleton"] = partition(
+                changes.pop("params")
+            )
+        return dataclasses.replace(self, **changes)
+
     def __iter__(self) -> Iterator[Any]:
         with_state = () if self.state is None else (self.state, self.key)
         return iter((self.params, self.opt_state, *with_state))
