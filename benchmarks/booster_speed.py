@@ -1,7 +1,6 @@
 """MIL-Boost fits: against milgboost with LightGBM, if installed, and on ever more bags."""
 
 import importlib.util
-import io
 import time
 
 import numpy as np
@@ -46,18 +45,13 @@ def against_milgboost():
         "milgboost, s",
         "`fit`, ratio",
         "`boost`, ratio",
-        "`fit` and `save`, ratio",
         "Compiling, s",
     )
     for depth in (1, 2):
         for share in (0.1, 1.0):
             ours = our_calls(bags, depth=depth, feature_share=share)
             first = seconds_of_first(ours[0])
-            calls = [
-                peer_fit(bags, depth, share),
-                *ours,
-                lambda fit=ours[0]: fit().save(io.BytesIO()),
-            ]
+            calls = [peer_fit(bags, depth, share), *ours]
             theirs, fit, *others = median_seconds(calls)
             ratios = (f"{own / theirs:.2f}" for own in (fit, *others))
             yield depth, share, f"{theirs:.3f}", *ratios, f"{first - fit:.1f}"
