@@ -25,7 +25,7 @@ from mimljax.storage import StrPath
 def _same_task_as(task: Task, some: Bags) -> Any:
     """The `y` for some of a task's bags. These may each have one label, though others do not."""
     looks_single = not task.one_label and Task.of(some).one_label
-    return some.labels if looks_single else None
+    return some.require_labels().astype(int) if looks_single else None
 
 
 def cross_validate(

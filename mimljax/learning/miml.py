@@ -85,9 +85,8 @@ def bag_model_name(arguments: MIMLArguments, task: Task) -> str:
         or arguments.solver == "em"
     )
     is_told = task.is_yes_or_no and arguments.positive_label is not None
-    return (
-        "noisy_or" if (task.names_its_finding or is_told) and not needs_label_sets else "label_set"
-    )
+    knows_the_yes = task.names_its_finding or is_told
+    return "noisy_or" if knows_the_yes and not needs_label_sets else "label_set"
 
 
 def _check_contexts(arguments: MIMLArguments, bag_model: BagModel) -> None:
