@@ -25,11 +25,11 @@ OURS = {
     "linear contexts, fixed penalty": {"scorer": "linear", "contexts": 5, "penalty": 0.03},
     "linear noisy_or": {"scorer": "linear", "bag_model": "noisy_or"},
     "linear attention": {"scorer": "linear", "bag_model": "attention"},
-    "label_set": {"bag_model": "label_set"},
+    "default": {},
     "generalised_mean": {"bag_model": "generalised_mean"},
 }
 THEIRS = ("gated attention", "max of embeddings", "max of scores")
-SLOW = ("label_set", "generalised_mean", "max of scores")
+SLOW = ("default", "generalised_mean", "max of scores")
 """Each takes minutes on the patches, so there it runs only if named, or with --slow."""
 FOLDS = 5
 ROOT = Path(__file__).parents[1]

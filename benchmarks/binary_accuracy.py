@@ -27,7 +27,7 @@ MODELS = {
     "RBF generalised mean": lambda seed: MIMLClassifier(
         bag_model="generalised_mean", random_state=seed
     ),
-    "RBF label set": lambda seed: MIMLClassifier(bag_model="label_set", random_state=seed),
+    "RBF label set": lambda seed: MIMLClassifier(random_state=seed),
 }
 RIVALS_ON_MUSK1 = ("RBF noisy-OR", "RBF generalised mean")
 NEEDLE_SEEDS = range(10)

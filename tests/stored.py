@@ -62,7 +62,7 @@ MODELS = {
     "seldom-checked": (3, "MIMLClassifier", LINEAR | {"contexts": 2}, SELDOM_CHECKED),
     "attention": (4, "MIMLClassifier", LINEAR | {"bag_model": "attention"}, THREE_LABELS),
     "soft-maximum": (4, "MIMLClassifier", LINEAR | {"bag_model": "log_sum_exp"}, SETS),
-    "yes-or-no": (5, "MIMLClassifier", LINEAR, MATRIX[:, :1]),
+    "yes-or-no": (5, "MIMLClassifier", LINEAR | {"positive_label": "ill"}, TWO_LABELS),
     "own-scorer": (5, "MIMLClassifier", LINEAR | {"scorer": mlp, "contexts": 1}, SETS),
 }
 

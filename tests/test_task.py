@@ -94,7 +94,7 @@ def test_the_default_answers_in_the_forms_of_the_label_set_model(kind, tmp_path)
     "argument", [{"contexts": 1}, {"novel_weight": 0.9}, {"solver": "em"}, {"approximate_above": 5}]
 )
 def test_an_argument_of_the_label_set_model_chooses_it(argument):
-    model = MIMLClassifier(**MODEL, **argument).fit(KINDS["one class"])
+    model = MIMLClassifier(**MODEL, **argument).fit(KINDS["two labels"])
     assert model.model_.bag_model.name == "label_set"
 
 
@@ -106,6 +106,7 @@ def test_an_argument_of_the_label_set_model_chooses_it(argument):
         (["ill", "well"], None, "label_set"),
         ([0, 1], None, "label_set"),
         ([0, 1], 1, "noisy_or"),
+        ([{"jay"}, set()], None, "label_set"),
     ],
 )
 def test_the_default_never_guesses_the_positive_label(labels, positive, expected):

@@ -126,7 +126,7 @@ class TrainFlags:
         str | None,
         _training(
             "label_set, noisy_or, generalised_mean, log_sum_exp or attention. "
-            "By default noisy_or for a yes or a no, and otherwise label_set."
+            "By default label_set, or noisy_or for two labels such as tumour and normal."
         ),
     ] = None
     novel: Annotated[bool, _training("Whether instances may belong to no known class.")] = True

@@ -45,10 +45,9 @@ class MIMLClassifier(BagClassifier, miml.MIMLArguments):
         bag_model: `"label_set"` gives each instance one label. `"noisy_or"`,
             `"generalised_mean"` and `"log_sum_exp"` model each class apart, so that an instance
             may have several labels or none; they have no novel class. Nor has `"attention"`, under
-            which a bag's logit is a weighted mean of its instances' logits. `"auto"` is noisy-OR
-            for one class, and for two labels if `positive_label` or a name such as "normal" tells
-            which is the finding. Otherwise, or with an argument that only the label-set model has,
-            it is that model. Its answers always have the label-set model's form.
+            which a bag's logit is a weighted mean of its instances' logits. `"auto"` is the
+            label-set model. But for two labels it is noisy-OR, if `positive_label` or a name such
+            as "normal" tells which is the finding, and no argument needs the label-set model.
         penalty: The L2 penalty :math:`\alpha`, or `"auto"`.
         width: The :math:`\delta` of the kernel :math:`\exp(-\|x - x'\|^2 / \delta)`, as a multiple
             of the mean squared distance between instances; or `"auto"`.

@@ -70,9 +70,10 @@ class MIMLArguments(Arguments):
 
 
 def bag_model_name(arguments: MIMLArguments, task: Task) -> str:
-    """`"auto"` is noisy-OR for a yes or a no, unless an argument needs the label-set model.
+    """`"auto"` is the label-set model, but for two labels of which one is just the other's absence.
 
-    With the wrong label for the yes, noisy-OR is far worse than that model, so it is never guessed.
+    Those get noisy-OR. With the wrong label for the yes it is far worse, so that is never guessed.
+    One class needs no such rule: its label-set model is noisy-OR, and may add contexts.
     """
     check_choice("bag_model", arguments.bag_model, [AUTO, *BAG_MODELS])
     if arguments.bag_model != AUTO:
@@ -84,9 +85,9 @@ def bag_model_name(arguments: MIMLArguments, task: Task) -> str:
         or arguments.approximate_above is not None
         or arguments.solver == "em"
     )
-    is_told = task.is_yes_or_no and arguments.positive_label is not None
-    knows_the_yes = task.names_its_finding or is_told
-    return "noisy_or" if knows_the_yes and not needs_label_sets else "label_set"
+    knows_the_yes = task.names_an_absence or arguments.positive_label is not None
+    is_noisy_or = task.one_label and task.is_yes_or_no and knows_the_yes and not needs_label_sets
+    return "noisy_or" if is_noisy_or else "label_set"
 
 
 def _check_contexts(arguments: MIMLArguments, bag_model: BagModel) -> None:

@@ -74,8 +74,7 @@ class Model:
     @property
     def is_exclusive(self) -> bool:
         """Whether each instance gets exactly one class, which may be novel."""
-        task = self.task
-        return self.bag_model.limits.exclusive or task.positive is not None or task.adds_novel
+        return self.bag_model.limits.exclusive or self.task.positive is not None
 
     @property
     def negative_class(self) -> int | None:

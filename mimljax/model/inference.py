@@ -80,10 +80,8 @@ class Scored:
         if y is not None:
             probabilities = self._posteriors(probabilities, y)
         probabilities = task.widen(probabilities)
-        if task.adds_novel:  # Of two single labels, every instance has one.
-            novelty = np.zeros(len(probabilities)) if task.one_label else 1 - probabilities[:, 0]
-            probabilities = np.column_stack([novelty, probabilities])
-
+        if task.adds_novel:
+            probabilities = np.pad(probabilities, ((0, 0), (1, 0)))
         outputs = {
             name: blanked(values if values.ndim == 1 else task.for_each_class(values), measured)
             for name, values in outputs.items()

@@ -120,7 +120,7 @@ class Task:
     novel_label: Any = None
     """The user's name for the novel class, if any."""
     adds_novel: bool = False
-    """Whether an instance with no class is called novel, though the bag model has no such class."""
+    """With `positive`: whether instances get a novel column too. It is 0, as each has a label."""
 
     @classmethod
     def of(cls, bags: Bags, y: Any = None, *, with_thresholds: bool = False) -> Self:
@@ -149,15 +149,12 @@ class Task:
         return self.one_label and not self.is_yes_or_no
 
     @property
-    def names_its_finding(self) -> bool:
-        """Whether the labels are a yes or a no, and themselves show which is the yes.
+    def names_an_absence(self) -> bool:
+        """Whether one of the classes is a word such as "normal", and so shows which is the yes.
 
-        Numbers do not: scikit-learn turns any two names into 0 and 1, in alphabetical order.
+        Numbers do not show it: scikit-learn turns any two names into 0 and 1, alphabetically.
         """
-        if not self.one_label:
-            return self.is_yes_or_no
-        absences = [isinstance(name, str) and names_absence(name) for name in self.classes]
-        return self.is_yes_or_no and sum(absences) == 1
+        return sum(isinstance(name, str) and names_absence(name) for name in self.classes) == 1
 
     def answering_in_names(self) -> Self:
         """For callers with no `y`, whose users expect a single label to come back as its name."""
