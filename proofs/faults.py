@@ -166,7 +166,7 @@ _BY_FILE = {
         (_PADDED, "block.labels, block.mask,", "block.labels, block.mask | True,"),
     ],
     "likelihood/models/protocol.py": [
-        (_PARTIAL, "allowed[..., -logits.shape[-1] :]", "jnp.ones_like(allowed)"),
+        (_PARTIAL, "allowed[..., -logits.shape[-1] :]", "allowed | True"),
     ],
     "likelihood/models/ragged.py": [_scaled(_RAGGED, "values[block.mask]")],
     "training/objective.py": [_scaled(_PACKED, "weight.sum()")],
