@@ -6,7 +6,8 @@ import sys
 
 BENCHMARKS = (
     "likelihood_speed", "training_speed", "scaling", "size", "propagation_error", "cold_start",
-    "booster_speed", "table_reading", "label_set_accuracy", "imperfect_labels", "context_families",
+    "booster_speed", "table_reading", "defaults", "label_set_accuracy", "imperfect_labels",
+    "context_families",
     "false_alarms", "never_seen", "new_species", "answers",
     "bag_sizes", "larger_than_memory",
     "binary_accuracy", "discovery", "discovery_cost", "comparison", "proofs_speed",

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 Values = dict[str, Any]
-"""A value for each setting, by name. False is a `Switch` that is off."""
+"""A value for each setting, by name. False is a setting that is off."""
 
 SMALL_BAGS = 50
 """Above this mean size, a few instances hardly move a bag's loss, and some starts differ."""
 
 
-class Affects(enum.Enum):
+class Affects(enum.Flag):
     """What a new value changes, and so what a trial can take over from an earlier one."""
 
     LOSS = enum.auto()
@@ -27,43 +27,35 @@ class Affects(enum.Enum):
 
 @dataclasses.dataclass(frozen=True)
 class Choice:
-    """Try these values too, and take the best."""
+    """Take the `other` value if it beats the start."""
 
-    others: tuple[Any, ...]
+    other: Any
+    restarts: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """Settings that are searched again for the other value before it is judged, from these."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Walk:
-    """Divide by `factor`, or else multiply by it, for as long as the error falls."""
+    """Divide by `factor`, or else multiply by it, for as long as each step beats the last."""
 
     factor: float
     plateau_factor: float | None = None
     """If the start learns nothing, divide by this until it does. A walk would see no slope."""
-    unsettles: tuple[str, ...] = ()
-    """The settings to search again if this one moves."""
 
 
 @dataclasses.dataclass(frozen=True)
-class Switch:
-    """Off, unless the `mild` value gains. The `strong` one need only keep most of that gain."""
+class Ladder:
+    """Take each of these values in turn, unless the best so far beats it.
 
-    mild: float
-    strong: float
+    It suits a setting whose gain is in the instances, where held-out bags show only its harm.
+    """
+
+    values: tuple[Any, ...]
     scales: Mapping[str, float] = dataclasses.field(default_factory=dict)
-    """Factors for other searched settings, while this is on."""
+    """Factors for other searched settings, above the first value."""
     replaces: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """Settings that do the same job, with their values while this is on. If the user gives one of
     them, this stays off."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Descent:
-    """Take the last of these values whose error is within a standard error of the best.
-
-    It suits a setting for which held-out labels show too low a value, but hardly too high a one.
-    """
-
-    values: tuple[float, ...]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,13 +64,17 @@ class Setting:
 
     name: str
     start: Any
-    neighbours: Choice | Walk | Switch | Descent | None
+    neighbours: Choice | Walk | Ladder | None
     """None keeps the start."""
     affects: Affects = Affects.LOSS
     turn: int = 2
     """Settings are searched one at a time, the lowest turn first."""
+    needs: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """It is searched only while other settings have these values."""
+    unsettles: tuple[str, ...] = ()
+    """The settings to search again if this one moves."""
     is_prior: bool = False
     """A value that was chosen on a sample is scaled, to be the same prior over all the bags."""
-    build: Callable[[Any, np.ndarray | None], Any] | None = None
-    """Makes the field from the value, if they differ. For a model that is to predict, it is also
+    build: Callable[[Any, np.ndarray | None], Mapping[str, Any]] | None = None
+    """Makes the fields from the value, if they differ. For a model that is to predict, it is also
     given the weights of the bags that the model has learned from; for training, None."""

@@ -144,7 +144,7 @@ _BY_FILE = {
             "jnp.where(True, jnp.where(undefined",
         ),
     ],
-    "likelihood/on_host.py": [(_IN_NUMPY, " + log_weights[used]", "")],
+    "likelihood/on_host.py": [(_IN_NUMPY, " + family.log_weights", "")],
     "likelihood/binary.py": [
         _scaled(_NOISY_OR, "jax.nn.softplus(scores + lift[..., None])"),
         _scaled(_WEIGHTS, "odds.log_negative - odds.log_positive"),

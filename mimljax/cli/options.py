@@ -113,6 +113,7 @@ class ReadFlags:
 
 
 class Model(StrEnum):
+    auto = "auto"
     linear = "linear"
     rbf = "rbf"
     mlp = "mlp"
@@ -121,7 +122,7 @@ class Model(StrEnum):
 
 @dataclasses.dataclass
 class TrainFlags:
-    model: Annotated[Model, _training("The scorer.")] = Model.rbf
+    model: Annotated[Model, _training("The scorer. auto chooses linear or rbf.")] = Model.auto
     bag_model: Annotated[
         str | None,
         _training(
@@ -141,8 +142,12 @@ class TrainFlags:
         ),
     ] = "auto"
     miss_rate: Annotated[
-        float, _training("The chance that the labeller missed a class, such as 0.1.")
-    ] = 0.0
+        str,
+        _training(
+            "The chance that the labeller missed a class: auto, 0, or a rate such as 0.1. "
+            "With milboost, auto is 0."
+        ),
+    ] = "auto"
     false_alarm_rate: Annotated[
         float | None,
         _training("Set thresholds that flag this share of the bags without a class, such as 0.01."),
@@ -179,6 +184,14 @@ class TrainFlags:
                 f"--contexts must be auto, none or a number such as 2, not {self.contexts!r}."
             ) from None
 
+    def _miss_rate(self) -> float | None:
+        try:
+            return None if self.miss_rate == "auto" else float(self.miss_rate)
+        except ValueError:
+            raise ValueError(
+                f"--miss-rate must be auto or a number such as 0.1, not {self.miss_rate!r}."
+            ) from None
+
     def _arguments(self) -> dict[str, Any]:
         """The classifier's. A flag that is not given leaves the classifier's own default."""
         boosts, contexts = self.model == Model.milboost, self._contexts()
@@ -188,8 +201,9 @@ class TrainFlags:
             "novel_weight": (self.novel_weight, True),
             "contexts": (None if boosts and contexts is False else contexts, not boosts),
             "penalty": (self.penalty, not boosts),
-            "width": (self.width, self.model == Model.rbf),
+            "width": (self.width, self.model in (Model.auto, Model.rbf)),
             "sharpness": (self.sharpness, True),
+            "miss_rate": (self._miss_rate(), True),
             "n_rounds": (self.rounds, boosts),
         }
         for name, (value, applies) in optional.items():
@@ -200,7 +214,6 @@ class TrainFlags:
                 )
         return {name: value for name, (value, _) in optional.items() if value is not None} | {
             "novel": self.novel,
-            "miss_rate": self.miss_rate,
             "false_alarm_rate": self.false_alarm_rate,
             "positive_label": self.positive_label,
             "approximate_above": self.approximate_above,

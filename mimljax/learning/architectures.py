@@ -26,10 +26,13 @@ class Architecture(Protocol):
 
     @property
     def n_landmarks(self) -> int | None:
-        """The width of the inputs, if they are kernel features."""
+        """The width of the inputs, if they may be kernel features."""
 
     def search_space(self, sizes: np.ndarray) -> list[Setting]:
         """For bags of these sizes. It must hold `"penalty"` and `"scaling"`."""
+
+    def input_width(self, n_features: int) -> int:
+        """The most that any settings give."""
 
     def learn_inputs(
         self, scaling: Scaling, values: np.ndarray, real: np.ndarray, settings: Values
@@ -43,14 +46,33 @@ class Architecture(Protocol):
         """For raw instances."""
 
 
-def _penalty(start: float) -> Setting:
-    walk = Walk(10**0.5, plateau_factor=10)
+def _penalty(start: float, sizes: np.ndarray) -> Setting:
+    # In large bags a few instances hardly move the loss, so every bag may get the same answer.
+    walk = Walk(10**0.5, plateau_factor=10 if sizes.mean() > SMALL_BAGS else None)
     return Setting("penalty", float(f"{start:.2g}"), walk, turn=1, is_prior=True)
 
 
 def _scaling(is_searched: bool) -> Setting:
-    neighbours = Choice(("rank",)) if is_searched else None
+    neighbours = Choice("rank") if is_searched else None
     return Setting("scaling", "standard", neighbours, Affects.FEATURES, turn=0)
+
+
+def _kernel_space(sizes: np.ndarray) -> list[Setting]:
+    # In a large bag, the few instances that matter would not overcome the usual penalty.
+    dilution = max(sizes.mean() / SMALL_BAGS, 1) ** 0.5
+    width = Setting("width", 1.0, Walk(2.0), Affects.FEATURES, turn=4, unsettles=("penalty",))
+    return [_penalty(_KERNEL_PRECISION / len(sizes) / dilution, sizes), width, _scaling(True)]
+
+
+def _linear_or_kernel_space(sizes: np.ndarray) -> list[Setting]:
+    """The linear scorer stays unless the kernel, at its own best scaling and penalty, beats it."""
+    penalty, width, scaling = _kernel_space(sizes)
+    kernel = Choice("rbf", restarts={"scaling": scaling.start, "penalty": penalty.start})
+    return [
+        Setting("scorer", "linear", kernel, Affects.FEATURES | Affects.CONVERGENCE, turn=3),
+        _penalty(_PRECISION / len(sizes), sizes),
+        *(dataclasses.replace(one, needs={"scorer": "rbf"}) for one in (width, scaling)),
+    ]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,6 +83,8 @@ class BuiltIn:
     hidden: tuple[int, ...]
     is_gated: bool
     seed: int
+    may_be_linear: bool = False
+    """With landmarks: the setting `"scorer"` says whether they are used."""
 
     @property
     def is_shallow(self) -> bool:
@@ -68,17 +92,20 @@ class BuiltIn:
 
     def search_space(self, sizes: np.ndarray) -> list[Setting]:
         if self.n_landmarks is None:
-            return [_penalty(_PRECISION / len(sizes)), _scaling(bool(self.hidden))]
-        # In a large bag, the few instances that matter would not overcome the usual penalty.
-        dilution = max(sizes.mean() / SMALL_BAGS, 1) ** 0.5
-        width = Setting("width", 1.0, Walk(2.0, unsettles=("penalty",)), Affects.FEATURES, turn=3)
-        return [_penalty(_KERNEL_PRECISION / len(sizes) / dilution), width, _scaling(True)]
+            return [_penalty(_PRECISION / len(sizes), sizes), _scaling(bool(self.hidden))]
+        return _linear_or_kernel_space(sizes) if self.may_be_linear else _kernel_space(sizes)
+
+    def input_width(self, n_features: int) -> int:
+        if self.n_landmarks is None:
+            return n_features
+        return max(self.n_landmarks, n_features * self.may_be_linear)
 
     def learn_inputs(
         self, scaling: Scaling, values: np.ndarray, real: np.ndarray, settings: Values
     ) -> tuple[Inputs, np.ndarray]:
+        n_landmarks = None if settings.get("scorer") == "linear" else self.n_landmarks
         width = settings.get("width", 1.0)
-        return Inputs.learn(scaling, values, real, self.n_landmarks, width, self.seed)
+        return Inputs.learn(scaling, values, real, n_landmarks, width, self.seed)
 
     def start(self, inputs: Inputs, bias: np.ndarray) -> tuple[Network, Params]:
         n_inputs, n_outputs = len(inputs.variances), len(bias)
@@ -109,7 +136,10 @@ class OwnNet:
     n_landmarks = None
 
     def search_space(self, sizes: np.ndarray) -> list[Setting]:
-        return [_penalty(_PRECISION / len(sizes)), _scaling(True)]
+        return [_penalty(_PRECISION / len(sizes), sizes), _scaling(True)]
+
+    def input_width(self, n_features: int) -> int:
+        return n_features
 
     def learn_inputs(
         self, scaling: Scaling, values: np.ndarray, real: np.ndarray, settings: Values

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 import warnings
 import zlib
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,7 @@ from mimljax.arguments import check_choice, check_number
 from mimljax.bags.checks import plain, some_of
 from mimljax.bags.known import known_columns
 from mimljax.learning.architectures import Architecture, BuiltIn, OwnNet
+from mimljax.learning.choosing import Chosen, on_held_out_bags
 from mimljax.learning.held_out import held_out_folds, sample_of_bags
 from mimljax.learning.recipe import (
     AUTO,
@@ -26,10 +28,10 @@ from mimljax.learning.recipe import (
     named_bag_model,
 )
 from mimljax.learning.search import starting_point
-from mimljax.learning.trainer import Method, Trainer
-from mimljax.learning.trials import search
+from mimljax.learning.trainer import Method, Trainer, search_space
 from mimljax.likelihood.models import BAG_MODELS, BagModel
 from mimljax.likelihood.models.per_class import SOFT_MAXIMA
+from mimljax.likelihood.models.protocol import configured
 from mimljax.model.files import packed_arguments
 from mimljax.model.fingerprints import fingerprints
 from mimljax.model.scaling import SCALINGS
@@ -37,12 +39,15 @@ from mimljax.model.scorers import Net, check_net
 from mimljax.model.task import Task
 from mimljax.progress import between
 from mimljax.pytrees import as_bytes, is_array
+from mimljax.training import checkpoints
 from mimljax.training.checkpoints import Checkpoint
 from mimljax.training.solvers import SOLVERS
 from mimljax.training.solvers.base import Stop
 from mimljax.tuning import Values
 
-_SCORERS = "linear", "rbf", "mlp"
+_SCORERS = AUTO, "linear", "rbf", "mlp"
+# A value for one of these shapes the model, and so fixes no `Setting`.
+_NO_SETTINGS = "scorer", "bag_model", "miss_rate"
 # `settings_` shows these for every model, also one that they have no effect on.
 _ALWAYS_SHOWN = {"width": 1.0, "scaling": "standard", "novel_weight": 1.0}
 # For the progress bar: the search's fraction of the work, on all the bags and on a sample.
@@ -53,8 +58,9 @@ _SEARCHING_ALL, _SEARCHING_A_SAMPLE = 0.9, 0.3
 class MIMLArguments(Arguments):
     """`MIMLClassifier` describes them. One with the name of a `Setting` fixes that setting."""
 
-    scorer: str | Net = "rbf"
+    scorer: str | Net = AUTO
     _: dataclasses.KW_ONLY
+    miss_rate: float | str = AUTO
     bag_model: str = AUTO
     penalty: float | str = AUTO
     width: float | str = AUTO
@@ -67,6 +73,16 @@ class MIMLArguments(Arguments):
     solver: str = "lbfgs"
     max_steps: int = 1000
     tolerance: float = 1e-4
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == AUTO
+
+
+def _replaced(arguments: MIMLArguments, changes: Mapping[str, Any]) -> MIMLArguments:
+    """Plain arguments, even from an estimator."""
+    names = [field.name for field in dataclasses.fields(MIMLArguments)]
+    return MIMLArguments(**{name: getattr(arguments, name) for name in names} | dict(changes))
 
 
 def bag_model_name(arguments: MIMLArguments, task: Task) -> str:
@@ -140,7 +156,7 @@ def _given(arguments: MIMLArguments) -> dict[str, Any]:
     given = {}
     for field in dataclasses.fields(arguments):
         value = plain(getattr(arguments, field.name))
-        if field.default == AUTO and field.name != "bag_model" and value != AUTO:
+        if field.default == AUTO and field.name not in _NO_SETTINGS and value != AUTO:
             given[field.name] = value if isinstance(value, str | bool) else float(value)
     if arguments.solver == "em":  # It has no step for contexts.
         given["contexts"] = False
@@ -157,12 +173,13 @@ def _architecture(arguments: MIMLArguments, job: Job) -> Architecture:
     attends = job.bag_model.limits.attends
     if not isinstance(arguments.scorer, str):
         return OwnNet(arguments.scorer, attends, job.seed)
-    n_landmarks = arguments.n_landmarks if arguments.scorer == "rbf" else None
+    n_landmarks = arguments.n_landmarks if arguments.scorer in (AUTO, "rbf") else None
     hidden = tuple(arguments.hidden) if arguments.scorer == "mlp" else ()
-    return BuiltIn(n_landmarks, hidden, attends, job.seed)
+    may_be_linear = arguments.scorer == AUTO and arguments.width == AUTO
+    return BuiltIn(n_landmarks, hidden, attends, job.seed, may_be_linear)
 
 
-def _checksum(arguments: MIMLArguments, job: Job, architecture: Architecture) -> int:
+def _checksum(arguments: MIMLArguments, job: Job) -> int:
     """Of what the user gave. What was computed from it may differ in rounding on another day.
 
     Checkpoints hold this, so it must stay the same for the same call.
@@ -170,7 +187,7 @@ def _checksum(arguments: MIMLArguments, job: Job, architecture: Architecture) ->
     settings = packed_arguments(as_dict(arguments)) | {"bag_model": job.bag_model.name}
     for name in ("false_alarm_rate", "novel_label"):  # The last run does not depend on them.
         del settings[name]
-    bags = job.bags
+    bags, architecture = job.bags, _architecture(arguments, job)
     if isinstance(architecture, OwnNet):
         n_logits = len(initial_logits(job.bag_model, bags, job.weights))
         start = jax.tree.leaves(architecture.initial_params(bags.instances.shape[1], n_logits))
@@ -195,60 +212,111 @@ def _warn_of_no_convergence(max_steps: int) -> None:
     warnings.warn(message, ConvergenceWarning, stacklevel=5)
 
 
-def _fit_scorer(arguments: MIMLArguments, given: Mapping[str, Any], job: Job) -> Fitted:
-    architecture, run, checkpoint = _architecture(arguments, job), job.run, None
+def _resumed(arguments: MIMLArguments, job: Job) -> tuple[MIMLArguments, Checkpoint | None]:
+    """The call's checkpoint, and the arguments that it was begun with.
+
+    Up to version 4, a call without a scorer or a miss rate meant the kernel and none.
+    """
+    path = job.run.checkpoint
+    if path is None:
+        return arguments, None
+    if os.path.exists(path):
+        before = {"scorer": "rbf", "miss_rate": 0.0}
+        changes = {name: old for name, old in before.items() if _is_auto(getattr(arguments, name))}
+        earlier = _replaced(arguments, changes)
+        if changes and checkpoints.read(path)["checksum"] == [_checksum(earlier, job)]:
+            arguments = earlier
+    return arguments, Checkpoint(path, job.run.checkpoint_every, [_checksum(arguments, job)])
+
+
+def _method(arguments: MIMLArguments, job: Job) -> Method:
     stop = Stop(int(arguments.max_steps), float(arguments.tolerance))
-    method = Method(architecture, arguments.solver, stop)
-    if run.checkpoint is not None:
-        checksum = _checksum(arguments, job, architecture)
-        checkpoint = Checkpoint(run.checkpoint, run.checkpoint_every, [checksum])
+    return Method(_architecture(arguments, job), arguments.solver, stop)
 
-    width = architecture.n_landmarks or job.bags.instances.shape[1]
-    chosen = sample_of_bags(job.bags, job.weights, width, job.seed)
-    sample = job if chosen.all() else _on_some(job, chosen)
-    space = architecture.search_space(sample.bags.sizes[sample.weights > 0])
-    space += job.bag_model.search_space(sample.bags, sample.weights)
-    settings, free = starting_point(space, given)
-    folds = held_out_folds(sample.bags, sample.weights, job.seed, sample.groups) if free else []
-    trainer = Trainer(sample, method, folds, [setting.name for setting in free] if folds else [])
-    search_done = 0.0
-    if folds:
-        search_done = _SEARCHING_ALL if sample is job else _SEARCHING_A_SAMPLE
 
+def _finds_misses(arguments: MIMLArguments, job: Job) -> bool:
+    """Where each bag has one of several modelled classes, a missed one would leave it with none."""
+    has_one_of_several = job.task.one_label and job.task.positive is None
+    allows = configured(job.bag_model, miss_rate=0.1).limits.may_miss
+    return _is_auto(arguments.miss_rate) and allows and not has_one_of_several
+
+
+def _chosen(
+    arguments: MIMLArguments, job: Job, checkpoint: Checkpoint | None
+) -> tuple[Chosen, Trainer | None, float]:
+    """With the search's trainer if it has all the bags, and the fraction of the work done."""
+    method, given = _method(arguments, job), _given(arguments)
+    width = method.architecture.input_width(job.bags.instances.shape[1])
+    is_sampled = sample_of_bags(job.bags, job.weights, width, job.seed)
+    sample = job if is_sampled.all() else _on_some(job, is_sampled)
+    start, free = starting_point(search_space(sample, method.architecture), given)
+    finds_misses = _finds_misses(arguments, job)
+    folds = held_out_folds(sample.bags, sample.weights, job.seed, sample.groups)
+    if not folds or not (free or finds_misses):
+        return Chosen(start), None, 0.0
+
+    trainer = Trainer(sample, method, folds, [setting.name for setting in free])
+    done = _SEARCHING_ALL if sample is job else _SEARCHING_A_SAMPLE
     if checkpoint is not None and "settings" in checkpoint.saved:
-        settings = {name: checkpoint.saved["settings"][name] for name in settings}
-        trials = checkpoint.saved["trials"]
+        chosen = Chosen.from_state(checkpoint.saved, start)
     else:
-        settings, scores = search(trainer, settings, free, between(job.progress, 0, search_done))
-        trials = [_as_arguments(trial, given) | {"brier": score} for trial, score in scores]
-        fraction = np.count_nonzero(sample.weights) / np.count_nonzero(job.weights)
-        for name in (setting.name for setting in free if setting.is_prior and sample is not job):
-            settings[name] = float(f"{settings[name] * fraction:.3g}")
+        progress = between(job.progress, 0, done)
+        chosen = on_held_out_bags(job, is_sampled, trainer, start, free, finds_misses, progress)
+        chosen = chosen._replace(trials=[_as_arguments(one, given) for one in chosen.trials])
         if checkpoint is not None:
-            checkpoint.keep(settings=settings, trials=trials)
+            checkpoint.keep(**chosen._asdict())
+    return chosen, trainer if sample is job else None, done
 
-    if sample is not job:
-        del trainer  # Its inputs go before the next are made.
-        trainer = Trainer(job, method)
-    job.progress(search_done, "Training")
-    scorer, end = trainer.final(settings, checkpoint, between(job.progress, search_done, 1))
+
+def _train(
+    arguments: MIMLArguments,
+    chosen: Chosen,
+    job: Job,
+    trainer: Trainer | None = None,
+    checkpoint: Checkpoint | None = None,
+) -> Fitted:
+    settings = chosen.settings
+    if trainer is None:
+        with_scorer = _replaced(arguments, {"scorer": settings.get("scorer", arguments.scorer)})
+        trainer = Trainer(job, _method(with_scorer, job))
+    if chosen.doubted is not None:
+        trainer = trainer.doubting(chosen.doubted)
+    job.progress(0, "Training")
+    scorer, end = trainer.final(settings, checkpoint, job.progress)
     if not end.converged:
         _warn_of_no_convergence(arguments.max_steps)
+
+    shown = _as_arguments(settings, _given(arguments))
+    if _is_auto(arguments.scorer):
+        shown = {"scorer": "rbf"} | shown
+    if _is_auto(arguments.miss_rate):
+        shown["miss_rate"] = chosen.miss_rate
     report = {
-        "settings": _as_arguments(settings, given),
-        "trials": trials,
+        "settings": shown,
+        "trials": list(chosen.trials),
         "history": end.history,
         "converged": end.converged,
     }
-    repeat = functools.partial(_fit_scorer, arguments, settings)
-    return Fitted(scorer, trainer.bag_model(settings, job.weights), report, repeat)
+    bag_model = trainer.bag_model(settings, job.weights)
+    if chosen.miss_rate:
+        bag_model = configured(bag_model, miss_rate=chosen.miss_rate)
+    return Fitted(scorer, bag_model, report, functools.partial(_train, arguments, chosen))
+
+
+def _fit_scorer(arguments: MIMLArguments, job: Job) -> Fitted:
+    arguments, checkpoint = _resumed(arguments, job)
+    chosen, trainer, done = _chosen(arguments, job, checkpoint)
+    job = job._replace(progress=between(job.progress, done, 1))
+    return _train(arguments, chosen, job, trainer, checkpoint)
 
 
 def recipe(arguments: MIMLArguments, task: Task) -> Recipe:
-    bag_model = named_bag_model(bag_model_name(arguments, task), arguments, task)
+    # The rate is estimated from a model that knows of no misses.
+    first = _replaced(arguments, {"miss_rate": 0.0} if _is_auto(arguments.miss_rate) else {})
+    bag_model = named_bag_model(bag_model_name(arguments, task), first, task)
     _check(arguments, bag_model)
     if arguments.bag_model == AUTO and not bag_model.limits.has_novel_class:
         # Whichever bag model is chosen, the answers then have the same form.
         task = dataclasses.replace(task, adds_novel=bool(arguments.novel))
-    fit_scorer = functools.partial(_fit_scorer, arguments, _given(arguments))
+    fit_scorer = functools.partial(_fit_scorer, _replaced(arguments, {}))
     return Recipe("MIMLClassifier", arguments, task, bag_model, fit_scorer, is_scalable=True)

@@ -43,10 +43,10 @@ class InputCache:
         """Only the rows that are `is_real` are learned from. On a device there are `capacity`."""
         self._rows, self._is_real, self._capacity = rows, is_real, capacity
         self._architecture, self._seed = architecture, seed
-        self._names = [setting.name for setting in space if setting.affects is Affects.FEATURES]
+        self._names = [setting.name for setting in space if Affects.FEATURES in setting.affects]
         self._recent: dict[tuple[Any, ...], Prepared] = {}
         self.real = np.flatnonzero(is_real)
-        self.width = architecture.n_landmarks or rows.shape[1]
+        self.width = architecture.input_width(rows.shape[1])
         self.stays_on_disk = is_too_large(rows, self.width)
         self.is_sampled = (
             self.stays_on_disk
@@ -95,11 +95,19 @@ class InputCache:
             rows = InMemory(jax.device_put(joined(chunks(), (self._capacity, len(squares)))))
         return Prepared(inputs._replace(variances=squares / len(self.real)), rows)
 
+    def _as_wide_as_the_kernel(self, inputs: Inputs, rows: np.ndarray) -> tuple[Inputs, np.ndarray]:
+        """With columns of zeros, linear trials share the kernel's compiled program."""
+        spare = min(self._architecture.n_landmarks or 0, self._capacity) - rows.shape[1]
+        if spare <= 0 or inputs.axes is None:
+            return inputs, rows
+        axes, rows = (np.pad(part, ((0, 0), (0, spare))) for part in (inputs.axes, rows))
+        return inputs._replace(axes=axes, variances=np.pad(inputs.variances, (0, spare))), rows
+
     def _prepare(self, settings: Values, inputs: Inputs | None, progress: Progress) -> Prepared:
         if self.is_sampled:
             return self._in_chunks(inputs or self._learn(settings)[0], progress)
         if inputs is None:
-            inputs, rows = self._learn(settings)
+            inputs, rows = self._as_wide_as_the_kernel(*self._learn(settings))
         else:
             rows = inputs.apply(self._padded)
         return Prepared(inputs, InMemory(jax.device_put(rows)))

@@ -29,7 +29,7 @@ class Arguments:
     """
 
     novel: bool = True
-    miss_rate: float = 0.0
+    miss_rate: Any = 0.0
     false_alarm_rate: float | None = None
     novel_label: Any = None
     positive_label: Any = None
@@ -64,6 +64,8 @@ class Job(NamedTuple):
     seed: int
     progress: Progress
     run: Run
+    positions: np.ndarray | None = None
+    """Each bag's position in the order that the user gave, if the bags have been sorted."""
 
 
 class Fitted(NamedTuple):

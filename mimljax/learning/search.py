@@ -1,20 +1,17 @@
 """The search for settings, one at a time. It knows each by its `Setting`, and none by name."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from mimljax.tuning import Choice, Descent, Setting, Switch, Values, Walk
+from mimljax.tuning import Choice, Ladder, Setting, Values, Walk
 
 _LONGEST_WALK = 4
-# A smaller gain in the Brier score is noise. On separable bags it would walk the penalty to zero.
-_LEAST_GAIN, _LEAST_RELATIVE_GAIN = 1e-4, 0.005
-# Of a switch's gain at its mild value, the fraction that its strong value must keep.
-_GAIN_KEPT = 0.8
-# A model has learned something once its error is below this fraction of a constant answer's.
-_LEARNED = 0.9
+# As a fraction of a constant answer's error. Separable bags show next to no noise, and would
+# otherwise walk the penalty to zero.
+_LEAST_GAIN = 0.002
 
 Errors = Callable[[Values], np.ndarray]
 """Each bag's error when it is held out, times its weight. It should remember its results."""
@@ -27,13 +24,13 @@ def starting_point(
     values = {setting.name: given.get(setting.name, setting.start) for setting in space}
     fixed = set(given)
     for setting in space:
-        switch = setting.neighbours
-        if not isinstance(switch, Switch):
+        ladder = setting.neighbours
+        if not isinstance(ladder, Ladder):
             continue
         if values[setting.name] is not False:
-            values |= {name: value for name, value in switch.replaces.items() if name not in given}
-            fixed |= switch.replaces.keys()
-        elif switch.replaces.keys() & given.keys():
+            values |= {name: value for name, value in ladder.replaces.items() if name not in given}
+            fixed |= ladder.replaces.keys()
+        elif ladder.replaces.keys() & given.keys():
             fixed.add(setting.name)
     free = [one for one in space if one.neighbours is not None and one.name not in fixed]
     return values, sorted(free, key=lambda setting: setting.turn)
@@ -41,100 +38,93 @@ def starting_point(
 
 def expected_trials(free: Sequence[Setting]) -> int:
     """Roughly, for a progress bar."""
-    return 2 + sum(1 if isinstance(one.neighbours, Choice | Switch) else 3 for one in free)
+    return 1 + 2 * len(free)
 
 
 def _scaled(values: Values, name: str, factor: float) -> Values:
     """Rounded, so that a walk that turns back meets its earlier trial."""
-    return values | {name: float(f"{values[name] * factor:.6g}")}
+    return values | {name: float(f"{values[name] * factor:.3g}")}
 
 
 @dataclasses.dataclass
 class _Search:
     errors: Errors
     free: Mapping[str, Setting]
+    flat: np.ndarray
 
-    def _error(self, values: Values) -> float:
-        return float(self.errors(values).mean())
+    def _gains(self, errors: np.ndarray, others: np.ndarray, margin: float = 1) -> bool:
+        """The one rule: the gain must be above `margin` standard errors over the bags."""
+        gains = others - errors
+        standard_error = gains.std(ddof=1) / np.sqrt(len(gains))
+        return bool(gains.mean() > max(margin * standard_error, _LEAST_GAIN * self.flat.mean()))
 
-    def _gain(self, before: Values, after: Values) -> float:
-        return self._error(before) - self._error(after)
+    def _beats(self, values: Values, others: Values, margin: float = 1) -> bool:
+        return self._gains(self.errors(values), self.errors(others), margin)
 
-    def off_the_plateau(self, start: Values, name: str, factor: float, flat_error: float) -> Values:
-        tried = [start]
-        while len(tried) < _LONGEST_WALK and self._error(tried[-1]) > _LEARNED * flat_error:
-            tried.append(_scaled(tried[-1], name, 1 / factor))
-        return min(tried, key=self._error)
-
-    def _walk(self, start: Values, name: str, factor: float) -> Values:
-        for step in (1 / factor, factor):
-            best = start
-            for _ in range(_LONGEST_WALK):
-                candidate = _scaled(best, name, step)
-                needed = max(_LEAST_RELATIVE_GAIN * self._error(best), _LEAST_GAIN)
-                if not self._gain(best, candidate) > needed:
-                    break
-                best = candidate
-            if best != start:
-                return best
+    def _off_the_plateau(self, start: Values, name: str, factor: float) -> Values:
+        candidate = start
+        for _ in range(_LONGEST_WALK):
+            if self._gains(self.errors(candidate), self.flat):
+                return candidate
+            candidate = _scaled(candidate, name, 1 / factor)
         return start
 
-    def _switch(self, off: Values, name: str, switch: Switch) -> Values:
-        scales = {other: factor for other, factor in switch.scales.items() if other in self.free}
-        mild = off | {other: off[other] * factor for other, factor in scales.items()}
-        mild |= {**switch.replaces, name: switch.mild}
-        mild_gain = self._gain(off, mild)
-        if not mild_gain > _LEAST_GAIN:
-            return off
-        strong = mild | {name: switch.strong}
-        return strong if self._gain(off, strong) >= _GAIN_KEPT * mild_gain else mild
+    def _walk(self, start: Values, name: str, walk: Walk) -> Values:
+        if walk.plateau_factor is not None:
+            start = self._off_the_plateau(start, name, walk.plateau_factor)
+        step = 1 / walk.factor
+        # If a step down is level, the best value lies within it, and a step up need not be tried.
+        if self._beats(start, _scaled(start, name, step)):
+            step = walk.factor
+        best = start
+        for _ in range(_LONGEST_WALK):
+            candidate = _scaled(best, name, step)
+            if not self._beats(candidate, best):
+                break
+            best = candidate
+        return best
 
-    def _descend(self, start: Values, name: str, values: Sequence[float]) -> Values:
-        chosen = best = start | {name: values[0]}
-        for value in values[1:]:
-            candidate = start | {name: value}
-            harm = self.errors(candidate) - self.errors(best)
-            if harm.mean() > harm.std(ddof=1) / np.sqrt(len(harm)):
+    def _choose(self, start: Values, name: str, choice: Choice) -> Values:
+        restarts = {other: value for other, value in choice.restarts.items() if other in self.free}
+        candidate = self.improve(start | restarts | {name: choice.other}, restarts)
+        # Neither value is the likelier beforehand, so a margin would only keep the worse one.
+        return candidate if self._beats(candidate, start, margin=0) else start
+
+    def _climb(self, start: Values, name: str, ladder: Ladder) -> Values:
+        first, *higher = ladder.values
+        chosen = best = start | {name: first}
+        above = start | dict(ladder.replaces)
+        for other in ladder.scales.keys() & self.free.keys():
+            above = _scaled(above, other, ladder.scales[other])
+        for value in higher:
+            candidate = above | {name: value}
+            if self._beats(best, candidate):
                 break
             chosen = candidate
-            if harm.mean() < 0:
-                best = candidate
+            best = min(best, candidate, key=lambda values: self.errors(values).mean())
         return chosen
 
-    def improve(self, start: Values, name: str) -> Values:
-        match self.free[name].neighbours:
-            case Choice(others):
-                return min([start, *(start | {name: other} for other in others)], key=self._error)
-            case Walk(factor, unsettles=unsettles):
-                best = self._walk(start, name, factor)
-                if best != start:
-                    for other in filter(self.free.__contains__, unsettles):
-                        best = self.improve(best, other)
-                return best
-            case Switch() as switch:
-                return self._switch(start, name, switch)
-            case Descent(values):
-                return self._descend(start, name, values)
+    def _improve_one(self, start: Values, setting: Setting) -> Values:
+        match setting.neighbours:
+            case Choice() as choice:
+                return self._choose(start, setting.name, choice)
+            case Walk() as walk:
+                return self._walk(start, setting.name, walk)
+            case Ladder() as ladder:
+                return self._climb(start, setting.name, ladder)
         return start
 
+    def improve(self, values: Values, names: Iterable[str]) -> Values:
+        for setting in (self.free[name] for name in names if name in self.free):
+            if any(values[other] != needed for other, needed in setting.needs.items()):
+                continue
+            before, values = values, self._improve_one(values, setting)
+            if values != before:
+                values = self.improve(values, setting.unsettles)
+        return values
 
-def choose(
-    errors: Errors, start: Values, free: Sequence[Setting], flat_error: float | None = None
-) -> Values:
-    """The best values of the `free` settings.
 
-    Give `flat_error`, that of a constant answer, where the start may be too weak to learn at all.
-    """
-    search, best = _Search(errors, {setting.name: setting for setting in free}), start
-    for setting in free:
-        walk = setting.neighbours
-        if flat_error is not None and isinstance(walk, Walk) and walk.plateau_factor:
-            best = search.off_the_plateau(best, setting.name, walk.plateau_factor, flat_error)
-    replaced: set[str] = set()
-    for setting in free:
-        if setting.name in replaced:
-            continue
-        best = search.improve(best, setting.name)
-        if isinstance(setting.neighbours, Switch) and best[setting.name] is not False:
-            replaced |= setting.neighbours.replaces.keys()
-    return best
+def choose(errors: Errors, start: Values, free: Sequence[Setting], flat: np.ndarray) -> Values:
+    """The best values of the `free` settings. `flat` holds the errors of a constant answer."""
+    by_name = {setting.name: setting for setting in free}
+    return _Search(errors, by_name, flat).improve(start, by_name)

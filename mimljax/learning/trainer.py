@@ -1,8 +1,10 @@
 """Trains one architecture on one set of bags under any settings, all in one compiled shape."""
 
+import copy
+import dataclasses
 import functools
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -28,7 +30,7 @@ from mimljax.training.sharding import ShardedBags
 from mimljax.training.solvers import SOLVERS
 from mimljax.training.solvers.base import Stop
 from mimljax.training.train import Data, Trained, train
-from mimljax.tuning import Affects, Values
+from mimljax.tuning import Setting, Values
 
 # Trials are only ranked, so they stop at this multiple of the tolerance, a quarter sooner.
 _TRIAL_TOLERANCE = 3
@@ -64,6 +66,11 @@ def _logits(network: Network, params: Params, rows: Rows) -> np.ndarray:
     return np.asarray(apply(rows.array))
 
 
+def search_space(job: Job, architecture: Architecture) -> list[Setting]:
+    of_scorer = architecture.search_space(job.bags.sizes[job.weights > 0])
+    return of_scorer + job.bag_model.search_space(job.bags, job.weights)
+
+
 class Trainer:
     def __init__(
         self,
@@ -76,20 +83,30 @@ class Trainer:
         self.job, self._method, self.folds, self._searched = job, method, folds, searched
         bags, used, architecture = job.bags, job.weights > 0, method.architecture
         self._bag_model_space = job.bag_model.search_space(bags, job.weights)
-        self._space = architecture.search_space(bags.sizes[used]) + self._bag_model_space
+        self.space = architecture.search_space(bags.sizes[used]) + self._bag_model_space
         self._fold_weights = [np.where(fold, 0, job.weights) for fold in folds]
         self._bags = without_features(bags)
+        self._initial_logits = initial_logits(job.bag_model, self._bags, 1.0 * used)
         self._on_one_device = ShardedBags(None, bags, job.bag_model.limits)
         self._inputs = InputCache(
             as_rows(bags.instances),
             used[bags.bag_of_instance],
             self._on_one_device.row_capacity,
             architecture,
-            self._space,
+            self.space,
             job.seed,
         )
         if self._inputs.stays_on_disk and method.solver == "em":
             raise ValueError('solver="em" needs the bags in memory. Use solver="lbfgs".')
+
+    def doubting(self, absences: np.ndarray) -> Self:
+        """A trainer with the same inputs and folds, for which these labels are unknown."""
+        other, bags = copy.copy(self), self.job.bags
+        other.job = self.job._replace(
+            bags=dataclasses.replace(bags, unknown=bags.unknown | absences)
+        )
+        other._on_one_device = ShardedBags(None, other.job.bags, self.job.bag_model.limits)
+        return other
 
     @property
     def _trains_folds_together(self) -> bool:
@@ -104,12 +121,12 @@ class Trainer:
 
     def bag_model(self, settings: Values, learned_from: np.ndarray | None) -> BagModel:
         """For training; or to predict with, after learning from bags with these weights."""
-        fields = {}
+        fields: dict[str, Any] = {}
         for setting in self._bag_model_space:
             value = settings[setting.name]
             if value is False and setting.name not in self._searched:
                 continue  # What is switched off for good is not even compiled.
-            fields[setting.name] = setting.build(value, learned_from) if setting.build else value
+            fields |= setting.build(value, learned_from) if setting.build else {setting.name: value}
         return configured(self.job.bag_model, **fields)
 
     def _run(
@@ -123,8 +140,7 @@ class Trainer:
     ) -> tuple[Network, list[Trained]]:
         architecture, solver = self._method.architecture, self._method.solver
         (inputs, rows), bag_model = self._inputs.get(settings), self.bag_model(settings, None)
-        bias = initial_logits(bag_model, self._bags, 1.0 * (self.job.weights > 0))
-        network, cold_start = architecture.start(inputs, bias)
+        network, cold_start = architecture.start(inputs, self._initial_logits)
         starts = starts or [cold_start] * len(weights)
         objective = Objective(network, bag_model, settings["penalty"], bags.mesh)
         data = Data(bags, rows, np.array(weights))
@@ -143,13 +159,12 @@ class Trainer:
         is_one_layer = (
             self._method.architecture.is_shallow and not self.job.bag_model.limits.attends
         )
-        changes = {
-            one.affects for one in self._space if settings[one.name] != near.settings[one.name]
-        }
-        if not is_one_layer or prepared.inputs.axes is None or Affects.CONVERGENCE in changes:
+        if not is_one_layer or prepared.inputs.axes is None:
             return None
         # On a sample's axes the inputs are only nearly uncorrelated, so a regression is rough.
-        if self._inputs.is_sampled and Affects.FEATURES not in changes:
+        if self._inputs.is_sampled and self._inputs.key(settings) == self._inputs.key(
+            near.settings
+        ):
             return near.params
         real, penalty = self._inputs.real, settings["penalty"]
         return [layer_that_gives(logits, prepared, real, penalty) for logits in near.logits]
@@ -175,6 +190,11 @@ class Trainer:
             held_out = logits[: len(bag_of_row)][fold[bag_of_row]]
             probabilities[fold] = bag_model.predict_bags(held_out, self._bags[fold], one_label)
         return probabilities
+
+    def scorer(self, settings: Values, params: Params) -> Scorer:
+        architecture, inputs = self._method.architecture, self._inputs.get(settings).inputs
+        network, _ = architecture.start(inputs, self._initial_logits)
+        return architecture.scorer(inputs, network, params)
 
     def final(
         self, settings: Values, checkpoint: Checkpoint | None, progress: Progress

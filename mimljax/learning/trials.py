@@ -1,72 +1,91 @@
 """The held-out error of each choice of settings that the search asks about."""
 
-from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mimljax.bags.screening import label_frequencies
-from mimljax.learning.search import choose, expected_trials
 from mimljax.learning.trainer import Trainer, Trial
 from mimljax.likelihood.models.protocol import brier_scores
 from mimljax.progress import Progress
-from mimljax.tuning import SMALL_BAGS, Setting, Values
+from mimljax.tuning import SMALL_BAGS, Affects, Values
+
+# Each label's probability is mixed with this much of the opposite, so that no wrong label rules.
+_SMOOTHING = 0.005
 
 
-def _switched_off(settings: Values) -> frozenset[str]:
-    return frozenset(name for name, value in settings.items() if value is False)
+class Result(NamedTuple):
+    probabilities: np.ndarray
+    """`[bags, C]`, each from the fold that held the bag out."""
+    errors: np.ndarray
+    """Of the bags that are trained on, times their weights."""
 
 
-class _Trials:
+class Trials:
+    """It remembers each result, and starts each trial from the best earlier one that is alike."""
+
     def __init__(self, trainer: Trainer, expected: int, progress: Progress) -> None:
         self._trainer, self._expected, self._progress = trainer, expected, progress
         job = trainer.job
         self._bags, self._weights, self._limits = job.bags, job.weights, job.bag_model.limits
-        self.has_large_bags = bool(job.bags.sizes[job.weights > 0].mean() > SMALL_BAGS)
+        has_large_bags = bool(job.bags.sizes[job.weights > 0].mean() > SMALL_BAGS)
         # A label such as "normal" has no instances of its own, so in large bags its probability is
         # noise. Which of the labels is likeliest is not.
-        self._one_label = self.has_large_bags and job.task.one_label and self._limits.exclusive
-        self.errors: dict[tuple[tuple[str, object], ...], np.ndarray] = {}
-        # The best trial so far for each set of switches. A trial with other switches, such as one
-        # without contexts for one with them, is a worse start than none.
-        self._best: dict[frozenset[str], tuple[float, Trial]] = {}
+        self._one_label = has_large_bags and job.task.one_label and self._limits.exclusive
+        self._results: dict[tuple[tuple[str, Any], ...], Result] = {}
+        self._best: dict[tuple[Any, ...], tuple[float, Trial]] = {}
 
-    def _brier_scores(self, probabilities: np.ndarray) -> np.ndarray:
-        bags = self._bags
-        return np.asarray(
-            brier_scores(probabilities, bags.labels, bags.unknown, self._limits.miss_rate)
+    def _errors(self, probabilities: np.ndarray) -> np.ndarray:
+        """The log loss. Unlike the Brier score, it is moved by how well rare classes are ranked."""
+        bags, used = self._bags, self._weights > 0
+        listed = probabilities * (1 - (self._limits.miss_rate or 0))
+        of_label = np.where(bags.require_labels(), listed, 1 - listed)
+        losses = -np.log(_SMOOTHING + (1 - _SMOOTHING) * of_label) * ~bags.unknown
+        return np.asarray(losses.mean(1)[used] * self._weights[used] / self._weights[used].mean())
+
+    def flat_errors(self) -> np.ndarray:
+        """Those of giving every bag the classes' frequencies."""
+        return self._errors(label_frequencies(self._bags, self._weights)[None])
+
+    def _kind(self, settings: Values) -> tuple[Any, ...]:
+        """A trial of another kind, such as one without contexts, is a worse start than none."""
+        return tuple(
+            settings[one.name]
+            if Affects.CONVERGENCE in one.affects
+            else settings[one.name] is False
+            for one in self._trainer.space
         )
 
-    def flat_error(self) -> float:
-        """That of giving every bag the classes' frequencies."""
-        scores = self._brier_scores(label_frequencies(self._bags, self._weights)[None])
-        return float(np.average(scores, weights=self._weights))
+    def near(self, settings: Values) -> Trial | None:
+        return self._best.get(self._kind(settings), (np.inf, None))[1]
 
-    def _try(self, settings: Values) -> np.ndarray:
-        count = len(self.errors)
+    def _try(self, settings: Values) -> Result:
+        count = len(self._results)
         self._progress(count / max(self._expected, count + 2), f"Trying settings ({count + 1})")
-        lowest, near = self._best.get(_switched_off(settings), (np.inf, None))
+        lowest, near = self._best.get(self._kind(settings), (np.inf, None))
         trial = self._trainer.trial(settings, near)
-        scores = self._brier_scores(self._trainer.held_out_probabilities(trial, self._one_label))
-        used = self._weights > 0
-        errors: np.ndarray = scores[used] * self._weights[used] / self._weights[used].mean()
+        probabilities = self._trainer.held_out_probabilities(trial, self._one_label)
+        errors = self._errors(probabilities)
         if errors.mean() < lowest:
-            self._best[_switched_off(settings)] = errors.mean(), trial
-        return errors
+            self._best[self._kind(settings)] = errors.mean(), trial
+        return Result(probabilities, errors)
 
-    def __call__(self, settings: Values) -> np.ndarray:
+    def result(self, settings: Values) -> Result:
         key = tuple(settings.items())
-        if key not in self.errors:
-            self.errors[key] = self._try(settings)
-        return self.errors[key]
+        if key not in self._results:
+            self._results[key] = self._try(settings)
+        return self._results[key]
 
+    def errors(self, settings: Values) -> np.ndarray:
+        return self.result(settings).errors
 
-def search(
-    trainer: Trainer, start: Values, free: Sequence[Setting], progress: Progress
-) -> tuple[Values, list[tuple[Values, float]]]:
-    """The best settings on the trainer's folds, and each trial with its Brier score."""
-    if not trainer.folds:
-        return start, []
-    trials = _Trials(trainer, expected_trials(free), progress)
-    # In large bags a few instances hardly move the loss, so every bag may get the same answer.
-    best = choose(trials, start, free, trials.flat_error() if trials.has_large_bags else None)
-    return best, [(dict(key), float(errors.mean())) for key, errors in trials.errors.items()]
+    def scores(self) -> list[Values]:
+        """Each trial so far, with its held-out scores."""
+        labels, unknown = self._bags.labels, self._bags.unknown
+
+        def of(result: Result) -> dict[str, float]:
+            brier = brier_scores(result.probabilities, labels, unknown, self._limits.miss_rate)
+            brier = np.average(brier, weights=self._weights)
+            return {"log_loss": float(result.errors.mean()), "brier": float(brier)}
+
+        return [dict(key) | of(result) for key, result in self._results.items()]

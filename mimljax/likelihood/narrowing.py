@@ -15,8 +15,7 @@ from mimljax.likelihood.slots import Narrowed, slot_columns
 
 
 def suits(logits: Array, block: Block) -> bool:
-    is_plain = block.unknown is None and block.known is None
-    return is_plain and bool(
+    return block.known is None and bool(
         block.rows.shape[1] <= logmath.LONGEST_PLAIN_SUM and logits.size < 2**31
     )
 
@@ -28,6 +27,7 @@ def log_probabilities(logits: Array) -> Array:
 def log_likelihood(
     log_p: Array, block: Block, novel_weight: ArrayLike, method: rules.Method
 ) -> Array:
+    """Any unknown classes must have joined column 0 of `log_p` already."""
     (bags, classes), width = block.labels.shape, log_p.shape[1]
     columns = slot_columns(block.labels.T, width > classes, method.max_labels)[0][:, None]
     # One index is much quicker to gather by, and to scatter by, than two.

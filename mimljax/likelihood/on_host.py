@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logsumexp
 
 from mimljax.bags import memory
 from mimljax.likelihood.contexts import Contexts
 
+COMBINED_CLASSES = 6
 # exp(-708) is the least normal float64.
 _WIDEST_GAP = 600
 
@@ -34,49 +36,112 @@ def any_instance(probabilities: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         return 0 - np.expm1(_sums(np.log1p(-np.minimum(probabilities, 1)), offsets))
 
 
-class _Chunk(NamedTuple):
-    """Some whole bags, in the notation of `contexts`."""
+class _Family(NamedTuple):
+    """Contexts that a chunk of whole bags share, if each bag puts its columns in its own order."""
 
-    p: np.ndarray
-    offsets: np.ndarray
+    order: np.ndarray
+    """`[bags, columns]`. It may leave out columns that none of these contexts holds."""
     inside: np.ndarray
-    """`[contexts, columns]`"""
+    """`[contexts, columns]`, in that order."""
+    log_weights: np.ndarray
+
+
+class _Weighed(NamedTuple):
+    """A family on its bags, in the notation of `contexts`."""
+
+    family: _Family
+    p: np.ndarray
+    """`[rows, columns]`, in the family's order."""
     s: np.ndarray
     """`[rows, contexts]`"""
     probabilities: np.ndarray
     """`[bags, contexts]`"""
 
 
-def _chunks(p: np.ndarray, offsets: np.ndarray, contexts: Contexts) -> Iterator[_Chunk]:
+def _stored(contexts: Contexts, bags: int, columns: int) -> _Family:
     sets, log_weights = map(np.asarray, contexts)
     used = log_weights > -np.inf
-    inside = np.pad(sets[used], ((0, 0), (p.shape[1] - sets.shape[1], 0)), constant_values=True)
-    cuts = np.flatnonzero(np.diff(offsets[:-1] * len(inside) // memory.CACHE_ENTRIES)) + 1
+    inside = np.pad(sets[used], ((0, 0), (columns - sets.shape[1], 0)), constant_values=True)
+    return _Family(np.broadcast_to(np.arange(columns), (bags, columns)), inside, log_weights[used])
+
+
+def _of_likeliest(p: np.ndarray, offsets: np.ndarray, classes: int, by_size: np.ndarray) -> _Family:
+    """Each subset of a bag's few likeliest classes, and each longer start of their ranking."""
+    novel, ranked = p.shape[1] - classes, min(classes, len(by_size) - 1)
+    with np.errstate(divide="ignore"):
+        log_absent = _sums(np.log1p(-np.minimum(p[:, novel:], 1)), offsets)
+    likeliest = novel + np.argsort(log_absent, axis=1, kind="stable")[:, :ranked]
+    combined = min(ranked, COMBINED_CLASSES)
+    subsets = np.arange(2**combined)[:, None] >> np.arange(ranked) & 1
+    sets = np.vstack([subsets > 0, np.tri(ranked, dtype=bool)[combined:]])
+    first = ((0, 0), (novel, 0))
+    inside = np.pad(sets, first, constant_values=True)
+    return _Family(np.pad(likeliest, first), inside, by_size[sets.sum(1)])
+
+
+def _weighed(p: np.ndarray, offsets: np.ndarray, families: list[_Family]) -> list[_Weighed]:
+    parts, terms = [], []
+    for family in families:
+        ordered = np.take_along_axis(p, np.repeat(family.order, np.diff(offsets), 0), 1)
+        # Not `@`: BLAS's threads would go on spinning on the cores that training needs.
+        s = np.einsum("rc,cm->rm", ordered, np.ascontiguousarray(family.inside.T, float))
+        with np.errstate(divide="ignore"):
+            terms.append(_sums(np.log(s), offsets) + family.log_weights)
+        s[s == 0] = 1  # Safe to divide by. Such a context already has the probability 0.
+        parts.append((family, ordered, s))
+    log_z = logsumexp(np.hstack(terms), axis=1, keepdims=True)
+    return [_Weighed(*part, np.exp(term - log_z)) for part, term in zip(parts, terms, strict=True)]
+
+
+def _chunks(
+    p: np.ndarray, offsets: np.ndarray, contexts: Contexts, other_sets: np.ndarray | None
+) -> Iterator[tuple[np.ndarray, list[_Weighed]]]:
+    """The offsets of some whole bags, and their contexts."""
+    count, classes = contexts.sets.shape
+    width = max(count, 2**COMBINED_CLASSES)
+    cuts = np.flatnonzero(np.diff(offsets[:-1] * width // memory.CACHE_ENTRIES)) + 1
     for first, last in itertools.pairwise([0, *cuts, len(offsets) - 1]):
         rows, ends = p[offsets[first] : offsets[last]], offsets[first : last + 1] - offsets[first]
-        # Not `@`: BLAS's threads would go on spinning on the cores that training needs.
-        s = np.einsum("rc,cm->rm", rows, np.ascontiguousarray(inside.T, float))
-        with np.errstate(divide="ignore"):
-            terms = _sums(np.log(s), ends) + log_weights[used]
-        probabilities = np.exp(terms - terms.max(1, keepdims=True))
-        s[s == 0] = 1  # Safe to divide by. Such a context already has the probability 0.
-        yield _Chunk(rows, ends, inside, s, probabilities / probabilities.sum(1, keepdims=True))
+        families = [_stored(contexts, last - first, p.shape[1])]
+        if other_sets is not None:
+            families.append(_of_likeliest(rows, ends, classes, np.asarray(other_sets)))
+        yield ends, _weighed(rows, ends, families)
 
 
-def instance_probabilities(p: np.ndarray, offsets: np.ndarray, contexts: Contexts) -> np.ndarray:
-    def of(part: _Chunk) -> np.ndarray:
-        ratios = np.repeat(part.probabilities, np.diff(part.offsets), 0) / part.s
-        return np.minimum(part.p * np.einsum("rm,mc->rc", ratios, part.inside.astype(float)), 1)
-
-    return np.concatenate(list(map(of, _chunks(p, offsets, contexts))))
+def _in_columns(values: np.ndarray, order: np.ndarray, columns: int) -> np.ndarray:
+    placed = np.zeros((len(values), columns))
+    np.put_along_axis(placed, order, values, 1)
+    return placed
 
 
-def label_probabilities(p: np.ndarray, offsets: np.ndarray, contexts: Contexts) -> np.ndarray:
-    def of_class(part: _Chunk, column: int) -> np.ndarray:
-        holds = part.inside[:, column]
-        within = any_instance(part.p[:, column, None] / part.s[:, holds], part.offsets)
-        return np.minimum((part.probabilities[:, holds] * within).sum(1), 1)
+def instance_probabilities(
+    p: np.ndarray, offsets: np.ndarray, contexts: Contexts, other_sets: np.ndarray | None = None
+) -> np.ndarray:
+    """`other_sets` is as `LabelSet` describes it."""
 
-    columns = range(p.shape[1] - contexts.sets.shape[1], p.shape[1])
-    parts = _chunks(p, offsets, contexts)
-    return np.concatenate([np.transpose([of_class(part, c) for c in columns]) for part in parts])
+    def of(part: _Weighed, sizes: np.ndarray) -> np.ndarray:
+        ratios = np.repeat(part.probabilities, sizes, 0) / part.s
+        values = part.p * np.einsum("rm,mc->rc", ratios, part.family.inside.astype(float))
+        return _in_columns(values, np.repeat(part.family.order, sizes, 0), p.shape[1])
+
+    chunks = _chunks(p, offsets, contexts, other_sets)
+    totals = [sum(of(part, np.diff(ends)) for part in parts) for ends, parts in chunks]
+    return np.minimum(np.concatenate(totals), 1)
+
+
+def label_probabilities(
+    p: np.ndarray, offsets: np.ndarray, contexts: Contexts, other_sets: np.ndarray | None = None
+) -> np.ndarray:
+    novel = p.shape[1] - contexts.sets.shape[1]
+
+    def of(part: _Weighed, ends: np.ndarray) -> np.ndarray:
+        values = np.zeros(part.family.order.shape)
+        for column in range(novel, part.p.shape[1]):
+            holds = part.family.inside[:, column]
+            within = any_instance(part.p[:, column, None] / part.s[:, holds], ends)
+            values[:, column] = (part.probabilities[:, holds] * within).sum(1)
+        return _in_columns(values, part.family.order, p.shape[1])
+
+    chunks = _chunks(p, offsets, contexts, other_sets)
+    totals = [sum(of(part, ends) for part in parts) for ends, parts in chunks]
+    return np.minimum(np.concatenate(totals), 1)[:, novel:]

@@ -7,9 +7,9 @@ import numpy as np
 
 from mimljax.bags import Bags, memory
 from mimljax.bags.layout import next_power_of_two, round_up
-from mimljax.bags.screening import seldom_checked
+from mimljax.bags.screening import MAX_EXACT_LABELS, seldom_checked
 from mimljax.likelihood.contexts import Contexts
-from mimljax.tuning import Setting, Switch
+from mimljax.tuning import Ladder, Setting
 
 MOST_CONTEXTS = 512
 _FEWEST_AFFORDED = 32
@@ -18,6 +18,9 @@ _SETS_WITH_NEIGHBOURS = 128
 _EVERY_CLASS = 3.0
 _ONE_CLASS_OR_NONE = 0.3
 _NEIGHBOUR = 0.03
+_ANY_OTHER = 0.03
+
+_TILTS = 1.0, 3.0, 5.0
 
 _Weights = defaultdict[frozenset[int], float]
 
@@ -113,17 +116,18 @@ def contexts_setting(bags: Bags, weights: np.ndarray) -> Setting:
             learned[key] = ContextSets.learn(labels, weights, capacity)
         return learned[key]
 
-    def build(tilt: Any, learned_from: np.ndarray | None) -> Contexts | None:
+    def build(tilt: Any, learned_from: np.ndarray | None) -> dict[str, Any]:
         if learned_from is None:
             # Every trial has contexts of one shape, so that all share a compiled program.
-            return sets_of(weights).tilted(None if tilt is False else tilt)
+            return {"contexts": sets_of(weights).tilted(None if tilt is False else tilt)}
         if tilt is False:
-            return None
+            return {}
         # A fold is predicted with the label sets of the other folds alone.
-        return sets_of(learned_from).allowing(seldom_checked(bags, is_used)).tilted(tilt)
+        sets = sets_of(learned_from).allowing(seldom_checked(bags, is_used))
+        other_sets = np.log(_ANY_OTHER) - tilt * np.arange(MAX_EXACT_LABELS + 1)
+        return {"contexts": sets.tilted(tilt), "other_sets": other_sets}
 
-    # The best tilt for instances is above the best for bags, and finer steps would choose by noise.
     # Contexts sharpen the likelihood, so held-out bags prefer more penalty with them.
-    switch = Switch(1.0, 3.0, scales={"penalty": 2}, replaces={"novel_weight": 1.0})
+    ladder = Ladder((False, *_TILTS), scales={"penalty": 2}, replaces={"novel_weight": 1.0})
     # Its turn is late, because a run with contexts takes longer.
-    return Setting("contexts", False, switch, turn=4, build=build)
+    return Setting("contexts", False, ladder, turn=5, unsettles=("penalty",), build=build)

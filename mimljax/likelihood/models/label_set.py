@@ -35,11 +35,15 @@ from mimljax.likelihood.models.protocol import (
     padded,
 )
 from mimljax.likelihood.rules import Method
-from mimljax.tuning import SMALL_BAGS, Descent, Setting
+from mimljax.tuning import SMALL_BAGS, Ladder, Setting
 
 _NOVEL_WEIGHTS = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4)
 
 _Model = TypeVar("_Model", bound=Likelihood)
+
+
+def _members(blocks: Sequence[Block]) -> Members:
+    return Members(tuple(block.rows for block in blocks), tuple(block.mask for block in blocks))
 
 
 @final
@@ -57,6 +61,9 @@ class LabelSet(BagModel):
     seldom_checked: Any = None
     """Boolean `[C]`: classes that `novel_weight` multiplies too. Otherwise they would be paid to
     take the whole novel class, with hardly a label to say no."""
+    other_sets: Any = None
+    """The log weight of a context by its number of classes. With these, a prediction also offers
+    each bag the sets of its own likeliest classes, which training may never have seen together."""
 
     @property
     def name(self) -> str:
@@ -80,11 +87,9 @@ class LabelSet(BagModel):
         return np.append(np.log(max(1, mean_size / SMALL_BAGS)), known) if self.novel else known
 
     def search_space(self, bags: Bags, weights: np.ndarray) -> list[Setting]:
-        # The novel weight applies once for each instance, so in a large bag a start below 1 would
-        # outweigh the labels.
-        start = 0.9 if self.novel and bags.sizes[weights > 0].mean() <= SMALL_BAGS else 1.0
-        neighbours = Descent(_NOVEL_WEIGHTS) if self.novel else None
-        return [contexts_setting(bags, weights), Setting("novel_weight", start, neighbours, turn=5)]
+        ladder = Ladder(_NOVEL_WEIGHTS) if self.novel else None
+        novel_weight = Setting("novel_weight", 1.0, ladder, turn=6, needs={"contexts": False})
+        return [contexts_setting(bags, weights), novel_weight]
 
     def _is_exact(self, block: Block) -> bool:
         return self.approximate_above is None or block.max_labels <= self.approximate_above
@@ -121,19 +126,31 @@ class LabelSet(BagModel):
                 + (": the novel class, and then one for each." if self.novel else ", one for each.")
             )
         log_p = narrowing.log_probabilities(logits)
-        # If no class was missed, W / Z is a factor apart, and one product serves all the blocks.
-        is_apart = self.miss_rate is None
-        model = dataclasses.replace(self, contexts=None) if is_apart else self
+        if self.miss_rate is not None:
+            return [self._log_likelihood(padded(logits, block), block) for block in blocks]
+
+        # As no class was missed, W / Z is a factor apart, and one product serves all the blocks.
+        without_contexts = dataclasses.replace(self, contexts=None)
+        columns, novel_weight = log_p, self.novel_weight
+        if blocks[0].unknown is not None:
+            columns, novel_weight = self._merged(log_p, blocks, novel_weight), 1.0
 
         def of(block: Block) -> Array:
-            is_plain = self.miss_rate is None and self.seldom_checked is None
-            if not (is_plain and narrowing.suits(logits, block)):
-                return model._log_likelihood(padded(logits, block), block)
+            if self.seldom_checked is not None or not narrowing.suits(logits, block):
+                return without_contexts._log_likelihood(padded(logits, block), block)
             method = Method(block.max_labels, not self._is_exact(block))
-            return narrowing.log_likelihood(log_p, block, self.novel_weight, method)
+            return narrowing.log_likelihood(columns, block, novel_weight, method)
 
-        values = [of(block) for block in blocks]
-        return self._in_contexts(values, log_p, blocks) if is_apart else values
+        return self._in_contexts([of(block) for block in blocks], log_p, blocks)
+
+    def _merged(self, log_p: Array, blocks: Sequence[Block], novel_weight: ArrayLike) -> Array:
+        """With a column 0 for the novel class, times its weight, and the bag's unknown classes."""
+        columns = jnp.pad(log_p, ((0, 0), (1 - self.novel, 0)), constant_values=-jnp.inf)
+        if blocks[0].unknown is None:
+            return columns
+        weighted = columns.at[:, 0].add(jnp.log(jnp.asarray(novel_weight, log_p.dtype)))
+        unknown = jnp.concatenate([block.unknown for block in blocks])
+        return merge_unknown(weighted.T, _members(blocks).spread(unknown, len(log_p)).T).T
 
     def _in_contexts(
         self, values: list[Array], log_p: Array, blocks: Sequence[Block]
@@ -142,15 +159,10 @@ class LabelSet(BagModel):
             return values
         labels = jnp.concatenate([block.labels for block in blocks])
         contexts: Any = inputs.as_contexts(self.contexts, labels.shape, log_p.dtype)
-        members = Members(*zip(*((block.rows, block.mask) for block in blocks), strict=True))
 
         def weighed(value: Array) -> Array:
-            columns = jnp.pad(log_p, ((0, 0), (1 - self.novel, 0)), constant_values=-jnp.inf)
-            if blocks[0].unknown is not None:
-                unknown = jnp.concatenate([block.unknown for block in blocks])
-                columns = merge_unknown(columns.T, members.spread(unknown, len(columns)).T).T
-            flat = contexts.flattened()
-            return normalised(value + log_weight_of(labels, flat), columns, members, flat)
+            columns, flat = self._merged(log_p, blocks, 1.0), contexts.flattened()
+            return normalised(value + log_weight_of(labels, flat), columns, _members(blocks), flat)
 
         # The search for a tilt has one program. Its runs without contexts skip the work.
         is_full, has_weight = contexts.sets.all(1), jnp.isfinite(self.contexts.log_weights)
@@ -205,7 +217,7 @@ class LabelSet(BagModel):
         alone = softmax(logits.astype(float), axis=1)
         if self.contexts is None:
             return on_host.any_instance(alone[:, self.novel :], bags.offsets)
-        return on_host.label_probabilities(alone, bags.offsets, self.contexts)
+        return on_host.label_probabilities(alone, bags.offsets, self.contexts, self.other_sets)
 
     def predict_instances(self, logits: np.ndarray, bags: Bags) -> InstanceAnswers:
         if self.contexts is not None and not on_host.is_in_range(logits):
@@ -214,7 +226,8 @@ class LabelSet(BagModel):
         alone = softmax(logits.astype(float), axis=1)
         if self.contexts is None:
             return InstanceAnswers(alone)
-        return InstanceAnswers(on_host.instance_probabilities(alone, bags.offsets, self.contexts))
+        found = on_host.instance_probabilities(alone, bags.offsets, self.contexts, self.other_sets)
+        return InstanceAnswers(found)
 
     def _probability_at(self, means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return noisy_or_at(means, sizes) if self.contexts is None else np.full(means.shape, np.nan)

@@ -1,0 +1,87 @@
+"""What held-out bags decide before the last run: the settings, and which absences to doubt."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from mimljax.learning.misses import Misses
+from mimljax.learning.recipe import Job
+from mimljax.learning.search import choose, expected_trials
+from mimljax.learning.trainer import Trainer
+from mimljax.learning.trials import Trials
+from mimljax.model.fitted import logits_of
+from mimljax.progress import Progress
+from mimljax.tuning import Setting, Values
+
+
+class Chosen(NamedTuple):
+    settings: Values
+    trials: Sequence[Values] = ()
+    """The settings of each, and its scores."""
+    miss_rate: float = 0.0
+    doubted: np.ndarray | None = None
+    """Boolean `[bags, C]`: the absences that training takes as unknown."""
+
+    @classmethod
+    def from_state(cls, saved: Mapping[str, Any], names: Iterable[str]) -> Self:
+        """From a checkpoint, with the settings of these names."""
+        chosen = cls(**{field: saved[field] for field in cls._fields if field in saved})
+        return chosen._replace(settings={name: chosen.settings[name] for name in names})
+
+
+def _is_absent(job: Job) -> np.ndarray:
+    absent: np.ndarray = ~job.bags.require_labels() & ~job.bags.unknown
+    return absent & (job.weights > 0)[:, None]
+
+
+def _by_label(job: Job, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    is_listed = job.bags.require_labels() & (job.weights > 0)[:, None]
+    return probabilities[is_listed], probabilities[_is_absent(job)]
+
+
+def _with_misses(
+    chosen: Chosen, trials: Trials, trainer: Trainer, job: Job, is_sampled: np.ndarray
+) -> Chosen:
+    sample, settings = trainer.job, chosen.settings
+    probabilities = trials.result(settings).probabilities
+    misses = Misses.estimate(*_by_label(sample, probabilities))
+    if misses is None:
+        return chosen
+
+    # The misses have blunted this model. One that doubts the clearest of them shows the others.
+    doubting = trainer.doubting(misses.doubts(probabilities) & _is_absent(sample))
+    trial = doubting.trial(settings, trials.near(settings))
+    probabilities = np.zeros(job.bags.require_labels().shape)
+    probabilities[is_sampled] = doubting.held_out_probabilities(trial, False)
+    misses = Misses.estimate(*_by_label(sample, probabilities[is_sampled])) or misses
+    if not is_sampled.all():  # No fold has seen the other bags, so any may score them.
+        rest = job.bags[~is_sampled]
+        logits = logits_of(doubting.scorer(settings, trial.params[0]), rest)
+        bag_model = doubting.bag_model(settings, sample.weights)
+        probabilities[~is_sampled] = bag_model.predict_bags(logits, rest)
+    doubted = misses.doubts(probabilities) & _is_absent(job)
+    return chosen._replace(miss_rate=float(f"{misses.rate:.2g}"), doubted=doubted)
+
+
+def on_held_out_bags(
+    job: Job,
+    is_sampled: np.ndarray,
+    trainer: Trainer,
+    start: Values,
+    free: Sequence[Setting],
+    finds_misses: bool,
+    progress: Progress,
+) -> Chosen:
+    """The `trainer` has those of the job's bags that are `is_sampled`, and their folds."""
+    trials = Trials(trainer, expected_trials(free) + finds_misses, progress)
+    settings = choose(trials.errors, start, free, trials.flat_errors())
+    chosen = Chosen(settings, trials.scores())
+    if finds_misses:
+        chosen = _with_misses(chosen, trials, trainer, job, is_sampled)
+    if is_sampled.all():
+        return chosen
+    fraction = np.count_nonzero(trainer.job.weights) / np.count_nonzero(job.weights)
+    priors = [setting.name for setting in free if setting.is_prior]
+    scaled = {name: float(f"{settings[name] * fraction:.3g}") for name in priors}
+    return chosen._replace(settings=settings | scaled)

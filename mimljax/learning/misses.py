@@ -1,0 +1,84 @@
+"""Missed labels, as held-out probabilities show them.
+
+However sure a model is of a class, the share of such bags that list it levels off at 1 - rate. A
+model that is merely too bold or too timid shows no such ceiling, once its log odds are rescaled.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit, logit
+
+# The log-likelihood that a rate must gain over none: three standard deviations.
+_EVIDENCE = 4.5
+_LOWEST_RATE, _FIRST_RATE, _HIGHEST_RATE = 1e-4, 0.05, 0.5
+_SLOPES, _INTERCEPTS = (0.1, 10.0), (-10.0, 10.0)
+_SUREST = 1e-9
+# An absence is doubted above this probability of being a miss. It is below a half because a miss
+# that is trained on costs far more than a true absence that is left out.
+_DOUBT = 0.2
+
+
+def _log_odds(probabilities: np.ndarray) -> np.ndarray:
+    return np.asarray(logit(probabilities.clip(_SUREST, 1 - _SUREST)))
+
+
+def _loss(point: np.ndarray, listed: np.ndarray, unlisted: np.ndarray) -> tuple[float, np.ndarray]:
+    """Minus the log-likelihood of these log odds being listed and not, and its gradient."""
+    slope, intercept, log_rate = point
+    rate, of_listed, of_unlisted = (
+        np.exp(log_rate),
+        *(slope * z + intercept for z in (listed, unlisted)),
+    )
+    value = (np.log1p(-rate) + log_expit(of_listed)).sum()
+    value += (log_expit(-of_unlisted) - log_expit(-of_unlisted - log_rate)).sum()
+    is_missed = expit(of_unlisted + log_rate)
+    by_listed, by_unlisted = expit(-of_listed), is_missed - expit(of_unlisted)
+    gradient = [
+        (by_listed * listed).sum() + (by_unlisted * unlisted).sum(),
+        by_listed.sum() + by_unlisted.sum(),
+        is_missed.sum() - len(listed) * rate / (1 - rate),
+    ]
+    return -value, -np.array(gradient)
+
+
+class Misses(NamedTuple):
+    """A class is there at the log odds slope * z + intercept, and is then missed at `rate`."""
+
+    rate: float
+    slope: float
+    intercept: float
+
+    @classmethod
+    def _fit(
+        cls, listed: np.ndarray, unlisted: np.ndarray, rates: tuple[float, float]
+    ) -> tuple[Self, float]:
+        """By maximum likelihood, with a rate between these. With it comes the log-likelihood."""
+        start = 1, 0, np.log(np.clip(_FIRST_RATE, *rates))
+        bounds = _SLOPES, _INTERCEPTS, tuple(np.log(rates))
+        found = minimize(
+            _loss, start, (_log_odds(listed), _log_odds(unlisted)), jac=True, bounds=bounds
+        )
+        slope, intercept, log_rate = found.x
+        return cls(float(np.exp(log_rate)), slope, intercept), -found.fun
+
+    @classmethod
+    def at_rate(cls, listed: np.ndarray, unlisted: np.ndarray, rate: float) -> Self:
+        """From the held-out probabilities of the labels that are listed, and given as absent."""
+        return cls._fit(listed, unlisted, (rate, rate))[0]
+
+    @classmethod
+    def estimate(cls, listed: np.ndarray, unlisted: np.ndarray) -> Self | None:
+        """As `at_rate`, but None unless the labels clearly show misses."""
+        misses, log_likelihood = cls._fit(listed, unlisted, (_LOWEST_RATE, _HIGHEST_RATE))
+        without = cls._fit(listed, unlisted, (_SUREST, _SUREST))[1]
+        return misses if log_likelihood - without > _EVIDENCE else None
+
+    def probability_missed(self, probabilities: np.ndarray) -> np.ndarray:
+        """That a class with these held-out probabilities is there, though it is not listed."""
+        log_odds = self.slope * _log_odds(probabilities) + self.intercept
+        return np.asarray(expit(log_odds + np.log(self.rate)))
+
+    def doubts(self, probabilities: np.ndarray) -> np.ndarray:
+        return self.probability_missed(probabilities) > _DOUBT
