@@ -12,6 +12,7 @@ from mimljax.bags.checks import column_order
 from mimljax.bags.evidence import imputed, with_imputed
 from mimljax.bags.rows import as_rows
 from mimljax.bags.screening import BagWarning
+from mimljax.model.glitches import Bounds
 
 _CURE = "Remove it, or ask for the column's median in its place with impute=True (--impute)."
 
@@ -38,6 +39,8 @@ class Columns:
     names: list[str] | None
     medians: np.ndarray | None
     """Stand-ins for missing values, if imputation was asked for."""
+    bounds: Bounds | None = None
+    """What tells a glitch. A clusterer has none, nor has a model from an older file."""
 
     @classmethod
     def learn(cls, bags: Bags, impute: bool) -> Self:
@@ -89,7 +92,7 @@ class Columns:
             bags, instances=values[:, :-1], feature_names=names and names[:-1]
         )
 
-    def conform(self, bags: Bags) -> Bags:
+    def match(self, bags: Bags) -> Bags:
         """The bags with exactly these columns, in order, and every value finite."""
         if bags.instances.ndim == 2 and bags.instances.shape[1] != self.count:
             bags = self._without_label(self._with_carried(bags))
@@ -113,3 +116,19 @@ class Columns:
         conformed = with_imputed(conformed, fractions)
         conformed.check_finite(_CURE)
         return conformed
+
+    def mend(self, matched: Bags) -> Bags:
+        """The bags with no glitch. Unfamiliarity is scored before this, or it would miss them."""
+        return matched if self.bounds is None else self.bounds.mend(matched)
+
+    def conform(self, bags: Bags) -> Bags:
+        """The bags as a scorer takes them."""
+        return self.mend(self.match(bags))
+
+    def with_bounds(self, bags: Bags) -> tuple[Self, Bags]:
+        """With the bounds of these training bags; and the bags, conformed."""
+        bags = self.match(bags)
+        if not len(bags.instances):
+            return self, bags
+        bounds, has_glitch = Bounds.learn(as_rows(bags.instances))
+        return dataclasses.replace(self, bounds=bounds), bounds.mend(bags) if has_glitch else bags

@@ -14,6 +14,7 @@ from mimljax.likelihood.contexts import Contexts
 from mimljax.likelihood.models import BAG_MODELS, BagModel
 from mimljax.model.columns import Columns
 from mimljax.model.fitted import Model, Origin, Seen
+from mimljax.model.glitches import Bounds
 from mimljax.model.scaling import Scaling
 from mimljax.model.scorers import Forest, Layers, Net, OwnScorer, Scorer, check_net, initial_params
 from mimljax.model.sizes import Sizes
@@ -30,6 +31,7 @@ _Part = TypeVar("_Part")
 _KEYS: dict[type, tuple[str, ...]] = {
     Task: ("classes", "one_label", "form", "absent", "positive", "novel_label", "adds_novel"),
     Columns: ("count", "names", "medians"),
+    Bounds: ("low", "high", "medians"),
     Scaling: ("centre", "factor", "knots"),
     rbf.Basis: ("landmarks", "delta", "whitening"),
     linear.Params: ("weights", "bias"),
@@ -177,6 +179,7 @@ def to_record(model: Model) -> Record:
         "report": dict(model.origin.report),
         "task": packed(model.task),
         "columns": packed(model.columns),
+        "bounds": packed(model.columns.bounds),
         "scorer": _packed_scorer(model.scorer),
         "bag_model": {"name": model.bag_model.name, "fields": fields},
         "thresholds": packed(model.thresholds),
@@ -192,9 +195,10 @@ def from_record(record: Record, net: Net | None = None) -> Model:
     arguments = unpacked_arguments(record["settings"])
     if isinstance(scorer, OwnScorer):
         arguments["scorer"] = net
+    bounds = record["bounds"] and unpacked(Bounds, record["bounds"])
     return Model(
         task=dataclasses.replace(task, classes=tuple(task.classes)),
-        columns=unpacked(Columns, record["columns"]),
+        columns=dataclasses.replace(unpacked(Columns, record["columns"]), bounds=bounds),
         scorer=scorer,
         bag_model=_unpacked_bag_model(record["bag_model"]),
         thresholds=record["thresholds"] and unpacked(Thresholds, record["thresholds"]),
@@ -237,6 +241,7 @@ def _from_4(record: Record) -> Record:
     reported = "settings", "trials", "history", "converged", "gains", "held_out"
     return record | {
         "task": task,
+        "bounds": None,
         "bag_model": {"name": name, "fields": fields},
         "scorer": scorer | {"kind": "layers" if "layers" in scorer else "forest"},
         "report": {key: scorer[key] for key in reported if key in scorer},
