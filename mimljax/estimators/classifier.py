@@ -309,7 +309,7 @@ class BagClassifier(ClassifierMixin, Estimator, Arguments):  # type: ignore[misc
         Raises:
             ValueError: If the model's file is from before these scores, and needs refitting.
         """
-        bags = self._conformed(X)
+        bags = fitted_model(self).columns.match(as_bags(X))
         scores = self.model_.unfamiliarity(bags)
         if scores is None:
             raise ValueError(NEEDS_REFITTING)

@@ -145,8 +145,7 @@ def learn(
     if is_labelled.any() and not is_labelled.all():
         bags, weights = bags[is_labelled], weights[is_labelled]
         groups = None if groups is None else groups[is_labelled]
-    columns = Columns.learn(bags, arguments.impute)
-    bags = columns.conform(bags)
+    columns, bags = Columns.learn(bags, arguments.impute).with_bounds(bags)
     warn_of_imputing(bags)
     weights = usable_weights(bags, bag_model.limits, weights, arguments.unusable)
     used = weights > 0

@@ -119,7 +119,7 @@ class Model:
         return Decisions(flagged & has_evidence(scored.bags)[:, None], thresholds)
 
     def unfamiliarity(self, bags: Bags) -> np.ndarray | None:
-        """Of each instance of the conformed bags."""
+        """Of each instance of bags that `columns` has matched."""
         if self.seen.centres is None:
             return None
         return blanked(self.seen.centres.scores(as_rows(bags.instances)), is_measured(bags))
@@ -133,7 +133,8 @@ class Model:
         progress: Progress = ignore_progress,
     ) -> Predictions:
         """Every answer, from one pass of the scorer. `annotate` describes the arguments."""
-        classes, conformed = self.task.classes, self.columns.conform(bags)
+        classes, matched = self.task.classes, self.columns.match(bags)
+        conformed = self.columns.mend(matched)
         self.warn_of(conformed)
         bags = self.in_own_classes(with_imputed(bags, imputed(conformed)))
         scored = self.score(self.in_own_classes(conformed), between(progress, 0, 0.5))
@@ -159,7 +160,7 @@ class Model:
             novelty=probabilities[:, 0] if self.has_novel_class else None,
             exclusive=self.is_exclusive,
             log_likelihoods=log_likelihoods,
-            unfamiliarity=self.unfamiliarity(conformed),
+            unfamiliarity=self.unfamiliarity(matched),
             thresholds=thresholds,
             negative=self.negative_class,
             single_labels=self.task.one_label,
