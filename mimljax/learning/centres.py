@@ -8,6 +8,7 @@ from scipy.cluster.vq import kmeans2
 from mimljax.bags import Bags, memory
 from mimljax.bags.folds import fold_masks
 from mimljax.bags.rows import as_rows, draw
+from mimljax.learning import means
 from mimljax.model.unfamiliarity import CENTRES, HELD_OUT_QUANTILE, Centres, distances, in_ranges
 
 _FEWEST_ROWS, _MOST_ROWS = 2**11, 2**14
@@ -44,9 +45,10 @@ def _seeds(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _k_means(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    rows = means.distinct(rows)
     with warnings.catch_warnings(action="ignore"):  # It warns of empty clusters, which are dropped.
-        centres, nearest = kmeans2(rows, _seeds(rows, rng), _LLOYD_STEPS, minit="matrix")
-    return np.asarray(centres[np.unique(nearest)])
+        centres, _ = kmeans2(rows, _seeds(rows, rng), _LLOYD_STEPS - 1, minit="matrix")
+    return means.cluster_means(rows, centres)  # The last step.
 
 
 def learn_centres(bags: Bags, used: np.ndarray, groups: np.ndarray | None, seed: int) -> Centres:

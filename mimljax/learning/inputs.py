@@ -11,6 +11,7 @@ from jax import Array
 
 from mimljax.bags.rows import Rows
 from mimljax.compiling import host_jit, in_one_shape
+from mimljax.learning import means
 from mimljax.model.files import packed, unpacked
 from mimljax.model.scaling import Scaling
 from mimljax.progress import Progress
@@ -32,6 +33,16 @@ def _mapped(basis: rbf.Basis | None, axes: Array | None, shift: Array, rows: Arr
 
 def _features(basis: rbf.Basis | None, scaled: np.ndarray) -> np.ndarray:
     return scaled if basis is None else np.array(_kernel_features(basis, scaled))
+
+
+def _basis(rows: np.ndarray, size: int, width: float, seed: int) -> rbf.Basis:
+    landmarks = means.landmarks(rows, min(size, len(rows)), seed)
+    # Repeats fill the basis up to a shape that other folds share, and change nothing.
+    landmarks = np.resize(landmarks, (size, rows.shape[1]))
+    # `basis_on` measures between landmarks, which lie closer together than the instances do.
+    of_rows, of_landmarks = (2 * float(part.var(0).sum()) or 1 for part in (rows, landmarks))
+    basis: rbf.Basis = jax.device_get(_basis_on(landmarks, width * of_rows / of_landmarks))
+    return basis
 
 
 class Inputs(NamedTuple):
@@ -62,10 +73,7 @@ class Inputs(NamedTuple):
         """From the `real` rows of `values`. With them come the inputs of all the rows."""
         scaled, basis = scaling.apply(values), None
         if n_landmarks is not None:
-            # Repeats fill the basis up to a shape that other folds share, and change nothing.
-            drawn = np.random.default_rng(seed).permutation(real)
-            landmarks = scaled[np.resize(drawn, min(n_landmarks, len(scaled)))]
-            basis = jax.device_get(_basis_on(landmarks, width))
+            basis = _basis(scaled[real], min(n_landmarks, len(scaled)), width, seed)
         rows = _features(basis, scaled)
         centre = rows[real].mean(0)
         centred, axes = rows[real] - centre, None
