@@ -178,7 +178,7 @@ class BagClassifier(ClassifierMixin, Estimator, Arguments):  # type: ignore[misc
     def thresholds_(self) -> np.ndarray | None:
         """The probability above which a bag gets each class, `[C]`; None without a rate.
 
-        They are for bags of the training sizes. `annotate` gives those of any other bag.
+        They are for a bag of the mean training size. `annotate` gives those of each bag.
         """
         thresholds = fitted_model(self).thresholds
         return None if thresholds is None else thresholds.values
@@ -193,6 +193,8 @@ class BagClassifier(ClassifierMixin, Estimator, Arguments):  # type: ignore[misc
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each of `classes_` in each bag.
+
+        A bag that is larger than any in training needs more evidence for the same probability.
 
         Args:
             X: An `[n, features]` array for each bag, or `Bags`.
@@ -212,8 +214,8 @@ class BagClassifier(ClassifierMixin, Estimator, Arguments):  # type: ignore[misc
         Returns:
             A list of sets, or a `[bags, C]` matrix, of the classes whose probability is above 0.5.
             For single labels, each bag's most probable class, `[bags]`. With `false_alarm_rate`,
-            `thresholds_` decide. A bag that is empty or holds no valid number gets None, or a row
-            of NaN.
+            `thresholds_` decide, adjusted to each bag's size. A bag that is empty or holds no valid
+            number gets None, or a row of NaN.
         """
         model = fitted_model(self)
         return labels_from(model, model.score(self._for_verdicts(X)))
@@ -318,7 +320,7 @@ class BagClassifier(ClassifierMixin, Estimator, Arguments):  # type: ignore[misc
     def log_likelihood(self, X: Any, y: Any = None) -> np.ndarray:
         """log p(labels | instances) of each bag. The lowest are the labels to check first.
 
-        It leaves out `novel_weight` and any known instances.
+        It leaves out `novel_weight`, any known instances, and the allowance for larger bags.
 
         Args:
             X: An `[n, features]` array for each bag, or `Bags`.

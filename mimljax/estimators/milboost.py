@@ -23,7 +23,7 @@ def _after_each_round(model: Model, bags: Bags) -> Iterator[Scored]:
     for number in range(len(forest.leaves)):
         one_round = trees.Trees(*(part[number : number + 1] for part in forest))
         logits = logits + forest_logits(trees.Params(one_round, 0 * bias), rows)
-        yield Scored(model.task, model.bag_model, bags, logits)
+        yield Scored(model.task, model.bag_model, bags, logits, model.seen.sizes)
 
 
 class MILBoostClassifier(BagClassifier, boosting.BoostArguments):

@@ -93,16 +93,16 @@ def _warn_of_one_group(groups: np.ndarray | None, used: np.ndarray) -> None:
 
 
 def _held_out(
-    job: Job, fold: np.ndarray, fit_scorer: Callable[[Job], Fitted]
+    job: Job, fold: np.ndarray, sizes: Sizes, fit_scorer: Callable[[Job], Fitted]
 ) -> thresholds.HeldOut:
     weights, labels = np.where(fold, 0, job.weights), job.bags.require_labels()
     fitted = fit_scorer(job._replace(weights=weights, progress=ignore_progress, run=Run()))
     bags = job.bags[fold]
     logits = logits_of(fitted.scorer, bags)
-    scored = Scored(job.task, fitted.bag_model, without_features(bags), logits)
+    scored = Scored(job.task, fitted.bag_model, without_features(bags), logits, sizes)
     # A model that never saw a class raises no alarm for it, so it cannot show the rate.
     lacks = ~labels[fold] & ~bags.unknown & labels[weights > 0].any(0)
-    return thresholds.HeldOut(scored, scored.bag_probabilities(), job.task.for_each_class(lacks))
+    return thresholds.HeldOut(scored, job.task.for_each_class(lacks))
 
 
 def _learn_thresholds(
@@ -112,14 +112,8 @@ def _learn_thresholds(
     held_out = []
     for number, fold in enumerate(folds):
         job.progress(number / len(folds), "Setting thresholds")
-        held_out.append(_held_out(job, fold, fitted.repeat))
-    no_bags = np.zeros((0, len(job.task.classes)), bool)  # A lone bag has no folds.
-    probabilities = np.concatenate([no_bags, *(fold.probabilities for fold in held_out)])
-    lacks = np.concatenate([no_bags, *(fold.lacks for fold in held_out)])
-    found = thresholds.at_training_sizes(
-        probabilities.astype(float), lacks, rate, job.task, positive_label
-    )
-    return thresholds.following_size(found, held_out, sizes, rate, job.seed)
+        held_out.append(_held_out(job, fold, sizes, fitted.repeat))
+    return thresholds.for_rate(held_out, job.task, sizes, rate, positive_label, job.seed)
 
 
 def learn(

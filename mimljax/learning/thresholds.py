@@ -3,30 +3,41 @@
 import numbers
 import warnings
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import logit
 
 from mimljax.bags.checks import some_of
 from mimljax.bags.screening import BagWarning
-from mimljax.likelihood.models.protocol import Terms
 from mimljax.model.inference import Scored
 from mimljax.model.sizes import Sizes
 from mimljax.model.task import Task, positive_class
-from mimljax.model.thresholds import Thresholds, class_terms
+from mimljax.model.thresholds import Thresholds, interpolated, shifted
 
-# For other sizes, negatives are sampled down to as many as raise this many alarms.
-_ALARMS_IN_A_FOLD = 20
-_UNIONS_FOR_A_BAG, _MOST_UNIONS, _MOST_JOINED = 8, 2**13, 512
+_SIZES_OF_PARTS, _PARTS_OF_A_BAG = 12, 8
+# The trend at a size comes mostly from the sizes within this distance in log size.
+_BANDWIDTH = 1.5
+# A fold is sampled down to as many bags as raise this many alarms, before it is cut into parts.
+_ALARMS_IN_A_FOLD = 40
+# Beyond the largest training size, the grid has these multiples of it.
+_MULTIPLES = 2 ** np.arange(1, 11)
 
 
 class HeldOut(NamedTuple):
     """The bags of one fold, as a model that did not see them scores them."""
 
     scored: Scored
+    lacks: np.ndarray
+    """Which classes each is known to lack, `[bags, C]`."""
+
+
+class _Scores(NamedTuple):
+    """One class in some held-out bags, or in parts of them. Each array is `[bags]`."""
+
     probabilities: np.ndarray
     lacks: np.ndarray
-    """Which classes each is known to lack. It and `probabilities` are `[bags, C]`."""
+    sizes: np.ndarray
 
 
 def check_rate(rate: Any, task: Task) -> None:
@@ -48,7 +59,9 @@ def _alarms_allowed(rate: float, negatives: int) -> int:
     return min(int(rate * (negatives + 1) * (1 + 1e-12)), negatives)
 
 
-def _threshold(negatives: np.ndarray, rate: float) -> float:
+def class_threshold(probabilities: np.ndarray, lacks: np.ndarray, rate: float) -> float:
+    """From one class's held-out probabilities, and which of those bags are known to lack it."""
+    negatives = probabilities[lacks]
     allowed = _alarms_allowed(rate, len(negatives))
     return float(np.sort(negatives)[-allowed] if allowed else negatives.max(initial=0.5))
 
@@ -78,107 +91,109 @@ def _warn_of_doubt(values: dict[Any, float], counts: dict[Any, int], rate: float
         )
 
 
-def at_training_sizes(
-    probabilities: np.ndarray, lacks: np.ndarray, rate: float, task: Task, positive_label: Any
+def _by_class(folds: Sequence[HeldOut], classes: int) -> list[_Scores]:
+    no_bags = np.zeros((0, classes), bool)  # A lone bag has no folds.
+    probabilities = np.concatenate([no_bags, *(fold.scored.bag_probabilities() for fold in folds)])
+    lacks = np.concatenate([no_bags, *(fold.lacks for fold in folds)])
+    lacks &= ~np.isnan(probabilities)  # A part may hold no valid number.
+    sizes = np.concatenate([np.zeros(0, int), *(fold.scored.bags.sizes for fold in folds)])
+    columns = zip(probabilities.astype(float).T, lacks.T, strict=True)
+    return [_Scores(*of_class, sizes) for of_class in columns]
+
+
+def _parts(fold: HeldOut, grid: np.ndarray, rate: float, rng: np.random.Generator) -> HeldOut:
+    """Random parts of the bags, of each size in the grid. A part lacks whatever its bag lacks."""
+    bags, rows = fold.scored.bags, []
+    sizes: list[int] = []
+    owners: list[int] = []
+    for bag in rng.permutation(len(bags))[: int(_ALARMS_IN_A_FOLD / rate)]:
+        shuffled = bags.offsets[bag] + rng.permutation(bags.sizes[bag])
+        for size in grid.tolist():
+            count = min(len(shuffled) // size, _PARTS_OF_A_BAG)
+            rows.append(shuffled[: count * size])
+            sizes += count * [size]
+            owners += count * [bag]
+    return HeldOut(fold.scored.regrouped(np.concatenate(rows), np.array(sizes)), fold.lacks[owners])
+
+
+def _log_odds(probability: float) -> float:
+    least = np.finfo(float).epsneg
+    return float(logit(np.clip(probability, least, 1 - least)))
+
+
+def _trend(parts: _Scores, grid: np.ndarray, rate: float, most_negatives: int) -> np.ndarray:
+    """The log odds of the threshold for parts of each size, smoothed by local lines in log size."""
+    sizes, log_odds, weights = [], [], []
+    for size in grid:
+        chosen = parts.sizes == size
+        # Parts of one bag are alike, so they count for no more than the bags do.
+        alarms = _alarms_allowed(rate, min(parts.lacks[chosen].sum(), most_negatives))
+        if alarms:
+            threshold = class_threshold(parts.probabilities[chosen], parts.lacks[chosen], rate)
+            sizes.append(size)
+            log_odds.append(_log_odds(threshold))
+            weights.append(np.sqrt(alarms))
+    if len(sizes) < 2:
+        return np.zeros(len(grid))
+    trend = []
+    for distances in np.log(sizes) - np.log(grid)[:, None]:
+        nearness = 1 / (1 + (distances / _BANDWIDTH) ** 4)
+        trend.append(np.polyfit(distances, log_odds, 1, w=nearness * weights)[1])
+    return np.array(trend)
+
+
+def _for_larger_bags(scores: _Scores, rate: float) -> np.ndarray:
+    """What to add to the log odds of the largest size's threshold, for each of `_MULTIPLES`.
+
+    A bag of k times that size has its odds divided by k, which is enough for most backgrounds. It
+    also meets a rare lookalike k times as often, so its threshold is at least that for rate / k.
+    """
+
+    def log_odds_at(rate: float) -> float:
+        resolved = max(rate, 1 / (scores.lacks.sum() + 1))
+        return _log_odds(class_threshold(scores.probabilities, scores.lacks, resolved))
+
+    rarer = np.array([log_odds_at(rate / multiple) for multiple in _MULTIPLES])
+    return np.asarray(np.maximum(rarer - np.log(_MULTIPLES) - log_odds_at(rate), 0))
+
+
+def _following_size(
+    bags: _Scores, parts: _Scores, grid: np.ndarray, mean_size: float, rate: float
+) -> tuple[float, np.ndarray]:
+    """One class's threshold at the mean size, and its shifts at the grid and then its multiples.
+
+    Parts give only the trend. Whole bags set the level, so the rate holds even if parts are
+    unlike small bags.
+    """
+    trend = _trend(parts, grid, rate, bags.lacks.sum())
+    shifts = trend - interpolated(np.array(mean_size), grid, trend)
+    at_mean_size = shifted(bags.probabilities, -interpolated(bags.sizes, grid, shifts))
+    beyond = shifts[-1] + _for_larger_bags(bags._replace(probabilities=at_mean_size), rate)
+    return class_threshold(at_mean_size, bags.lacks, rate), np.append(shifts, beyond)
+
+
+def for_rate(
+    folds: Sequence[HeldOut], task: Task, sizes: Sizes, rate: float, positive_label: Any, seed: int
 ) -> Thresholds:
-    """From held-out probabilities, and the bags known to lack each class. Both are `[bags, C]`."""
-    columns = range(len(task.classes))
-    values = np.array([_threshold(probabilities[lacks[:, c], c], rate) for c in columns])
+    rng, classes = np.random.default_rng(seed), len(task.classes)
+    grid = np.unique(np.geomspace(1, sizes.largest, _SIZES_OF_PARTS).round().astype(int))
+    bags = _by_class(folds, classes)
+    parts = _by_class([_parts(fold, grid, rate, rng) for fold in folds], classes)
+    found = [
+        _following_size(*both, grid, sizes.mean, rate) for both in zip(bags, parts, strict=True)
+    ]
+    values = np.array([value for value, _ in found])
+    shifts = np.column_stack([of_class for _, of_class in found])
     positive = task.positive
     if task.one_label:
         if positive is None:
             positive = positive_class(task.classes, positive_label)
         values[1 - positive] = 1 - values[positive]
-    detected = {task.classes[c]: c for c in columns if positive in (None, c)}
+        shifts[:, 1 - positive] = -shifts[:, positive]
+    detected = {task.classes[c]: c for c in range(classes) if positive in (None, c)}
     _warn_of_doubt(
         {name: values[column] for name, column in detected.items()},
-        {name: lacks[:, column].sum() for name, column in detected.items()},
+        {name: bags[column].lacks.sum() for name, column in detected.items()},
         rate,
     )
-    return Thresholds(values, positive)
-
-
-class _Negatives(NamedTuple):
-    """The held-out bags of one fold that lack one class, as totals at each size of a grid."""
-
-    totals: np.ndarray
-    """`[bags, grid]`, over a bag's instances in a random order. They stop at the bag's end."""
-    weights: np.ndarray
-    sizes: np.ndarray
-
-    @classmethod
-    def of(
-        cls,
-        terms: Terms,
-        column: int,
-        bags: Sequence[slice],
-        grid: np.ndarray,
-        rng: np.random.Generator,
-    ) -> Self:
-        sizes = np.array([rows.stop - rows.start for rows in bags])
-        totals, total_weights = np.zeros((2, len(bags), len(grid)))
-        for number, rows in enumerate(bags):
-            values, weights = terms.values[rows, column], terms.weights[rows, column]
-            order, ends = rng.permutation(len(values)), grid.clip(1, len(values)) - 1
-            totals[number] = (values * weights)[order].cumsum()[ends]
-            total_weights[number] = weights[order].cumsum()[ends]
-        return cls(totals, total_weights, sizes)
-
-    def resized(self) -> np.ndarray:
-        """`[bags, grid]`: the mean of a part of each bag, or of the bag repeated to that size."""
-        return np.asarray(self.totals / self.weights)
-
-    def joined(self, grid: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """`[unions, grid]`: the means of unions of these bags, of about each size."""
-        members = np.ceil(grid / self.sizes.mean()).astype(int).clip(1, _MOST_JOINED)
-        count = min(_UNIONS_FOR_A_BAG * len(self.sizes), _MOST_UNIONS)
-        drawn = rng.integers(len(self.sizes), size=(count, members[-1]))
-        totals, weights = (
-            part[:, -1][drawn].cumsum(1)[:, members - 1] for part in (self.totals, self.weights)
-        )
-        return np.asarray(totals / weights)
-
-
-def _at_each_size(
-    folds: Sequence[_Negatives], sizes: Sizes, rate: float, rng: np.random.Generator
-) -> np.ndarray:
-    """A large real bag is more alike inside than a union of bags, and less than one bag repeated.
-
-    Either may raise more alarms, so the threshold is the higher of theirs.
-    """
-
-    def highest_allowed(means: list[np.ndarray]) -> np.ndarray:
-        ranked = np.sort(np.concatenate(means), 0)
-        return np.asarray(ranked[-max(_alarms_allowed(rate, len(ranked)), 1)])
-
-    grid = sizes.grid()
-    if not folds:
-        return np.full(len(grid), np.nan)
-    resized = highest_allowed([fold.resized() for fold in folds])
-    joined = highest_allowed([fold.joined(grid, rng) for fold in folds])
-    return np.where(grid >= sizes.largest, np.maximum(resized, joined), resized)
-
-
-def following_size(
-    thresholds: Thresholds,
-    folds: Sequence[HeldOut],
-    sizes: Sizes,
-    rate: float,
-    seed: int,
-) -> Thresholds:
-    """With thresholds for bags outside the training sizes, if the bag model has terms."""
-    grid, rng = sizes.grid(), np.random.default_rng(seed)
-    most_negatives = int(_ALARMS_IN_A_FOLD / rate)
-    by_class: list[list[_Negatives]] = [[] for _ in thresholds.values]
-    for fold in folds:
-        terms = class_terms(fold.scored)
-        if terms is None:
-            return thresholds
-        for column in np.flatnonzero(fold.lacks.any(0)).tolist():
-            lacking = np.flatnonzero(fold.lacks[:, column])
-            if len(lacking) > most_negatives:
-                lacking = rng.permutation(lacking)[:most_negatives]
-            bags = [slice(*fold.scored.bags.offsets[bag : bag + 2]) for bag in lacking]
-            by_class[column].append(_Negatives.of(terms, column, bags, grid, rng))
-    means = [_at_each_size(negatives, sizes, rate, rng) for negatives in by_class]
-    return thresholds._replace(sizes=grid, means=np.column_stack(means))
+    return Thresholds(values, positive, np.append(grid, sizes.largest * _MULTIPLES), shifts)

@@ -18,6 +18,7 @@ from mimljax.bags.evidence import (
 )
 from mimljax.bags.rows import as_rows
 from mimljax.bags.screening import in_classes
+from mimljax.io.chronology import has_times
 from mimljax.likelihood.models import BagModel
 from mimljax.model.columns import Columns
 from mimljax.model.fingerprints import fingerprints
@@ -103,20 +104,31 @@ class Model:
         """Name the conformed bags whose verdicts are missing, or not to be trusted."""
         warn_of_no_verdict(bags)
         if self.seen.sizes is not None:
-            follow = self.thresholds is not None and self.thresholds.sizes is not None
-            self.seen.sizes.warn_of(bags, follow)
+            has_contexts = self.bag_model.limits.contexts is not None
+            self.seen.sizes.warn_of(bags, needs_times=has_contexts and not has_times(bags))
 
     def score(self, bags: Bags, progress: Progress = ignore_progress) -> Scored:
         """For bags that `columns` has conformed."""
-        return Scored(self.task, self.bag_model, bags, logits_of(self.scorer, bags, progress))
+        logits = logits_of(self.scorer, bags, progress)
+        return Scored(self.task, self.bag_model, bags, logits, self.seen.sizes)
 
     def decide(self, scored: Scored, probabilities: np.ndarray) -> Decisions:
         """From the bags' probabilities. A bag with no evidence is flagged for nothing."""
         if self.thresholds is None:
             flagged, thresholds = self.task.decide(probabilities), None
         else:
-            flagged, thresholds = self.thresholds.decide(scored, probabilities, self.seen.sizes)
+            flagged, thresholds = self.thresholds.decide(probabilities, scored.bags.sizes)
         return Decisions(flagged & has_evidence(scored.bags)[:, None], thresholds)
+
+    def _by_section(self, scored: Scored, flagged: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each instance's section, counted within its bag, and what that section is flagged for."""
+        bags, owner = scored.bags, scored.bags.bag_of_instance
+        sections = scored.sections
+        if sections is None:
+            return np.zeros(len(owner), int), flagged[owner]
+        cut, numbers = scored.regrouped(sections.rows, sections.sizes), sections.of_instance
+        firsts = np.searchsorted(sections.bags, np.arange(len(bags)))
+        return numbers - firsts[owner], self.decide(cut, cut.bag_probabilities()).flagged[numbers]
 
     def unfamiliarity(self, bags: Bags) -> np.ndarray | None:
         """Of each instance of the conformed bags."""
@@ -141,6 +153,9 @@ class Model:
         flagged, thresholds = self.decide(scored, bag_probabilities)
         given = bags.label_sets if use_labels or bags.labels is not None else None
         probabilities, outputs = scored.instances(given if use_labels else None)
+        sections = section_labels = None
+        if self.thresholds is not None:
+            sections, section_labels = self._by_section(scored, flagged)
 
         progress(0.5, "Scoring unfamiliarity")
         if bags.labels is not None and bags.unknown.any():  # Further classes may be unknown too.
@@ -161,6 +176,8 @@ class Model:
             log_likelihoods=log_likelihoods,
             unfamiliarity=self.unfamiliarity(conformed),
             thresholds=thresholds,
+            sections=sections,
+            section_labels=section_labels,
             negative=self.negative_class,
             single_labels=self.task.one_label,
             used_labels=use_labels,

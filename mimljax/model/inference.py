@@ -1,6 +1,7 @@
 """From the logits of some bags to probabilities in the task's classes."""
 
 import dataclasses
+import functools
 import warnings
 from typing import Any
 
@@ -8,17 +9,22 @@ import numpy as np
 
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
-from mimljax.bags.evidence import blanked, has_evidence, is_measured
+from mimljax.bags.evidence import blanked, has_evidence, imputed, is_measured, with_imputed
 from mimljax.bags.known import ruled_out_names
 from mimljax.bags.screening import (
     BagWarning,
     refuse_contradictions,
     refuse_large_label_sets,
     warn_of_approximation,
+    without_features,
 )
+from mimljax.io.chronology import has_times
+from mimljax.likelihood import on_host
 from mimljax.likelihood.models import BagModel, ragged
 from mimljax.likelihood.models.label_set import warn_if_unconverged
 from mimljax.likelihood.models.protocol import InstanceAnswers, configured
+from mimljax.model.sections import Sections, sections_of
+from mimljax.model.sizes import Sizes
 from mimljax.model.task import Task
 
 
@@ -30,11 +36,68 @@ class Scored:
     bag_model: BagModel
     bags: Bags
     logits: np.ndarray
+    trained_on: Sizes | None
+    """None for a model whose file is too old to know its sizes."""
+
+    @property
+    def _classes_compete(self) -> bool:
+        return self.task.one_label and self.task.positive is None
+
+    def _of_whole_bags(self) -> np.ndarray:
+        model, bags = self.bag_model, without_features(self.bags)
+        classes_compete = self._classes_compete
+        if self.trained_on is None or bags.sizes.max(initial=0) <= self.trained_on.largest:
+            found = model.predict_bags(self.logits, bags, classes_compete)
+        else:
+            largest = self.trained_on.largest
+            is_larger = bags.sizes > largest
+            rows = is_larger[bags.bag_of_instance]
+            found = np.empty((len(bags), len(self.task.modelled)))
+            found[is_larger] = model.predict_larger_bags(
+                self.logits[rows], bags[is_larger], largest, classes_compete
+            )
+            if not is_larger.all():
+                usual = bags[~is_larger]
+                found[~is_larger] = model.predict_bags(self.logits[~rows], usual, classes_compete)
+        return found
+
+    def _of_sections(self, sections: Sections) -> np.ndarray:
+        """A bag has a class if any of its k sections has it, each with its odds divided by k."""
+        found = self.regrouped(sections.rows, sections.sizes)._of_whole_bags()
+        counts = np.bincount(sections.bags)[sections.bags, None]
+        lowered = found / (found + counts * (1 - found))
+        offsets = np.searchsorted(sections.bags, np.arange(len(self.bags) + 1))
+        return on_host.any_instance(lowered, offsets)
 
     def bag_probabilities(self) -> np.ndarray:
-        classes_compete = self.task.one_label and self.task.positive is None
-        found = self.bag_model.predict_bags(self.logits, self.bags, classes_compete)
+        # One context does not fit a long recording. Only times may cut it for this answer, which
+        # must not depend on the order of the rows.
+        needs_sections = self.bag_model.limits.contexts is not None and not self._classes_compete
+        if needs_sections and has_times(self.bags) and self.sections is not None:
+            found = self._of_sections(self.sections)
+        else:
+            found = self._of_whole_bags()
         return blanked(self.task.widen(found), has_evidence(self.bags))
+
+    @functools.cached_property
+    def sections(self) -> Sections | None:
+        return sections_of(self.bags, self.logits, self.trained_on)
+
+    def regrouped(self, rows: np.ndarray, sizes: np.ndarray) -> "Scored":
+        """These rows, as unlabelled bags of these sizes."""
+        fractions, bags = imputed(self.bags), Bags.from_arrays(np.empty((len(rows), 0)), sizes)
+        bags = with_imputed(bags, None if fractions is None else fractions[rows])
+        return dataclasses.replace(self, bags=bags, logits=self.logits[rows])
+
+    def _priors(self) -> InstanceAnswers:
+        """Each section of a long bag has a context of its own."""
+        if self.bag_model.limits.contexts is None or self.sections is None:
+            return self.bag_model.predict_instances(self.logits, self.bags)
+        cut = self.regrouped(self.sections.rows, self.sections.sizes)
+        restored = self.sections.restored
+        probabilities, outputs = self.bag_model.predict_instances(cut.logits, cut.bags)
+        outputs = {name: restored(values) for name, values in outputs.items()}
+        return InstanceAnswers(restored(probabilities), outputs)
 
     def _labelled(self, bags: Bags, y: Any) -> Bags:
         """The bags with `y` in the modelled classes, once the bag model has accepted those."""
@@ -76,7 +139,7 @@ class Scored:
     def instances(self, y: Any = None) -> InstanceAnswers:
         """Given the bags' labels `y`, the probabilities are the posterior."""
         task, measured = self.task, is_measured(self.bags)
-        probabilities, outputs = self.bag_model.predict_instances(self.logits, self.bags)
+        probabilities, outputs = self._priors()
         if y is not None:
             probabilities = self._posteriors(probabilities, y)
         probabilities = task.widen(probabilities)

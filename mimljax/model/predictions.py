@@ -11,7 +11,7 @@ from mimljax.bags.evidence import has_evidence, imputed, is_measured, with_imput
 from mimljax.bags.screening import in_classes
 
 _BY_BAG = "bag_probabilities", "bag_labels", "log_likelihoods", "thresholds", "trained_on", "folds"
-_BY_INSTANCE = "probabilities", "novelty", "unfamiliarity"
+_BY_INSTANCE = "probabilities", "novelty", "unfamiliarity", "sections", "section_labels"
 _UNPACKED = 8
 
 
@@ -36,7 +36,11 @@ class Predictions:
             with `likelihoods=False`.
         unfamiliarity: The model's `unfamiliarity_scores`, `[instances]`; None if it is too old.
         thresholds: Those that decided each bag, `[bags, C]`; None without `false_alarm_rate`.
-            They follow a bag's size, and are NaN where they are not on its probability.
+            They follow a bag's size.
+        sections: Each instance's section of its bag, counted from 0, `[instances]`; None without
+            `false_alarm_rate`. Only a bag far longer than the training bags has several.
+        section_labels: What each instance's section is flagged for, boolean `[instances, C]`; None
+            without `false_alarm_rate`. In a bag of one section, these are its `bag_labels`.
         negative: Of two single labels, the position of the one that only says that the other is
             absent; or None.
         single_labels: Whether each bag gets exactly one label.
@@ -70,6 +74,8 @@ class Predictions:
     _: dataclasses.KW_ONLY
     unfamiliarity: np.ndarray | None = None
     thresholds: np.ndarray | None = None
+    sections: np.ndarray | None = None
+    section_labels: np.ndarray | None = None
     negative: int | None = None
     single_labels: bool = False
     used_labels: bool = False

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mimljax.bags import Bags
+from mimljax.io.chronology import file_column, named
 from mimljax.io.tables.times import times_or_numbers
 from mimljax.model.predictions import Predictions, detected_columns, require_predictions
 from mimljax.results import places
@@ -16,7 +17,6 @@ from mimljax.results.recordings import in_sequence
 from mimljax.results.tables import Table, as_frame, text_column
 from mimljax.storage import StrPath
 
-_FILE = r"(begin|audio|sound)?(path|filepath)", r"(begin|audio|sound)?(file|filename)"
 # Raven draws a box for each selection, so it needs a band even where none is known.
 _BAND = {r"(low|min)freq(uency)?(\(?hz\)?)?": 0.0, r"(high|max)freq(uency)?(\(?hz\)?)?": 15_000.0}
 _ROUNDING = 1e-6
@@ -48,12 +48,11 @@ def timeline(
     if not 0 <= gap < math.inf:
         raise ValueError(f"gap= (--event-gap) must be 0 or more seconds, not {gap!r}.")
     files = text_column(bags.ids)[bags.bag_of_instance]
-    file_columns = [name for pattern in _FILE for name in places.named(bags.columns, pattern)]
-    if file_columns:
-        named_files = bags.columns[file_columns[0]]
+    named_files = file_column(bags)
+    if named_files is not None:
         files = np.where(named_files == "", files, named_files)
     band = np.tile(list(_BAND.values()), (len(files), 1))
-    band_columns = [places.named(bags.columns, pattern) for pattern in _BAND]
+    band_columns = [named(bags.columns, pattern) for pattern in _BAND]
     if all(band_columns):
         given = np.column_stack(
             [times_or_numbers(bags.columns[found[0]]) for found in band_columns]
@@ -68,25 +67,36 @@ def timeline(
     return Timeline(numbers, starts, ends, lows, highs, gap, text_column(paths), file_starts)
 
 
+def _likeliest(probabilities: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Boolean `[instances, C]`: for each class, the likeliest instance of each group."""
+    is_first = np.diff(np.sort(groups), prepend=-1) > 0
+    is_likeliest = np.zeros(probabilities.shape, bool)
+    for column, values in enumerate(probabilities.T):
+        is_likeliest[np.lexsort((-values, groups))[is_first], column] = True
+    return is_likeliest
+
+
 def _members(predictions: Predictions) -> np.ndarray:
     """Which instances count as each class, boolean `[instances, C]`.
 
-    If thresholds decide the bags' labels, the instances agree with them: a flagged bag has at least
-    its likeliest instance, and any other bag has none.
+    If thresholds decide the labels, the instances agree with them: a flagged section has at
+    least its likeliest instance, and any other section has none. Most bags are one section.
     """
-    probabilities = predictions.probabilities
-    owner = predictions.bags.bag_of_instance
+    probabilities, bags = predictions.probabilities, predictions.bags
     is_member = probabilities > 0.5
     if predictions.exclusive:
         is_member = predictions.instance_labels()[0][:, None] == np.array(
             predictions.classes, object
         )
-    if predictions.thresholds is not None and not predictions.used_labels:
-        is_first = np.diff(owner, prepend=-1) > 0
-        for column in detected_columns(predictions):
-            is_member[np.lexsort((-probabilities[:, column], owner))[is_first], column] = True
-        is_member &= predictions.bag_labels[owner]
-    return is_member
+    if predictions.thresholds is None or predictions.used_labels:
+        return is_member
+    owner = bags.bag_of_instance
+    sections, is_flagged = predictions.sections, predictions.section_labels
+    if sections is None or is_flagged is None:
+        sections, is_flagged = np.zeros_like(owner), predictions.bag_labels[owner]
+    # A bag has no more sections than instances, so its offset keeps their numbers apart.
+    is_member |= _likeliest(probabilities, bags.offsets[owner] + sections)
+    return np.asarray(is_member & is_flagged)
 
 
 def _of_class(
@@ -144,6 +154,7 @@ def event_table(
 
     Novel instances make no event. If the model has `false_alarm_rate`, a bag has events of just the
     classes that it is flagged for, unless the instances were labelled given their bags' labels.
+    In a bag far longer than the training bags, each section is flagged on its own.
 
     Args:
         predictions: From `annotate` or `cross_validate`. Their bags must carry the times.

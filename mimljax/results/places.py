@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,12 +11,11 @@ from mimljax.bags.checks import some_of
 from mimljax.bags.rows import as_rows
 from mimljax.bags.words import name_key
 from mimljax.io.cells import as_number
+from mimljax.io.chronology import START, TIME, named
 from mimljax.io.common import DataError, option
 from mimljax.io.tables.times import times_or_numbers
 
-_TIME = r"(window|segment|event)?({})(time)?([(\[]?(s|secs?|seconds|ms)[)\]]?)?"
-_START = _TIME.format("start|begin|onset")
-_END = _TIME.format("end|stop")
+_END = TIME.format("end|stop")
 _DURATION = r"^dur|duration|^len$|length|delta"
 _MILLISECONDS = re.compile(
     r".*([^a-z]|start|begin|onset|offset|end|stop|time|duration)ms[)\]]?", re.I
@@ -24,10 +23,6 @@ _MILLISECONDS = re.compile(
 _COORDINATE = r"(coords?|tile|patch|cent(er|re|roid))?{}(coord)?"
 _MOST_CELLS = 160
 _FEWEST_CELLS = 16
-
-
-def named(names: Iterable[str], pattern: str) -> list[str]:
-    return [name for name in names if re.fullmatch(pattern, name_key(name))]
 
 
 def _refuse(bags: Bags, wrong: np.ndarray, fault: str, cells: np.ndarray) -> None:
@@ -58,12 +53,12 @@ def _seconds(bags: Bags, name: str) -> np.ndarray:
 
 def _time_columns(names: Sequence[str], times: Sequence[str | float] | None) -> list[str | float]:
     if times is None:
-        starts = named(names, _START)
+        starts = named(names, START)
         # Beside an onset, as in DCASE's tables, an offset is the end. Elsewhere it may be a start.
-        is_dcase = named(starts, _TIME.format("onset"))
+        is_dcase = named(starts, TIME.format("onset"))
         found = [
             starts,
-            named(names, _END) or named(names if is_dcase else (), _TIME.format("offset")),
+            named(names, _END) or named(names if is_dcase else (), TIME.format("offset")),
         ]
     elif len(times) == 2:
         found = [

@@ -20,7 +20,6 @@ from mimljax.likelihood.models.protocol import (
     STATIC,
     BagModel,
     InstanceAnswers,
-    Terms,
     padded,
     refuse_known,
 )
@@ -113,8 +112,3 @@ class Attention(BagModel):
                 in_bag[:] = softmax(in_bag, axis=0)
         probabilities = softmax(scores, axis=1) if self.one_class else expit(scores)
         return InstanceAnswers(probabilities, {"attention": attention})
-
-    def terms(self, logits: np.ndarray) -> Terms:
-        scores, attention = np.hsplit(logits, 2)
-        weights = np.exp(attention)  # The gate bounds the attention scores, so none overflows.
-        return Terms(scores, weights, lambda means, sizes: expit(means))

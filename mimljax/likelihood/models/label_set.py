@@ -20,16 +20,15 @@ from mimljax.bags.screening import BagWarning, Limits
 from mimljax.likelihood import binary, inputs, label_set, logmath, narrowing, on_host, unlabelled
 from mimljax.likelihood.contexts import Contexts, Members, log_weight_of, normalised
 from mimljax.likelihood.imperfect import merge_unknown
-from mimljax.likelihood.models import ragged
+from mimljax.likelihood.models import larger, ragged
 from mimljax.likelihood.models.context_sets import contexts_setting
-from mimljax.likelihood.models.per_class import log_odds, noisy_or_at
+from mimljax.likelihood.models.per_class import log_odds
 from mimljax.likelihood.models.protocol import (
     STATIC,
     BagModel,
     Function,
     InstanceAnswers,
     Likelihood,
-    Terms,
     allowed_in,
     brier_scores,
     padded,
@@ -38,6 +37,8 @@ from mimljax.likelihood.rules import Method
 from mimljax.tuning import SMALL_BAGS, Descent, Setting
 
 _NOVEL_WEIGHTS = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4)
+# A larger bag's shift grows by this fraction for each nat that the contexts charge for a class.
+_SHIFT_FOR_A_NAT, _MOST_NATS = 0.04, 6
 
 _Model = TypeVar("_Model", bound=Likelihood)
 
@@ -207,6 +208,23 @@ class LabelSet(BagModel):
             return on_host.any_instance(alone[:, self.novel :], bags.offsets)
         return on_host.label_probabilities(alone, bags.offsets, self.contexts)
 
+    def predict_larger_bags(
+        self, logits: np.ndarray, bags: Bags, largest: int, one_label: bool = False
+    ) -> np.ndarray:
+        """Contexts need more than the shift of the prior.
+
+        Training offsets what they charge for a class with higher logits. The background's odds are
+        then not small, and k instances with a k-th of those odds are more evidence than one.
+        """
+        if self.contexts is None or one_label:
+            return super().predict_larger_bags(logits, bags, largest, one_label)
+        sets, log_weights = map(np.asarray, self.contexts)
+        prior_of_a_class = softmax(log_weights.astype(float)) @ sets.mean(1)
+        nats = -np.log(max(prior_of_a_class, np.exp(-_MOST_NATS)))
+        amounts = np.float32(1 + _SHIFT_FOR_A_NAT * nats) * larger.log_ratios(bags, largest)
+        logits = larger.with_background_raised(logits, bags, amounts, self.novel)
+        return self.predict_bags(logits, bags)
+
     def predict_instances(self, logits: np.ndarray, bags: Bags) -> InstanceAnswers:
         if self.contexts is not None and not on_host.is_in_range(logits):
             question, columns = LabelSet._instance_probabilities, logits.shape[1]
@@ -215,15 +233,6 @@ class LabelSet(BagModel):
         if self.contexts is None:
             return InstanceAnswers(alone)
         return InstanceAnswers(on_host.instance_probabilities(alone, bags.offsets, self.contexts))
-
-    def _probability_at(self, means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        return noisy_or_at(means, sizes) if self.contexts is None else np.full(means.shape, np.nan)
-
-    def terms(self, logits: np.ndarray) -> Terms:
-        """From each instance's own logits, without contexts."""
-        probabilities = softmax(logits, axis=1)[:, self.novel :]
-        values = -np.log1p(-probabilities.clip(0, 1 - np.finfo(float).epsneg))
-        return Terms(values, np.ones_like(values), self._probability_at)
 
 
 def approximating(model: _Model, approximate_above: int | None) -> _Model:

@@ -14,12 +14,11 @@ from scipy.special import expit
 from mimljax.bags import Bags, Block
 from mimljax.bags.screening import Limits
 from mimljax.likelihood import binary, inputs, per_class
-from mimljax.likelihood.models import ragged
+from mimljax.likelihood.models import larger, ragged
 from mimljax.likelihood.models.protocol import (
     STATIC,
     BagModel,
     InstanceAnswers,
-    Terms,
     brier_scores,
     padded,
     refuse_known,
@@ -29,11 +28,6 @@ from mimljax.tuning import Affects, Setting, Walk
 SOFT_MAXIMA = "generalised_mean", "log_sum_exp"
 # One certain instance in n gives its bag about 1 - log(n) / sharpness, so this starts at 0.8.
 _SHARPNESS_OVER_LOG_SIZE = 5
-
-
-def noisy_or_at(means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The probability of a bag whose instances have these means of -log(1 - p)."""
-    return np.asarray(-np.expm1(-means * sizes[:, None]))
 
 
 def log_odds(odds: binary.Odds) -> Array:
@@ -123,24 +117,13 @@ class PerClass(BagModel):
             return ragged.given_one_label(PerClass._one_label_scores, self, logits, bags, classes)
         return ragged.for_each_bag(PerClass._bag_probabilities, self, logits, bags, classes)
 
+    def predict_larger_bags(
+        self, logits: np.ndarray, bags: Bags, largest: int, one_label: bool = False
+    ) -> np.ndarray:
+        if self.pooling in SOFT_MAXIMA:
+            return super().predict_larger_bags(logits, bags, largest, one_label)
+        # Noisy-OR is a sum, so every instance stays, and only the prior changes.
+        return self.predict_bags(logits - larger.log_ratios(bags, largest), bags, one_label)
+
     def predict_instances(self, logits: np.ndarray, bags: Bags) -> InstanceAnswers:
         return InstanceAnswers(expit(logits.astype(float)))
-
-    def _probability_at(self, means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        r = np.asarray(self.sharpness, float)
-        if self.pooling == "noisy_or":
-            return noisy_or_at(means, sizes)
-        if self.pooling == "generalised_mean":
-            return np.asarray(means ** (1 / r))
-        with np.errstate(divide="ignore"):
-            return np.asarray(np.logaddexp(0, np.log(means) + r) / r)
-
-    def terms(self, logits: np.ndarray) -> Terms:
-        r, p = np.asarray(self.sharpness, float), expit(logits)
-        if self.pooling == "noisy_or":
-            values = np.logaddexp(0, logits)
-        elif self.pooling == "generalised_mean":
-            values = p**r
-        else:
-            values = -np.expm1(-r * p) * np.exp(r * (p - 1))  # (e^rp - 1) / e^r
-        return Terms(values, np.ones_like(values), self._probability_at)

@@ -13,6 +13,7 @@ from mimljax.bags import Bags, Block
 from mimljax.bags.batching import allowed_labels
 from mimljax.bags.screening import Limits
 from mimljax.likelihood import logmath
+from mimljax.likelihood.models import larger
 from mimljax.tuning import Setting
 
 STATIC = {"static": True}
@@ -51,19 +52,6 @@ class InstanceAnswers(NamedTuple):
     """`[instances, C]`, after a column for the novel class if there is one."""
     outputs: Mapping[str, np.ndarray] = MappingProxyType({})
     """Further `[instances]` or `[instances, C]` arrays. They become columns of the results."""
-
-
-class Terms(NamedTuple):
-    """Among bags of one size, a class's probability rises with the weighted mean of `values`.
-
-    That mean never rounds to a limit, as the probability of a large bag does.
-    """
-
-    values: np.ndarray
-    """`[instances, C]`, as `weights` is."""
-    weights: np.ndarray
-    probability_at: Callable[[np.ndarray, np.ndarray], np.ndarray]
-    """From `[bags, C]` means and the bags' sizes. It is NaN where those do not settle it."""
 
 
 class Likelihood(abc.ABC):
@@ -114,9 +102,22 @@ class BagModel(Likelihood):
         """The fields to choose on held-out bags."""
         return []
 
-    def terms(self, logits: np.ndarray) -> Terms | None:
-        """With these, thresholds follow a bag's size. Without, one serves every size."""
-        return None
+    def predict_larger_bags(
+        self, logits: np.ndarray, bags: Bags, largest: int, one_label: bool = False
+    ) -> np.ndarray:
+        """`predict_bags` for bags of more than `largest` instances, the most in training.
+
+        Their false alarms should be about as rare as at that size.
+        """
+        if self.limits.exclusive:
+            amounts = larger.log_ratios(bags, largest)
+            has_novel_class = self.limits.has_novel_class
+            logits = larger.with_background_raised(logits, bags, amounts, has_novel_class)
+        elif self.limits.attends:
+            logits = larger.with_sharper_attention(logits, bags, largest)
+        else:
+            logits, bags = larger.strongest(logits, bags, largest)
+        return self.predict_bags(logits, bags, one_label)
 
 
 def configured(model: BagModel, **options: Any) -> BagModel:
