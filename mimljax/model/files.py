@@ -34,7 +34,7 @@ _KEYS: dict[type, tuple[str, ...]] = {
     rbf.Basis: ("landmarks", "delta", "whitening"),
     linear.Params: ("weights", "bias"),
     trees.Trees: ("features", "thresholds", "leaves"),
-    Thresholds: ("values", "positive", "sizes", "means"),
+    Thresholds: ("values", "positive", "sizes", "shifts"),
     Centres: ("origin", "ranges", "centres", "radius"),
 }
 # Loose enough for another device's rounding, which on a GPU may be that of ten bits.
@@ -217,9 +217,8 @@ def _from_2(record: Record) -> Record:
 
 
 def _from_3(record: Record) -> Record:
-    thresholds = record["thresholds"] and record["thresholds"] | {"rungs": None, "means": None}
     scorer = record["scorer"] | {"gated": False}
-    return record | {"thresholds": thresholds, "scorer": scorer, "sizes": None}
+    return record | {"scorer": scorer, "sizes": None}
 
 
 def _from_4(record: Record) -> Record:
@@ -233,14 +232,15 @@ def _from_4(record: Record) -> Record:
         "adds_novel": False,
     }
     name = fields.get("pooling", "attention" if "one_class" in fields else "label_set")
-    thresholds = record["thresholds"]
+    thresholds, sizes = record["thresholds"], record["sizes"]
     reported = "settings", "trials", "history", "converged", "gains", "held_out"
     return record | {
         "task": task,
         "bag_model": {"name": name, "fields": fields},
         "scorer": scorer | {"kind": "layers" if "layers" in scorer else "forest"},
         "report": {key: scorer[key] for key in reported if key in scorer},
-        "thresholds": thresholds and thresholds | {"sizes": thresholds["rungs"]},
+        "thresholds": thresholds and thresholds | {"sizes": None, "shifts": None},
+        "sizes": sizes and [*sizes, sum(sizes) / 2],  # The mean size was not kept.
     }
 
 
