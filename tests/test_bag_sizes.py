@@ -1,5 +1,7 @@
 """Bags of another size than in training, and soft maxima that decide in large bags."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -7,15 +9,16 @@ import mimljax
 from mimljax import Bags, BagWarning, MIMLClassifier
 from mimljax.learning import search
 from mimljax.likelihood.models import Attention, LabelSet, PerClass
-from mimljax.model.sizes import Sizes, bag_means
+from mimljax.model.sizes import Sizes
 from mimljax.tuning import Setting, Walk
-from tests.planted import slides
+from tests.planted import CONTEXTS, slides
 
 LINEAR = {"scorer": "linear", "penalty": 0.003}
 
 
 def quietly(function, *arguments):
-    with pytest.warns(BagWarning, match="where the training bags had"):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*where the training bags had", BagWarning)
         return function(*arguments)
 
 
@@ -31,18 +34,66 @@ def with_rate():
 
 @pytest.mark.parametrize("method", ["predict", "predict_proba", "annotate"])
 @pytest.mark.filterwarnings("ignore:.*no verdict")
-def test_far_sizes_are_named_with_a_cure(plain, method):
+def test_far_larger_bags_are_named(plain, method):
     bags = Bags.from_list([np.zeros((n, 4)) for n in (1000, 200, 50, 0, 9)], ids="abcde")
     call = getattr(plain, method, lambda X: mimljax.annotate(plain, X))
-    with pytest.warns(BagWarning, match=r"2 of 5 bags have 9 to 1,000 .* had 100: 'a', 'e'.*rate"):
+    with pytest.warns(BagWarning, match=r"1 of 5 bags have 1,000 .* had 100: 'a'\..*events"):
         call(bags)
-    call(bags[1:4])
+    call(bags[1:])
     plain.predict_instance_proba(bags)  # These do not depend on the size.
 
 
 def test_one_odd_training_bag_does_not_vouch_for_its_size():
-    assert Sizes.learn(np.array([1] + [90] * 50 + [110] * 50 + [5000])) == (30, 330)
-    assert Sizes.learn(np.array([7, 8, 9])) == (7, 9)
+    assert Sizes.learn(np.array([1] + [90] * 50 + [110] * 50 + [5000])) == (
+        30,
+        330,
+        pytest.approx(10360 / 102),
+    )
+    assert Sizes.learn(np.array([7, 8, 9])) == (7, 9, 8)
+
+
+def test_a_larger_bag_has_its_instances_odds_divided_by_the_ratio_of_sizes(plain):
+    X = [slides(2, size, seed=size)[0][bag] for size in (40, 100, 150, 700) for bag in (0, 1)]
+    expected = []
+    for bag in plain.predict_instance_proba(X):
+        odds = bag[:, 1] / bag[:, 0] / max(len(bag) / 100, 1)
+        expected.append(1 - np.prod(1 / (1 + odds)))
+    found = quietly(plain.predict_proba, X)
+    np.testing.assert_allclose(found[:, 1], expected, rtol=1e-4)
+    np.testing.assert_array_equal(quietly(mimljax.annotate, plain, X).bag_probabilities, found)
+
+
+def blobs(count, size, each, seed):
+    """Each of a bag's classes moves `each` instances by four deviations, along its own feature."""
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(count, size, 4)), rng.random((count, 2)) < 0.4
+    for column in range(2):
+        X[y[:, column], column * each : (column + 1) * each, column] += 4
+    return list(X), y
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"contexts": False, "novel_weight": 0.9},
+        {"contexts": 5},
+        {"bag_model": "noisy_or"},
+        {"bag_model": "generalised_mean", "sharpness": 60},
+        {"bag_model": "attention"},
+    ],
+    ids=["label_set", "contexts", "noisy_or", "generalised_mean", "attention"],
+)
+def test_ten_times_the_size_keeps_false_alarms_down_and_finds_the_same_two_instances(settings):
+    model = MIMLClassifier("linear", penalty=0.0075, **settings).fit(*blobs(400, 20, 2, 0))
+
+    def alarms_and_recall(count, size, each):
+        X, y = blobs(count, size, each, 1)
+        flagged = quietly(model.predict, X)
+        return flagged[~y].mean(), flagged[y].mean()
+
+    alarms, recall = alarms_and_recall(1000, 200, 2)
+    assert alarms <= max(2 * alarms_and_recall(3000, 20, 2)[0], 0.02) and recall >= 0.7
+    assert alarms_and_recall(100, 200, 20)[1] >= 0.95
 
 
 @pytest.mark.parametrize("size", [20, 1000, 30_000])
@@ -53,12 +104,28 @@ def test_the_rate_holds_at_other_sizes(with_rate, size):
     assert flagged[y == 1].mean() >= (0.85 if size > 100 else 0.5)
 
 
+def test_the_rate_holds_at_each_size_within_a_wide_range():
+    def bags(sizes, seed):
+        rng = np.random.default_rng(seed)
+        X, y = [rng.normal(size=(size, 4)) for size in sizes], np.arange(len(sizes)) % 2
+        for bag in X[1::2]:
+            bag[:2, 0] += 4
+        return X, y
+
+    model = MIMLClassifier(bag_model="noisy_or", false_alarm_rate=0.1, **LINEAR)
+    model.fit(*bags(np.geomspace(8, 300, 500).astype(int), 0))
+    for size in (3, 10, 50, 280):
+        X, y = bags([size] * 1200, size)
+        flagged = model.predict(X)
+        assert 0.05 <= flagged[y == 0].mean() <= 0.2 and flagged[y == 1].mean() >= 0.85
+
+
 def test_the_thresholds_shown_are_those_that_decide(with_rate):
     X = [bag for size in (20, 100, 500) for bag in slides(30, size, seed=5)[0]]
     found = quietly(mimljax.annotate, with_rate, X)
     np.testing.assert_array_equal(found.bag_labels, found.bag_probabilities > found.thresholds)
     small, usual, large = found.thresholds[::30, 1]
-    assert small < usual == with_rate.thresholds_[1] < large
+    assert small < usual == with_rate.thresholds_[1] <= large
 
 
 def test_the_rate_holds_for_bags_that_are_alike_inside():
@@ -117,16 +184,20 @@ def test_the_rate_holds_under_every_bag_model(model, as_sets):
         PerClass("generalised_mean", 7.0),
         PerClass("log_sum_exp", 7.0),
         LabelSet(),
+        LabelSet(novel=False),
+        LabelSet(contexts=CONTEXTS),
         Attention(),
     ],
 )
-def test_the_mean_of_the_terms_gives_the_bags_probability(model):
-    logits = np.random.default_rng(0).normal(-1, 2, (15, 4)).astype(np.float32)
-    bags = Bags.from_arrays(logits, [1, 5, 9])
-    terms = model.terms(logits.astype(float))
-    means = bag_means(terms, bags.offsets)
-    expected = model.predict_bags(logits, bags)
-    np.testing.assert_allclose(terms.probability_at(means, bags.sizes), expected, rtol=2e-6)
+@pytest.mark.parametrize("one_label", [False, True])
+def test_a_larger_bags_verdict_ignores_the_order_and_the_other_bags(model, one_label):
+    rng = np.random.default_rng(0)
+    logits = rng.normal(-1, 2, (42, 4)).astype(np.float32)
+    logits[:, 0] += 4
+    both = model.predict_larger_bags(logits, Bags.from_arrays(logits, [12, 30]), 5, one_label)
+    shuffled = rng.permutation(logits[12:])
+    alone = model.predict_larger_bags(shuffled, Bags.from_arrays(shuffled, [30]), 5, one_label)
+    np.testing.assert_allclose(both[1:], alone, rtol=1e-4, atol=1e-7)
 
 
 def test_a_model_file_keeps_the_sizes_and_their_thresholds(with_rate, tmp_path):

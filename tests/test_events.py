@@ -12,10 +12,13 @@ import scipy.io.wavfile
 
 import mimljax
 from mimljax import Bags
-from mimljax.model.predictions import Predictions
+from mimljax.model.predictions import Predictions, select
+from mimljax.model.sections import sections_of
+from mimljax.model.sizes import Sizes
 from mimljax.report.page import render
 from mimljax.results import places
 from mimljax.results.scores import score_table
+from tests.planted import choruses
 
 NAMES = {"j": "jay", "o": "=owl", ".": "novel"}
 CLASSES = ("jay", "=owl")
@@ -171,6 +174,63 @@ def test_events_follow_the_thresholds_and_leave_out_a_negative_class():
     flagged = np.array([[False, True], [True, False]])
     found = replace(found, thresholds=np.zeros((2, 2)), bag_labels=flagged)
     assert events(found) == [["0.wav", 1, 2, "=owl"], ["1.wav", 1, 2, "jay"]]
+
+
+def test_a_long_bags_events_follow_its_sections():
+    found = predictions_of(["jo..jo"], start=range(6), end=range(1, 7))
+    found.probabilities[3, 0] = 0.2
+    section_labels = np.array([[True, False], [True, False], [False, False]]).repeat(2, 0)
+    found = replace(found, thresholds=np.zeros((1, 2)), bag_labels=np.array([[False, True]]))
+    found = replace(found, sections=np.arange(6) // 2, section_labels=section_labels)
+    assert events(found) == [["0.wav", 0, 1, "jay"], ["0.wav", 3, 4, "jay"]]
+
+
+@pytest.mark.filterwarnings("ignore:.*where the training bags had")
+@pytest.mark.parametrize("rate", [None, 0.05])
+def test_joined_recordings_keep_their_events_in_any_order_of_rows(rate):
+    model = mimljax.MIMLClassifier("linear", penalty=0.01, contexts=5, false_alarm_rate=rate)
+    model.fit(choruses())
+    short = choruses(20, seed=1)
+    starts = np.arange(240) + short.bag_of_instance  # No event runs over a join.
+    short = replace(short, columns={"start": starts.astype(str)})
+    order = np.concatenate([np.arange(12), 12 + np.random.default_rng(0).permutation(228)])
+    joined = Bags.from_arrays(short.instances[order], [0, 12, 228])
+    joined = replace(joined, columns={"start": short.columns["start"][order]})
+    before = mimljax.annotate(model, short, likelihoods=False)
+    with pytest.warns(mimljax.BagWarning, match="no verdict"):
+        after = mimljax.annotate(model, joined)
+    np.testing.assert_allclose(after.probabilities, before.probabilities[order], atol=1e-12)
+    expected, found = ([own[1:] for own in events(p, times="start,1")] for p in (before, after))
+    assert found == expected and len(expected) > 15
+    alone = before.bag_probabilities
+    odds = alone[1:] / (1 - alone[1:]) / 19
+    expected = [alone[0], 1 - np.prod(1 / (1 + odds), 0)]
+    np.testing.assert_allclose(after.bag_probabilities[1:], expected, rtol=1e-6)
+    with pytest.warns(mimljax.BagWarning, match="Carry a column start"):
+        forwards, backwards = model.predict_proba([short.instances, short.instances[::-1]])
+    np.testing.assert_allclose(forwards, backwards)
+    if rate is not None:
+        sections = select(after, np.array([False, False, True])).sections
+        np.testing.assert_array_equal(sections, order[12:] // 12 - 1)
+
+
+@pytest.mark.parametrize("scale", [1, 50])
+def test_cuts_fall_where_a_recording_changes(scale):
+    rng = np.random.default_rng(0)
+    lengths = scale * np.array([6, 13, 9, 14, 7, 11, 12, 8])
+    logits = rng.normal(0, 3, (8, 6)).repeat(lengths, 0) + rng.normal(size=(80 * scale, 6))
+    bags, sizes = Bags.from_arrays(logits, [80 * scale]), Sizes(5 * scale, 15 * scale, 10 * scale)
+    found = sections_of(bags, logits, sizes).sizes
+    np.testing.assert_allclose(found.cumsum(), lengths.cumsum(), atol=scale // 4)
+
+
+@pytest.mark.parametrize(
+    "sizes", [Sizes(1, 2, 1.5), Sizes(9, 10, 9.9), Sizes(1, 200, 3), Sizes(300, 330, 320)]
+)
+def test_a_silent_recording_is_cut_too(sizes):
+    logits = np.zeros((401, 3))
+    found = sections_of(Bags.from_arrays(logits, [401]), logits, sizes).sizes
+    assert found.sum() == 401 and 0 < found.min() <= found.max() <= sizes.largest
 
 
 def test_a_cell_of_the_grid_is_a_tile():

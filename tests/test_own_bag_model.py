@@ -102,14 +102,21 @@ def test_every_prediction_is_its_own(model):
     np.testing.assert_array_equal(posterior > 0, bags.labels[bags.bag_of_instance])
 
 
-def test_its_thresholds_hold_the_rate_and_serve_every_size(model):
+def test_its_thresholds_hold_the_rate(model):
     flagged = model.predict(TEST) == 1
     # With about 300 held-out negatives in all, the rate's standard error is 0.02.
     assert flagged[~TEST.labels].mean() == pytest.approx(0.1, abs=0.05)
     assert flagged[TEST.labels].mean() > 0.95
-    with pytest.warns(mimljax.BagWarning, match="Train on bags of this size"):
-        large = mimljax.annotate(model, [TEST.instances[:100]])
-    np.testing.assert_array_equal(large.thresholds[0], model.thresholds_)
+
+
+def test_a_larger_bag_is_judged_by_its_strongest_instances(model):
+    large = TEST.instances[:100]
+    with pytest.warns(mimljax.BagWarning, match="where the training bags had 2 to 4"):
+        found = mimljax.annotate(model, [large])
+    best = np.sort(found.probabilities, 0)[-4:]
+    lowered = best / (best + 25 * (1 - best))
+    expected = by_hand(lowered, model.settings_["temperature"])
+    np.testing.assert_allclose(found.bag_probabilities[0], expected, rtol=1e-5)
 
 
 def test_the_commands_train_it_and_write_its_output(command, tmp_path):

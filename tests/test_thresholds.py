@@ -4,12 +4,16 @@ import dataclasses
 
 import numpy as np
 import pytest
+from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
 import mimljax
-from mimljax import BagWarning, MIMLClassifier, cross_validate
+from mimljax import Bags, BagWarning, MIMLClassifier, cross_validate
 from mimljax.bags import folds
-from mimljax.learning.thresholds import at_training_sizes
+from mimljax.learning.thresholds import HeldOut, class_threshold, for_rate
+from mimljax.likelihood.models import PerClass
+from mimljax.model.inference import Scored
+from mimljax.model.sizes import Sizes
 from mimljax.model.task import Task
 from tests.planted import QUICK, birds, choruses, needles
 
@@ -18,21 +22,25 @@ SITES = np.arange(48) // 12
 
 
 def threshold(negatives, rate):
-    chances = np.asarray(negatives, float)[:, None]
-    return at_training_sizes(chances, np.ones(chances.shape, bool), rate, ONE_CLASS, None).values[0]
+    """From bags of one instance, which have its probability."""
+    logits, sizes = np.float32(logit(negatives))[:, None].clip(-80, 80), Sizes(1, 1, 1)
+    bags = Bags.from_arrays(logits, [1] * len(logits))
+    fold = HeldOut(Scored(ONE_CLASS, PerClass(), bags, logits, sizes), np.ones(logits.shape, bool))
+    return for_rate([fold], ONE_CLASS, sizes, rate, None, 0).values[0]
 
 
 @pytest.mark.parametrize(("count", "rate", "alarms"), [(99, 0.01, 1), (19, 0.1, 2), (30, 0.1, 3)])
 def test_of_exchangeable_negatives_exactly_the_allowed_number_is_flagged(count, rate, alarms):
     """Each of count + 1 negatives is the new one in turn."""
     scores = np.random.default_rng(count).random(count + 1)
-    flagged = [own > threshold(np.delete(scores, n), rate) for n, own in enumerate(scores)]
+    others = ~np.eye(count + 1, dtype=bool)
+    flagged = [own > class_threshold(scores, others[n], rate) for n, own in enumerate(scores)]
     assert sum(flagged) == alarms <= rate * (count + 1) + 1e-9
 
 
 def test_too_few_negatives_and_certain_ones_get_a_notice():
     with pytest.warns(BagWarning, match=r"needs 99 held-out bags.*'jay' \(with 98\)"):
-        assert threshold(np.linspace(0, 0.8, 98), 0.01) == 0.8
+        assert threshold(np.linspace(0, 0.8, 98), 0.01) == pytest.approx(0.8)
     with pytest.warns(BagWarning, match="Too few negatives"):
         assert threshold([0.1, 0.2], 0.01) == 0.5
     with pytest.warns(BagWarning, match="no bag is flagged"):
@@ -70,6 +78,16 @@ def test_thresholds_are_saved_and_change_nothing_else(tmp_path):
     np.testing.assert_array_equal(loaded.predict(bags), model.predict(bags))
     assert (loaded.predict(bags) != plain.predict(bags)).any() and loaded.false_alarm_rate == 0.3
     assert loaded.set_params(false_alarm_rate=None).fit(bags).thresholds_ is None
+
+
+@pytest.mark.filterwarnings("ignore:.*imputed")
+def test_parts_with_no_valid_number_set_no_threshold():
+    X, y = needles()
+    for bag in X:
+        bag[3:] = np.nan
+    model = MIMLClassifier(**QUICK, false_alarm_rate=0.1, impute=True).fit(X, y)
+    found = mimljax.annotate(model, [X[0][:1], X[1][:1]])
+    assert np.isfinite(found.thresholds).all() and found.bag_labels[1, 1]
 
 
 def test_an_unknown_label_is_no_negative():
