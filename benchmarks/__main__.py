@@ -8,7 +8,7 @@ BENCHMARKS = (
     "likelihood_speed", "training_speed", "scaling", "size", "propagation_error", "cold_start",
     "booster_speed", "table_reading", "label_set_accuracy", "imperfect_labels", "context_families",
     "false_alarms", "never_seen", "new_species", "answers",
-    "bag_sizes", "larger_than_memory",
+    "bag_sizes", "long_recordings", "larger_than_memory",
     "binary_accuracy", "discovery", "discovery_cost", "comparison", "proofs_speed",
 )  # fmt: skip
 
