@@ -37,8 +37,9 @@ from mimljax.likelihood.rules import Method
 from mimljax.tuning import SMALL_BAGS, Descent, Setting
 
 _NOVEL_WEIGHTS = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4)
-# A larger bag's shift grows by this fraction for each nat that the contexts charge for a class.
-_SHIFT_FOR_A_NAT, _MOST_NATS = 0.04, 6
+# A larger bag's shift grows by this fraction for each nat that the contexts charge for a class,
+# between these charges.
+_SHIFT_FOR_A_NAT, _FEWEST_NATS, _MOST_NATS = 0.08, 3, 6
 
 _Model = TypeVar("_Model", bound=Likelihood)
 
@@ -211,7 +212,7 @@ class LabelSet(BagModel):
     def predict_larger_bags(
         self, logits: np.ndarray, bags: Bags, largest: int, one_label: bool = False
     ) -> np.ndarray:
-        """Contexts need more than the shift of the prior.
+        """Strongly tilted contexts need more than the shift of the prior.
 
         Training offsets what they charge for a class with higher logits. The background's odds are
         then not small, and k instances with a k-th of those odds are more evidence than one.
@@ -221,7 +222,8 @@ class LabelSet(BagModel):
         sets, log_weights = map(np.asarray, self.contexts)
         prior_of_a_class = softmax(log_weights.astype(float)) @ sets.mean(1)
         nats = -np.log(max(prior_of_a_class, np.exp(-_MOST_NATS)))
-        amounts = np.float32(1 + _SHIFT_FOR_A_NAT * nats) * larger.log_ratios(bags, largest)
+        factor = 1 + _SHIFT_FOR_A_NAT * max(nats - _FEWEST_NATS, 0)
+        amounts = np.float32(factor) * larger.log_ratios(bags, largest)
         logits = larger.with_background_raised(logits, bags, amounts, self.novel)
         return self.predict_bags(logits, bags)
 
