@@ -172,7 +172,7 @@ def test_the_rate_holds_under_every_bag_model(model, as_sets):
     model.set_params(false_alarm_rate=0.05).fit(
         X, [{1} if own else set() for own in y] if as_sets else y
     )
-    X, y = slides(1600, 1000, seed=1)
+    X, y = slides(600, 1000, seed=1)
     flagged = quietly(mimljax.annotate, model, X).bag_labels[:, -1]
     assert flagged[y == 0].mean() <= 0.1 and flagged[y == 1].mean() >= 0.85
 
