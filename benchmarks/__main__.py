@@ -9,7 +9,7 @@ BENCHMARKS = (
     "booster_speed", "table_reading", "defaults", "label_set_accuracy", "imperfect_labels",
     "context_families",
     "false_alarms", "never_seen", "new_species", "answers",
-    "bag_sizes", "larger_than_memory",
+    "bag_sizes", "long_recordings", "larger_than_memory",
     "binary_accuracy", "discovery", "discovery_cost", "comparison", "proofs_speed",
 )  # fmt: skip
 
