@@ -32,6 +32,9 @@ class Choice:
     other: Any
     restarts: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """Settings that are searched again for the other value before it is judged, from these."""
+    margin: float = 1.0
+    """In standard errors. Where neither value is the likelier beforehand, a margin would only keep
+    the worse one."""
 
 
 @dataclasses.dataclass(frozen=True)

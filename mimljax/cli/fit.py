@@ -22,6 +22,8 @@ def _summary(model: Model, bags: Bags) -> dict[str, Any]:
     settings = dict(report.get("settings", {"rounds": len(report["history"])}))
     if settings.get("contexts") is False:
         settings["contexts"] = "none"
+    if "size_neutral" in settings:
+        settings["size_neutral"] = "yes" if settings["size_neutral"] else "no"
     given = {name: arguments[name] for name in ("miss_rate", "false_alarm_rate") if arguments[name]}
     settings |= {name: value for name, value in given.items() if name not in settings}
     summary: dict[str, Any] = {

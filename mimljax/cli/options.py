@@ -148,6 +148,10 @@ class TrainFlags:
             "With milboost, auto is 0."
         ),
     ] = "auto"
+    size_neutral: Annotated[
+        bool | None,
+        _training("Whether a bag's size says nothing of its labels. By default it is chosen."),
+    ] = None
     false_alarm_rate: Annotated[
         float | None,
         _training("Set thresholds that flag this share of the bags without a class, such as 0.01."),
@@ -202,6 +206,7 @@ class TrainFlags:
             "contexts": (None if boosts and contexts is False else contexts, not boosts),
             "penalty": (self.penalty, not boosts),
             "width": (self.width, self.model in (Model.auto, Model.rbf)),
+            "size_neutral": (self.size_neutral, not boosts),
             "sharpness": (self.sharpness, True),
             "miss_rate": (self._miss_rate(), True),
             "n_rounds": (self.rounds, boosts),
@@ -209,7 +214,7 @@ class TrainFlags:
         for name, (value, applies) in optional.items():
             if value is not None and not applies:
                 raise ValueError(
-                    f"--{name.removeprefix('n_')} does not apply to --model {self.model}. "
+                    f"--{name.removeprefix('n_').replace('_', '-')} does not apply to --model {self.model}. "
                     "Leave it out."
                 )
         return {name: value for name, (value, _) in optional.items() if value is not None} | {

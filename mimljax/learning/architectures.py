@@ -53,21 +53,21 @@ def _penalty(start: float, sizes: np.ndarray) -> Setting:
 
 
 def _scaling(is_searched: bool) -> Setting:
-    neighbours = Choice("rank") if is_searched else None
+    neighbours = Choice("rank", margin=0) if is_searched else None
     return Setting("scaling", "standard", neighbours, Affects.FEATURES, turn=0)
 
 
 def _kernel_space(sizes: np.ndarray) -> list[Setting]:
     # In a large bag, the few instances that matter would not overcome the usual penalty.
     dilution = max(sizes.mean() / SMALL_BAGS, 1) ** 0.5
-    width = Setting("width", 1.0, Walk(2.0), Affects.FEATURES, turn=4, unsettles=("penalty",))
+    width = Setting("width", 1.0, Walk(2.0), Affects.FEATURES, turn=5, unsettles=("penalty",))
     return [_penalty(_KERNEL_PRECISION / len(sizes) / dilution, sizes), width, _scaling(True)]
 
 
 def _linear_or_kernel_space(sizes: np.ndarray) -> list[Setting]:
     """The linear scorer stays unless the kernel, at its own best scaling and penalty, beats it."""
     penalty, width, scaling = _kernel_space(sizes)
-    kernel = Choice("rbf", restarts={"scaling": scaling.start, "penalty": penalty.start})
+    kernel = Choice("rbf", {"scaling": scaling.start, "penalty": penalty.start}, margin=0)
     return [
         Setting("scorer", "linear", kernel, Affects.FEATURES | Affects.CONVERGENCE, turn=3),
         _penalty(_PRECISION / len(sizes), sizes),

@@ -22,6 +22,7 @@ from mimljax.bags.screening import (
 )
 from mimljax.learning import thresholds
 from mimljax.learning.centres import learn_centres
+from mimljax.learning.ordering import canonical_order
 from mimljax.learning.recipe import Fitted, Job, Recipe, Run, as_dict
 from mimljax.likelihood.models.label_set import warn_if_unconverged
 from mimljax.likelihood.models.protocol import configured
@@ -102,7 +103,7 @@ def _held_out(
     scored = Scored(job.task, fitted.bag_model, without_features(bags), logits, sizes)
     # A model that never saw a class raises no alarm for it, so it cannot show the rate.
     lacks = ~labels[fold] & ~bags.unknown & labels[weights > 0].any(0)
-    return thresholds.HeldOut(scored, job.task.for_each_class(lacks))
+    return thresholds.HeldOut(scored, *map(job.task.for_each_class, (labels[fold], lacks)))
 
 
 def _learn_thresholds(
@@ -113,6 +114,9 @@ def _learn_thresholds(
     for number, fold in enumerate(folds):
         job.progress(number / len(folds), "Setting thresholds")
         held_out.append(_held_out(job, fold, sizes, fitted.repeat))
+    miss_rate = fitted.bag_model.limits.miss_rate
+    if miss_rate is not None:
+        held_out = thresholds.allowing_for_misses(held_out, float(miss_rate))
     return thresholds.for_rate(held_out, job.task, sizes, rate, positive_label, job.seed)
 
 
@@ -149,16 +153,25 @@ def learn(
     if bag_model.limits.has_novel_class and is_seldom_checked.any():
         bag_model = configured(bag_model, seldom_checked=is_seldom_checked)
 
+    hashes = fingerprints.fingerprints(bags)
+    order = canonical_order(bags, hashes, weights)
+    bags, weights, used, hashes = bags[order], weights[order], used[order], hashes[order]
+    groups = None if groups is None else groups[order]
+
     rate = arguments.false_alarm_rate
     scorer_done = 1 if rate is None else _BEFORE_THRESHOLDS
-    job = Job(bags, weights, groups, task, bag_model, seed, between(progress, 0, scorer_done), run)
+    job = Job(
+        bags, weights, groups, task, bag_model, seed, between(progress, 0, scorer_done), run, order
+    )
     fitted = recipe.fit_scorer(job)
     warn_if_unconverged(fitted.bag_model, bags, fitted.scorer.logits)
     sizes, found = Sizes.learn(bags.sizes[used]), None
     if rate is not None:
         job = job._replace(progress=between(progress, scorer_done, 1))
         found = _learn_thresholds(job, fitted, sizes, rate, arguments.positive_label)
-    seen = Seen(learn_centres(bags, used, groups, seed), fingerprints.sample_of(bags, used), sizes)
+    seen = Seen(
+        learn_centres(bags, used, groups, seed), fingerprints.sample_of(hashes[used]), sizes
+    )
     progress(1.0, "Trained")
     origin = Origin(recipe.estimator, as_dict(arguments), fitted.report)
     return Model(task, columns, fitted.scorer, fitted.bag_model, found, seen, origin)

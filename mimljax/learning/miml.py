@@ -14,6 +14,7 @@ import numpy as np
 from mimljax.arguments import check_choice, check_number
 from mimljax.bags.checks import plain, some_of
 from mimljax.bags.known import known_columns
+from mimljax.bags.screening import without_features
 from mimljax.learning.architectures import Architecture, BuiltIn, OwnNet
 from mimljax.learning.choosing import Chosen, on_held_out_bags
 from mimljax.learning.held_out import held_out_folds, sample_of_bags
@@ -66,6 +67,7 @@ class MIMLArguments(Arguments):
     width: float | str = AUTO
     novel_weight: float | str = AUTO
     contexts: float | str = AUTO
+    size_neutral: bool | str = AUTO
     sharpness: float | str = AUTO
     scaling: str = AUTO
     n_landmarks: int = 512
@@ -121,6 +123,18 @@ def _check_contexts(arguments: MIMLArguments, bag_model: BagModel) -> None:
         raise ValueError(f"contexts={tilt!r} cannot be used with {obstacle}. Leave one out.")
 
 
+def _check_size_neutral(arguments: MIMLArguments, bag_model: BagModel) -> None:
+    value = plain(arguments.size_neutral)
+    if not isinstance(value, bool) and not _is_auto(value):
+        raise ValueError(f'size_neutral must be "auto", True or False, not {value!r}.')
+    is_a_sum = bag_model.name == "noisy_or" or (bag_model.name == "label_set" and arguments.novel)
+    if value is True and (not is_a_sum or arguments.solver == "em"):
+        raise ValueError(
+            'size_neutral is for solver="lbfgs", under noisy-OR or the label-set model with its '
+            "novel class. Leave it out."
+        )
+
+
 def _check(arguments: MIMLArguments, bag_model: BagModel) -> None:
     if isinstance(arguments.scorer, str):
         check_choice("scorer", arguments.scorer, _SCORERS)
@@ -140,6 +154,7 @@ def _check(arguments: MIMLArguments, bag_model: BagModel) -> None:
     if bag_model.limits.attends and arguments.solver == "em":
         raise ValueError('Attention has no hidden labels for solver="em". Use solver="lbfgs".')
     _check_contexts(arguments, bag_model)
+    _check_size_neutral(arguments, bag_model)
     check_number("n_landmarks", arguments.n_landmarks, 1, whole=True)
     check_number("max_steps", arguments.max_steps, 1, whole=True)
     check_number("tolerance", arguments.tolerance, 0)
@@ -158,8 +173,8 @@ def _given(arguments: MIMLArguments) -> dict[str, Any]:
         value = plain(getattr(arguments, field.name))
         if field.default == AUTO and field.name not in _NO_SETTINGS and value != AUTO:
             given[field.name] = value if isinstance(value, str | bool) else float(value)
-    if arguments.solver == "em":  # It has no step for contexts.
-        given["contexts"] = False
+    if arguments.solver == "em":  # It has no step for these.
+        given |= {"contexts": False, "size_neutral": False}
     return given
 
 
@@ -187,14 +202,19 @@ def _checksum(arguments: MIMLArguments, job: Job) -> int:
     settings = packed_arguments(as_dict(arguments)) | {"bag_model": job.bag_model.name}
     for name in ("false_alarm_rate", "novel_label"):  # The last run does not depend on them.
         del settings[name]
+    if plain(settings["size_neutral"]) is False:
+        del settings["size_neutral"]
     bags, architecture = job.bags, _architecture(arguments, job)
     if isinstance(architecture, OwnNet):
         n_logits = len(initial_logits(job.bag_model, bags, job.weights))
         start = jax.tree.leaves(architecture.initial_params(bags.instances.shape[1], n_logits))
         settings["scorer"] = [as_bytes(leaf) for leaf in start if is_array(leaf)]
-    arrays = fingerprints(bags), bags.offsets, bags.labels, bags.unknown, known_columns(bags)
+    order, hashes = np.argsort(job.positions), fingerprints(bags)
+    given = _on_some(job._replace(bags=without_features(bags)), order)
+    bags = given.bags
+    arrays = hashes[order], bags.offsets, bags.labels, bags.unknown, known_columns(bags)
     checksum = 0
-    for leaf in jax.tree.leaves((arrays, job.weights, job.groups, settings)):
+    for leaf in jax.tree.leaves((arrays, given.weights, given.groups, settings)):
         raw = leaf.tobytes() if isinstance(leaf, np.ndarray) else repr(plain(leaf)).encode()
         checksum = zlib.crc32(raw, checksum)
     return checksum
@@ -202,7 +222,12 @@ def _checksum(arguments: MIMLArguments, job: Job) -> int:
 
 def _on_some(job: Job, chosen: np.ndarray) -> Job:
     groups = None if job.groups is None else job.groups[chosen]
-    return job._replace(bags=job.bags[chosen], weights=job.weights[chosen], groups=groups)
+    return job._replace(
+        bags=job.bags[chosen],
+        weights=job.weights[chosen],
+        groups=groups,
+        positions=job.positions[chosen],
+    )
 
 
 def _warn_of_no_convergence(max_steps: int) -> None:
@@ -215,13 +240,14 @@ def _warn_of_no_convergence(max_steps: int) -> None:
 def _resumed(arguments: MIMLArguments, job: Job) -> tuple[MIMLArguments, Checkpoint | None]:
     """The call's checkpoint, and the arguments that it was begun with.
 
-    Up to version 4, a call without a scorer or a miss rate meant the kernel and none.
+    Up to version 4, a call without a scorer or a miss rate meant the kernel and none, and
+    no model was size-neutral.
     """
     path = job.run.checkpoint
     if path is None:
         return arguments, None
     if os.path.exists(path):
-        before = {"scorer": "rbf", "miss_rate": 0.0}
+        before = {"scorer": "rbf", "miss_rate": 0.0, "size_neutral": False}
         changes = {name: old for name, old in before.items() if _is_auto(getattr(arguments, name))}
         earlier = _replaced(arguments, changes)
         if changes and checkpoints.read(path)["checksum"] == [_checksum(earlier, job)]:

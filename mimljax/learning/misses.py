@@ -14,7 +14,9 @@ from scipy.special import expit, log_expit, logit
 _EVIDENCE = 4.5
 _LOWEST_RATE, _FIRST_RATE, _HIGHEST_RATE = 1e-4, 0.05, 0.5
 _SLOPES, _INTERCEPTS = (0.1, 10.0), (-10.0, 10.0)
-_SUREST = 1e-9
+# Probabilities are clipped this far from 0 and 1, so that one bold mistake is not enough evidence.
+_SUREST = 1e-3
+_NO_RATE = 1e-9
 # An absence is doubted above this probability of being a miss. It is below a half because a miss
 # that is trained on costs far more than a true absence that is left out.
 _DOUBT = 0.2
@@ -72,7 +74,7 @@ class Misses(NamedTuple):
     def estimate(cls, listed: np.ndarray, unlisted: np.ndarray) -> Self | None:
         """As `at_rate`, but None unless the labels clearly show misses."""
         misses, log_likelihood = cls._fit(listed, unlisted, (_LOWEST_RATE, _HIGHEST_RATE))
-        without = cls._fit(listed, unlisted, (_SUREST, _SUREST))[1]
+        without = cls._fit(listed, unlisted, (_NO_RATE, _NO_RATE))[1]
         return misses if log_likelihood - without > _EVIDENCE else None
 
     def probability_missed(self, probabilities: np.ndarray) -> np.ndarray:

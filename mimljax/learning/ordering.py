@@ -12,9 +12,3 @@ def canonical_order(bags: Bags, fingerprints: np.ndarray, weights: np.ndarray) -
     """
     marks = np.packbits(np.hstack([bags.require_labels(), bags.unknown]), axis=1)
     return np.lexsort((weights, *marks.T, fingerprints))
-
-
-def renumbered(groups: np.ndarray) -> np.ndarray:
-    """In the order in which they first appear."""
-    _, firsts, numbers = np.unique(groups, return_index=True, return_inverse=True)
-    return np.asarray(firsts.argsort().argsort()[numbers])

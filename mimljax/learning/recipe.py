@@ -64,8 +64,8 @@ class Job(NamedTuple):
     seed: int
     progress: Progress
     run: Run
-    positions: np.ndarray | None = None
-    """Each bag's position in the order that the user gave, if the bags have been sorted."""
+    positions: np.ndarray
+    """Each bag's position in the order that the user gave."""
 
 
 class Fitted(NamedTuple):

@@ -87,8 +87,7 @@ class _Search:
     def _choose(self, start: Values, name: str, choice: Choice) -> Values:
         restarts = {other: value for other, value in choice.restarts.items() if other in self.free}
         candidate = self.improve(start | restarts | {name: choice.other}, restarts)
-        # Neither value is the likelier beforehand, so a margin would only keep the worse one.
-        return candidate if self._beats(candidate, start, margin=0) else start
+        return candidate if self._beats(candidate, start, choice.margin) else start
 
     def _climb(self, start: Values, name: str, ladder: Ladder) -> Values:
         first, *higher = ladder.values

@@ -10,6 +10,7 @@ from scipy.special import logit
 
 from mimljax.bags.checks import some_of
 from mimljax.bags.screening import BagWarning
+from mimljax.learning.misses import Misses
 from mimljax.model.inference import Scored
 from mimljax.model.sizes import Sizes
 from mimljax.model.task import Task, positive_class
@@ -28,8 +29,10 @@ class HeldOut(NamedTuple):
     """The bags of one fold, as a model that did not see them scores them."""
 
     scored: Scored
+    lists: np.ndarray
+    """Which classes each is labelled with, `[bags, C]`."""
     lacks: np.ndarray
-    """Which classes each is known to lack, `[bags, C]`."""
+    """How surely each lacks each class, from 0 to 1. Without missed labels it is one of those."""
 
 
 class _Scores(NamedTuple):
@@ -54,16 +57,38 @@ def check_rate(rate: Any, task: Task) -> None:
         )
 
 
-def _alarms_allowed(rate: float, negatives: int) -> int:
+def _alarms_allowed(rate: float, negatives: float) -> int:
     """A new negative is as likely to take any of the `negatives + 1` places in their order."""
-    return min(int(rate * (negatives + 1) * (1 + 1e-12)), negatives)
+    return min(int(rate * (negatives + 1) * (1 + 1e-12)), int(negatives))
 
 
 def class_threshold(probabilities: np.ndarray, lacks: np.ndarray, rate: float) -> float:
-    """From one class's held-out probabilities, and which of those bags are known to lack it."""
-    negatives = probabilities[lacks]
-    allowed = _alarms_allowed(rate, len(negatives))
-    return float(np.sort(negatives)[-allowed] if allowed else negatives.max(initial=0.5))
+    """From one class's held-out probabilities. Each bag counts as a negative by `lacks`."""
+    negatives, weights = probabilities[lacks > 0], lacks[lacks > 0]
+    allowed = _alarms_allowed(rate, weights.sum())
+    if not allowed:
+        return float(negatives[weights > 0.5].max(initial=0.5))
+    order = np.argsort(-negatives)
+    # The bag at which the expected number of false alarms comes nearest to that allowed.
+    place = np.abs(weights[order].cumsum() - allowed).argmin()
+    return float(negatives[order[place]])
+
+
+def allowing_for_misses(folds: Sequence[HeldOut], miss_rate: float) -> list[HeldOut]:
+    """A bag that scores as the positives do may be one, and is then no false alarm."""
+    if not folds:
+        return []
+    positive = folds[0].scored.task.positive
+    detected = slice(None) if positive is None else [positive]
+    by_fold = [fold.scored.bag_probabilities() for fold in folds]
+    probabilities = np.concatenate(by_fold)[:, detected]
+    lists = np.concatenate([fold.lists for fold in folds])[:, detected]
+    lacks = np.concatenate([fold.lacks for fold in folds])[:, detected]
+    misses = Misses.at_rate(probabilities[lists], probabilities[lacks], miss_rate)
+    return [
+        fold._replace(lacks=fold.lacks * (1 - misses.probability_missed(of_fold)))
+        for fold, of_fold in zip(folds, by_fold, strict=True)
+    ]
 
 
 def _warn_of_doubt(values: dict[Any, float], counts: dict[Any, int], rate: float) -> None:
@@ -95,7 +120,7 @@ def _by_class(folds: Sequence[HeldOut], classes: int) -> list[_Scores]:
     no_bags = np.zeros((0, classes), bool)  # A lone bag has no folds.
     probabilities = np.concatenate([no_bags, *(fold.scored.bag_probabilities() for fold in folds)])
     lacks = np.concatenate([no_bags, *(fold.lacks for fold in folds)])
-    lacks &= ~np.isnan(probabilities)  # A part may hold no valid number.
+    lacks = np.where(np.isnan(probabilities), 0.0, lacks)  # A part may hold no valid number.
     sizes = np.concatenate([np.zeros(0, int), *(fold.scored.bags.sizes for fold in folds)])
     columns = zip(probabilities.astype(float).T, lacks.T, strict=True)
     return [_Scores(*of_class, sizes) for of_class in columns]
@@ -113,7 +138,8 @@ def _parts(fold: HeldOut, grid: np.ndarray, rate: float, rng: np.random.Generato
             rows.append(shuffled[: count * size])
             sizes += count * [size]
             owners += count * [bag]
-    return HeldOut(fold.scored.regrouped(np.concatenate(rows), np.array(sizes)), fold.lacks[owners])
+    scored = fold.scored.regrouped(np.concatenate(rows), np.array(sizes))
+    return HeldOut(scored, fold.lists[owners], fold.lacks[owners])
 
 
 def _log_odds(probability: float) -> float:
@@ -121,7 +147,7 @@ def _log_odds(probability: float) -> float:
     return float(logit(np.clip(probability, least, 1 - least)))
 
 
-def _trend(parts: _Scores, grid: np.ndarray, rate: float, most_negatives: int) -> np.ndarray:
+def _trend(parts: _Scores, grid: np.ndarray, rate: float, most_negatives: float) -> np.ndarray:
     """The log odds of the threshold for parts of each size, smoothed by local lines in log size."""
     sizes, log_odds, weights = [], [], []
     for size in grid:
@@ -193,7 +219,7 @@ def for_rate(
     detected = {task.classes[c]: c for c in range(classes) if positive in (None, c)}
     _warn_of_doubt(
         {name: values[column] for name, column in detected.items()},
-        {name: bags[column].lacks.sum() for name, column in detected.items()},
+        {name: round(bags[column].lacks.sum()) for name, column in detected.items()},
         rate,
     )
     return Thresholds(values, positive, np.append(grid, sizes.largest * _MULTIPLES), shifts)

@@ -12,6 +12,7 @@ import numpy as np
 from mimljax import storage
 from mimljax.likelihood.contexts import Contexts
 from mimljax.likelihood.models import BAG_MODELS, BagModel
+from mimljax.likelihood.models.size_neutral import SizeNeutral
 from mimljax.model.columns import Columns
 from mimljax.model.fitted import Model, Origin, Seen
 from mimljax.model.glitches import Bounds
@@ -166,8 +167,9 @@ def _unpacked_scorer(record: Record, net: Net | None) -> Scorer:
 
 def _unpacked_bag_model(record: Record) -> BagModel:
     fields = dict(record["fields"])
-    if fields.get("contexts") is not None:
-        fields["contexts"] = Contexts(*fields["contexts"])
+    for name, kind in {"contexts": Contexts, "size_neutral": SizeNeutral}.items():
+        if fields.get(name) is not None:
+            fields[name] = kind(*fields[name])
     return dataclasses.replace(cast(Any, BAG_MODELS[record["name"]]), **fields)
 
 

@@ -30,6 +30,6 @@ def fingerprints(bags: Bags) -> np.ndarray:
     return np.diff(totals[bags.offsets])
 
 
-def sample_of(bags: Bags, used: np.ndarray) -> np.ndarray:
+def sample_of(hashes: np.ndarray) -> np.ndarray:
     """The lowest hashes are a random sample of the bags, and keep the model file bounded."""
-    return np.unique(fingerprints(bags)[used])[:MOST_KEPT]
+    return np.unique(hashes)[:MOST_KEPT]

@@ -8,9 +8,8 @@ import numpy as np
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
 from mimljax.bags.screening import BagWarning
+from mimljax.likelihood.models.size_neutral import usual_range
 
-# The range ends at most this factor beyond these quantiles, so that one odd bag cannot widen it.
-_TAIL, _BEYOND_THE_TAIL = 0.05, 3
 # A warning names the bags that are this factor above the range.
 _FAR = 2
 
@@ -22,9 +21,7 @@ class Sizes(NamedTuple):
 
     @classmethod
     def learn(cls, sizes: np.ndarray) -> Self:
-        low, high = np.quantile(sizes, [_TAIL, 1 - _TAIL])
-        smallest = int(max(sizes.min(), low / _BEYOND_THE_TAIL))
-        largest = int(min(sizes.max(), high * _BEYOND_THE_TAIL))
+        smallest, largest = usual_range(sizes)
         return cls(smallest, largest, float(sizes.clip(smallest, largest).mean()))
 
     def warn_of(self, bags: Bags, needs_times: bool) -> None:

@@ -130,4 +130,4 @@ def contexts_setting(bags: Bags, weights: np.ndarray) -> Setting:
     # Contexts sharpen the likelihood, so held-out bags prefer more penalty with them.
     ladder = Ladder((False, *_TILTS), scales={"penalty": 2}, replaces={"novel_weight": 1.0})
     # Its turn is late, because a run with contexts takes longer.
-    return Setting("contexts", False, ladder, turn=5, unsettles=("penalty",), build=build)
+    return Setting("contexts", False, ladder, turn=6, unsettles=("penalty",), build=build)

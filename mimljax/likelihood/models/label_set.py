@@ -18,7 +18,7 @@ from mimljax.bags.checks import some_of
 from mimljax.bags.rows import RowFunction, as_rows
 from mimljax.bags.screening import BagWarning, Limits
 from mimljax.likelihood import binary, inputs, label_set, logmath, narrowing, on_host, unlabelled
-from mimljax.likelihood.contexts import Contexts, Members, log_weight_of, normalised
+from mimljax.likelihood.contexts import Contexts, log_weight_of, normalised
 from mimljax.likelihood.imperfect import merge_unknown
 from mimljax.likelihood.models import larger, ragged
 from mimljax.likelihood.models.context_sets import contexts_setting
@@ -33,6 +33,7 @@ from mimljax.likelihood.models.protocol import (
     brier_scores,
     padded,
 )
+from mimljax.likelihood.models.size_neutral import SizeNeutral, members, size_neutral_setting
 from mimljax.likelihood.rules import Method
 from mimljax.tuning import SMALL_BAGS, Ladder, Setting
 
@@ -42,10 +43,6 @@ _NOVEL_WEIGHTS = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4)
 _SHIFT_FOR_A_NAT, _FEWEST_NATS, _MOST_NATS = 0.08, 3, 6
 
 _Model = TypeVar("_Model", bound=Likelihood)
-
-
-def _members(blocks: Sequence[Block]) -> Members:
-    return Members(tuple(block.rows for block in blocks), tuple(block.mask for block in blocks))
 
 
 @final
@@ -66,6 +63,8 @@ class LabelSet(BagModel):
     other_sets: Any = None
     """The log weight of a context by its number of classes. With these, a prediction also offers
     each bag the sets of its own likeliest classes, which training may never have seen together."""
+    size_neutral: SizeNeutral | None = None
+    """It needs the novel class, whose logit it raises."""
 
     @property
     def name(self) -> str:
@@ -90,8 +89,19 @@ class LabelSet(BagModel):
 
     def search_space(self, bags: Bags, weights: np.ndarray) -> list[Setting]:
         ladder = Ladder(_NOVEL_WEIGHTS) if self.novel else None
-        novel_weight = Setting("novel_weight", 1.0, ladder, turn=6, needs={"contexts": False})
-        return [contexts_setting(bags, weights), novel_weight]
+        novel_weight = Setting("novel_weight", 1.0, ladder, turn=7, needs={"contexts": False})
+        space = [contexts_setting(bags, weights), novel_weight]
+        return [*space, size_neutral_setting(bags, weights)] if self.novel else space
+
+    def _for_sizes(self, logits: np.ndarray, bags: Bags) -> np.ndarray:
+        if self.size_neutral is None:
+            return logits
+        return logits + self.size_neutral.on_host(bags) * (np.arange(logits.shape[1]) == 0)
+
+    def _for_block(self, logits: Array, block: Block) -> Array:
+        if self.size_neutral is None:
+            return logits
+        return logits.at[..., 0].add(self.size_neutral.of_block(block, logits.dtype))
 
     def _is_exact(self, block: Block) -> bool:
         return self.approximate_above is None or block.max_labels <= self.approximate_above
@@ -127,6 +137,8 @@ class LabelSet(BagModel):
                 f"{classes + self.novel} columns"
                 + (": the novel class, and then one for each." if self.novel else ", one for each.")
             )
+        if self.size_neutral is not None:
+            logits = logits.at[:, :1].add(self.size_neutral.of_rows(blocks, logits))
         log_p = narrowing.log_probabilities(logits)
         if self.miss_rate is not None:
             return [self._log_likelihood(padded(logits, block), block) for block in blocks]
@@ -152,7 +164,7 @@ class LabelSet(BagModel):
             return columns
         weighted = columns.at[:, 0].add(jnp.log(jnp.asarray(novel_weight, log_p.dtype)))
         unknown = jnp.concatenate([block.unknown for block in blocks])
-        return merge_unknown(weighted.T, _members(blocks).spread(unknown, len(log_p)).T).T
+        return merge_unknown(weighted.T, members(blocks).spread(unknown, len(log_p)).T).T
 
     def _in_contexts(
         self, values: list[Array], log_p: Array, blocks: Sequence[Block]
@@ -164,7 +176,7 @@ class LabelSet(BagModel):
 
         def weighed(value: Array) -> Array:
             columns, flat = self._merged(log_p, blocks, 1.0), contexts.flattened()
-            return normalised(value + log_weight_of(labels, flat), columns, _members(blocks), flat)
+            return normalised(value + log_weight_of(labels, flat), columns, members(blocks), flat)
 
         # The search for a tilt has one program. Its runs without contexts skip the work.
         is_full, has_weight = contexts.sets.all(1), jnp.isfinite(self.contexts.log_weights)
@@ -173,12 +185,15 @@ class LabelSet(BagModel):
         return jnp.split(joined, np.cumsum([len(part) for part in values])[:-1])
 
     def _converged(self, logits: Array, block: Block) -> Array:
+        logits = self._for_block(logits, block)
         return self._ask(label_set.bp_converged, logits, block) | self._is_exact(block)
 
     def posterior(self, logits: Array, block: Block) -> Array:
         # Given the whole label set, contexts say no more: they only scale the bag's likelihood.
         model = dataclasses.replace(self, contexts=None) if self.miss_rate is None else self
-        return model._solve(label_set.posterior, self._discounted(logits), block)
+        return model._solve(
+            label_set.posterior, self._discounted(self._for_block(logits, block)), block
+        )
 
     def _bag_probabilities(self, logits: Array, block: Block) -> Array:
         options: dict[str, Any] = {"novel": self.novel, "contexts": self.contexts}
@@ -211,7 +226,7 @@ class LabelSet(BagModel):
 
     def predict_bags(self, logits: np.ndarray, bags: Bags, one_label: bool = False) -> np.ndarray:
         """In NumPy where that is exact, so that a prediction compiles nothing."""
-        classes = logits.shape[1] - self.novel
+        classes, logits = logits.shape[1] - self.novel, self._for_sizes(logits, bags)
         if one_label:
             return ragged.given_one_label(LabelSet._one_label_scores, self, logits, bags, classes)
         if self.contexts is not None and not on_host.is_in_range(logits):
@@ -240,6 +255,7 @@ class LabelSet(BagModel):
         return self.predict_bags(logits, bags)
 
     def predict_instances(self, logits: np.ndarray, bags: Bags) -> InstanceAnswers:
+        logits = self._for_sizes(logits, bags)
         if self.contexts is not None and not on_host.is_in_range(logits):
             question, columns = LabelSet._instance_probabilities, logits.shape[1]
             return InstanceAnswers(ragged.for_each_instance(question, self, logits, bags, columns))

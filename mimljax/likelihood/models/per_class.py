@@ -23,6 +23,7 @@ from mimljax.likelihood.models.protocol import (
     padded,
     refuse_known,
 )
+from mimljax.likelihood.models.size_neutral import SizeNeutral, size_neutral_setting
 from mimljax.tuning import Affects, Setting, Walk
 
 SOFT_MAXIMA = "generalised_mean", "log_sum_exp"
@@ -43,6 +44,8 @@ class PerClass(BagModel):
     pooling: str = dataclasses.field(default="noisy_or", metadata=STATIC)
     sharpness: ArrayLike = 5.0
     miss_rate: ArrayLike | None = None
+    size_neutral: SizeNeutral | None = None
+    """For noisy-OR. The soft maxima are means, which a bag's size does not raise."""
 
     @property
     def name(self) -> str:
@@ -61,10 +64,18 @@ class PerClass(BagModel):
 
     def search_space(self, bags: Bags, weights: np.ndarray) -> list[Setting]:
         if self.pooling not in SOFT_MAXIMA:
-            return []
+            return [size_neutral_setting(bags, weights)]
         mean_size = bags.sizes[weights > 0].mean()
         start = float(round(_SHARPNESS_OVER_LOG_SIZE * np.log(max(mean_size, 3))))
         return [Setting("sharpness", start, Walk(2.0), Affects.CONVERGENCE)]
+
+    def _for_sizes(self, logits: np.ndarray, bags: Bags) -> np.ndarray:
+        return logits if self.size_neutral is None else logits - self.size_neutral.on_host(bags)
+
+    def _for_block(self, logits: Array, block: Block) -> Array:
+        if self.size_neutral is None:
+            return logits
+        return logits - self.size_neutral.of_block(block, logits.dtype)[..., None]
 
     def _odds(self, logits: Array, block: Block) -> binary.Odds:
         return binary.class_odds(self.pooling, logits, block.mask, self.sharpness)
@@ -76,7 +87,8 @@ class PerClass(BagModel):
         def of(block: Block) -> Array:
             if block.known is not None and self.pooling != "noisy_or":
                 refuse_known(self.pooling)
-            pinned, log_known = per_class.pinned(padded(logits, block), block.known, block.mask)
+            of_block = self._for_block(padded(logits, block), block)
+            pinned, log_known = per_class.pinned(of_block, block.known, block.mask)
             options: dict[str, Any] = {"pooling": self.pooling, "sharpness": self.sharpness}
             options |= {"unknown": block.unknown, "miss_rate": self.miss_rate}
             value = per_class.per_class_log_likelihood(pinned, block.labels, block.mask, **options)
@@ -86,7 +98,7 @@ class PerClass(BagModel):
 
     def posterior(self, logits: Array, block: Block) -> Array:
         """Only noisy-OR has hidden labels. The others just rule out the absent classes."""
-        logits, _ = per_class.pinned(logits, block.known, block.mask)
+        logits, _ = per_class.pinned(self._for_block(logits, block), block.known, block.mask)
         odds, log_p = self._odds(logits, block), jax.nn.log_sigmoid(logits)
         log_scale = per_class.log_presence(odds, *self._labels(logits, block))
         if self.pooling == "noisy_or":
@@ -112,7 +124,7 @@ class PerClass(BagModel):
         return [of(block) for block in blocks]
 
     def predict_bags(self, logits: np.ndarray, bags: Bags, one_label: bool = False) -> np.ndarray:
-        classes = logits.shape[1]
+        classes, logits = logits.shape[1], self._for_sizes(logits, bags)
         if one_label:
             return ragged.given_one_label(PerClass._one_label_scores, self, logits, bags, classes)
         return ragged.for_each_bag(PerClass._bag_probabilities, self, logits, bags, classes)
@@ -126,4 +138,4 @@ class PerClass(BagModel):
         return self.predict_bags(logits - larger.log_ratios(bags, largest), bags, one_label)
 
     def predict_instances(self, logits: np.ndarray, bags: Bags) -> InstanceAnswers:
-        return InstanceAnswers(expit(logits.astype(float)))
+        return InstanceAnswers(expit(self._for_sizes(logits, bags).astype(float)))
