@@ -7,7 +7,7 @@ import sys
 BENCHMARKS = (
     "likelihood_speed", "training_speed", "scaling", "size", "propagation_error", "cold_start",
     "booster_speed", "table_reading", "defaults", "label_set_accuracy", "imperfect_labels",
-    "context_families",
+    "context_families", "new_combinations",
     "false_alarms", "never_seen", "new_species", "answers",
     "bag_sizes", "long_recordings", "larger_than_memory",
     "binary_accuracy", "discovery", "discovery_cost", "comparison", "proofs_speed",

@@ -35,6 +35,7 @@ _SECOND_ORDER = "imperfect", "All four, with the Hessian"
 _PACKED = "packed", "Packed bags with 40 classes"
 _TWO_BLOCKS = "packed", "Packed in two blocks, with contexts"
 _PARTIAL = "packed", "Packed, with partial labels, float32"
+_UNCHECKED = "packed", "Packed, with unknown classes, float32"
 _PADDED = "packed", "A padded batch, and a user's function"
 _CONTRACT = "bag_models", "check_bag_model: label sets"
 _PREDICTED = "predictions", "Probabilities, under vmap"
@@ -42,6 +43,9 @@ _PREDICTED_32 = "predictions", "Probabilities, under vmap, float32"
 _IN_NUMPY = "predictions", "Probabilities of ragged bags"
 _RAGGED = "predictions", "Ragged bags with labels, float32"
 _SOLE_LABEL = "predictions", "A bag's only label, float32"
+_OTHER_SETS = "predictions", "Any other set of classes"
+_SIZE_NEUTRAL = "predictions", "A size-neutral prior, float32"
+_LARGER = "predictions", "Bags larger than in training, float32"
 _BEST = "assignments", "most_likely_labels"
 _DRAWS = "assignments", "sample_labels, float32"
 _PROPAGATION = "assignments", "Belief propagation with one label, float32"
@@ -144,7 +148,10 @@ _BY_FILE = {
             "jnp.where(True, jnp.where(undefined",
         ),
     ],
-    "likelihood/on_host.py": [(_IN_NUMPY, " + family.log_weights", "")],
+    "likelihood/on_host.py": [
+        (_IN_NUMPY, " + family.log_weights", ""),
+        _scaled(_OTHER_SETS, "by_size[sets.sum(1)]"),
+    ],
     "likelihood/binary.py": [
         _scaled(_NOISY_OR, "jax.nn.softplus(scores + lift[..., None])"),
         _scaled(_WEIGHTS, "odds.log_negative - odds.log_positive"),
@@ -157,9 +164,14 @@ _BY_FILE = {
     "likelihood/one_of_k.py": [(_ONE_OF_K, "jnp.where(labels, alone, -jnp.inf)", "alone")],
     "likelihood/models/label_set.py": [
         (_TWO_BLOCKS, "value + log_weight_of(labels, flat)", "value"),
-        (_PARTIAL, "blocks[0].unknown is not None", "False"),
+        (_PARTIAL, "blocks[0].unknown is None", "True"),
+        (_UNCHECKED, "blocks, novel_weight), 1.0", "blocks, 1.0), novel_weight"),
         _scaled(_SOLE_LABEL, "logits[..., 1:] - logits[..., :1]"),
     ],
+    "likelihood/models/size_neutral.py": [
+        _scaled(_SIZE_NEUTRAL, "sizes.clip(smallest, largest) / usual"),
+    ],
+    "likelihood/models/larger.py": [_scaled(_LARGER, "bags.sizes / largest")],
     "likelihood/models/per_class.py": [(_PER_CLASS, "value + log_known", "value")],
     "likelihood/models/attention.py": [(_ATTENTION, ", where=real)", ")")],
     "likelihood/models/functions.py": [

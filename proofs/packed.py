@@ -65,9 +65,16 @@ def partly_labelled() -> list[Batch]:
     return [batches.with_contexts(batch).possible()]
 
 
+@functools.cache
+def partly_checked() -> list[Batch]:
+    """With no known instance, unknown classes join the novel one before the bags are padded."""
+    return [dataclasses.replace(partly_labelled()[0], allowed=None, novel_weight=0.75)]
+
+
 narrowed = in_both_precisions("Packed bags with 40 classes", "Enumeration", many_classes)(_packed)
 two_blocks = check("Packed in two blocks, with contexts", "Pham Prop. 1", short_and_long)(_packed)
 partial = in_float32("Packed, with partial labels", "Enumeration", partly_labelled)(_packed)
+unchecked = in_float32("Packed, with unknown classes", "Enumeration", partly_checked)(_packed)
 
 
 @check("A padded batch, and a user's function", "Enumeration", lambda: [draw(48, 5, 2, 2)])

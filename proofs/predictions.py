@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from typing import Any
 
 import jax
@@ -10,6 +11,7 @@ from jax import Array
 
 import mimljax
 from mimljax.likelihood.models import LabelSet, ragged
+from mimljax.likelihood.models.size_neutral import SizeNeutral
 from proofs import batches
 from proofs.batches import Batch, draw, mostly_novel
 from proofs.harness import Sides, check, in_both_precisions, in_float32
@@ -83,3 +85,60 @@ def sole_label(batch: Batch) -> Sides:
     found = model.predict_bags(bags.instances, bags, one_label=True)
     twin = expected(dataclasses.replace(batch, contexts=None))
     return Sides(found, expected(batch), twin, len(bags))
+
+
+@check("Any other set of classes", "Enumeration", short_bags)
+def other_sets(batch: Batch) -> Sides:
+    """With three classes, a bag is offered every set. Twin: only the stored contexts."""
+    by_size, (sets, log_weights) = np.array([-1, -0.5, 0.25, -2]), batch.contexts
+    every = np.array(list(itertools.product([False, True], repeat=3)))
+    contexts = mimljax.Contexts(
+        np.vstack([sets, every]), np.append(log_weights, by_size[every.sum(1)])
+    )
+    bags, model = batch.as_bags(), LabelSet(contexts=batch.contexts, other_sets=by_size)
+    found = (
+        model.predict_instances(bags.instances, bags)[0],
+        model.predict_bags(bags.instances, bags),
+    )
+    right, twin = (
+        (one.expected.prior[batch.mask], one.label_probabilities)
+        for one in (dataclasses.replace(batch, contexts=contexts), batch)
+    )
+    return Sides(found, right, twin, len(bags))
+
+
+def _with_novel_odds_times(batch: Batch, factors: np.ndarray) -> Batch:
+    logits = batch.logits.copy()
+    logits[..., 0] += np.log(factors)[:, None]
+    return dataclasses.replace(batch, logits=logits)
+
+
+@in_float32("A size-neutral prior", "Enumeration", lambda: [short_bags()[0].possible()])
+def size_neutral(batch: Batch) -> Sides:
+    """Twin: the plain prior."""
+    bags, model = (
+        batch.as_bags(),
+        LabelSet(contexts=batch.contexts, size_neutral=SizeNeutral(2, 3, 2.5)),
+    )
+    found = (
+        ragged.log_likelihoods(model, bags.instances, bags),
+        ragged.posteriors(model, bags.instances, bags),
+        model.predict_instances(bags.instances, bags).probabilities,
+        model.predict_bags(bags.instances, bags),
+    )
+
+    def expected(batch: Batch) -> tuple[np.ndarray, ...]:
+        value, posterior, prior = batch.expected
+        return value, posterior[batch.mask], prior[batch.mask], batch.label_probabilities
+
+    neutral = _with_novel_odds_times(batch, batch.mask.sum(1).clip(2, 3) / 2.5)
+    return Sides(found, expected(neutral), expected(batch), len(bags))
+
+
+@in_float32("Bags larger than in training", "Enumeration", short_bags)
+def larger_bags(batch: Batch) -> Sides:
+    """After training on single instances. Twin: the plain prior."""
+    batch = dataclasses.replace(batch, contexts=None)
+    bags, lowered = batch.as_bags(), _with_novel_odds_times(batch, batch.mask.sum(1))
+    found = LabelSet().predict_larger_bags(bags.instances, bags, 1)
+    return Sides(found, lowered.label_probabilities, batch.label_probabilities, len(bags))

@@ -43,7 +43,7 @@ _OTHERS: dict[str, tuple[Any, str, Callable[..., Any]]] = {
     ),
     "Contexts, by matrix products": (contexts, "_by_products", _filled),
     "Contexts, in log space": (contexts, "_in_log_space", _filled),
-    "Contexts, in NumPy": (on_host, "_chunks", lambda _, offsets, __: len(offsets) - 1),
+    "Contexts, in NumPy": (on_host, "_chunks", lambda _, offsets, *__: len(offsets) - 1),
 }
 
 _counts: Counter[tuple[str, str]] = Counter()

@@ -61,3 +61,15 @@ def needles(n_bags=60, size=6, seed=0, shift=6):
     instances, y = rng.normal(size=(n_bags, size, 3)), np.arange(n_bags) % 2
     instances[y == 1, 0, 1] += shift
     return list(instances), y
+
+
+def blobs(label_sets, classes, rng, each=2, size=16):
+    """In normal noise, each class of a bag moves a few instances along an axis of its own."""
+    X, Y = (
+        rng.normal(size=(len(label_sets), size, classes)),
+        np.zeros((len(label_sets), classes), int),
+    )
+    for bag, labels, names in zip(X, Y, label_sets, strict=True):
+        bag[np.arange(each * len(names)), np.repeat(names, each)] += 4
+        labels[names] = 1
+    return list(X.astype(np.float32)), Y

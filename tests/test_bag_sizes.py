@@ -7,10 +7,8 @@ import pytest
 
 import mimljax
 from mimljax import Bags, BagWarning, MIMLClassifier
-from mimljax.learning import search
 from mimljax.likelihood.models import Attention, LabelSet, PerClass
 from mimljax.model.sizes import Sizes
-from mimljax.tuning import Setting, Walk
 from tests.planted import CONTEXTS, slides
 
 LINEAR = {"scorer": "linear", "penalty": 0.003}
@@ -225,17 +223,6 @@ def test_the_search_finds_a_few_instances_among_a_thousand(bag_model):
     kind = {"size": 1000, "features": 30, "shift": 8, "share": 0.01}
     model = MIMLClassifier(bag_model=bag_model, width=1, scaling="standard", contexts=False)
     assert model.fit(*slides(30, **kind)).score(*slides(60, seed=1, **kind)) >= 0.95
-
-
-def test_the_penalty_leaves_a_plateau_if_there_is_a_way_off():
-    def lowest(edge):
-        def errors(settings):
-            return np.array([0.25 if settings["penalty"] > edge else 0.1])
-
-        penalty = Setting("penalty", 1.0, Walk(2.0, plateau_factor=10))
-        return search.choose(errors, {"penalty": 1.0}, [penalty], flat_error=0.25)["penalty"]
-
-    assert [lowest(edge) for edge in (2, 0.02, 0)] == [1, 0.01, 1]
 
 
 def test_a_given_sharpness_is_used_and_saved(tmp_path):

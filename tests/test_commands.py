@@ -57,6 +57,8 @@ def folder(tmp_path_factory, table, command):
         "--keep",
         "site",
         *QUICK,
+        "--miss-rate",
+        "0",
         "--report",
         folder / "fit.html",
     )

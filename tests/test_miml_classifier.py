@@ -91,11 +91,12 @@ def test_single_labels_get_exactly_one_prediction(novel):
     instances, y = [X[bag][[0, 0]] for bag in keep], [y[bag] for bag in keep]
     model = quick(novel=novel).fit(instances, y)
     assert model.predict(instances).tolist() == y and hasattr(model, "novelty_scores") == novel
-    prior = model.predict_instance_proba(X[:1])[0]
+    asked = [X[0][:2]]
+    prior = model.predict_instance_proba(asked)[0]
     alone = [
         reference.recursion(np.log(prior), labels, novel)[0] for labels in np.eye(3, dtype=bool)
     ]
-    np.testing.assert_allclose(model.predict_proba(X[:1])[0], softmax(alone), atol=1e-5)
+    np.testing.assert_allclose(model.predict_proba(asked)[0], softmax(alone), atol=1e-5)
 
 
 def test_scikit_learn_tools_work_on_ragged_bags(model):

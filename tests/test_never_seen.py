@@ -89,7 +89,7 @@ def test_fingerprints_are_bounded_and_are_those_of_format_version_3():
     bag = Bags.from_list([[[1, -0.0, 2], [1, 0, 2]]])
     assert fingerprints.fingerprints(bag).tolist() == [2 * row % 2**64]
     many = Bags.from_arrays(np.arange(5000.0)[:, None], np.ones(5000, int))
-    assert len(fingerprints.sample_of(many, np.ones(5000, bool))) == 4096
+    assert len(fingerprints.sample_of(fingerprints.fingerprints(many))) == 4096
 
 
 def planted_species(seed, species=1, size=12):

@@ -312,7 +312,7 @@ def test_a_blank_slide_is_left_out_of_a_fit_by_groups(command, tmp_path):
 def test_what_cannot_be_done_from_disk_says_so(folder, little_memory, monkeypatch):
     bags = read_bags(folder)
     with pytest.raises(ValueError, match="needs the bags in memory"):
-        MIMLClassifier(**FIXED, solver="em").fit(bags)
+        MIMLClassifier(**FIXED, solver="em", miss_rate=0).fit(bags)
     with pytest.raises(ValueError, match="takes no checkpoint"):
         mimljax.MILBoostClassifier().fit(bags, checkpoint="unused")
     with pytest.raises(UserWarning, match="loads all"):

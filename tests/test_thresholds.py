@@ -1,6 +1,7 @@
 """Thresholds that hold a false-alarm rate, and held-out bags that respect groups."""
 
 import dataclasses
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -25,7 +26,8 @@ def threshold(negatives, rate):
     """From bags of one instance, which have its probability."""
     logits, sizes = np.float32(logit(negatives))[:, None].clip(-80, 80), Sizes(1, 1, 1)
     bags = Bags.from_arrays(logits, [1] * len(logits))
-    fold = HeldOut(Scored(ONE_CLASS, PerClass(), bags, logits, sizes), np.ones(logits.shape, bool))
+    lacks = np.ones(logits.shape, bool)
+    fold = HeldOut(Scored(ONE_CLASS, PerClass(), bags, logits, sizes), ~lacks, lacks)
     return for_rate([fold], ONE_CLASS, sizes, rate, None, 0).values[0]
 
 
@@ -133,12 +135,13 @@ def test_a_class_of_one_site_has_no_negatives_from_the_model_that_never_saw_it()
 
 @pytest.fixture
 def splits(monkeypatch):
-    """The fold of each bag, for every split that a `fit` makes."""
+    """For every split that a `fit` makes, the number of bags in each group and fold."""
     made, assign = [], folds.assign_folds
 
-    def spy(*arguments, **options):
-        made.append(assign(*arguments, **options))
-        return made[-1]
+    def spy(*arguments, groups, **options):
+        fold_of = assign(*arguments, groups=groups, **options)
+        made.append(list(Counter(zip(groups, fold_of, strict=True)).values()))
+        return fold_of
 
     monkeypatch.setattr(folds, "assign_folds", spy)
     return made
@@ -161,13 +164,13 @@ def test_no_split_parts_a_group(model, splits):
     model.fit(dataclasses.replace(bags, unknown=unknown), groups=["x", *map(str, SITES)])
     model.unfamiliarity_scores(bags)
     assert len(splits) >= 3
-    assert all(np.ptp(split.reshape(-1, 12), axis=1).max() == 0 for split in splits)
+    assert all(set(split) == {12} for split in splits)
 
 
 def test_cross_validation_hands_its_groups_on(splits):
     found, _ = cross_validate(MIMLClassifier(**QUICK), birds(), 4, groups=SITES, likelihoods=False)
-    assert len(splits) == 4
-    assert all(np.ptp(own.reshape(-1, 12), axis=1).max() == 0 for own in (*splits, found.folds))
+    assert len(splits) >= 4 and all(split == [12, 12, 12] for split in splits)
+    assert np.ptp(found.folds.reshape(-1, 12), axis=1).max() == 0
 
 
 def test_bad_groups():

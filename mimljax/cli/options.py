@@ -213,10 +213,8 @@ class TrainFlags:
         }
         for name, (value, applies) in optional.items():
             if value is not None and not applies:
-                raise ValueError(
-                    f"--{name.removeprefix('n_').replace('_', '-')} does not apply to --model {self.model}. "
-                    "Leave it out."
-                )
+                flag = name.removeprefix("n_").replace("_", "-")
+                raise ValueError(f"--{flag} does not apply to --model {self.model}. Leave it out.")
         return {name: value for name, (value, _) in optional.items() if value is not None} | {
             "novel": self.novel,
             "false_alarm_rate": self.false_alarm_rate,

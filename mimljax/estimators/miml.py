@@ -39,7 +39,8 @@ class MIMLClassifier(BagClassifier, miml.MIMLArguments):
     sampled for this, and bags that `read_bags` left on disk are trained on from there.
 
     Args:
-        scorer: `"linear"`, `"rbf"` (Nystrom features) or `"mlp"`. Or a net of your own: anything
+        scorer: `"linear"`, `"rbf"` (Nystrom features) or `"mlp"`. `"auto"` chooses between the
+            first two, and is `"rbf"` with a number for `width`. Or a net of your own: anything
             with `init(key, n_features, n_outputs)` and `apply(params, x)`, as `scorers.linear` has.
         novel: Whether an instance may belong to no known class.
         bag_model: `"label_set"` gives each instance one label. `"noisy_or"`,
@@ -58,12 +59,16 @@ class MIMLClassifier(BagClassifier, miml.MIMLArguments):
             number from 0 to 50 is the tilt: the log weight that each class costs a context. False
             is none. `"auto"` is none with a number for `novel_weight`, a per-class bag model, or
             `solver="em"`.
+        size_neutral: Whether a bag's size says nothing of its labels. If so, an instance's odds of
+            a class are divided by its bag's size. `"auto"` tries that where sizes vary, under
+            noisy-OR or the label-set model with its novel class.
         sharpness: The :math:`r` of `"generalised_mean"` and `"log_sum_exp"`, or `"auto"`. They
             approach the maximum as it grows.
         miss_rate: The chance that the labeller leaves out a bag's only class. At most one class
-            of a bag is missed.
+            of a bag is missed. `"auto"` estimates it on held-out bags, and trains with the absences
+            that it doubts as unknown. It is 0 unless those bags clearly show misses.
         scaling: `"standard"`, `"rank"` (percentiles), or `"shared"` (one scale for all columns).
-            `"auto"` tries the first two, but is standard for `"linear"`.
+            `"auto"` tries the first two, but is standard for the linear scorer.
         n_landmarks: The size of the kernel's basis.
         hidden: The widths of the MLP's hidden layers.
         solver: `"lbfgs"`, or the paper's generalised EM, `"em"`.
@@ -84,10 +89,11 @@ class MIMLClassifier(BagClassifier, miml.MIMLArguments):
 
     Attributes:
         classes_: The known classes, `[C]`.
-        settings_: The penalty, width, scaling, novel weight, contexts and any sharpness that were
-            used, as a dict of arguments for the constructor.
-        trials_: A dict for each choice of settings that was tried, with its held-out Brier score
-            as `"brier"`.
+        settings_: The penalty, width, scaling, novel weight and contexts that were used, as a dict
+            of arguments for the constructor. Where they apply, it also has the sharpness and
+            `size_neutral`; and where they were left at `"auto"`, the scorer and the miss rate.
+        trials_: A dict for each choice of settings that was tried, with its held-out scores as
+            `"log_loss"`, which decides, and `"brier"`.
         history_: The loss at each step of the final run, `[steps]`.
         converged_: Whether that run converged.
         n_features_in_: The number of features.
@@ -99,7 +105,7 @@ class MIMLClassifier(BagClassifier, miml.MIMLArguments):
 
         >>> import mimljax
         >>> train, test = mimljax.datasets.digit_bags()
-        >>> model = mimljax.MIMLClassifier("linear", penalty=0.03, novel_weight=0.9)
+        >>> model = mimljax.MIMLClassifier("linear", penalty=0.03, novel_weight=0.9, miss_rate=0)
         >>> model = model.fit(train, train.label_sets)
         >>> sorted(model.predict(test)[1])
         ['2', '3', '9']

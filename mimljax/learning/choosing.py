@@ -1,6 +1,6 @@
 """What held-out bags decide before the last run: the settings, and which absences to doubt."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -24,10 +24,11 @@ class Chosen(NamedTuple):
     """Boolean `[bags, C]`: the absences that training takes as unknown."""
 
     @classmethod
-    def from_state(cls, saved: Mapping[str, Any], names: Iterable[str]) -> Self:
-        """From a checkpoint, with the settings of these names."""
+    def from_state(cls, saved: Mapping[str, Any], start: Values) -> Self:
+        """From a checkpoint. A setting that is newer than it keeps its start."""
         chosen = cls(**{field: saved[field] for field in cls._fields if field in saved})
-        return chosen._replace(settings={name: chosen.settings[name] for name in names})
+        settings = {name: chosen.settings.get(name, value) for name, value in start.items()}
+        return chosen._replace(settings=settings)
 
 
 def _is_absent(job: Job) -> np.ndarray:
