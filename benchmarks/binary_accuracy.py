@@ -23,11 +23,11 @@ FILES = {
 }
 MODELS = {
     "MIL-Boost": lambda seed: MILBoostClassifier(random_state=seed),
-    "RBF noisy-OR": lambda seed: MIMLClassifier(bag_model="noisy_or", random_state=seed),
+    "RBF noisy-OR": lambda seed: MIMLClassifier("rbf", bag_model="noisy_or", random_state=seed),
     "RBF generalised mean": lambda seed: MIMLClassifier(
-        bag_model="generalised_mean", random_state=seed
+        "rbf", bag_model="generalised_mean", random_state=seed
     ),
-    "RBF label set": lambda seed: MIMLClassifier(random_state=seed),
+    "RBF label set": lambda seed: MIMLClassifier("rbf", random_state=seed),
 }
 RIVALS_ON_MUSK1 = ("RBF noisy-OR", "RBF generalised mean")
 NEEDLE_SEEDS = range(10)

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import functools
 
 import numpy as np
 
@@ -12,9 +13,9 @@ from mimljax.estimators.evaluation import cross_validate
 from mimljax.results.scores import scores
 
 
-def dropped(bags, rng):
-    """Each label is left out with the chance 0.1."""
-    return dataclasses.replace(bags, labels=bags.labels & (rng.random(bags.labels.shape) >= 0.1))
+def dropped(rate, bags, rng):
+    """Each label is left out with this chance."""
+    return dataclasses.replace(bags, labels=bags.labels & (rng.random(bags.labels.shape) >= rate))
 
 
 def unchecked(bags, rng):
@@ -38,41 +39,42 @@ def known(bags, rng):
 
 
 CASES = {
-    "dropped": (dropped, {}),
-    "miss-rate": (dropped, {"miss_rate": 0.1}),
+    "clean": (functools.partial(dropped, 0), {}),
+    "3-dropped": (functools.partial(dropped, 0.03), {}),
+    "10-dropped": (functools.partial(dropped, 0.1), {}),
+    "10-dropped-unaware": (functools.partial(dropped, 0.1), {"miss_rate": 0}),
     "as-absent": (as_absent, {}),
     "unknown": (unchecked, {}),
     "known": (known, {}),
 }
-COLUMNS = "instance_accuracy", "macro_f1", "hamming_loss", "recall", "spoiled_recall"
+COLUMNS = "instance_accuracy", "macro_f1", "hamming_loss", "recall", "miss_rate"
 
 
-def run(clean, spoil, settings, seed):
-    """`spoiled_recall` is over the species that lost a label."""
+def run(clean, spoil, settings, folds, seed):
     bags = spoil(clean, np.random.default_rng(seed))
     model = MIMLClassifier(random_state=seed, **settings)
-    found = cross_validate(model, bags, FOLDS, seed=seed, likelihoods=False)[0]
+    found, models = cross_validate(model, bags, folds, seed=seed, likelihoods=False)
     restored = dataclasses.replace(found.bags, labels=clean.labels, unknown=None)
     result = scores(dataclasses.replace(found, bags=restored))
     result["recall"] = found.bag_labels[clean.labels].mean()
-    if (spoiled := (bags.labels != clean.labels).any(0)).any():
-        result["spoiled_recall"] = found.bag_labels[clean.labels & spoiled].mean()
+    result["miss_rate"] = np.mean([model.settings_.get("miss_rate", 0) for model in models])
     return result
 
 
-def rows(clean, cases, seeds):
-    yield "Labels", "Instance accuracy", "Macro F1", "Hamming", "Bag recall", "Of spoiled species"
+def rows(clean, cases, folds, seeds):
+    yield "Labels", "Instance accuracy", "Macro F1", "Hamming", "Bag recall", "Estimated rate"
     for case in cases:
-        yield case, summary([run(clean, *CASES[case], seed) for seed in seeds], *COLUMNS)
+        yield case, summary([run(clean, *CASES[case], folds, seed) for seed in seeds], *COLUMNS)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--folds", type=int, default=FOLDS)
     parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
     chosen, clean = parser.parse_args(), read("miml/hja_birdsong")
     print(machine())
-    print_table(rows(clean, chosen.cases, chosen.seeds))
+    print_table(rows(clean, chosen.cases, chosen.folds, chosen.seeds))
 
 
 if __name__ == "__main__":

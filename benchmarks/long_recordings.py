@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 import mimljax
-from benchmarks.data import path, read
+from benchmarks.data import read
+from benchmarks.default_sets import NIPS4B, SPOKEN_DIGITS
 from benchmarks.timing import machine, print_table
 
 JOINED, WINDOW, RATE = 25, 0.5, 0.01
@@ -22,27 +23,20 @@ class Recordings(NamedTuple):
     """The test bags' events: `filename`, `onset`, `offset` and `event_label`."""
     hop: float
     penalties: dict
-    """For each value of `contexts`, the penalty that the search chose."""
+    """For each value of `contexts`, a penalty that held-out training bags chose."""
 
 
-def sound(name, encoder, training, hop, penalties):
-    folder = path(f"sound/{name}")
-    table = pd.read_csv(folder / "labels.csv", keep_default_na=False)
-    rows = [np.load((folder / encoder / file).with_suffix(".npy")) for file in table.filename]
-    labels = [set(filter(None, names.split(";"))) for names in table.labels]
-    bags = mimljax.Bags.from_list(map(np.float32, rows), labels, ids=list(table.filename))
-    is_training = table.eval(training).to_numpy()
-    truth = pd.read_csv(folder / "truth.csv")
-    return Recordings(bags[is_training], bags[~is_training], truth, hop, penalties)
+def sound(source, training, penalties):
+    bags, is_training = source.bags(), source.sheet().eval(training).to_numpy()
+    return Recordings(bags[is_training], bags[~is_training], source.events(), source.hop, penalties)
 
 
 def spoken_digits():
-    penalties = {False: 0.14, 2: 0.0044, 5: 0.00044}
-    return sound("spoken_digits", "whisper", "split == 'train'", 0.25, penalties)
+    return sound(SPOKEN_DIGITS, "split == 'train'", {False: 0.14, 2: 0.0044, 5: 0.00044})
 
 
 def nips4b():
-    return sound("nips4b", "birdnet", "fold == 0", 0.5, {False: 0.028, 2: 0.28, 5: 0.28})
+    return sound(NIPS4B, "fold == 0", {False: 0.028, 2: 0.28, 5: 0.28})
 
 
 def hja():
@@ -106,10 +100,12 @@ def rows(sets):
         halfway = (short[:-1] + short[1:]) // 2
         unaligned = np.union1d(halfway[JOINED // 2 :: JOINED], short[[0, -1]])
         for contexts, penalty in data.penalties.items():
-            settings = {"contexts": contexts, "penalty": penalty, "scaling": "standard"}
+            settings = {"contexts": contexts, "penalty": penalty, "size_neutral": False}
             settings |= {} if contexts else {"novel_weight": 0.9}
             for rate in (None, RATE):
-                model = mimljax.MIMLClassifier("linear", false_alarm_rate=rate, **settings)
+                model = mimljax.MIMLClassifier(
+                    "linear", miss_rate=0, false_alarm_rate=rate, **settings
+                )
                 model.fit(data.train)
                 cells = [scores(model, data, offsets) for offsets in (short, joined, unaligned)]
                 cells += [verdicts(model, data, has_times) for has_times in (True, False)]

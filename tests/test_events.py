@@ -206,9 +206,12 @@ def test_joined_recordings_keep_their_events_in_any_order_of_rows(rate):
     odds = alone[1:] / (1 - alone[1:]) / 19
     expected = [alone[0], 1 - np.prod(1 / (1 + odds), 0)]
     np.testing.assert_allclose(after.bag_probabilities[1:], expected, rtol=1e-6)
-    with pytest.warns(mimljax.BagWarning, match="Carry a column start"):
-        forwards, backwards = model.predict_proba([short.instances, short.instances[::-1]])
-    np.testing.assert_allclose(forwards, backwards)
+    # Without times, rows whose neighbours are alike are taken to be in order, and no others.
+    rows = short.instances[12:]
+    shuffles = [np.random.default_rng(seed).permutation(rows) for seed in (0, 1)]
+    in_order, first, second = model.predict_proba([rows, *shuffles])
+    np.testing.assert_allclose(in_order, expected[1], rtol=1e-6)
+    np.testing.assert_allclose(first, second)
     if rate is not None:
         sections = select(after, np.array([False, False, True])).sections
         np.testing.assert_array_equal(sections, order[12:] // 12 - 1)

@@ -54,7 +54,7 @@ def run(output: Path, table: Path | None, survey: Path | None, seed: int) -> Non
     with terminal.notices(), terminal.progress_bar("Compiling") as progress:
         with ThreadPoolExecutor(1) as background:  # matplotlib loads while XLA works.
             plots = background.submit(importlib.import_module, "mimljax.plots")
-            model = MIMLClassifier("rbf", random_state=seed).fit(train, progress=progress)
+            model = MIMLClassifier(random_state=seed).fit(train, progress=progress)
         predictions = annotate(model, test, likelihoods=False)
         shown = test[_varied_bags(test)]
         inferred = model.predict_instances(shown)

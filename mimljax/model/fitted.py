@@ -18,7 +18,6 @@ from mimljax.bags.evidence import (
 )
 from mimljax.bags.rows import as_rows
 from mimljax.bags.screening import in_classes
-from mimljax.io.chronology import has_times
 from mimljax.likelihood.models import BagModel
 from mimljax.model.columns import Columns
 from mimljax.model.fingerprints import fingerprints
@@ -104,8 +103,7 @@ class Model:
         """Name the conformed bags whose verdicts are missing, or not to be trusted."""
         warn_of_no_verdict(bags)
         if self.seen.sizes is not None:
-            has_contexts = self.bag_model.limits.contexts is not None
-            self.seen.sizes.warn_of(bags, needs_times=has_contexts and not has_times(bags))
+            self.seen.sizes.warn_of(bags)
 
     def score(self, bags: Bags, progress: Progress = ignore_progress) -> Scored:
         """For bags that `columns` has conformed."""

@@ -23,7 +23,7 @@ from mimljax.likelihood import on_host
 from mimljax.likelihood.models import BagModel, ragged
 from mimljax.likelihood.models.label_set import warn_if_unconverged
 from mimljax.likelihood.models.protocol import InstanceAnswers, configured
-from mimljax.model.sections import Sections, sections_of
+from mimljax.model.sections import Sections, is_in_order, sections_of
 from mimljax.model.sizes import Sizes
 from mimljax.model.task import Task
 
@@ -70,13 +70,16 @@ class Scored:
         return on_host.any_instance(lowered, offsets)
 
     def bag_probabilities(self) -> np.ndarray:
-        # One context does not fit a long recording. Only times may cut it for this answer, which
-        # must not depend on the order of the rows.
-        needs_sections = self.bag_model.limits.contexts is not None and not self._classes_compete
-        if needs_sections and has_times(self.bags) and self.sections is not None:
-            found = self._of_sections(self.sections)
-        else:
-            found = self._of_whole_bags()
+        found = self._of_whole_bags()
+        has_contexts = self.bag_model.limits.contexts is not None
+        if has_contexts and not self._classes_compete and self.sections is not None:
+            # One context does not fit a long recording. But where the order of the rows says
+            # nothing, the answer must not depend on it.
+            is_cut = np.bincount(self.sections.bags, minlength=len(self.bags)) > 1
+            if not has_times(self.bags):
+                by_bag = self.bags.split(self.logits)
+                is_cut[is_cut] = [is_in_order(by_bag[bag]) for bag in np.flatnonzero(is_cut)]
+            found[is_cut] = self._of_sections(self.sections)[is_cut]
         return blanked(self.task.widen(found), has_evidence(self.bags))
 
     @functools.cached_property

@@ -21,6 +21,8 @@ _COSTS_TRIED = 48
 _RIDGE = 0.03
 # Without this pull towards the mean size, a loud event would get a short section to itself.
 _PULL = 6
+# Standard errors by which neighbours must be more alike than rows in a random order are.
+_ORDERED = 4
 
 
 class Sections(NamedTuple):
@@ -114,3 +116,10 @@ def sections_of(bags: Bags, logits: np.ndarray, sizes: Sizes | None) -> Sections
         offsets.append(start + _cuts(logits[rows[start:stop]], sizes))
     cuts = np.unique(np.concatenate(offsets))
     return Sections(rows, np.diff(cuts), bags.bag_of_instance[cuts[:-1]])
+
+
+def is_in_order(logits: np.ndarray) -> bool:
+    """Whether neighbouring rows are alike, as the windows of a recording are."""
+    centred = logits - logits.mean(0, dtype=float)
+    products = np.einsum("rc,rc->r", centred[1:], centred[:-1])
+    return bool(products.sum() > _ORDERED * np.sqrt(np.square(products).sum()))

@@ -24,21 +24,16 @@ class Sizes(NamedTuple):
         smallest, largest = usual_range(sizes)
         return cls(smallest, largest, float(sizes.clip(smallest, largest).mean()))
 
-    def warn_of(self, bags: Bags, needs_times: bool) -> None:
+    def warn_of(self, bags: Bags) -> None:
         far = bags.sizes > _FAR * self.largest
         if not far.any():
             return
-        doubt = (
-            " Each is also taken to have one context, so one that mixes several may get every "
-            "class. Carry a column start with each instance's time, or train with contexts=False."
-        )
         warnings.warn(
             f"{far.sum()} of {len(bags)} bags have {_span(bags.sizes[far])} instances, where the "
             f"training bags had {_span(np.array([self.smallest, self.largest]))}: "
             f"{some_of(bags.ids[bag] for bag in np.flatnonzero(far).tolist())}. To keep false "
             "alarms down, a larger bag needs more evidence, so its labels may miss a class that "
-            "only a few instances have. For those, see the instances' labels or the events."
-            + (doubt if needs_times else ""),
+            "only a few instances have. For those, see the instances' labels or the events.",
             BagWarning,
             stacklevel=4,
         )
