@@ -228,6 +228,7 @@ class TrainFlags:
     def recipe(self, bags: "Bags") -> "Recipe":
         """For these labelled bags. The bag model is named, so the tables have its columns."""
         from mimljax.learning import boosting, miml
+        from mimljax.learning.miml_arguments import MIMLArguments, bag_model_name
         from mimljax.learning.recipe import task_of
 
         if self.model == Model.milboost:
@@ -236,9 +237,9 @@ class TrainFlags:
             if self.bag_model is None and not task.is_yes_or_no:
                 booster.bag_model = "label_set"
             return boosting.recipe(booster, task)
-        arguments = miml.MIMLArguments(**self._arguments())
+        arguments = MIMLArguments(**self._arguments())
         task = task_of(arguments, bags).answering_in_names()
-        arguments.bag_model = miml.bag_model_name(arguments, task)
+        arguments.bag_model = bag_model_name(arguments, task)
         return miml.recipe(arguments, task)
 
 

@@ -8,6 +8,7 @@ from sklearn.utils.metaestimators import available_if
 
 from mimljax.estimators.classifier import BagClassifier
 from mimljax.learning import miml
+from mimljax.learning.miml_arguments import MIMLArguments
 from mimljax.learning.recipe import Recipe
 from mimljax.model.fitted import Model
 from mimljax.model.task import Task
@@ -19,7 +20,7 @@ def _has_attention(estimator: "MIMLClassifier") -> bool:
     return True
 
 
-class MIMLClassifier(BagClassifier, miml.MIMLArguments):
+class MIMLClassifier(BagClassifier, MIMLArguments):
     r"""Learns the classes of instances, and which are novel, from the label sets of their bags.
 
     A scorer gives instance :math:`i` the probability :math:`p_i(c)` of each class, where 0 is

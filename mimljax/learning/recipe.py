@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jax.sharding import Mesh
@@ -66,6 +66,15 @@ class Job(NamedTuple):
     run: Run
     positions: np.ndarray
     """Each bag's position in the order that the user gave."""
+
+    def on_some(self, chosen: np.ndarray) -> Self:
+        """For a mask of the bags, or their numbers."""
+        return self._replace(
+            bags=self.bags[chosen],
+            weights=self.weights[chosen],
+            groups=None if self.groups is None else self.groups[chosen],
+            positions=self.positions[chosen],
+        )
 
 
 class Fitted(NamedTuple):
