@@ -26,7 +26,7 @@ OURS = {
     "linear noisy_or": {"scorer": "linear", "bag_model": "noisy_or"},
     "linear attention": {"scorer": "linear", "bag_model": "attention"},
     "default": {},
-    "generalised_mean": {"bag_model": "generalised_mean"},
+    "generalised_mean": {"scorer": "rbf", "bag_model": "generalised_mean"},
 }
 THEIRS = ("gated attention", "max of embeddings", "max of scores")
 SLOW = ("default", "generalised_mean", "max of scores")

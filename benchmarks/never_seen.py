@@ -27,7 +27,9 @@ def run(splits, seed):
     for name, train, test in splits(seed):
         train = without(train[~train.labels[:, train.class_names.index(name)]], name)
         # Unfamiliarity does not depend on the scorer, so the quickest one serves.
-        model = MIMLClassifier("linear", penalty=0.01, novel_weight=0.9, random_state=seed)
+        model = MIMLClassifier(
+            "linear", penalty=0.01, novel_weight=0.9, miss_rate=0, random_state=seed
+        )
         model.fit(train)
         scored = np.array([own is not None for own in test.truth])
         if (is_unseen := test.truth[scored] == name).any():

@@ -26,7 +26,7 @@ def listed_and_not(rate, slope, count, rng):
 @pytest.mark.parametrize("slope", [0.5, 1])
 @pytest.mark.parametrize("rate", [0.03, 0.2])
 def test_the_rate_is_found_however_the_model_is_calibrated(rate, slope):
-    found = Misses.estimate(*listed_and_not(rate, slope, 50_000, np.random.default_rng(0)))
+    found = Misses.estimate(*listed_and_not(rate, slope, 50_000, np.random.default_rng(0)), 9)
     assert found.rate == pytest.approx(rate, abs=0.01)
     assert found.slope == pytest.approx(1 / slope, rel=0.1)
 
@@ -34,8 +34,8 @@ def test_the_rate_is_found_however_the_model_is_calibrated(rate, slope):
 @pytest.mark.parametrize("slope", [0.5, 1, 1.5])
 def test_clean_labels_show_no_rate(slope):
     rng = np.random.default_rng(0)
-    assert not any(Misses.estimate(*listed_and_not(0, slope, 1000, rng)) for _ in range(30))
-    assert Misses.estimate(np.zeros(0), np.full(9, 0.1)) is None
+    assert not any(Misses.estimate(*listed_and_not(0, slope, 1000, rng), 4.5) for _ in range(30))
+    assert Misses.estimate(np.zeros(0), np.full(9, 0.1), 1) is None
 
 
 def test_the_loss_is_that_of_the_labels_and_has_its_gradient():
@@ -102,9 +102,15 @@ def test_thresholds_keep_their_recall_and_their_rate(miss_rate):
 
 
 def test_a_finding_that_was_listed_as_normal_is_a_miss():
-    X, Y = sheet(0, 0.15)
-    model = MIMLClassifier("linear", penalty=0.003).fit(X, np.where(Y[:, 0], "tumour", "normal"))
-    assert model.settings_["miss_rate"] == pytest.approx(0.15, abs=0.06)
+    def recall(missed, **options):
+        X, Y = sheet(0, missed)
+        model = MIMLClassifier("linear", penalty=0.003, **options)
+        model.fit(X, np.where(Y[:, 0], "tumour", "normal"))
+        X, Y = sheet(1)
+        found = [np.sum(names == "tumour") for names in model.predict_instances(X)]
+        return np.minimum(found, 3)[Y[:, 0] == 1].mean() / 3
+
+    assert recall(0.15) > recall(0) - 0.04 > recall(0.15, miss_rate=0) + 0.1
 
 
 def test_bags_outside_the_sample_are_doubted_too(monkeypatch):

@@ -9,6 +9,7 @@ import pytest
 import mimljax
 from mimljax import MIMLClassifier
 from mimljax.learning import miml
+from mimljax.learning.miml_arguments import MIMLArguments
 from mimljax.model.task import Task, positive_class
 from mimljax.results.tables import everyday_table, instance_table
 from tests.planted import birds
@@ -110,7 +111,7 @@ def test_an_argument_of_the_label_set_model_chooses_it(argument):
     ],
 )
 def test_the_default_never_guesses_the_positive_label(labels, positive, expected):
-    arguments = miml.MIMLArguments(positive_label=positive)
+    arguments = MIMLArguments(positive_label=positive)
     assert miml.bag_model_name(arguments, Task.of(BAGS[:2], labels)) == expected
 
 

@@ -14,6 +14,10 @@ from mimljax.model.fitted import logits_of
 from mimljax.progress import Progress
 from mimljax.tuning import Setting, Values
 
+# In nats. A hint of misses is worth one more trial. Doubts do harm where the model is merely weak,
+# and they partly confirm themselves, so that trial must show over four standard deviations.
+_HINT, _EVIDENCE = 1.5, 9.0
+
 
 class Chosen(NamedTuple):
     settings: Values
@@ -46,7 +50,7 @@ def _with_misses(
 ) -> Chosen:
     sample, settings = trainer.job, chosen.settings
     probabilities = trials.result(settings).probabilities
-    misses = Misses.estimate(*_by_label(sample, probabilities))
+    misses = Misses.estimate(*_by_label(sample, probabilities), _HINT)
     if misses is None:
         return chosen
 
@@ -55,7 +59,9 @@ def _with_misses(
     trial = doubting.trial(settings, trials.near(settings))
     probabilities = np.zeros(job.bags.require_labels().shape)
     probabilities[is_sampled] = doubting.held_out_probabilities(trial, False)
-    misses = Misses.estimate(*_by_label(sample, probabilities[is_sampled])) or misses
+    misses = Misses.estimate(*_by_label(sample, probabilities[is_sampled]), _EVIDENCE)
+    if misses is None:
+        return chosen
     if not is_sampled.all():  # No fold has seen the other bags, so any may score them.
         rest = job.bags[~is_sampled]
         logits = logits_of(doubting.scorer(settings, trial.params[0]), rest)

@@ -10,8 +10,6 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
 
-# The log-likelihood that a rate must gain over none: three standard deviations.
-_EVIDENCE = 4.5
 _LOWEST_RATE, _FIRST_RATE, _HIGHEST_RATE = 1e-4, 0.05, 0.5
 _SLOPES, _INTERCEPTS = (0.1, 10.0), (-10.0, 10.0)
 # Probabilities are clipped this far from 0 and 1, so that one bold mistake is not enough evidence.
@@ -71,11 +69,11 @@ class Misses(NamedTuple):
         return cls._fit(listed, unlisted, (rate, rate))[0]
 
     @classmethod
-    def estimate(cls, listed: np.ndarray, unlisted: np.ndarray) -> Self | None:
-        """As `at_rate`, but None unless the labels clearly show misses."""
+    def estimate(cls, listed: np.ndarray, unlisted: np.ndarray, evidence: float) -> Self | None:
+        """As `at_rate`. It is None unless a rate gains this much log-likelihood over none."""
         misses, log_likelihood = cls._fit(listed, unlisted, (_LOWEST_RATE, _HIGHEST_RATE))
         without = cls._fit(listed, unlisted, (_NO_RATE, _NO_RATE))[1]
-        return misses if log_likelihood - without > _EVIDENCE else None
+        return misses if log_likelihood - without > evidence else None
 
     def probability_missed(self, probabilities: np.ndarray) -> np.ndarray:
         """That a class with these held-out probabilities is there, though it is not listed."""

@@ -101,11 +101,12 @@ class Trainer:
 
     def doubting(self, absences: np.ndarray) -> Self:
         """A trainer with the same inputs and folds, for which these labels are unknown."""
-        other, bags = copy.copy(self), self.job.bags
-        other.job = self.job._replace(
-            bags=dataclasses.replace(bags, unknown=bags.unknown | absences)
-        )
-        other._on_one_device = ShardedBags(None, other.job.bags, self.job.bag_model.limits)
+        bags = dataclasses.replace(self.job.bags, unknown=self.job.bags.unknown | absences)
+        is_kept = ~bags.is_unlabelled  # With no label left, a bag would train as one with no class.
+        other = copy.copy(self)
+        other.job = self.job._replace(bags=bags, weights=self.job.weights * is_kept)
+        other._fold_weights = [weights * is_kept for weights in self._fold_weights]
+        other._on_one_device = ShardedBags(None, bags, self.job.bag_model.limits)
         return other
 
     @property
