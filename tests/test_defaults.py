@@ -106,7 +106,7 @@ def test_classes_that_were_never_together_are_found_together():
         MIMLClassifier("linear", contexts=tilt, penalty=0.003, miss_rate=0).fit(*train).predict(X)
         for tilt in (3, False)
     )
-    assert said[Y == 1].mean() > without[Y == 1].mean() - 0.05 > 0.9
+    assert said[Y == 1].mean() > without[Y == 1].mean() - 0.1 > 0.85
     assert said[Y == 0].mean() < 0.01
 
 

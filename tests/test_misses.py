@@ -26,7 +26,10 @@ def listed_and_not(rate, slope, count, rng):
 @pytest.mark.parametrize("slope", [0.5, 1])
 @pytest.mark.parametrize("rate", [0.03, 0.2])
 def test_the_rate_is_found_however_the_model_is_calibrated(rate, slope):
-    found = Misses.estimate(*listed_and_not(rate, slope, 50_000, np.random.default_rng(0)), 9)
+    found, evidence = Misses.estimate(
+        *listed_and_not(rate, slope, 50_000, np.random.default_rng(0))
+    )
+    assert evidence > 50
     assert found.rate == pytest.approx(rate, abs=0.01)
     assert found.slope == pytest.approx(1 / slope, rel=0.1)
 
@@ -34,8 +37,8 @@ def test_the_rate_is_found_however_the_model_is_calibrated(rate, slope):
 @pytest.mark.parametrize("slope", [0.5, 1, 1.5])
 def test_clean_labels_show_no_rate(slope):
     rng = np.random.default_rng(0)
-    assert not any(Misses.estimate(*listed_and_not(0, slope, 1000, rng), 4.5) for _ in range(30))
-    assert Misses.estimate(np.zeros(0), np.full(9, 0.1), 1) is None
+    assert max(Misses.estimate(*listed_and_not(0, slope, 1000, rng))[1] for _ in range(30)) < 4.5
+    assert Misses.estimate(np.zeros(0), np.full(9, 0.1))[1] < 0.01
 
 
 def test_the_loss_is_that_of_the_labels_and_has_its_gradient():

@@ -15,7 +15,7 @@ from mimljax.progress import Progress
 from mimljax.tuning import Setting, Values
 
 # In nats. A hint of misses is worth one more trial. Doubts do harm where the model is merely weak,
-# and they partly confirm themselves, so that trial must show over four standard deviations.
+# and they partly confirm themselves, so one of the two must show over four standard deviations.
 _HINT, _EVIDENCE = 1.5, 9.0
 
 
@@ -50,8 +50,8 @@ def _with_misses(
 ) -> Chosen:
     sample, settings = trainer.job, chosen.settings
     probabilities = trials.result(settings).probabilities
-    misses = Misses.estimate(*_by_label(sample, probabilities), _HINT)
-    if misses is None:
+    misses, first_evidence = Misses.estimate(*_by_label(sample, probabilities))
+    if first_evidence < _HINT:
         return chosen
 
     # The misses have blunted this model. One that doubts the clearest of them shows the others.
@@ -59,8 +59,8 @@ def _with_misses(
     trial = doubting.trial(settings, trials.near(settings))
     probabilities = np.zeros(job.bags.require_labels().shape)
     probabilities[is_sampled] = doubting.held_out_probabilities(trial, False)
-    misses = Misses.estimate(*_by_label(sample, probabilities[is_sampled]), _EVIDENCE)
-    if misses is None:
+    misses, evidence = Misses.estimate(*_by_label(sample, probabilities[is_sampled]))
+    if max(first_evidence, evidence) < _EVIDENCE:
         return chosen
     if not is_sampled.all():  # No fold has seen the other bags, so any may score them.
         rest = job.bags[~is_sampled]

@@ -69,11 +69,10 @@ class Misses(NamedTuple):
         return cls._fit(listed, unlisted, (rate, rate))[0]
 
     @classmethod
-    def estimate(cls, listed: np.ndarray, unlisted: np.ndarray, evidence: float) -> Self | None:
-        """As `at_rate`. It is None unless a rate gains this much log-likelihood over none."""
+    def estimate(cls, listed: np.ndarray, unlisted: np.ndarray) -> tuple[Self, float]:
+        """As `at_rate`, with the evidence: the log-likelihood that the rate gains over none."""
         misses, log_likelihood = cls._fit(listed, unlisted, (_LOWEST_RATE, _HIGHEST_RATE))
-        without = cls._fit(listed, unlisted, (_NO_RATE, _NO_RATE))[1]
-        return misses if log_likelihood - without > evidence else None
+        return misses, log_likelihood - cls._fit(listed, unlisted, (_NO_RATE, _NO_RATE))[1]
 
     def probability_missed(self, probabilities: np.ndarray) -> np.ndarray:
         """That a class with these held-out probabilities is there, though it is not listed."""

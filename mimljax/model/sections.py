@@ -22,7 +22,7 @@ _RIDGE = 0.03
 # Without this pull towards the mean size, a loud event would get a short section to itself.
 _PULL = 6
 # Standard errors by which neighbours must be more alike than rows in a random order are.
-_ORDERED = 4
+_ORDERED = 3
 
 
 class Sections(NamedTuple):
