@@ -11,9 +11,9 @@ import mimljax
 from benchmarks.label_set_accuracy import splits
 from benchmarks.timing import machine, print_table
 from mimljax import Contexts, metrics
-from mimljax.learning import miml
 from mimljax.learning.learn import learn
-from mimljax.learning.miml_arguments import MIMLArguments
+from mimljax.learning.miml import fitting
+from mimljax.learning.miml.arguments import MIMLArguments
 from mimljax.likelihood.models import LabelSet
 from mimljax.likelihood.models.context_sets import ContextSets, capacity_for
 from mimljax.model.task import Task
@@ -23,7 +23,7 @@ def train(bags, contexts):
     """`contexts=False` leaves the bag model's own contexts as they are."""
     fixed = {"width": 1.0, "scaling": "standard", "novel_weight": 1.0, "contexts": False}
     fixed |= {"miss_rate": 0, "size_neutral": False}
-    recipe = miml.recipe(MIMLArguments(penalty=0.2 / len(bags), **fixed), Task.of(bags))
+    recipe = fitting.recipe(MIMLArguments(penalty=0.2 / len(bags), **fixed), Task.of(bags))
     return learn(bags, recipe._replace(bag_model=LabelSet(contexts=contexts))).scorer
 
 

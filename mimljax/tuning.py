@@ -1,4 +1,4 @@
-"""Settings that can be chosen on held-out bags, as data. `learning/search.py` tries them."""
+"""Settings that can be chosen on held-out bags, as data. `learning/miml/search.py` tries them."""
 
 import dataclasses
 import enum

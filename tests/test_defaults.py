@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 import mimljax
 from mimljax import Bags, Contexts, MIMLClassifier
-from mimljax.likelihood.models import LabelSet
+from mimljax.likelihood.models import LabelSet, other_sets
 from tests.planted import birds, blobs, needles
 
 FEW = {"contexts": False, "novel_weight": 1, "miss_rate": 0}
@@ -138,3 +138,19 @@ def test_a_bag_is_offered_the_sets_of_its_own_likeliest_classes(novel):
                 with_class += weight * (sums.prod() - (sums - allowed).prod(0))
         np.testing.assert_allclose(of_bags[bag], with_class[novel:] / total, atol=1e-12)
         np.testing.assert_allclose(of_instances[bag], with_label / total, atol=1e-12)
+
+
+@pytest.mark.parametrize(("novel", "miss_rate"), [(True, None), (False, None), (True, 0.2)])
+def test_the_likelihood_has_the_contexts_that_a_prediction_offers(novel, miss_rate):
+    rng, classes = np.random.default_rng(1), 7
+    logits, by_size = 2 * rng.normal(size=(4, classes + novel)), rng.normal(size=5)
+    stored = Contexts(rng.random((4, classes)) < 0.5, rng.normal(size=4))
+    model = LabelSet(novel=novel, contexts=stored, other_sets=by_size, miss_rate=miss_rate)
+    every_set = np.array(list(itertools.product([False, True], repeat=classes)))
+    reports = every_set[every_set.sum(1) <= 4]
+    bags = Bags.from_list(len(reports) * [logits], reports)
+    chances = np.exp(other_sets.log_likelihoods(model, bags.instances, bags))
+    np.testing.assert_allclose(chances.sum(), 1, atol=1e-5)
+    if miss_rate is None:
+        predicted = model.predict_bags(bags.instances, bags)[0]
+        np.testing.assert_allclose(chances @ reports, predicted, atol=1e-5)

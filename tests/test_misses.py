@@ -7,7 +7,8 @@ from scipy.special import expit
 
 import mimljax
 from mimljax import MIMLClassifier, storage
-from mimljax.learning import miml, misses
+from mimljax.learning import misses
+from mimljax.learning.miml import fitting
 from mimljax.learning.misses import Misses
 from mimljax.learning.thresholds import class_threshold
 from tests.planted import blobs
@@ -117,7 +118,7 @@ def test_a_finding_that_was_listed_as_normal_is_a_miss():
 
 
 def test_bags_outside_the_sample_are_doubted_too(monkeypatch):
-    monkeypatch.setattr(miml, "sample_of_bags", lambda bags, *_: np.arange(len(bags)) < 150)
+    monkeypatch.setattr(fitting, "sample_of_bags", lambda bags, *_: np.arange(len(bags)) < 150)
     sampled = MIMLClassifier(**FIXED).fit(*sheet(0, 0.1))
     clean = MIMLClassifier(**FIXED).fit(*sheet(0))
     assert found_instances(sampled, *sheet(1)) > found_instances(clean, *sheet(1)) - 0.04

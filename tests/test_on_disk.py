@@ -19,8 +19,8 @@ import mimljax
 from mimljax import Bags, MIMLClassifier, read_bags
 from mimljax.bags import disk, memory
 from mimljax.bags.rows import as_rows
-from mimljax.learning import preparing
 from mimljax.learning.held_out import sample_of_bags
+from mimljax.learning.miml import preparing
 from mimljax.model.scaling import Moments, Scaling
 from mimljax.scorers import linear
 from tests.planted import birds, slides

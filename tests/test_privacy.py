@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from mimljax import Bags, MIMLClassifier
 from mimljax.learning import means
 from mimljax.learning.centres import learn_centres
-from mimljax.learning.inputs import Inputs
+from mimljax.learning.miml.inputs import Inputs
 from mimljax.model.scaling import Scaling
 
 FIXED = {"penalty": 0.01, "width": 1, "scaling": "standard", "contexts": False, "novel_weight": 1}

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from mimljax.learning.architectures import BuiltIn
-from mimljax.learning.search import choose, starting_point
+from mimljax.learning.miml.architectures import BuiltIn
+from mimljax.learning.miml.search import choose, starting_point
 from mimljax.likelihood.models import LabelSet
 from mimljax.tuning import Setting, Walk
 from tests.planted import birds

@@ -8,8 +8,7 @@ import pytest
 
 import mimljax
 from mimljax import MIMLClassifier
-from mimljax.learning import miml
-from mimljax.learning.miml_arguments import MIMLArguments
+from mimljax.learning.miml.arguments import MIMLArguments, bag_model_name
 from mimljax.model.task import Task, positive_class
 from mimljax.results.tables import everyday_table, instance_table
 from tests.planted import birds
@@ -112,7 +111,7 @@ def test_an_argument_of_the_label_set_model_chooses_it(argument):
 )
 def test_the_default_never_guesses_the_positive_label(labels, positive, expected):
     arguments = MIMLArguments(positive_label=positive)
-    assert miml.bag_model_name(arguments, Task.of(BAGS[:2], labels)) == expected
+    assert bag_model_name(arguments, Task.of(BAGS[:2], labels)) == expected
 
 
 @pytest.mark.filterwarnings("ignore:.*training bags had")

@@ -227,8 +227,9 @@ class TrainFlags:
 
     def recipe(self, bags: "Bags") -> "Recipe":
         """For these labelled bags. The bag model is named, so the tables have its columns."""
-        from mimljax.learning import boosting, miml
-        from mimljax.learning.miml_arguments import MIMLArguments, bag_model_name
+        from mimljax.learning import boosting
+        from mimljax.learning.miml import fitting
+        from mimljax.learning.miml.arguments import MIMLArguments, bag_model_name
         from mimljax.learning.recipe import task_of
 
         if self.model == Model.milboost:
@@ -240,7 +241,7 @@ class TrainFlags:
         arguments = MIMLArguments(**self._arguments())
         task = task_of(arguments, bags).answering_in_names()
         arguments.bag_model = bag_model_name(arguments, task)
-        return miml.recipe(arguments, task)
+        return fitting.recipe(arguments, task)
 
 
 def _running(description: str, **options: Any) -> Any:

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from mimljax.estimators.classifier import BagClassifier
-from mimljax.learning import miml
-from mimljax.learning.miml_arguments import MIMLArguments
+from mimljax.learning.miml import fitting
+from mimljax.learning.miml.arguments import MIMLArguments
 from mimljax.learning.recipe import Recipe
 from mimljax.model.fitted import Model
 from mimljax.model.task import Task
@@ -121,7 +121,7 @@ class MIMLClassifier(BagClassifier, MIMLArguments):
     """
 
     def _recipe(self, task: Task) -> Recipe:
-        return miml.recipe(self, task)
+        return fitting.recipe(self, task)
 
     def _adopt(self, model: Model, y: Any = None) -> Self:
         report = model.origin.report

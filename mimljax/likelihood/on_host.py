@@ -65,18 +65,31 @@ def _stored(contexts: Contexts, bags: int, columns: int) -> _Family:
     return _Family(np.broadcast_to(np.arange(columns), (bags, columns)), inside, log_weights[used])
 
 
-def _of_likeliest(p: np.ndarray, offsets: np.ndarray, classes: int, by_size: np.ndarray) -> _Family:
-    """Each subset of a bag's few likeliest classes, and each longer start of their ranking."""
-    novel, ranked = p.shape[1] - classes, min(classes, len(by_size) - 1)
+def ranking(p: np.ndarray, offsets: np.ndarray, classes: int) -> np.ndarray:
+    """Each bag's classes from the likeliest down, `[bags, classes]`."""
     with np.errstate(divide="ignore"):
-        log_absent = _sums(np.log1p(-np.minimum(p[:, novel:], 1)), offsets)
-    likeliest = novel + np.argsort(log_absent, axis=1, kind="stable")[:, :ranked]
+        log_absent = _sums(np.log1p(-np.minimum(p[:, -classes:], 1)), offsets)
+    return np.argsort(log_absent, axis=1, kind="stable")
+
+
+def by_rank(classes: int, by_size: np.ndarray) -> Contexts:
+    """Each subset of the first few classes of a ranking, and each longer start of it.
+
+    There is a column for each rank that some set holds.
+    """
+    ranked = min(classes, len(by_size) - 1)
     combined = min(ranked, COMBINED_CLASSES)
     subsets = np.arange(2**combined)[:, None] >> np.arange(ranked) & 1
     sets = np.vstack([subsets > 0, np.tri(ranked, dtype=bool)[combined:]])
+    return Contexts(sets, by_size[sets.sum(1)])
+
+
+def _of_likeliest(p: np.ndarray, offsets: np.ndarray, classes: int, by_size: np.ndarray) -> _Family:
+    novel, (sets, log_weights) = p.shape[1] - classes, by_rank(classes, by_size)
+    likeliest = novel + ranking(p, offsets, classes)[:, : sets.shape[1]]
     first = ((0, 0), (novel, 0))
     inside = np.pad(sets, first, constant_values=True)
-    return _Family(np.pad(likeliest, first), inside, by_size[sets.sum(1)])
+    return _Family(np.pad(likeliest, first), inside, np.asarray(log_weights))
 
 
 def _weighed(p: np.ndarray, offsets: np.ndarray, families: list[_Family]) -> list[_Weighed]:
@@ -106,6 +119,15 @@ def _chunks(
         if other_sets is not None:
             families.append(_of_likeliest(rows, ends, classes, np.asarray(other_sets)))
         yield ends, _weighed(rows, ends, families)
+
+
+def family_probabilities(
+    p: np.ndarray, offsets: np.ndarray, contexts: Contexts, other_sets: np.ndarray
+) -> np.ndarray:
+    """That a bag's context is a stored one, and that it is one by rank, `[bags, 2]`."""
+    chunks = _chunks(p, offsets, contexts, other_sets)
+    by_chunk = [[part.probabilities.sum(1) for part in parts] for _, parts in chunks]
+    return np.hstack(by_chunk).T
 
 
 def _in_columns(values: np.ndarray, order: np.ndarray, columns: int) -> np.ndarray:

@@ -20,7 +20,7 @@ from mimljax.bags.screening import (
 )
 from mimljax.io.chronology import has_times
 from mimljax.likelihood import on_host
-from mimljax.likelihood.models import BagModel, ragged
+from mimljax.likelihood.models import BagModel, other_sets, ragged
 from mimljax.likelihood.models.label_set import warn_if_unconverged
 from mimljax.likelihood.models.protocol import InstanceAnswers, configured
 from mimljax.model.sections import Sections, is_in_order, sections_of
@@ -158,5 +158,5 @@ class Scored:
         """Of the bags' labels alone: with no known instances, and no weight on the novel class."""
         labelled = self._labelled(dataclasses.replace(self.bags, known=None), y)
         unweighted = configured(self.bag_model, novel_weight=1.0)
-        found = ragged.log_likelihoods(unweighted, self.logits, labelled)
+        found = other_sets.log_likelihoods(unweighted, self.logits, labelled)
         return blanked(found, has_evidence(self.bags))

@@ -20,7 +20,7 @@ _ONE_CLASS_OR_NONE = 0.3
 _NEIGHBOUR = 0.03
 _ANY_OTHER = 0.1
 
-_TILTS = 1.0, 3.0, 5.0
+_TILTS = 3.0, 5.0
 
 _Weights = defaultdict[frozenset[int], float]
 

@@ -93,7 +93,7 @@ class LabelSet(BagModel):
         space = [contexts_setting(bags, weights), novel_weight]
         return [*space, size_neutral_setting(bags, weights)] if self.novel else space
 
-    def _for_sizes(self, logits: np.ndarray, bags: Bags) -> np.ndarray:
+    def for_sizes(self, logits: np.ndarray, bags: Bags) -> np.ndarray:
         if self.size_neutral is None:
             return logits
         return logits + self.size_neutral.on_host(bags) * (np.arange(logits.shape[1]) == 0)
@@ -226,7 +226,7 @@ class LabelSet(BagModel):
 
     def predict_bags(self, logits: np.ndarray, bags: Bags, one_label: bool = False) -> np.ndarray:
         """In NumPy where that is exact, so that a prediction compiles nothing."""
-        classes, logits = logits.shape[1] - self.novel, self._for_sizes(logits, bags)
+        classes, logits = logits.shape[1] - self.novel, self.for_sizes(logits, bags)
         if one_label:
             return ragged.given_one_label(LabelSet._one_label_scores, self, logits, bags, classes)
         if self.contexts is not None and not on_host.is_in_range(logits):
@@ -255,7 +255,7 @@ class LabelSet(BagModel):
         return self.predict_bags(logits, bags)
 
     def predict_instances(self, logits: np.ndarray, bags: Bags) -> InstanceAnswers:
-        logits = self._for_sizes(logits, bags)
+        logits = self.for_sizes(logits, bags)
         if self.contexts is not None and not on_host.is_in_range(logits):
             question, columns = LabelSet._instance_probabilities, logits.shape[1]
             return InstanceAnswers(ragged.for_each_instance(question, self, logits, bags, columns))

@@ -4,14 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mimljax.bags.screening import label_frequencies
-from mimljax.learning.trainer import Trainer, Trial
+from mimljax.bags.screening import label_frequencies, without_features
+from mimljax.learning.miml.errors import log_losses, ranking_losses
+from mimljax.learning.miml.trainer import Trainer, Trial
 from mimljax.likelihood.models.protocol import brier_scores
 from mimljax.progress import Progress
 from mimljax.tuning import SMALL_BAGS, Affects, Values
-
-# Each label's probability is mixed with this much of the opposite, so that no wrong label rules.
-_SMOOTHING = 0.005
 
 
 class Result(NamedTuple):
@@ -27,7 +25,10 @@ class Trials:
     def __init__(self, trainer: Trainer, expected: int, progress: Progress) -> None:
         self._trainer, self._expected, self._progress = trainer, expected, progress
         job = trainer.job
-        self._bags, self._weights, self._limits = job.bags, job.weights, job.bag_model.limits
+        self._bags, self._weights = without_features(job.bags), job.weights
+        self._limits = job.bag_model.limits
+        self._flat = np.tile(label_frequencies(job.bags, job.weights), (len(job.bags), 1))
+        self._flat_log_loss = self._losses(self._flat)[0].mean()
         has_large_bags = bool(job.bags.sizes[job.weights > 0].mean() > SMALL_BAGS)
         # A label such as "normal" has no instances of its own, so in large bags its probability is
         # noise. Which of the labels is likeliest is not.
@@ -35,17 +36,24 @@ class Trials:
         self._results: dict[tuple[tuple[str, Any], ...], Result] = {}
         self._best: dict[tuple[Any, ...], tuple[float, Trial]] = {}
 
+    def _losses(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        is_used = self._weights > 0
+        bags, weights = self._bags[is_used], self._weights[is_used] / self._weights[is_used].mean()
+        listed = probabilities[is_used] * (1 - (self._limits.miss_rate or 0))
+        return log_losses(listed, bags, weights), ranking_losses(listed, bags, weights)
+
     def _errors(self, probabilities: np.ndarray) -> np.ndarray:
-        """The log loss. Unlike the Brier score, it is moved by how well rare classes are ranked."""
-        bags, used = self._bags, self._weights > 0
-        listed = probabilities * (1 - (self._limits.miss_rate or 0))
-        of_label = np.where(bags.require_labels(), listed, 1 - listed)
-        losses = -np.log(_SMOOTHING + (1 - _SMOOTHING) * of_label) * ~bags.unknown
-        return np.asarray(losses.mean(1)[used] * self._weights[used] / self._weights[used].mean())
+        """Both losses, each over a constant answer's.
+
+        The log loss alone refuses a model that ranks better but is too bold. The ranking alone sees
+        no difference between models that separate the bags.
+        """
+        log_loss, ranking = self._losses(probabilities)
+        return np.asarray(log_loss / self._flat_log_loss + 2 * ranking) / 2
 
     def flat_errors(self) -> np.ndarray:
         """Those of giving every bag the classes' frequencies."""
-        return self._errors(label_frequencies(self._bags, self._weights)[None])
+        return self._errors(self._flat)
 
     def _kind(self, settings: Values) -> tuple[Any, ...]:
         """A trial of another kind, such as one without contexts, is a worse start than none."""
@@ -86,6 +94,7 @@ class Trials:
         def of(result: Result) -> dict[str, float]:
             brier = brier_scores(result.probabilities, labels, unknown, self._limits.miss_rate)
             brier = np.average(brier, weights=self._weights)
-            return {"log_loss": float(result.errors.mean()), "brier": float(brier)}
+            log_loss, ranking = (float(one.mean()) for one in self._losses(result.probabilities))
+            return {"log_loss": log_loss, "auc": 1 - ranking, "brier": float(brier)}
 
         return [dict(key) | of(result) for key, result in self._results.items()]

@@ -9,8 +9,8 @@ import numpy as np
 
 from mimljax.bags.batching import pad_rows
 from mimljax.bags.rows import InMemory, Rows, joined, spooled
-from mimljax.learning.architectures import Architecture
-from mimljax.learning.inputs import Inputs
+from mimljax.learning.miml.architectures import Architecture
+from mimljax.learning.miml.inputs import Inputs
 from mimljax.model.scaling import Moments, Scaling
 from mimljax.progress import Progress, ignore_progress
 from mimljax.training.train import is_too_large

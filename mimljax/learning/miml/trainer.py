@@ -13,10 +13,10 @@ from jax import Array
 from mimljax.bags.rows import Rows, as_rows
 from mimljax.bags.screening import without_features
 from mimljax.compiling import host_jit, in_one_shape
-from mimljax.learning.architectures import Architecture
-from mimljax.learning.first_layer import Preconditioned, layer_that_gives
-from mimljax.learning.inputs import Inputs
-from mimljax.learning.preparing import InputCache
+from mimljax.learning.miml.architectures import Architecture
+from mimljax.learning.miml.first_layer import Preconditioned, layer_that_gives
+from mimljax.learning.miml.inputs import Inputs
+from mimljax.learning.miml.preparing import InputCache
 from mimljax.learning.recipe import Job, initial_logits
 from mimljax.likelihood.models import BagModel
 from mimljax.likelihood.models.protocol import configured

@@ -9,7 +9,7 @@ from jax import Array
 
 from mimljax.bags import Packed
 from mimljax.compiling import host_jit
-from mimljax.learning.preparing import Prepared
+from mimljax.learning.miml.preparing import Prepared
 from mimljax.scorers import linear, mlp
 from mimljax.training.objective import Objective
 

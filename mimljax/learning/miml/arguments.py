@@ -8,7 +8,7 @@ import numpy as np
 
 from mimljax.arguments import check_choice, check_number
 from mimljax.bags.checks import plain, some_of
-from mimljax.learning.architectures import Architecture, BuiltIn, OwnNet
+from mimljax.learning.miml.architectures import Architecture, BuiltIn, OwnNet
 from mimljax.learning.recipe import (
     AUTO,
     Arguments,

@@ -9,8 +9,8 @@ import numpy as np
 from mimljax.bags.checks import plain
 from mimljax.bags.known import known_columns
 from mimljax.bags.screening import without_features
-from mimljax.learning.architectures import OwnNet
-from mimljax.learning.miml_arguments import (
+from mimljax.learning.miml.architectures import OwnNet
+from mimljax.learning.miml.arguments import (
     MIMLArguments,
     architecture_of,
     is_auto,

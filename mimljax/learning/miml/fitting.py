@@ -6,9 +6,8 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from mimljax.learning.choosing import Chosen, on_held_out_bags
 from mimljax.learning.held_out import held_out_folds, sample_of_bags
-from mimljax.learning.miml_arguments import (
+from mimljax.learning.miml.arguments import (
     MIMLArguments,
     architecture_of,
     bag_model_name,
@@ -17,6 +16,10 @@ from mimljax.learning.miml_arguments import (
     is_auto,
     replaced,
 )
+from mimljax.learning.miml.choosing import Chosen, on_held_out_bags
+from mimljax.learning.miml.resuming import resumed
+from mimljax.learning.miml.search import starting_point
+from mimljax.learning.miml.trainer import Method, Trainer, search_space
 from mimljax.learning.recipe import (
     AUTO,
     Fitted,
@@ -24,9 +27,6 @@ from mimljax.learning.recipe import (
     Recipe,
     named_bag_model,
 )
-from mimljax.learning.resuming import resumed
-from mimljax.learning.search import starting_point
-from mimljax.learning.trainer import Method, Trainer, search_space
 from mimljax.likelihood.models.protocol import configured
 from mimljax.model.task import Task
 from mimljax.progress import between

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from mimljax.learning.miml.search import choose, expected_trials
+from mimljax.learning.miml.trainer import Trainer
+from mimljax.learning.miml.trials import Trials
 from mimljax.learning.misses import Misses
 from mimljax.learning.recipe import Job
-from mimljax.learning.search import choose, expected_trials
-from mimljax.learning.trainer import Trainer
-from mimljax.learning.trials import Trials
 from mimljax.model.fitted import logits_of
 from mimljax.progress import Progress
 from mimljax.tuning import Setting, Values

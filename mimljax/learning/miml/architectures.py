@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import jax
 import numpy as np
 
-from mimljax.learning.inputs import Inputs
+from mimljax.learning.miml.inputs import Inputs
 from mimljax.model.scaling import Scaling
 from mimljax.model.scorers import Layers, Net, OwnScorer, Scorer, WithBias, initial_params
 from mimljax.pytrees import partition

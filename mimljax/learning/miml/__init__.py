@@ -1,0 +1,1 @@
+"""How `MIMLClassifier` chooses its settings and trains its scorer. Start at `fitting`."""
