@@ -42,6 +42,20 @@ def test_clean_labels_show_no_rate(slope):
     assert Misses.estimate(np.zeros(0), np.full(9, 0.1))[1] < 0.01
 
 
+def test_bold_mistakes_of_both_kinds_are_no_misses():
+    rng = np.random.default_rng(0)
+
+    def evidence(missed, added):
+        probabilities = expit(rng.normal(0, 6, 1000))
+        is_there = rng.random(1000) < probabilities
+        is_listed = is_there ^ (rng.random(1000) < np.where(is_there, missed, added))
+        return misses.one_sidedness(probabilities[is_listed], probabilities[~is_listed])
+
+    assert max(evidence(0.1, 0.1) for _ in range(20)) < 3
+    assert min(evidence(0.1, 0) for _ in range(5)) > 9
+    assert evidence(0, 0.1) < 0.01
+
+
 def test_the_loss_is_that_of_the_labels_and_has_its_gradient():
     listed, unlisted = np.random.default_rng(0).normal(0, 3, (2, 20))
 
@@ -115,6 +129,17 @@ def test_a_finding_that_was_listed_as_normal_is_a_miss():
         return np.minimum(found, 3)[Y[:, 0] == 1].mean() / 3
 
     assert recall(0.15) > recall(0) - 0.04 > recall(0.15, miss_rate=0) + 0.1
+
+
+def test_a_one_that_was_written_as_zero_is_a_miss():
+    X, Y = sheet(0, 0.15)
+    model = MIMLClassifier(**FIXED, false_alarm_rate=0.02).fit(X, Y[:, 0])
+    true_rate = 1 - Y[:, 0].sum() / sheet(0)[1][:, 0].sum()
+    assert model.settings_["miss_rate"] == pytest.approx(true_rate, abs=0.03)
+    new, truth = sheet(1, count=2000)
+    said = model.predict(new)
+    assert said[truth[:, 0] == 1].mean() > 0.9 and said[truth[:, 0] == 0].mean() < 0.04
+    assert MIMLClassifier(**FIXED).fit(X, np.where(Y[:, 0], "b", "a")).settings_["miss_rate"] == 0
 
 
 def test_bags_outside_the_sample_are_doubted_too(monkeypatch):

@@ -94,16 +94,17 @@ def test_a_new_width_has_the_penalty_searched_again():
 @pytest.mark.parametrize(
     ("by_tilt", "tilt", "weight"),
     [
-        ({False: 2, 1: 3.1}, False, 0.8),
-        ({False: 4, 1: 2, 3: 2.9, 5: 3.1}, 3, 1),
-        ({False: 2, 1: 2, 3: 2, 5: 2}, 5, 1),
+        ({False: 2, 3: 3.1}, False, 0.8),
+        ({False: 4, 3: 2, 5: 3.1}, 3, 1),
+        ({False: 2, 3: 2.9, 5: 3.1}, 3, 1),
+        ({False: 2, 3: 2, 5: 2}, 5, 1),
     ],
 )
 def test_the_tilt_rises_or_else_the_novel_weight_falls_until_it_does_harm(by_tilt, tilt, weight):
     def errors(settings):
         harm = 2 * (settings["novel_weight"] < 0.8)
-        # Each tilt differs from no contexts, and from a tilt of 1, by a standard error of 1.
-        noise = {False: 0, 1: 1}.get(settings["contexts"], 2 if by_tilt[False] > 2 else 1)
+        # Each tilt differs from no contexts, and from a tilt of 3, by a standard error of 1.
+        noise = {False: 0, 3: 1}.get(settings["contexts"], 2 if by_tilt[False] > 2 else 1)
         return by_tilt[settings["contexts"]] + harm + noise * NOISE
 
     best = chosen(errors, "novel_weight", "contexts")

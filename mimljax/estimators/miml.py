@@ -94,7 +94,7 @@ class MIMLClassifier(BagClassifier, MIMLArguments):
             of arguments for the constructor. Where they apply, it also has the sharpness and
             `size_neutral`; and where they were left at `"auto"`, the scorer and the miss rate.
         trials_: A dict for each choice of settings that was tried, with its held-out scores as
-            `"log_loss"`, which decides, and `"brier"`.
+            `"log_loss"` and `"auc"`, which decide, and `"brier"`.
         history_: The loss at each step of the final run, `[steps]`.
         converged_: Whether that run converged.
         n_features_in_: The number of features.

@@ -114,9 +114,6 @@ def _learn_thresholds(
     for number, fold in enumerate(folds):
         job.progress(number / len(folds), "Setting thresholds")
         held_out.append(_held_out(job, fold, sizes, fitted.repeat))
-    miss_rate = fitted.bag_model.limits.miss_rate
-    if miss_rate is not None:
-        held_out = thresholds.allowing_for_misses(held_out, float(miss_rate))
     return thresholds.for_rate(held_out, job.task, sizes, rate, positive_label, job.seed)
 
 

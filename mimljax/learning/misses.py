@@ -81,3 +81,25 @@ class Misses(NamedTuple):
 
     def doubts(self, probabilities: np.ndarray) -> np.ndarray:
         return self.probability_missed(probabilities) > _DOUBT
+
+
+def one_sidedness(listed: np.ndarray, unlisted: np.ndarray) -> float:
+    """The log-likelihood that a ceiling gains by being further from 1 than a floor is from 0.
+
+    A model that overfits makes bold mistakes of both kinds, and misses look like one kind only.
+    """
+    of_listed, of_unlisted = _log_odds(listed), _log_odds(unlisted)
+
+    def loss(point: np.ndarray, is_one_sided: bool) -> float:
+        slope, intercept, log_rate, log_floor_over_rate = point
+        rate, floor = np.exp([log_rate, log_rate + is_one_sided * log_floor_over_rate])
+
+        def listing(log_odds: np.ndarray) -> np.ndarray:
+            return np.asarray(floor + (1 - rate - floor) * expit(slope * log_odds + intercept))
+
+        return float(-np.log(listing(of_listed)).sum() - np.log1p(-listing(of_unlisted)).sum())
+
+    start = 1, 0, np.log(_FIRST_RATE), -2
+    bounds = _SLOPES, _INTERCEPTS, np.log([_NO_RATE, _HIGHEST_RATE]), (np.log(_NO_RATE), 0)
+    two_sided, one_sided = (minimize(loss, start, (own,), bounds=bounds) for own in (False, True))
+    return float(two_sided.fun - one_sided.fun)

@@ -74,17 +74,17 @@ def class_threshold(probabilities: np.ndarray, lacks: np.ndarray, rate: float) -
     return float(negatives[order[place]])
 
 
-def allowing_for_misses(folds: Sequence[HeldOut], miss_rate: float) -> list[HeldOut]:
+def _allowing_for_misses(folds: Sequence[HeldOut], positive: int | None) -> Sequence[HeldOut]:
     """A bag that scores as the positives do may be one, and is then no false alarm."""
-    if not folds:
-        return []
-    positive = folds[0].scored.task.positive
+    miss_rate = folds[0].scored.bag_model.limits.miss_rate if folds else None
+    if miss_rate is None:
+        return folds
     detected = slice(None) if positive is None else [positive]
     by_fold = [fold.scored.bag_probabilities() for fold in folds]
     probabilities = np.concatenate(by_fold)[:, detected]
     lists = np.concatenate([fold.lists for fold in folds])[:, detected]
     lacks = np.concatenate([fold.lacks for fold in folds])[:, detected]
-    misses = Misses.at_rate(probabilities[lists], probabilities[lacks], miss_rate)
+    misses = Misses.at_rate(probabilities[lists], probabilities[lacks], float(miss_rate))
     return [
         fold._replace(lacks=fold.lacks * (1 - misses.probability_missed(of_fold)))
         for fold, of_fold in zip(folds, by_fold, strict=True)
@@ -202,6 +202,10 @@ def for_rate(
     folds: Sequence[HeldOut], task: Task, sizes: Sizes, rate: float, positive_label: Any, seed: int
 ) -> Thresholds:
     rng, classes = np.random.default_rng(seed), len(task.classes)
+    positive = task.positive
+    if task.one_label and positive is None:
+        positive = positive_class(task.classes, positive_label)
+    folds = _allowing_for_misses(folds, positive)
     grid = np.unique(np.geomspace(1, sizes.largest, _SIZES_OF_PARTS).round().astype(int))
     bags = _by_class(folds, classes)
     parts = _by_class([_parts(fold, grid, rate, rng) for fold in folds], classes)
@@ -210,10 +214,7 @@ def for_rate(
     ]
     values = np.array([value for value, _ in found])
     shifts = np.column_stack([of_class for _, of_class in found])
-    positive = task.positive
-    if task.one_label:
-        if positive is None:
-            positive = positive_class(task.classes, positive_label)
+    if positive is not None:
         values[1 - positive] = 1 - values[positive]
         shifts[:, 1 - positive] = -shifts[:, positive]
     detected = {task.classes[c]: c for c in range(classes) if positive in (None, c)}

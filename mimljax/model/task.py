@@ -156,6 +156,14 @@ class Task:
         """
         return sum(isinstance(name, str) and names_absence(name) for name in self.classes) == 1
 
+    def apparent_yes(self, positive_label: Any) -> Any:
+        """Of two single labels, the one that seems to be the finding; or else None."""
+        are_numbers = not isinstance(self.classes[0], str)
+        is_shown = positive_label is not None or are_numbers or self.names_an_absence
+        if not (self.one_label and self.is_yes_or_no and is_shown):
+            return None
+        return self.classes[positive_class(self.classes, positive_label)]
+
     def answering_in_names(self) -> Self:
         """For callers with no `y`, whose users expect a single label to come back as its name."""
         return dataclasses.replace(self, form="names") if self.one_label else self

@@ -8,7 +8,7 @@ import numpy as np
 from mimljax.learning.miml.search import choose, expected_trials
 from mimljax.learning.miml.trainer import Trainer
 from mimljax.learning.miml.trials import Trials
-from mimljax.learning.misses import Misses
+from mimljax.learning.misses import Misses, one_sidedness
 from mimljax.learning.recipe import Job
 from mimljax.model.fitted import logits_of
 from mimljax.progress import Progress
@@ -17,6 +17,8 @@ from mimljax.tuning import Setting, Values
 # In nats. A hint of misses is worth one more trial. Doubts do harm where the model is merely weak,
 # and they partly confirm themselves, so one of the two must show over four standard deviations.
 _HINT, _EVIDENCE = 1.5, 9.0
+# In nats too. By chance, mistakes of both kinds reach it less than once in a hundred fits.
+_ONE_SIDEDNESS = 3.0
 
 
 class Chosen(NamedTuple):
@@ -35,39 +37,46 @@ class Chosen(NamedTuple):
         return chosen._replace(settings=settings)
 
 
-def _is_absent(job: Job) -> np.ndarray:
-    absent: np.ndarray = ~job.bags.require_labels() & ~job.bags.unknown
-    return absent & (job.weights > 0)[:, None]
-
-
-def _by_label(job: Job, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    is_listed = job.bags.require_labels() & (job.weights > 0)[:, None]
-    return probabilities[is_listed], probabilities[_is_absent(job)]
+def _listed_and_absent(job: Job, missable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two masks `[bags, C]`, of the bags that are trained on and the classes that may be missed."""
+    labels, counts = job.bags.require_labels(), np.outer(job.weights > 0, missable)
+    return labels & counts, ~labels & ~job.bags.unknown & counts
 
 
 def _with_misses(
-    chosen: Chosen, trials: Trials, trainer: Trainer, job: Job, is_sampled: np.ndarray
+    chosen: Chosen,
+    trials: Trials,
+    trainer: Trainer,
+    job: Job,
+    is_sampled: np.ndarray,
+    missable: np.ndarray,
 ) -> Chosen:
     sample, settings = trainer.job, chosen.settings
-    probabilities = trials.result(settings).probabilities
-    misses, first_evidence = Misses.estimate(*_by_label(sample, probabilities))
+    is_listed, is_absent = _listed_and_absent(sample, missable)
+    first = trials.result(settings).probabilities
+    misses, first_evidence = Misses.estimate(first[is_listed], first[is_absent])
     if first_evidence < _HINT:
         return chosen
 
     # The misses have blunted this model. One that doubts the clearest of them shows the others.
-    doubting = trainer.doubting(misses.doubts(probabilities) & _is_absent(sample))
+    doubting = trainer.doubting(misses.doubts(first) & is_absent)
     trial = doubting.trial(settings, trials.near(settings))
-    probabilities = np.zeros(job.bags.require_labels().shape)
-    probabilities[is_sampled] = doubting.held_out_probabilities(trial, False)
-    misses, evidence = Misses.estimate(*_by_label(sample, probabilities[is_sampled]))
+    second = doubting.held_out_probabilities(trial, False)
+    misses, evidence = Misses.estimate(second[is_listed], second[is_absent])
+    clearer = first if first_evidence > evidence else second
     if max(first_evidence, evidence) < _EVIDENCE:
         return chosen
+    if one_sidedness(clearer[is_listed], clearer[is_absent]) < _ONE_SIDEDNESS:
+        return chosen
+
+    probabilities = np.zeros(job.bags.require_labels().shape)
+    probabilities[is_sampled] = second
     if not is_sampled.all():  # No fold has seen the other bags, so any may score them.
         rest = job.bags[~is_sampled]
         logits = logits_of(doubting.scorer(settings, trial.params[0]), rest)
         bag_model = doubting.bag_model(settings, sample.weights)
         probabilities[~is_sampled] = bag_model.predict_bags(logits, rest)
-    doubted = misses.doubts(probabilities) & _is_absent(job)
+    doubted = misses.doubts(probabilities) & _listed_and_absent(job, missable)[1]
     return chosen._replace(miss_rate=float(f"{misses.rate:.2g}"), doubted=doubted)
 
 
@@ -77,15 +86,18 @@ def on_held_out_bags(
     trainer: Trainer,
     start: Values,
     free: Sequence[Setting],
-    finds_misses: bool,
+    missable: np.ndarray,
     progress: Progress,
 ) -> Chosen:
-    """The `trainer` has those of the job's bags that are `is_sampled`, and their folds."""
-    trials = Trials(trainer, expected_trials(free) + finds_misses, progress)
+    """The `trainer` has those of the job's bags that are `is_sampled`, and their folds.
+
+    `missable` marks the classes whose misses are looked for.
+    """
+    trials = Trials(trainer, expected_trials(free) + int(missable.any()), progress)
     settings = choose(trials.errors, start, free, trials.flat_errors())
     chosen = Chosen(settings, trials.scores())
-    if finds_misses:
-        chosen = _with_misses(chosen, trials, trainer, job, is_sampled)
+    if missable.any():
+        chosen = _with_misses(chosen, trials, trainer, job, is_sampled, missable)
     if is_sampled.all():
         return chosen
     fraction = np.count_nonzero(trainer.job.weights) / np.count_nonzero(job.weights)

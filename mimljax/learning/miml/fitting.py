@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from mimljax.learning.held_out import held_out_folds, sample_of_bags
 from mimljax.learning.miml.arguments import (
     MIMLArguments,
@@ -58,11 +60,15 @@ def _method(arguments: MIMLArguments, job: Job) -> Method:
     return Method(architecture_of(arguments, job), arguments.solver, stop)
 
 
-def _finds_misses(arguments: MIMLArguments, job: Job) -> bool:
-    """Where each bag has one of several modelled classes, a missed one would leave it with none."""
-    has_one_of_several = job.task.one_label and job.task.positive is None
-    allows = configured(job.bag_model, miss_rate=0.1).limits.may_miss
-    return is_auto(arguments.miss_rate) and allows and not has_one_of_several
+def _missable(arguments: MIMLArguments, job: Job) -> np.ndarray:
+    """Boolean `[C]`: the classes whose misses are to be found."""
+    task, allows = job.task, configured(job.bag_model, miss_rate=0.1).limits.may_miss
+    missable = np.full(len(task.modelled), is_auto(arguments.miss_rate) and allows)
+    if not task.one_label or task.positive is not None:
+        return missable
+    # Among single labels, a miss is a yes that was written as a no.
+    yes = task.apparent_yes(arguments.positive_label)
+    return missable & [name == yes for name in task.modelled]
 
 
 def _chosen(
@@ -74,18 +80,18 @@ def _chosen(
     is_sampled = sample_of_bags(job.bags, job.weights, width, job.seed)
     sample = job if is_sampled.all() else job.on_some(is_sampled)
     start, free = starting_point(search_space(sample, method.architecture), given)
-    finds_misses = _finds_misses(arguments, job)
+    missable = _missable(arguments, job)
     folds = held_out_folds(sample.bags, sample.weights, job.seed, sample.groups)
     saved = {} if checkpoint is None else checkpoint.saved
     chosen = Chosen.from_state(saved, start) if "settings" in saved else Chosen(start)
-    if not folds or not (free or finds_misses):
+    if not folds or not (free or missable.any()):
         return chosen, None, 0.0
 
     trainer = Trainer(sample, method, folds, [setting.name for setting in free])
     done = _SEARCHING_ALL if sample is job else _SEARCHING_A_SAMPLE
     if "settings" not in saved:
         progress = between(job.progress, 0, done)
-        chosen = on_held_out_bags(job, is_sampled, trainer, start, free, finds_misses, progress)
+        chosen = on_held_out_bags(job, is_sampled, trainer, start, free, missable, progress)
         chosen = chosen._replace(trials=[_as_arguments(one, given) for one in chosen.trials])
     return chosen, trainer if sample is job else None, done
 
