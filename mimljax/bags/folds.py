@@ -20,9 +20,8 @@ def fold_masks(
     if n_folds < 2:
         return []
     labels = bags.require_labels()[used]
-    if (
-        used_groups is not None
-    ):  # Each is named by its first bag, so that its own name cannot count.
+    if used_groups is not None:
+        # A group is named by its first bag, so that its own name cannot change the folds.
         _, firsts, numbers = np.unique(used_groups, return_index=True, return_inverse=True)
         used_groups = firsts[numbers]
     folds = np.full(len(bags), -1)

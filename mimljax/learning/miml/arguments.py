@@ -9,11 +9,7 @@ import numpy as np
 from mimljax.arguments import check_choice, check_number
 from mimljax.bags.checks import plain, some_of
 from mimljax.learning.miml.architectures import Architecture, BuiltIn, OwnNet
-from mimljax.learning.recipe import (
-    AUTO,
-    Arguments,
-    Job,
-)
+from mimljax.learning.recipe import AUTO, Arguments, Job
 from mimljax.likelihood.models import BAG_MODELS, BagModel
 from mimljax.likelihood.models.per_class import SOFT_MAXIMA
 from mimljax.model.scaling import SCALINGS

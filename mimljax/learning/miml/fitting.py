@@ -22,13 +22,7 @@ from mimljax.learning.miml.choosing import Chosen, on_held_out_bags
 from mimljax.learning.miml.resuming import resumed
 from mimljax.learning.miml.search import starting_point
 from mimljax.learning.miml.trainer import Method, Trainer, search_space
-from mimljax.learning.recipe import (
-    AUTO,
-    Fitted,
-    Job,
-    Recipe,
-    named_bag_model,
-)
+from mimljax.learning.recipe import AUTO, Fitted, Job, Recipe, named_bag_model
 from mimljax.likelihood.models.protocol import configured
 from mimljax.model.task import Task
 from mimljax.progress import between

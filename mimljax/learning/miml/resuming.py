@@ -10,17 +10,8 @@ from mimljax.bags.checks import plain
 from mimljax.bags.known import known_columns
 from mimljax.bags.screening import without_features
 from mimljax.learning.miml.architectures import OwnNet
-from mimljax.learning.miml.arguments import (
-    MIMLArguments,
-    architecture_of,
-    is_auto,
-    replaced,
-)
-from mimljax.learning.recipe import (
-    Job,
-    as_dict,
-    initial_logits,
-)
+from mimljax.learning.miml.arguments import MIMLArguments, architecture_of, is_auto, replaced
+from mimljax.learning.recipe import Job, as_dict, initial_logits
 from mimljax.model.files import packed_arguments
 from mimljax.model.fingerprints import fingerprints
 from mimljax.pytrees import as_bytes, is_array
