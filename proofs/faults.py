@@ -44,6 +44,7 @@ _IN_NUMPY = "predictions", "Probabilities of ragged bags"
 _RAGGED = "predictions", "Ragged bags with labels, float32"
 _SOLE_LABEL = "predictions", "A bag's only label, float32"
 _OTHER_SETS = "predictions", "Any other set of classes"
+_OTHER_LABELS = "predictions", "The likelihood with any other set, float32"
 _SIZE_NEUTRAL = "predictions", "A size-neutral prior, float32"
 _LARGER = "predictions", "Bags larger than in training, float32"
 _BEST = "assignments", "most_likely_labels"
@@ -151,6 +152,9 @@ _BY_FILE = {
     "likelihood/on_host.py": [
         (_IN_NUMPY, " + family.log_weights", ""),
         _scaled(_OTHER_SETS, "by_size[sets.sum(1)]"),
+    ],
+    "likelihood/models/other_sets.py": [
+        (_OTHER_LABELS, "b=weights", "b=weights[:, ::-1]"),
     ],
     "likelihood/binary.py": [
         _scaled(_NOISY_OR, "jax.nn.softplus(scores + lift[..., None])"),

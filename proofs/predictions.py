@@ -11,6 +11,7 @@ from jax import Array
 
 import mimljax
 from mimljax.likelihood.models import LabelSet, ragged
+from mimljax.likelihood.models.other_sets import log_likelihoods as log_likelihoods_of_new_bags
 from mimljax.likelihood.models.size_neutral import SizeNeutral
 from proofs import batches
 from proofs.batches import Batch, draw, mostly_novel
@@ -87,24 +88,37 @@ def sole_label(batch: Batch) -> Sides:
     return Sides(found, expected(batch), twin, len(bags))
 
 
-@check("Any other set of classes", "Enumeration", short_bags)
-def other_sets(batch: Batch) -> Sides:
-    """With three classes, a bag is offered every set. Twin: only the stored contexts."""
+def _with_every_set(batch: Batch) -> tuple[LabelSet, Batch]:
+    """With three classes, a bag is offered every set. The batch lists them as contexts."""
     by_size, (sets, log_weights) = np.array([-1, -0.5, 0.25, -2]), batch.contexts
     every = np.array(list(itertools.product([False, True], repeat=3)))
     contexts = mimljax.Contexts(
         np.vstack([sets, every]), np.append(log_weights, by_size[every.sum(1)])
     )
-    bags, model = batch.as_bags(), LabelSet(contexts=batch.contexts, other_sets=by_size)
+    model = LabelSet(contexts=batch.contexts, other_sets=by_size)
+    return model, dataclasses.replace(batch, contexts=contexts)
+
+
+@check("Any other set of classes", "Enumeration", short_bags)
+def other_sets(batch: Batch) -> Sides:
+    """Twin: only the stored contexts."""
+    bags, (model, offered) = batch.as_bags(), _with_every_set(batch)
     found = (
         model.predict_instances(bags.instances, bags)[0],
         model.predict_bags(bags.instances, bags),
     )
     right, twin = (
-        (one.expected.prior[batch.mask], one.label_probabilities)
-        for one in (dataclasses.replace(batch, contexts=contexts), batch)
+        (one.expected.prior[batch.mask], one.label_probabilities) for one in (offered, batch)
     )
     return Sides(found, right, twin, len(bags))
+
+
+@in_float32("The likelihood with any other set", "Enumeration", short_bags)
+def other_sets_with_labels(batch: Batch) -> Sides:
+    """Twin: only the stored contexts."""
+    bags, (model, offered) = batch.as_bags(), _with_every_set(batch)
+    found = log_likelihoods_of_new_bags(model, bags.instances, bags)
+    return Sides(found, offered.expected.value, batch.expected.value, len(bags))
 
 
 def _with_novel_odds_times(batch: Batch, factors: np.ndarray) -> Batch:

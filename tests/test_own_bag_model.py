@@ -75,7 +75,9 @@ def in_the_table():
 
 @pytest.fixture(scope="module")
 def model(in_the_table):
-    return MIMLClassifier("linear", bag_model="hottest", false_alarm_rate=0.1).fit(TRAIN)
+    """A weaker penalty would separate the bags at any temperature."""
+    options = {"bag_model": "hottest", "penalty": 0.015, "false_alarm_rate": 0.1}
+    return MIMLClassifier("linear", **options).fit(TRAIN)
 
 
 def by_hand(instance_probabilities, temperature):
