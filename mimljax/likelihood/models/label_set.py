@@ -38,6 +38,8 @@ from mimljax.likelihood.rules import Method
 from mimljax.tuning import SMALL_BAGS, Ladder, Setting
 
 _NOVEL_WEIGHTS = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4)
+# Lower weights pay a class to take a large bag's background, and few bags show that too late.
+_WEIGHTS_IN_LARGE_BAGS = (1.0, 0.9, 0.8)
 # A larger bag's shift grows by this fraction for each nat that the contexts charge for a class,
 # between these charges.
 _SHIFT_FOR_A_NAT, _FEWEST_NATS, _MOST_NATS = 0.08, 3, 6
@@ -88,7 +90,9 @@ class LabelSet(BagModel):
         return np.append(np.log(max(1, mean_size / SMALL_BAGS)), known) if self.novel else known
 
     def search_space(self, bags: Bags, weights: np.ndarray) -> list[Setting]:
-        ladder = Ladder(_NOVEL_WEIGHTS) if self.novel else None
+        are_large = bags.sizes[weights > 0].mean() > SMALL_BAGS
+        rungs = _WEIGHTS_IN_LARGE_BAGS if are_large else _NOVEL_WEIGHTS
+        ladder = Ladder(rungs) if self.novel else None
         novel_weight = Setting("novel_weight", 1.0, ladder, turn=7, needs={"contexts": False})
         space = [contexts_setting(bags, weights), novel_weight]
         return [*space, size_neutral_setting(bags, weights)] if self.novel else space
