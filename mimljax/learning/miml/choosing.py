@@ -15,8 +15,8 @@ from mimljax.progress import Progress
 from mimljax.tuning import Setting, Values
 
 # In nats. A hint of misses is worth one more trial. Doubts do harm where the model is merely weak,
-# and they partly confirm themselves, so one of the two must show over four standard deviations.
-_HINT, _EVIDENCE = 1.5, 9.0
+# and they partly confirm themselves, so one of the two must show 3.7 standard deviations.
+_HINT, _EVIDENCE = 1.5, 7.0
 # In nats too. By chance, mistakes of both kinds reach it less than once in a hundred fits.
 _ONE_SIDEDNESS = 3.0
 
