@@ -253,6 +253,27 @@ def test_inspect(command, tmp_path):
         assert problem in text and any(problem in found for found in facts["problems"])
 
 
+@pytest.mark.parametrize("first", ["0.5", ""])
+def test_inspect_names_a_glitch_even_beside_a_missing_value(command, tmp_path, first):
+    rng = np.random.default_rng(0)
+    rows = [
+        [f"rec{row // 5}", "jay" * (row // 5 % 2), *map(str, rng.normal(size=2))]
+        for row in range(200)
+    ]
+    rows[0][2] = first
+
+    def glitches():
+        lines = ["bag,labels,pitch,power", *map(",".join, rows)]
+        (tmp_path / "data.csv").write_text("\n".join(lines))
+        problems = json.loads(command("inspect", tmp_path / "data.csv", "--json").out)["problems"]
+        return [problem for problem in problems if "far outside" in problem]
+
+    assert not glitches()
+    rows[17][3] = "-99999"
+    (found,) = glitches()
+    assert "bag 'rec3' has -99999 in column 'power', at its instance 2" in found
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -2,6 +2,7 @@
 
 import json
 import math
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from mimljax.bags.checks import some_of
 from mimljax.bags.groups import group_columns
 from mimljax.bags.rows import as_rows
 from mimljax.bags.screening import (
+    BagWarning,
     Limits,
     never_absent,
     refuse_contradictions,
@@ -70,10 +72,19 @@ def _label_problems(bags: Bags) -> list[str]:
     return problems
 
 
+def _glitches(bags: Bags) -> list[str]:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", BagWarning)
+        # Missing values are a problem of their own, and must not hide this one.
+        Columns.learn(bags, impute=evidence.imputed_count(bags) > 0).with_bounds(bags)
+    return [str(warning.message) for warning in caught if warning.category is BagWarning]
+
+
 def _problems(bags: Bags) -> list[str]:
-    problems = _refusal(lambda: Columns.learn(bags, impute=False).conform(bags)) + _label_problems(
-        bags
-    )
+    problems = _refusal(lambda: Columns.learn(bags, impute=False).conform(bags))
+    if bags.instances.ndim == 2 and bags.instances.size:
+        problems += _glitches(bags)
+    problems += _label_problems(bags)
     if len(bags) > 1 and bags.sizes.max() == 1:
         problems.append(
             f"Every bag has one instance. Check that {option('bag_column')} is the right column."
