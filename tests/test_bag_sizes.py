@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import mimljax
-from mimljax import Bags, BagWarning, MIMLClassifier
+from mimljax import Bags, BagWarning, MILBoostClassifier, MIMLClassifier
 from mimljax.likelihood.models import Attention, LabelSet, PerClass
 from mimljax.model.sizes import Sizes
 from tests.planted import CONTEXTS, slides
@@ -46,8 +46,9 @@ def test_one_odd_training_bag_does_not_vouch_for_its_size():
         30,
         330,
         pytest.approx(10360 / 102),
+        0,
     )
-    assert Sizes.learn(np.array([7, 8, 9])) == (7, 9, 8)
+    assert Sizes.learn(np.array([7, 8, 9])) == (7, 9, 8, 0)
 
 
 def test_a_larger_bag_has_its_instances_odds_divided_by_the_ratio_of_sizes(plain):
@@ -92,6 +93,50 @@ def test_ten_times_the_size_keeps_false_alarms_down_and_finds_the_same_two_insta
     alarms, recall = alarms_and_recall(1000, 200, 2)
     assert alarms <= max(2 * alarms_and_recall(3000, 20, 2)[0], 0.02) and recall >= 0.7
     assert alarms_and_recall(100, 200, 20)[1] >= 0.95
+
+
+def test_ten_times_the_size_keeps_false_alarms_down_with_two_single_labels():
+    model = MIMLClassifier("linear", bag_model="label_set", contexts=5, penalty=0.005)
+    X, y = blobs(400, 20, 2, 0)
+    model.fit(X, y[:, 0].astype(int))
+
+    def alarms_and_recall(count, size):
+        X, y = blobs(count, size, 2, 1)
+        flagged = quietly(model.predict, X)
+        return flagged[~y[:, 0]].mean(), flagged[y[:, 0]].mean()
+
+    alarms, recall = alarms_and_recall(2000, 200)
+    assert alarms <= max(2 * alarms_and_recall(3000, 20)[0], 0.02) and recall >= 0.7
+
+
+def test_a_booster_discounts_a_larger_bags_odds_in_its_file_too(tmp_path):
+    model = MILBoostClassifier(n_rounds=10, early_stopping=False).fit(*slides())
+    model.save(tmp_path / "booster.mimljax")
+    X = [slides(2, size, seed=size)[0][0] for size in (40, 100, 150, 700)]
+    expected = []
+    for bag in model.predict_instance_proba(X):
+        ratio = max(len(bag) / 100, 1)
+        expected.append((np.prod(1 + bag[:, 1] / bag[:, 0] / ratio) - 1) / ratio**0.6)
+    found = quietly(mimljax.load(tmp_path / "booster.mimljax").predict_proba, X)
+    np.testing.assert_allclose(found[:, 1] / found[:, 0], expected, rtol=1e-4)
+
+
+def test_the_discount_changes_no_verdict_at_a_set_rate(monkeypatch):
+    X = [bag for size in (20, 150, 1000) for bag in slides(200, size, seed=size)[0]]
+
+    def flagged():
+        model = MILBoostClassifier(n_rounds=20, early_stopping=False, false_alarm_rate=0.2)
+        return quietly(model.fit(*slides()).predict, X)
+
+    with_discount = flagged()
+    monkeypatch.setattr("mimljax.learning.boosting._SIZE_DISCOUNT", 0.0)
+    np.testing.assert_array_equal(flagged(), with_discount)
+
+
+def test_a_boosted_soft_maximum_still_flags_larger_bags():
+    model = MILBoostClassifier(bag_model="generalised_mean", depth=1).fit(*blobs(200, 20, 2, 0))
+    X, y = blobs(100, 200, 2, 1)
+    assert quietly(model.predict, X)[y].mean() >= 0.7
 
 
 @pytest.mark.parametrize("size", [20, 1000, 30_000])

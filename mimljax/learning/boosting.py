@@ -22,11 +22,16 @@ from mimljax.learning.recipe import (
     named_bag_model,
 )
 from mimljax.likelihood.models import BAG_MODELS
+from mimljax.likelihood.models.per_class import SOFT_MAXIMA
 from mimljax.model.scaling import Scaling
 from mimljax.model.scorers import Forest
 from mimljax.model.task import Task, renumbering_hint
 from mimljax.scorers import trees
 from mimljax.training.boosting import BoostResult, Rates, boost_checked
+
+# Trees give a background's lookalikes odds with a heavy tail, so dividing those by k leaves about
+# three times the false alarms in a bag of k = 10 times the size.
+_SIZE_DISCOUNT = 0.6
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
@@ -137,4 +142,8 @@ def recipe(arguments: BoostArguments, task: Task) -> Recipe:
     }
     bag_model = named_bag_model(arguments.bag_model, arguments, task, **fields)
     fit_scorer = functools.partial(_fit_forest, arguments)
-    return Recipe("MILBoostClassifier", arguments, task, bag_model, fit_scorer)
+    # A soft maximum's log odds are too small to spare any: it would then flag no bag.
+    discount = 0.0 if arguments.bag_model in SOFT_MAXIMA else _SIZE_DISCOUNT
+    return Recipe(
+        "MILBoostClassifier", arguments, task, bag_model, fit_scorer, size_discount=discount
+    )

@@ -113,7 +113,7 @@ def _learn_thresholds(
     held_out = []
     for number, fold in enumerate(folds):
         job.progress(number / len(folds), "Setting thresholds")
-        held_out.append(_held_out(job, fold, sizes, fitted.repeat))
+        held_out.append(_held_out(job, fold, sizes._replace(discount=0.0), fitted.repeat))
     return thresholds.for_rate(held_out, job.task, sizes, rate, positive_label, job.seed)
 
 
@@ -162,7 +162,7 @@ def learn(
     )
     fitted = recipe.fit_scorer(job)
     warn_if_unconverged(fitted.bag_model, bags, fitted.scorer.logits)
-    sizes, found = Sizes.learn(bags.sizes[used]), None
+    sizes, found = Sizes.learn(bags.sizes[used], recipe.size_discount), None
     if rate is not None:
         job = job._replace(progress=between(progress, scorer_done, 1))
         found = _learn_thresholds(job, fitted, sizes, rate, arguments.positive_label)

@@ -96,6 +96,8 @@ class Recipe(NamedTuple):
     fit_scorer: Callable[[Job], Fitted]
     is_scalable: bool = False
     """Whether `fit_scorer` takes bags on disk, a mesh and a checkpoint."""
+    size_discount: float = 0.0
+    """The model's `Sizes.discount`."""
 
 
 def task_of(arguments: Arguments, bags: Bags, y: Any = None) -> Task:

@@ -203,7 +203,7 @@ def for_rate(
 ) -> Thresholds:
     rng, classes = np.random.default_rng(seed), len(task.classes)
     positive = task.positive
-    if task.one_label and positive is None:
+    if task.classes_compete:
         positive = positive_class(task.classes, positive_label)
     folds = _allowing_for_misses(folds, positive)
     grid = np.unique(np.geomspace(1, sizes.largest, _SIZES_OF_PARTS).round().astype(int))
@@ -214,6 +214,10 @@ def for_rate(
     ]
     values = np.array([value for value, _ in found])
     shifts = np.column_stack([of_class for _, of_class in found])
+    grid = np.append(grid, sizes.largest * _MULTIPLES)
+    if not task.classes_compete:
+        # The held-out scores show the tail that the discount assumes, so this cancels it.
+        shifts += sizes.shifts(grid)
     if positive is not None:
         values[1 - positive] = 1 - values[positive]
         shifts[:, 1 - positive] = -shifts[:, positive]
@@ -223,4 +227,4 @@ def for_rate(
         {name: round(bags[column].lacks.sum()) for name, column in detected.items()},
         rate,
     )
-    return Thresholds(values, positive, np.append(grid, sizes.largest * _MULTIPLES), shifts)
+    return Thresholds(values, positive, grid, shifts)

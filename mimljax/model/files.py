@@ -247,7 +247,7 @@ def _from_4(record: Record) -> Record:
         "scorer": scorer | {"kind": "layers" if "layers" in scorer else "forest"},
         "report": {key: scorer[key] for key in reported if key in scorer},
         "thresholds": thresholds and thresholds | {"sizes": None, "shifts": None},
-        "sizes": sizes and [*sizes, sum(sizes) / 2],  # The mean size was not kept.
+        "sizes": sizes and [*sizes, sum(sizes) / 2, 0.0],  # The mean size was not kept.
     }
 
 

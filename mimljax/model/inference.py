@@ -26,6 +26,7 @@ from mimljax.likelihood.models.protocol import InstanceAnswers, configured
 from mimljax.model.sections import Sections, is_in_order, sections_of
 from mimljax.model.sizes import Sizes
 from mimljax.model.task import Task
+from mimljax.model.thresholds import shifted
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,13 +40,9 @@ class Scored:
     trained_on: Sizes | None
     """None for a model whose file is too old to know its sizes."""
 
-    @property
-    def _classes_compete(self) -> bool:
-        return self.task.one_label and self.task.positive is None
-
     def _of_whole_bags(self) -> np.ndarray:
         model, bags = self.bag_model, without_features(self.bags)
-        classes_compete = self._classes_compete
+        classes_compete = self.task.classes_compete
         if self.trained_on is None or bags.sizes.max(initial=0) <= self.trained_on.largest:
             found = model.predict_bags(self.logits, bags, classes_compete)
         else:
@@ -59,6 +56,8 @@ class Scored:
             if not is_larger.all():
                 usual = bags[~is_larger]
                 found[~is_larger] = model.predict_bags(self.logits[~rows], usual, classes_compete)
+            if not classes_compete:
+                found = shifted(found, self.trained_on.shifts(bags.sizes))
         return found
 
     def _of_sections(self, sections: Sections) -> np.ndarray:
@@ -72,7 +71,7 @@ class Scored:
     def bag_probabilities(self) -> np.ndarray:
         found = self._of_whole_bags()
         has_contexts = self.bag_model.limits.contexts is not None
-        if has_contexts and not self._classes_compete and self.sections is not None:
+        if has_contexts and not self.task.classes_compete and self.sections is not None:
             # One context does not fit a long recording. But where the order of the rows says
             # nothing, the answer must not depend on it.
             is_cut = np.bincount(self.sections.bags, minlength=len(self.bags)) > 1

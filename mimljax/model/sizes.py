@@ -18,11 +18,18 @@ class Sizes(NamedTuple):
     smallest: int
     largest: int
     mean: float
+    discount: float = 0.0
+    """A bag of k times the largest size loses this times log k of its log odds, besides the bag
+    model's allowance. That allowance is too little for an overconfident scorer."""
 
     @classmethod
-    def learn(cls, sizes: np.ndarray) -> Self:
+    def learn(cls, sizes: np.ndarray, discount: float = 0.0) -> Self:
         smallest, largest = usual_range(sizes)
-        return cls(smallest, largest, float(sizes.clip(smallest, largest).mean()))
+        return cls(smallest, largest, float(sizes.clip(smallest, largest).mean()), discount)
+
+    def shifts(self, sizes: np.ndarray) -> np.ndarray:
+        """What the discount adds to the log odds of bags of these sizes, `[bags, 1]`."""
+        return -self.discount * np.log(np.maximum(sizes / self.largest, 1))[:, None]
 
     def warn_of(self, bags: Bags) -> None:
         far = bags.sizes > _FAR * self.largest

@@ -149,6 +149,11 @@ class Task:
         return self.one_label and not self.is_yes_or_no
 
     @property
+    def classes_compete(self) -> bool:
+        """Whether a bag's probabilities of the modelled classes sum to one."""
+        return self.one_label and self.positive is None
+
+    @property
     def names_an_absence(self) -> bool:
         """Whether one of the classes is a word such as "normal", and so shows which is the yes.
 

@@ -43,8 +43,23 @@ _WEIGHTS_IN_LARGE_BAGS = (1.0, 0.9, 0.8)
 # A larger bag's shift grows by this fraction for each nat that the contexts charge for a class,
 # between these charges.
 _SHIFT_FOR_A_NAT, _FEWEST_NATS, _MOST_NATS = 0.08, 3, 6
+# With one label for each bag, contexts give the background to the negative class. The full shift
+# would take more of that class's evidence than of a lookalike's.
+_SHIFT_WITH_ONE_LABEL = 0.8
 
 _Model = TypeVar("_Model", bound=Likelihood)
+
+
+def _shift_with_label_sets(contexts: Contexts) -> float:
+    """Strongly tilted contexts need more than the shift of the prior in a larger bag.
+
+    Training offsets what they charge for a class with higher logits. The background's odds are
+    then not small, and k instances with a k-th of those odds are more evidence than one.
+    """
+    sets, log_weights = map(np.asarray, contexts)
+    prior_of_a_class = softmax(log_weights.astype(float)) @ sets.mean(1)
+    nats = -np.log(max(prior_of_a_class, np.exp(-_MOST_NATS)))
+    return float(1 + _SHIFT_FOR_A_NAT * max(nats - _FEWEST_NATS, 0))
 
 
 @final
@@ -243,20 +258,12 @@ class LabelSet(BagModel):
     def predict_larger_bags(
         self, logits: np.ndarray, bags: Bags, largest: int, one_label: bool = False
     ) -> np.ndarray:
-        """Strongly tilted contexts need more than the shift of the prior.
-
-        Training offsets what they charge for a class with higher logits. The background's odds are
-        then not small, and k instances with a k-th of those odds are more evidence than one.
-        """
-        if self.contexts is None or one_label:
+        if self.contexts is None:
             return super().predict_larger_bags(logits, bags, largest, one_label)
-        sets, log_weights = map(np.asarray, self.contexts)
-        prior_of_a_class = softmax(log_weights.astype(float)) @ sets.mean(1)
-        nats = -np.log(max(prior_of_a_class, np.exp(-_MOST_NATS)))
-        factor = 1 + _SHIFT_FOR_A_NAT * max(nats - _FEWEST_NATS, 0)
+        factor = _SHIFT_WITH_ONE_LABEL if one_label else _shift_with_label_sets(self.contexts)
         amounts = np.float32(factor) * larger.log_ratios(bags, largest)
         logits = larger.with_background_raised(logits, bags, amounts, self.novel)
-        return self.predict_bags(logits, bags)
+        return self.predict_bags(logits, bags, one_label)
 
     def predict_instances(self, logits: np.ndarray, bags: Bags) -> InstanceAnswers:
         logits = self.for_sizes(logits, bags)
