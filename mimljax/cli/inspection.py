@@ -72,19 +72,20 @@ def _label_problems(bags: Bags) -> list[str]:
     return problems
 
 
-def _glitches(bags: Bags) -> list[str]:
+def _feature_problems(bags: Bags) -> list[str]:
+    def refusal(impute: bool) -> list[str]:
+        return _refusal(lambda: Columns.learn(bags, impute).with_bounds(bags))
+
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", BagWarning)
-        # Missing values are a problem of their own, and must not hide this one.
-        Columns.learn(bags, impute=evidence.imputed_count(bags) > 0).with_bounds(bags)
-    return [str(warning.message) for warning in caught if warning.category is BagWarning]
+        problems = refusal(impute=False)
+        if problems:
+            refusal(impute=True)  # A missing value must not hide the warning of a glitch.
+    return problems + [str(warning.message) for warning in caught if warning.category is BagWarning]
 
 
 def _problems(bags: Bags) -> list[str]:
-    problems = _refusal(lambda: Columns.learn(bags, impute=False).conform(bags))
-    if bags.instances.ndim == 2 and bags.instances.size:
-        problems += _glitches(bags)
-    problems += _label_problems(bags)
+    problems = _feature_problems(bags) + _label_problems(bags)
     if len(bags) > 1 and bags.sizes.max() == 1:
         problems.append(
             f"Every bag has one instance. Check that {option('bag_column')} is the right column."

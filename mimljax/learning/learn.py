@@ -162,7 +162,9 @@ def learn(
     )
     fitted = recipe.fit_scorer(job)
     warn_if_unconverged(fitted.bag_model, bags, fitted.scorer.logits)
-    sizes, found = Sizes.learn(bags.sizes[used], recipe.size_discount), None
+    # Probabilities that sum to one cannot all be lowered.
+    discount = 0.0 if task.classes_compete else recipe.size_discount
+    sizes, found = Sizes.learn(bags.sizes[used], discount), None
     if rate is not None:
         job = job._replace(progress=between(progress, scorer_done, 1))
         found = _learn_thresholds(job, fitted, sizes, rate, arguments.positive_label)

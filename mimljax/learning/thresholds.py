@@ -215,9 +215,8 @@ def for_rate(
     values = np.array([value for value, _ in found])
     shifts = np.column_stack([of_class for _, of_class in found])
     grid = np.append(grid, sizes.largest * _MULTIPLES)
-    if not task.classes_compete:
-        # The held-out scores show the tail that the discount assumes, so this cancels it.
-        shifts += sizes.shifts(grid)
+    # The held-out scores show the tail that the discount assumes, so this cancels it.
+    shifts += sizes.shifts(grid)
     if positive is not None:
         values[1 - positive] = 1 - values[positive]
         shifts[:, 1 - positive] = -shifts[:, positive]

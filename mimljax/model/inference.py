@@ -56,8 +56,7 @@ class Scored:
             if not is_larger.all():
                 usual = bags[~is_larger]
                 found[~is_larger] = model.predict_bags(self.logits[~rows], usual, classes_compete)
-            if not classes_compete:
-                found = shifted(found, self.trained_on.shifts(bags.sizes))
+            found = shifted(found, self.trained_on.shifts(bags.sizes))
         return found
 
     def _of_sections(self, sections: Sections) -> np.ndarray:
