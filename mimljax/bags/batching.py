@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from mimljax.bags.known import NOT_KNOWN, ruled_out
+from mimljax.bags.lanes import Lanes
 from mimljax.bags.layout import Demand, Shape, standard_shape
 from mimljax.bags.rows import InMemory, Rows
 
@@ -103,6 +104,8 @@ class Packed(NamedTuple):
     instances: AnyArray
     """`[rows, features...]`. Spare rows repeat a real one."""
     blocks: tuple[Block, ...]
+    lanes: Lanes | None = None
+    """The blocks' short bags again, as the label-set model takes them most quickly."""
 
     def with_block_weights(self, weights: Iterable[AnyArray]) -> Self:
         pairs = zip(self.blocks, weights, strict=True)

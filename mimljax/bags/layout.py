@@ -134,7 +134,8 @@ def plan(demand: Demand) -> Layout:
     """Shapes for these bags, rounded so that similar data shares them."""
     distinct, inverse = np.unique(demand.sizes, return_inverse=True)
     padded = np.array([round_up(max(size, 4), 4) for size in distinct], int)[inverse]
-    bounds = np.maximum(demand.counts, min(_FREE_LABELS, demand.most_exact))
+    free = _FREE_LABELS if demand.counts.max(initial=0) > 1 else 1  # One has a closed form.
+    bounds = np.maximum(demand.counts, min(free, demand.most_exact))
     base = int(bounds.max(initial=0)) + 1
     cells, members = np.unique(padded * base + bounds, return_counts=True)
     shapes = [

@@ -15,6 +15,8 @@ CANDIDATES = 1 / 8
 """The novel instances that are read from disk to be grouped."""
 CHUNK = 1 / 16
 """The rows that one pass over the features holds at a time."""
+WINDOW = 1 / 16
+"""The inputs of a single layer that a device is sent at a time."""
 CENTRES = 1 / 32
 """The training instances that k-means summarises."""
 PASS = 1 / 32

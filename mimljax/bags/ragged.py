@@ -11,6 +11,7 @@ from mimljax.bags import checks
 from mimljax.bags.batching import Batch, Packed, Source, even_batches, pad_rows
 from mimljax.bags.known import check_listed, known_columns
 from mimljax.bags.labels import dense, is_missing, parse
+from mimljax.bags.lanes import deal, plan_grid
 from mimljax.bags.layout import Demand, Layout, plan
 from mimljax.bags.rows import as_rows
 
@@ -464,16 +465,20 @@ class Bags:
 
     def _layout(
         self, bound_labels: bool, approximate_above: int | None
-    ) -> tuple[Layout, list[np.ndarray]]:
+    ) -> tuple[Layout, Demand, list[np.ndarray]]:
+        """The shapes, the demand that they were planned for, and each one's bags."""
+
         def demand(sizes: np.ndarray, labels: np.ndarray | None) -> Demand:
             return Demand.of(sizes, labels if bound_labels else None, approximate_above)
 
         needed = demand(self.sizes, self.labels)
         layout = plan(needed)
-        shared = None if self._drawn_from is None else plan(demand(*self._drawn_from))
-        if shared is not None and shared.can_replace(layout, needed):
-            layout = shared
-        return layout, layout.members(needed)
+        if self._drawn_from is not None:
+            whole = demand(*self._drawn_from)
+            shared = plan(whole)
+            if shared.can_replace(layout, needed):
+                return shared, whole, shared.members(needed)
+        return layout, needed, layout.members(needed)
 
     def batches(
         self,
@@ -508,7 +513,7 @@ class Bags:
         if batch_size is not None and batch_size < 1:
             raise ValueError(f"batch_size must be at least 1, not {batch_size}.")
         source = self.source(weights, may_miss)
-        layout, groups = self._layout(True, approximate_above)
+        layout, _, groups = self._layout(True, approximate_above)
         rng = None if seed is None else np.random.default_rng(seed)
         limit = batch_size or 2**31
         batches = [
@@ -549,6 +554,8 @@ class Bags:
             [2, 3, 4, 5, 6]
         """
         source = self.source(weights, may_miss)
-        layout, groups = self._layout(bound_labels, approximate_above)
+        layout, demand, groups = self._layout(bound_labels, approximate_above)
         blocks = tuple(map(source.block, groups, layout.shapes))
-        return Packed(pad_rows(self.instances, layout.rows), blocks)
+        grid = None if may_miss or source.known is not None else plan_grid(layout, demand)
+        lanes = None if grid is None else deal(grid, blocks, layout.rows)
+        return Packed(pad_rows(self.instances, layout.rows), blocks, lanes)

@@ -11,7 +11,8 @@ import mmap
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,10 +21,20 @@ from mimljax.bags.disk import DiskArray
 
 RowFunction = Callable[[np.ndarray], np.ndarray]
 """It treats each row apart, so it may be given any of them at a time."""
+Item = TypeVar("Item")
 Seed = int | np.random.Generator
 
 # Touching one place in a map can bring in megabytes around it.
 _READS_BETWEEN_RELEASES = 32
+
+
+def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The items, each made in a thread while the one before it is used. None may be None."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item
 
 
 def draw(candidates: np.ndarray | int, count: int, seed: Seed) -> np.ndarray:
@@ -100,6 +111,9 @@ class InFiles(Rows):
 
     def take(self, rows: np.ndarray | slice) -> np.ndarray:
         return np.asarray(self.array[rows])
+
+    def chunks(self, *, width: int = 0, most_bytes: int = 0) -> Iterator[tuple[slice, np.ndarray]]:
+        return read_ahead(super().chunks(width=width, most_bytes=most_bytes))
 
     def select(self, rows: np.ndarray) -> Rows:
         return as_rows(self.array.select(rows))

@@ -15,17 +15,17 @@ holds -inf.
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
-from jax.custom_batching import custom_vmap
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 
 from mimljax.likelihood import logmath
+from mimljax.likelihood.branching import any_across_vmap
+from mimljax.likelihood.members import Members
 
 Logits = Float[Array, "rows columns"]
 
@@ -66,32 +66,6 @@ class Contexts(NamedTuple):
         """
         weights = jnp.reshape(self.log_weights, (-1, len(self.sets)))
         return Contexts(self.sets, weights - logmath.finite_peak(weights, -1))
-
-
-class Members(NamedTuple):
-    """Which rows are in which bag, for each padded block. Bags are numbered through the blocks."""
-
-    rows: tuple[Int[Array, "bags n"], ...]
-    masks: tuple[Bool[Array, "bags n"], ...]
-
-    @classmethod
-    def in_order(cls, mask: Array) -> Self:
-        """For padded logits that were reshaped to be flat."""
-        return cls((jnp.arange(mask.size, dtype=jnp.int32).reshape(mask.shape),), (mask,))
-
-    def sums(self, values: Float[Array, "rows contexts"]) -> Float[Array, "bags contexts"]:
-        def of(rows: Array, mask: Array) -> Array:
-            return jnp.where(mask[..., None], values.at[rows].get(**logmath.IN_BOUNDS), 0).sum(1)
-
-        return jnp.concatenate(list(map(of, *self)))
-
-    def spread(self, values: Array, count: int) -> Array:
-        """From a value for each bag to one for each of `count` rows; 0 for a row in no bag."""
-        rows, mask = (jnp.concatenate([part.ravel() for part in parts]) for parts in self)
-        sizes = np.concatenate([np.full(len(block), block.shape[1]) for block in self.rows])
-        numbers = np.repeat(np.arange(1, len(sizes) + 1, dtype=np.int32), sizes)
-        owner = jnp.zeros_like(mask, jnp.int32, (count,)).at[rows].max(jnp.where(mask, numbers, 0))
-        return jnp.pad(values, ((1, 0), (0, 0))).at[owner].get(**logmath.IN_BOUNDS)
 
 
 class Mixture(NamedTuple):
@@ -173,22 +147,15 @@ def _in_log_space(logits: Logits, members: Members, contexts: Contexts) -> Mixtu
     return Mixture(log_z, context_probabilities, mean)
 
 
-@custom_vmap
-def _any(flags: Array) -> Array:
-    """Whether any flag is set, across `vmap` too: a `cond` on each bag would run both branches."""
-    return flags.any()
-
-
-_any.def_vmap(lambda size, mapped, flags: (_any(flags), False))
-
-
 @jax.jit
 def _solve(logits: Logits, members: Members, contexts: Contexts) -> Mixture:
     limits = jnp.finfo(logits.dtype)
     floor = math.log(float(limits.tiny) / float(limits.eps) * logits.shape[-1] ** 2)
     is_low = logits - logmath.finite_peak(logits, -1) < floor
     may_underflow = is_low[..., :1] & is_low & (logits > -jnp.inf)
-    return lax.cond(_any(may_underflow), _in_log_space, _by_products, logits, members, contexts)
+    return lax.cond(
+        any_across_vmap(may_underflow), _in_log_space, _by_products, logits, members, contexts
+    )
 
 
 @jax.custom_jvp
@@ -212,9 +179,8 @@ def log_normaliser(logits: Logits, members: Members, contexts: Contexts) -> Floa
 def _log_normaliser_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     (logits, members, _), (by_logits, _, by_contexts) = primals, tangents
     log_z, context_probabilities, probabilities = mixture(*primals)
-    counts = members.spread((log_z != -jnp.inf)[:, None], len(logits))
-    gradient = jnp.where(counts, probabilities - logmath.softmax(logits, -1), 0)
-    by_rows = members.sums((gradient * by_logits).sum(1, keepdims=True))[:, 0]
+    gradient = probabilities - logmath.softmax(logits, -1)
+    by_rows = jnp.where(log_z == -jnp.inf, 0, members.changes(gradient, by_logits))
     return log_z, by_rows + (context_probabilities * by_contexts.log_weights).sum(1)
 
 

@@ -25,6 +25,7 @@ from jaxtyping import Bool, Float, Int
 from mimljax.likelihood import contexts as in_contexts
 from mimljax.likelihood import decoding, logmath, rules
 from mimljax.likelihood.contexts import Contexts
+from mimljax.likelihood.members import Members
 from mimljax.likelihood.missed import log_reporting
 from mimljax.likelihood.rules import Method
 from mimljax.likelihood.slots import ByColumn, Narrowed, Problem, lookup, slot_columns
@@ -204,7 +205,7 @@ def value(bags: Imperfect, method: Method) -> Array:
     if contexts is None:
         return total
     logits = bags.merged(bags.logits - logmath.finite_peak(bags.logits, 0))
-    members = in_contexts.Members.in_order(bags.mask.T)
+    members = Members.in_order(bags.mask.T)
     return in_contexts.normalised(total, logits.T.reshape(-1, len(logits)), members, contexts)
 
 

@@ -10,7 +10,7 @@ from jax import Array, lax
 IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 # A softmax rounds once for each instance. Beyond this many, the log of a sum near 1 needs log1p.
 LONGEST_PLAIN_SUM = 256
-_LONGEST_UNROLLED = 32
+LONGEST_UNROLLED = 32
 # Below this, two terms of a series in e^x are exact in float64.
 _SERIES_BELOW = -18.0
 
@@ -66,7 +66,7 @@ def log_fraction(log_part: Array, log_rest: Array) -> Array:
 
 def leading_sum(x: Array) -> Array:
     """The sum over axis 0. Written out, a short one fuses with its neighbours."""
-    return functools.reduce(lax.add, jnp.unstack(x)) if len(x) <= _LONGEST_UNROLLED else x.sum(0)
+    return functools.reduce(lax.add, jnp.unstack(x)) if len(x) <= LONGEST_UNROLLED else x.sum(0)
 
 
 def log_softplus(x: Array) -> Array:

@@ -11,8 +11,9 @@ from jax.typing import ArrayLike
 from jaxtyping import Float
 
 from mimljax.likelihood import logmath, meshes
-from mimljax.likelihood.contexts import Contexts, Members, Mixture, mean_over_contexts, mixture
+from mimljax.likelihood.contexts import Contexts, Mixture, mean_over_contexts, mixture
 from mimljax.likelihood.inputs import as_contexts, as_float, as_mask
+from mimljax.likelihood.members import Members
 
 _Logits = Float[Array, "bags n columns"]
 _Question = Callable[[_Logits, Array, Contexts | None], Array]

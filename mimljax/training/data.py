@@ -1,4 +1,4 @@
-"""How bags reach the compiled loop: all at once, or in minibatches. `passes` has the third way."""
+"""How bags reach the solver: all at once, or in minibatches. See also `passes` and `one_layer`."""
 
 import dataclasses
 import functools
@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax import Array, lax
+from jax import Array
 
 from mimljax.bags import Packed, memory
 from mimljax.bags.batching import Batch, even_batches
@@ -36,7 +36,7 @@ class Epoch(NamedTuple):
 
 
 Advanced = tuple[State, Epoch, np.ndarray]
-"""After one call of a compiled loop, with the losses of the steps that it finished."""
+"""After one call of `Feed.advance`, with the losses of the steps that it finished."""
 
 
 class Feed(Protocol):
@@ -45,6 +45,8 @@ class Feed(Protocol):
     ) -> Advanced:
         """Train for about as long as a user should wait for Ctrl-C."""
 
+
+class Scoring(Protocol):
     def loss(self, objective: Objective, params: Params) -> float:
         """Over all the bags."""
 
@@ -60,16 +62,18 @@ class FullBatch(NamedTuple):
     def advance(
         self, solver: Solver, objective: Any, state: State, epoch: Epoch, stop: Stop
     ) -> Advanced:
-        after, losses = base.run(solver, objective, self.packed, state, stop)
-        taken = np.asarray(after.steps).max() - np.asarray(state.steps).max()
-        return after, epoch, np.asarray(losses)[:taken]
+        objective, losses, is_running = jax.device_put(objective), [], True
+        while is_running and len(losses) < base.STEPS_PER_CALL:
+            state, is_running = base.step(solver, objective, self.packed, state, stop)
+            losses.append(state.loss)
+        return state, epoch, np.array(jax.device_get(losses))
 
     def loss(self, objective: Objective, params: Params) -> float:
         return float(packed_loss(objective, params, self.packed))
 
 
 class _Run(NamedTuple):
-    """Consecutive minibatches of one shape, for one call of the compiled loop."""
+    """Consecutive minibatches of one shape, which go to the device together."""
 
     shape: Shape
     capacity: int
@@ -78,28 +82,22 @@ class _Run(NamedTuple):
 
 
 @functools.partial(host_jit, static_argnums=0)
-def train_on_run(
+def train_on_batch(
     solver: Solver,
     objective: Objective,
     batches: Batch,
     scales: Array,
-    count: int,
+    turn: int,
     position: int,
     state: State,
     total_gradient: Params,
-) -> Any:
-    """One step for each of the first `count` batches: the state, gradient total and losses."""
-
-    def step(turn: Array, carry: tuple[State, Params, Array]) -> tuple[State, Params, Array]:
-        state, total, losses = carry
-        current = objective.at(state.network_state, state.steps)  # The epoch, then the batch.
-        current = current.at(state.network_state, position * _LONGEST_RUN + turn)
-        batch = jax.tree.map(lambda part: part[turn], batches)
-        state, info = solver.step(dataclasses.replace(current, scale=scales[turn]), batch, state)
-        losses = losses.at[turn].set(jnp.asarray(info.loss, losses.dtype))
-        return state, optax.tree.add(total, info.gradient), losses
-
-    return lax.fori_loop(0, count, step, (state, total_gradient, jnp.zeros_like(scales)))
+) -> tuple[State, Params, Array]:
+    """One step on one of a run's batches: the state, the gradients' total and the loss."""
+    current = objective.at(state.network_state, state.steps)  # The epoch, then the batch.
+    current = current.at(state.network_state, position * _LONGEST_RUN + turn)
+    batch = jax.tree.map(lambda part: part[turn], batches)
+    state, info = solver.step(dataclasses.replace(current, scale=scales[turn]), batch, state)
+    return state, optax.tree.add(total_gradient, info.gradient), jnp.asarray(info.loss)
 
 
 @host_jit
@@ -110,8 +108,8 @@ def _end_epoch(state: State, loss: float, gradient: Params, fraction: float, sto
 
 
 @host_jit
-def _losses(objective: Objective, params: Params, batches: Batch) -> Array:
-    return lax.map(lambda batch: objective.loss(params, batch)[0], batches)
+def _batch_loss(objective: Objective, params: Params, batches: Batch, turn: int) -> Array:
+    return objective.loss(params, jax.tree.map(lambda part: part[turn], batches))[0]
 
 
 class Minibatches:
@@ -172,16 +170,23 @@ class Minibatches:
             zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), state.params)
             gradient = self._sharded.replicate(zeros)
         run, fraction = runs[epoch.runs_done], 1 / self._batch_count
-        state, gradient, losses = train_on_run(
-            solver, objective, *self._read(run), len(run.batches), epoch.runs_done, state, gradient
-        )
-        loss = epoch.loss + float(np.asarray(losses, float).sum()) * fraction
+        batches, scales = self._read(run)
+        objective, scales, losses = *jax.device_put((objective, scales)), []
+        for turn in range(len(run.batches)):
+            state, gradient, of_batch = train_on_batch(
+                solver, objective, batches, scales, turn, epoch.runs_done, state, gradient
+            )
+            losses.append(of_batch)
+        loss = epoch.loss + float(np.sum(jax.device_get(losses), dtype=float)) * fraction
         if epoch.runs_done + 1 < len(runs) and np.isfinite(loss):
             return state, Epoch(epoch.runs_done + 1, loss, gradient), np.zeros(0)
         return _end_epoch(state, loss, gradient, fraction, stop), Epoch(), np.array([loss])
 
     def loss(self, objective: Objective, params: Params) -> float:
         total = 0.0
-        for batches, scales in map(self._read, self._runs(0)):
-            total += float(np.asarray(_losses(objective, params, batches), float) @ scales)
+        for run in self._runs(0):
+            batches, scales = self._read(run)
+            turns = range(len(run.batches))
+            losses = [_batch_loss(objective, params, batches, turn) for turn in turns]
+            total += float(np.array(jax.device_get(losses), float) @ scales[: len(losses)])
         return total / self._batch_count

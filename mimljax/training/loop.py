@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mimljax.training.data import Epoch, Feed
+from mimljax.training.data import Epoch, Feed, Scoring
 from mimljax.training.network import Params
 from mimljax.training.objective import Objective
 from mimljax.training.solvers.base import Solver, State, Stop
@@ -29,7 +29,7 @@ class Snapshot(NamedTuple):
 
 
 class Validation(NamedTuple):
-    feed: Feed
+    feed: Scoring
     patience: int | None
 
     def record(self, objective: Objective, snapshot: Snapshot) -> Snapshot:

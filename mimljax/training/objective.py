@@ -17,6 +17,7 @@ from jax.typing import ArrayLike
 
 from mimljax.bags import Block, Packed
 from mimljax.bags.batching import Batch
+from mimljax.likelihood.members import Members
 from mimljax.likelihood.models import STATIC, Likelihood
 from mimljax.training.network import Network, Params
 
@@ -38,11 +39,14 @@ def weighted_only(block: Block) -> Block:
     return block._replace(labels=block.labels & counts, mask=block.mask & counts)
 
 
+def mean_log_likelihood(model: Likelihood, logits: Array, data: Packed) -> Array:
+    """On one device."""
+    blocks = [weighted_only(block) for block in data.blocks]
+    return weighted_mean(model.with_lanes(logits, blocks, data.lanes), blocks)
+
+
 def _real_rows(rows: Array, blocks: Sequence[Block]) -> Array:
-    real = jnp.zeros_like(rows, bool, rows.shape[:1])
-    for block in blocks:
-        real = real.at[block.rows].max(block.mask)
-    return real
+    return Members.of(blocks).owners(len(rows)) < sum(len(block.rows) for block in blocks)
 
 
 def _fill_padding(rows: Array, real: Array, evenly: bool) -> Array:
@@ -118,8 +122,9 @@ class Objective:
         logits, state = self.network(params, x, real)
         if isinstance(data, Batch):
             logits = logits.reshape(len(logits), -1)
+        lanes = None if isinstance(data, Batch) else data.lanes
         values = self.on_each_device(
-            lambda model, *rest: model.log_likelihoods(*rest), logits, blocks
+            lambda model, *rest: model.with_lanes(*rest), logits, blocks, lanes
         )
         mean = weighted_mean(values, blocks)
         penalty = self.penalty_term(params).astype(mean.dtype)

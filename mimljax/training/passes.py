@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -21,17 +20,20 @@ from mimljax.training.sharding import ShardedBags
 from mimljax.training.solvers import base
 from mimljax.training.solvers.base import State, Stop
 from mimljax.training.solvers.lbfgs import LBFGS
+from mimljax.training.streaming import Stream, summed
 
 
 @functools.partial(host_jit, static_argnums=0)
-def _evaluate(solver: LBFGS, objective: Any, data: Packed, state: State) -> tuple[Array, Params]:
-    def of(weights: list[Array], state: State) -> tuple[Array, Params]:
+def _evaluate(
+    solver: LBFGS, objective: Any, data: Packed, fraction: Array, state: State
+) -> tuple[Array, Params]:
+    def of(weights: list[Array], fraction: Array, state: State) -> tuple[Array, Params]:
         differentiate = jax.value_and_grad(objective.loss, has_aux=True)
         (loss, _), gradient = differentiate(solver.point(state), data.with_block_weights(weights))
-        return loss, gradient
+        return jax.tree.map(lambda leaf: fraction.astype(leaf.dtype) * leaf, (loss, gradient))
 
-    each = jax.vmap(of, (1, 0)) if state.loss.ndim else of
-    return each([block.weights for block in data.blocks], state)
+    each = jax.vmap(of, (1, 0, 0)) if state.loss.ndim else of
+    return each([block.weights for block in data.blocks], fraction, state)
 
 
 @functools.partial(host_jit, static_argnums=0)
@@ -61,35 +63,30 @@ class Passes:
             self._parts += [
                 (bags[at : at + step], for_a_device) for at in range(0, len(bags), step)
             ]
+        self._stream = Stream(self._send, len(self._parts))
 
     def _filled(self, block: Block) -> Packed:
         instances = self._rows.take(block.rows).reshape(block.rows.size, *self._rows.shape[1:])
         in_order = np.arange(block.rows.size, dtype=np.int32).reshape(block.rows.shape)
         return Packed(instances, (block._replace(rows=in_order),))
 
-    def _read(self) -> Iterator[tuple[Packed, np.ndarray]]:
-        """Each part, and its fraction of the weight."""
+    def _send(self, number: int) -> tuple[Packed, np.ndarray]:
+        """A part, and its fraction of the weight."""
         sharded, total = self._sharded, self._all_weights.sum(-1)
-        for bags, shape in self._parts:
-            blocks = sharded.local_blocks(sharded.shard(bags), shape, self._weights)
-            fraction = self._all_weights[..., bags].sum(-1) / np.where(total > 0, total, 1)
-            yield sharded.put(list(map(self._filled, blocks))), fraction
+        bags, shape = self._parts[number]
+        blocks = sharded.local_blocks(sharded.shard(bags), shape, self._weights)
+        fraction = self._all_weights[..., bags].sum(-1) / np.where(total > 0, total, 1)
+        return sharded.put(list(map(self._filled, blocks))), np.asarray(fraction)
 
     def loss(self, objective: Objective, params: Params) -> float:
-        total = 0.0
-        for data, fraction in self._read():
-            total += float(packed_loss(objective, params, data)) * float(fraction)
-        return total
+        parts = self._stream
+        return sum(float(packed_loss(objective, params, data)) * float(of) for data, of in parts)
 
     def advance(
         self, solver: Any, objective: Any, state: State, epoch: Epoch, stop: Stop
     ) -> Advanced:
-        leaves, structure = jax.tree.flatten((state.loss, state.params))
-        totals = [np.zeros(leaf.shape) for leaf in leaves]  # Float64, since the parts are many.
-        for data, fraction in self._read():
-            parts = jax.tree.leaves(jax.device_get(_evaluate(solver, objective, data, state)))
-            for total, part in zip(totals, parts, strict=True):
-                total += (part.T.astype(float) * fraction).T
-        narrowed = [total.astype(leaf.dtype) for total, leaf in zip(totals, leaves, strict=True)]
-        after = _step(solver, state, *jax.tree.unflatten(structure, narrowed), stop)
+        totals = summed(_evaluate(solver, objective, *part, state) for part in self._stream)
+        like = state.loss, state.params
+        narrowed = jax.tree.map(lambda total, leaf: np.asarray(total, leaf.dtype), totals, like)
+        after = _step(solver, state, *narrowed, stop)
         return after, epoch, np.asarray(after.loss)[None]

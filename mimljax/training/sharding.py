@@ -129,13 +129,13 @@ class ShardedBags:
         return jax.device_put(tree, NamedSharding(self.mesh, PartitionSpec()))
 
     @functools.cached_property
-    def _for_one_device(self) -> Packed:
+    def on_one_device(self) -> Packed:
         return self._limits.pack(self._bags)
 
     @property
     def row_capacity(self) -> int:
         """Rows that are padded to this many share a compiled shape with similar data."""
-        return len(self._for_one_device.instances)
+        return len(self.on_one_device.instances)
 
     def packed(self, rows: Rows, weights: np.ndarray, *, spare_rows: bool) -> Packed:
         """All the bags, on their devices. `rows` may be padded to `row_capacity` already."""
@@ -144,7 +144,9 @@ class ShardedBags:
             wanted = self.row_capacity if spare_rows else count
             is_ready = isinstance(rows, InMemory) and len(rows) == wanted
             instances = rows.array if is_ready else pad_rows(rows.take(slice(count)), wanted)
-            return self.put([Packed(instances, self._for_one_device.reweighted(weights).blocks)])
+            return self.put(
+                [self.on_one_device.reweighted(weights)._replace(instances=instances)]
+            )
         layout, sizes = plan(self.demand), self.demand.sizes
         blocks, loads = [], np.zeros(self._device_count, int)
         for shape, members in zip(layout.shapes, layout.members(self.demand), strict=True):

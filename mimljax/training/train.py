@@ -16,14 +16,16 @@ from mimljax.bags import memory
 from mimljax.bags.rows import Rows
 from mimljax.training import loop
 from mimljax.training.checkpoints import Checkpoint
-from mimljax.training.data import Feed, FullBatch, Minibatches
+from mimljax.training.data import FullBatch, Minibatches
 from mimljax.training.loop import Snapshot
 from mimljax.training.network import Params
+from mimljax.training.one_layer import OneLayer
 from mimljax.training.passes import Passes
 from mimljax.training.sharding import ShardedBags
 from mimljax.training.solvers import base
 from mimljax.training.solvers.base import Solver, State, Stop
 from mimljax.training.solvers.lbfgs import LBFGS
+from mimljax.training.windows import Windows
 
 
 class Data(NamedTuple):
@@ -32,6 +34,8 @@ class Data(NamedTuple):
     """What the scorer is given for each instance."""
     weights: np.ndarray
     """`[folds, bags]`. Each fold is a run of its own, and gives the bags that it holds out 0."""
+    windows: Windows | None = None
+    """The same bags and rows, if the objective is a single layer's `Preconditioned`."""
 
 
 class Batching(NamedTuple):
@@ -56,8 +60,10 @@ def is_too_large(rows: Rows, width: int) -> bool:
 
 def _feed(
     solver: Solver, batching: Batching | None, has_state: bool, data: Data, weights: np.ndarray
-) -> Feed:
+) -> Any:
     bags, rows = data.bags, data.rows
+    if data.windows is not None:
+        return OneLayer(data.windows, weights)
     if batching is not None:
         return Minibatches(bags, rows, weights, *batching)
     # Every process must take the same way.
@@ -111,7 +117,7 @@ def train(
 ) -> list[Trained]:
     """Minimise the objective for each fold, from its own start.
 
-    Folds train `together` under `vmap`, or in turn. Either way they share one compiled loop. A
+    Folds train `together`, or in turn. Either way they share their compiled step. A
     checkpoint serves one run, so it needs one fold, or folds that train together.
     """
     feed = functools.partial(_feed, solver, batching, network_state is not None)

@@ -6,8 +6,7 @@ from typing import Any, Protocol
 import jax
 import numpy as np
 
-from mimljax.learning.miml.inputs import Inputs
-from mimljax.model.scaling import Scaling
+from mimljax.learning.miml.inputs import Inputs, Scaled
 from mimljax.model.scorers import Layers, Net, OwnScorer, Scorer, WithBias, initial_params
 from mimljax.pytrees import partition
 from mimljax.scorers import gated, linear, mlp
@@ -34,10 +33,8 @@ class Architecture(Protocol):
     def input_width(self, n_features: int) -> int:
         """The most that any settings give."""
 
-    def learn_inputs(
-        self, scaling: Scaling, values: np.ndarray, real: np.ndarray, settings: Values
-    ) -> tuple[Inputs, np.ndarray]:
-        """From the `real` rows of `values`. With them come the inputs of all the rows."""
+    def learn_inputs(self, scaled: Scaled, settings: Values) -> tuple[Inputs, np.ndarray]:
+        """With the centred features of all the rows."""
 
     def start(self, inputs: Inputs, bias: np.ndarray) -> tuple[Network, Params]:
         """With parameters at which the classes' logits are about `bias`."""
@@ -100,12 +97,10 @@ class BuiltIn:
             return n_features
         return max(self.n_landmarks, n_features * self.may_be_linear)
 
-    def learn_inputs(
-        self, scaling: Scaling, values: np.ndarray, real: np.ndarray, settings: Values
-    ) -> tuple[Inputs, np.ndarray]:
-        n_landmarks = None if settings.get("scorer") == "linear" else self.n_landmarks
-        width = settings.get("width", 1.0)
-        return Inputs.learn(scaling, values, real, n_landmarks, width, self.seed)
+    def learn_inputs(self, scaled: Scaled, settings: Values) -> tuple[Inputs, np.ndarray]:
+        if self.n_landmarks is None or settings.get("scorer") == "linear":
+            return Inputs.learn(scaled, None)
+        return Inputs.learn(scaled, scaled.basis(self.n_landmarks, settings["width"], self.seed))
 
     def start(self, inputs: Inputs, bias: np.ndarray) -> tuple[Network, Params]:
         n_inputs, n_outputs = len(inputs.variances), len(bias)
@@ -122,7 +117,9 @@ class BuiltIn:
     def scorer(self, inputs: Inputs, network: Network, params: Params) -> Scorer:
         """The first layer takes in the rotation and the centre."""
         first, *rest = params
-        weights = first.weights if inputs.axes is None else inputs.axes @ first.weights
+        weights = first.weights[: len(inputs.centre)]
+        if inputs.axes is not None:
+            weights = inputs.axes @ first.weights[: inputs.axes.shape[1]]
         restored = linear.Params(weights, first.bias - inputs.centre @ weights)
         return Layers(inputs.scaling, inputs.basis, (restored, *rest), self.is_gated)
 
@@ -141,10 +138,8 @@ class OwnNet:
     def input_width(self, n_features: int) -> int:
         return n_features
 
-    def learn_inputs(
-        self, scaling: Scaling, values: np.ndarray, real: np.ndarray, settings: Values
-    ) -> tuple[Inputs, np.ndarray]:
-        return Inputs.unrotated(scaling), scaling.apply(values)
+    def learn_inputs(self, scaled: Scaled, settings: Values) -> tuple[Inputs, np.ndarray]:
+        return Inputs.unrotated(scaled.scaling), scaled.rows
 
     def initial_params(self, n_features: int, n_logits: int) -> Params:
         return initial_params(self.net, self.seed, n_features, n_logits * (1 + self.attends))

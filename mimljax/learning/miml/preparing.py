@@ -10,7 +10,7 @@ import numpy as np
 from mimljax.bags.batching import pad_rows
 from mimljax.bags.rows import InMemory, Rows, joined, spooled
 from mimljax.learning.miml.architectures import Architecture
-from mimljax.learning.miml.inputs import Inputs
+from mimljax.learning.miml.inputs import Inputs, Scaled
 from mimljax.model.scaling import Moments, Scaling
 from mimljax.progress import Progress, ignore_progress
 from mimljax.training.train import is_too_large
@@ -26,6 +26,8 @@ class Prepared(NamedTuple):
     inputs: Inputs
     rows: Rows
     """On the device, with spare rows; or in a temporary file."""
+    axes: Any = None
+    """The inputs' axes, on the device, if the rows have not been turned onto them."""
 
 
 class InputCache:
@@ -39,10 +41,12 @@ class InputCache:
         architecture: Architecture,
         space: Sequence[Setting],
         seed: int,
+        is_one_layer: bool,
     ) -> None:
         """Only the rows that are `is_real` are learned from. On a device there are `capacity`."""
         self._rows, self._is_real, self._capacity = rows, is_real, capacity
-        self._architecture, self._seed = architecture, seed
+        self._architecture, self._seed, self._is_one_layer = architecture, seed, is_one_layer
+        self._scaled = functools.lru_cache(2)(self._scale)
         self._names = [setting.name for setting in space if Affects.FEATURES in setting.affects]
         self._recent: dict[tuple[Any, ...], Prepared] = {}
         self.real = np.flatnonzero(is_real)
@@ -67,17 +71,19 @@ class InputCache:
         sample = self._rows.sample(_ROWS_TO_LEARN_FROM, self._seed, among=self.real)
         return sample, Moments.of(self._rows, self._is_real)
 
-    def _learn(self, settings: Values) -> tuple[Inputs, np.ndarray]:
-        if self.is_sampled:
-            values, moments = self._sample
-            real = np.arange(len(values))
-        else:
-            values, moments, real = self._padded, None, self.real
-        scaling = Scaling.learn(values[real], settings["scaling"], moments)
-        return self._architecture.learn_inputs(scaling, values, real, settings)
+    def _scale(self, kind: str) -> Scaled:
+        values, moments = self._sample if self.is_sampled else (self._padded, None)
+        real: Any = self.real
+        if self.is_sampled or len(real) == len(self._rows):
+            real = slice(min(len(real), len(values)))  # A slice copies nothing.
+        scaling = Scaling.learn(values[real], kind, moments)
+        return Scaled(scaling, scaling.apply(values), real)
 
-    def _in_chunks(self, inputs: Inputs, progress: Progress) -> Prepared:
-        """The variances are measured again on the way, on all the rows."""
+    def _learn(self, settings: Values) -> tuple[Inputs, np.ndarray]:
+        return self._architecture.learn_inputs(self._scaled(settings["scaling"]), settings)
+
+    def _in_chunks(self, inputs: Inputs, progress: Progress) -> tuple[Rows, np.ndarray]:
+        """All the rows, and the mean square of each of their columns."""
         squares = np.zeros(len(inputs.centre))
 
         def chunks() -> Iterator[np.ndarray]:
@@ -93,23 +99,40 @@ class InputCache:
             rows = spooled(chunks(), (len(self._rows), len(squares)))
         else:
             rows = InMemory(jax.device_put(joined(chunks(), (self._capacity, len(squares)))))
-        return Prepared(inputs._replace(variances=squares / len(self.real)), rows)
+        return rows, squares / len(self.real)
 
-    def _as_wide_as_the_kernel(self, inputs: Inputs, rows: np.ndarray) -> tuple[Inputs, np.ndarray]:
-        """With columns of zeros, linear trials share the kernel's compiled program."""
-        spare = min(self._architecture.n_landmarks or 0, self._capacity) - rows.shape[1]
-        if spare <= 0 or inputs.axes is None:
-            return inputs, rows
-        axes, rows = (np.pad(part, ((0, 0), (0, spare))) for part in (inputs.axes, rows))
-        return inputs._replace(axes=axes, variances=np.pad(inputs.variances, (0, spare))), rows
+    def _from_a_sample(self, settings: Values, saved: Inputs | None, progress: Progress) -> Prepared:
+        """The variances are measured again on all the rows, where a rare feature shows."""
+        inputs = saved or self._learn(settings)[0]
+        if not self._is_one_layer or inputs.basis is not None or inputs.axes is None:
+            rows, variances = self._in_chunks(inputs, progress)
+            return Prepared(saved or inputs._replace(variances=variances), rows)
+        rows, of_features = self._in_chunks(inputs._replace(axes=None), progress)
+        if saved is None:
+            fractions = np.square(inputs.axes)
+            unseen = np.maximum(of_features - fractions @ inputs.variances, 0)
+            inputs = inputs._replace(variances=inputs.variances + unseen @ fractions)
+        return Prepared(inputs, rows, jax.device_put(inputs.axes))
 
-    def _prepare(self, settings: Values, inputs: Inputs | None, progress: Progress) -> Prepared:
+    def _widened(self, inputs: Inputs) -> Inputs:
+        """With inputs of 0, the linear scorer and the kernel share their compiled step."""
+        spare = self.width - len(inputs.variances)
+        return inputs._replace(variances=np.pad(inputs.variances, (0, spare)))
+
+    def _prepare(self, settings: Values, saved: Inputs | None, progress: Progress) -> Prepared:
         if self.is_sampled:
-            return self._in_chunks(inputs or self._learn(settings)[0], progress)
-        if inputs is None:
-            inputs, rows = self._as_wide_as_the_kernel(*self._learn(settings))
+            prepared = self._from_a_sample(settings, saved, progress)
+            if saved is None and self._is_one_layer:
+                return prepared._replace(inputs=self._widened(prepared.inputs))
+            return prepared
+        if saved is None:
+            inputs, centred = self._learn(settings)
+            inputs = self._widened(inputs)
         else:
-            rows = inputs.apply(self._padded)
+            inputs, centred = saved, saved.centred(self._padded)
+        rows = inputs.rotated(centred)
+        if not self._is_one_layer:  # `OneLayer` needs no columns for the inputs of 0.
+            rows = np.pad(rows, ((0, 0), (0, len(inputs.variances) - rows.shape[1])))
         return Prepared(inputs, InMemory(jax.device_put(rows)))
 
     def get(

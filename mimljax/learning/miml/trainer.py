@@ -3,20 +3,20 @@
 import copy
 import dataclasses
 import functools
+import os
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Self
 
-import jax
 import numpy as np
 from jax import Array
 
-from mimljax.bags.rows import Rows, as_rows
+from mimljax.bags.rows import InMemory, Rows, as_rows
 from mimljax.bags.screening import without_features
 from mimljax.compiling import host_jit, in_one_shape
 from mimljax.learning.miml.architectures import Architecture
-from mimljax.learning.miml.first_layer import Preconditioned, layer_that_gives
 from mimljax.learning.miml.inputs import Inputs
-from mimljax.learning.miml.preparing import InputCache
+from mimljax.learning.miml.preparing import InputCache, Prepared
+from mimljax.learning.miml.warm_start import layers_that_give
 from mimljax.learning.recipe import Job, initial_logits
 from mimljax.likelihood.models import BagModel
 from mimljax.likelihood.models.protocol import configured
@@ -26,16 +26,18 @@ from mimljax.training.checkpoints import Checkpoint
 from mimljax.training.loop import Snapshot
 from mimljax.training.network import Network, Params
 from mimljax.training.objective import Objective
+from mimljax.training.one_layer import CURVATURE, Preconditioned, all_logits, maps_folds
 from mimljax.training.sharding import ShardedBags
 from mimljax.training.solvers import SOLVERS
 from mimljax.training.solvers.base import Stop
 from mimljax.training.train import Data, Trained, train
+from mimljax.training.windows import Windows
 from mimljax.tuning import Setting, Values
 
 # Trials are only ranked, so they stop at this multiple of the tolerance, a quarter sooner.
 _TRIAL_TOLERANCE = 3
-# Rows of this many inputs take longer to read than to multiply.
-_WIDE = 128
+# A trial leaves out the axes whose curvature is below this fraction of the penalty, in blocks.
+_FLAT, _AXES_IN_A_BLOCK = float(os.environ.get("FLAT", 0.1)), 128
 # For the progress bar: the last run is half done after so many steps, and starts at this fraction.
 _TYPICAL_STEPS, _INPUTS_DONE = 30, 0.25
 
@@ -51,7 +53,8 @@ class Trial(NamedTuple):
 
     settings: Values
     params: list[Params]
-    logits: list[np.ndarray]
+    logits: np.ndarray
+    """`[folds, rows, outputs]`"""
 
 
 @host_jit
@@ -64,6 +67,19 @@ def _logits(network: Network, params: Params, rows: Rows) -> np.ndarray:
     if rows.is_on_disk:
         return rows.apply(functools.partial(in_one_shape, apply))
     return np.asarray(apply(rows.array))
+
+
+def _leading(prepared: Prepared, penalty: float) -> Rows:
+    """The rows without the axes along which the penalty allows hardly any weight."""
+    inputs, rows, axes = prepared
+    curved = np.count_nonzero(CURVATURE * inputs.variances > _FLAT * penalty)
+    count = -(-max(curved, 1) // _AXES_IN_A_BLOCK) * _AXES_IN_A_BLOCK
+    if rows.is_on_disk or inputs.axes is None or axes is not None or count >= rows.shape[1]:
+        return rows
+    return InMemory(_first_columns(rows.array, int(count)))
+
+
+_first_columns = host_jit(lambda rows, count: rows[:, :count], static_argnums=1)
 
 
 def search_space(job: Job, architecture: Architecture) -> list[Setting]:
@@ -88,6 +104,9 @@ class Trainer:
         self._bags = without_features(bags)
         self._initial_logits = initial_logits(job.bag_model, self._bags, 1.0 * used)
         self._on_one_device = ShardedBags(None, bags, job.bag_model.limits)
+        self._is_one_layer = (
+            architecture.is_shallow and not job.bag_model.limits.attends and method.solver != "em"
+        )
         self._inputs = InputCache(
             as_rows(bags.instances),
             used[bags.bag_of_instance],
@@ -95,6 +114,7 @@ class Trainer:
             architecture,
             self.space,
             job.seed,
+            self._is_one_layer,
         )
         if self._inputs.stays_on_disk and method.solver == "em":
             raise ValueError('solver="em" needs the bags in memory. Use solver="lbfgs".')
@@ -111,13 +131,12 @@ class Trainer:
 
     @property
     def _trains_folds_together(self) -> bool:
-        """`vmap` pays where the matrix products dominate, or where the folds share a long read."""
-        architecture, inputs = self._method.architecture, self._inputs
+        """It pays where they share matrix products or a long read, and on any accelerator."""
         return (
-            architecture.n_landmarks is not None
-            or jax.default_backend() != "cpu"
-            or inputs.stays_on_disk
-            or (inputs.is_sampled and inputs.width >= _WIDE and architecture.is_shallow)
+            self._is_one_layer
+            or self._method.architecture.n_landmarks is not None
+            or self._inputs.stays_on_disk
+            or maps_folds()
         )
 
     def bag_model(self, settings: Values, learned_from: np.ndarray | None) -> BagModel:
@@ -131,44 +150,36 @@ class Trainer:
         return configured(self.job.bag_model, **fields)
 
     def _run(
-        self,
-        settings: Values,
-        bags: ShardedBags,
-        weights: list[np.ndarray],
-        stop: Stop,
-        starts: list[Params] | None,
-        **options: Any,
+        self, settings: Values, data: Data, stop: Stop, starts: list[Params] | None, **options: Any
     ) -> tuple[Network, list[Trained]]:
         architecture, solver = self._method.architecture, self._method.solver
-        (inputs, rows), bag_model = self._inputs.get(settings), self.bag_model(settings, None)
+        (inputs, _, axes), bag_model = self._inputs.get(settings), self.bag_model(settings, None)
         network, cold_start = architecture.start(inputs, self._initial_logits)
-        starts = starts or [cold_start] * len(weights)
-        objective = Objective(network, bag_model, settings["penalty"], bags.mesh)
-        data = Data(bags, rows, np.array(weights))
+        starts = starts or [cold_start] * len(data.weights)
+        objective = Objective(network, bag_model, settings["penalty"], data.bags.mesh)
         options["together"] = self._trains_folds_together
         if not architecture.is_shallow or solver == "em":
             return network, train(SOLVERS[solver], objective, data, starts, stop, **options)
-        scaled = Preconditioned.of(objective, inputs.variances, settings["penalty"])
+        scaled = Preconditioned.of(objective, inputs.variances, settings["penalty"], axes)
         ends = train(
             SOLVERS[solver], scaled, data, list(map(scaled.point, starts)), stop, **options
         )
         return network, [end._replace(params=scaled.layers(end.params)) for end in ends]
 
+    def _data(self, bags: ShardedBags, rows: Rows, weights: list[np.ndarray]) -> Data:
+        windows = Windows(bags, rows) if self._is_one_layer and bags.mesh is None else None
+        return Data(bags, rows, np.array(weights), windows)
+
     def _warm_starts(self, settings: Values, near: Trial) -> list[Params] | None:
-        """Only a single layer on uncorrelated inputs has them."""
+        """Only a single layer has them."""
         prepared = self._inputs.get(settings)
-        is_one_layer = (
-            self._method.architecture.is_shallow and not self.job.bag_model.limits.attends
-        )
-        if not is_one_layer or prepared.inputs.axes is None:
+        if not self._method.architecture.is_shallow or self.job.bag_model.limits.attends:
             return None
-        # On a sample's axes the inputs are only nearly uncorrelated, so a regression is rough.
-        if self._inputs.is_sampled and self._inputs.key(settings) == self._inputs.key(
-            near.settings
-        ):
+        if self._inputs.key(settings) == self._inputs.key(near.settings):
             return near.params
-        real, penalty = self._inputs.real, settings["penalty"]
-        return [layer_that_gives(logits, prepared, real, penalty) for logits in near.logits]
+        if prepared.inputs.axes is None:
+            return None
+        return layers_that_give(near.logits, prepared, self._inputs.real, settings["penalty"])
 
     def trial(self, settings: Values, near: Trial | None) -> Trial:
         """Each fold starts from where it ended in the trial `near`, if that helps."""
@@ -176,11 +187,17 @@ class Trainer:
         if near is not None:
             self._inputs.get(near.settings)  # So that the cache keeps them, and drops the others.
             starts = self._warm_starts(settings, near)
-        stop = self._method.stop
-        stop = stop._replace(tolerance=_TRIAL_TOLERANCE * stop.tolerance)
-        network, ends = self._run(settings, self._on_one_device, self._fold_weights, stop, starts)
-        rows, params = self._inputs.get(settings).rows, [end.params for end in ends]
-        return Trial(settings, params, [_logits(network, of_fold, rows) for of_fold in params])
+        stop, prepared = self._method.stop, self._inputs.get(settings)
+        stop = stop._replace(tolerance=float(os.environ.get("TOL", 3)) * stop.tolerance)
+        rows = _leading(prepared, settings["penalty"]) if self._is_one_layer else prepared.rows
+        data = self._data(self._on_one_device, rows, self._fold_weights)
+        network, ends = self._run(settings, data, stop, starts)
+        params = [end.params for end in ends]
+        if data.windows is None:
+            logits = np.stack([_logits(network, of_fold, rows) for of_fold in params])
+        else:
+            logits = all_logits([layer for (layer,) in params], prepared.axes, data.windows)
+        return Trial(settings, params, logits)
 
     def held_out_probabilities(self, trial: Trial, one_label: bool) -> np.ndarray:
         """Each bag's, from the model that did not see it."""
@@ -204,7 +221,7 @@ class Trainer:
         saved = None
         if checkpoint is not None and "inputs" in checkpoint.saved:
             saved = Inputs.from_state(checkpoint.saved["inputs"])
-        inputs = self._inputs.get(settings, saved, between(progress, 0, _INPUTS_DONE)).inputs
+        inputs, rows, _ = self._inputs.get(settings, saved, between(progress, 0, _INPUTS_DONE))
         if checkpoint is not None:
             checkpoint.keep(inputs=inputs.state())
 
@@ -216,9 +233,12 @@ class Trainer:
         bags, weights, mesh = self._on_one_device, [self.job.weights], self.job.run.mesh
         if mesh is not None:
             bags = ShardedBags(mesh, self.job.bags, self.job.bag_model.limits)
-        elif self.folds and self._trains_folds_together and not self._inputs.stays_on_disk:
-            weights *= len(self.folds)  # Repeating the run is cheaper than compiling another shape.
+        elif self.folds and self._trains_folds_together:
+            # Under `vmap`, repeating the run is cheaper than compiling another shape.
+            if not self._is_one_layer and not self._inputs.stays_on_disk:
+                weights *= len(self.folds)
+        data = self._data(bags, rows, weights)
         network, (end, *_) = self._run(
-            settings, bags, weights, self._method.stop, None, checkpoint=checkpoint, watch=watch
+            settings, data, self._method.stop, None, checkpoint=checkpoint, watch=watch
         )
         return self._method.architecture.scorer(inputs, network, end.params), end

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from mimljax.likelihood import binary
 from mimljax.likelihood.exact import inclusion_exclusion, scaled_recursion
 from mimljax.likelihood.slots import Cover, Slots
 
@@ -41,9 +42,22 @@ def _retry(
     return lax.while_loop(lambda state: state[1].any(), retry_some, start)[0]
 
 
+def _of_one_label(log_q: Array, used: Array, with_posterior: bool) -> Cover:
+    """It is noisy-OR: some instance must take the label."""
+    can_take = log_q[1] > -jnp.inf
+    log_any = binary.noisy_or((log_q[1] - log_q[0]).T, can_take.T).log_positive
+    log_cover = jnp.where(used > 0, log_any, 0)
+    if not with_posterior:
+        return Cover(log_cover, None)
+    log_taken = jnp.where(can_take, jnp.minimum(log_q[1] - log_cover[None], 0), -jnp.inf)
+    return Cover(log_cover, jnp.stack([-jnp.expm1(log_taken), jnp.exp(log_taken)]))
+
+
 def cover(slots: Slots, with_posterior: bool) -> Cover:
     log_q, used = slots.log_q, slots.used
     k, (n, bags) = len(log_q) - 1, log_q.shape[1:]
+    if k == 1:
+        return _of_one_label(log_q, used, with_posterior)
     # With fewer than two instances for a label, inclusion-exclusion cancels on most bags.
     if n < 2 * k or bags * n * 2**k < _WORTH_TWO_SOLVERS:
         return scaled_recursion.cover(log_q, used, with_posterior)

@@ -15,11 +15,14 @@ from scipy.special import softmax
 
 from mimljax.bags import Bags, Block
 from mimljax.bags.checks import some_of
+from mimljax.bags.lanes import Lanes
 from mimljax.bags.rows import RowFunction, as_rows
 from mimljax.bags.screening import BagWarning, Limits
 from mimljax.likelihood import binary, inputs, label_set, logmath, narrowing, on_host, unlabelled
 from mimljax.likelihood.contexts import Contexts, log_weight_of, normalised
+from mimljax.likelihood.exact import in_lanes
 from mimljax.likelihood.imperfect import merge_unknown
+from mimljax.likelihood.members import Members
 from mimljax.likelihood.models import larger, ragged
 from mimljax.likelihood.models.context_sets import contexts_setting
 from mimljax.likelihood.models.per_class import log_odds
@@ -33,7 +36,7 @@ from mimljax.likelihood.models.protocol import (
     brier_scores,
     padded,
 )
-from mimljax.likelihood.models.size_neutral import SizeNeutral, members, size_neutral_setting
+from mimljax.likelihood.models.size_neutral import SizeNeutral, size_neutral_setting
 from mimljax.likelihood.rules import Method
 from mimljax.tuning import SMALL_BAGS, Ladder, Setting
 
@@ -48,6 +51,10 @@ _SHIFT_FOR_A_NAT, _FEWEST_NATS, _MOST_NATS = 0.08, 3, 6
 _SHIFT_WITH_ONE_LABEL = 0.8
 
 _Model = TypeVar("_Model", bound=Likelihood)
+
+
+def _by_block(values: Array, blocks: Sequence[Block]) -> list[Array]:
+    return jnp.split(values, np.cumsum([len(block.labels) for block in blocks])[:-1])
 
 
 def _shift_with_label_sets(contexts: Contexts) -> float:
@@ -149,7 +156,12 @@ class LabelSet(BagModel):
         return self._solve(label_set.log_likelihood, weighted, block) + totals
 
     def log_likelihoods(self, logits: Array, blocks: Sequence[Block]) -> list[Array]:
-        classes = blocks[0].labels.shape[-1]
+        return self.with_lanes(logits, blocks, None)
+
+    def with_lanes(
+        self, logits: Array, blocks: Sequence[Block], lanes: Lanes | None
+    ) -> list[Array]:
+        classes, members = blocks[0].labels.shape[-1], Members.of(blocks, lanes)
         if logits.shape[1:] != (classes + self.novel,):
             raise ValueError(
                 f"The scorer gives logits of shape {logits.shape}, but {classes} classes need "
@@ -157,36 +169,54 @@ class LabelSet(BagModel):
                 + (": the novel class, and then one for each." if self.novel else ", one for each.")
             )
         if self.size_neutral is not None:
-            logits = logits.at[:, :1].add(self.size_neutral.of_rows(blocks, logits))
+            logits = logits.at[:, :1].add(self.size_neutral.of_rows(blocks, members, logits))
         log_p = narrowing.log_probabilities(logits)
         if self.miss_rate is not None:
             return [self._log_likelihood(padded(logits, block), block) for block in blocks]
 
         # As no class was missed, W / Z is a factor apart, and one product serves all the blocks.
         without_contexts = dataclasses.replace(self, contexts=None)
-        columns, novel_weight = log_p, self.novel_weight
-        if blocks[0].unknown is not None:
-            columns, novel_weight = self._merged(log_p, blocks, novel_weight), 1.0
+        columns = self._slot_weights(log_p, blocks, members, self.novel_weight)
+        dealt = self._in_lanes(columns, blocks, members, lanes)
 
         def of(block: Block) -> Array:
-            if self.seldom_checked is not None or not narrowing.suits(logits, block):
+            if not narrowing.suits(logits, block):
                 return without_contexts._log_likelihood(padded(logits, block), block)
             method = Method(block.max_labels, not self._is_exact(block))
-            return narrowing.log_likelihood(columns, block, novel_weight, method)
+            return narrowing.log_likelihood(columns, block, method)
 
-        return self._in_contexts([of(block) for block in blocks], log_p, blocks)
+        values = [dealt[n] if n in dealt else of(block) for n, block in enumerate(blocks)]
+        return self._in_contexts(values, log_p, blocks, members)
 
-    def _merged(self, log_p: Array, blocks: Sequence[Block], novel_weight: ArrayLike) -> Array:
+    def _in_lanes(
+        self, columns: Array, blocks: Sequence[Block], members: Members, lanes: Lanes | None
+    ) -> dict[int, Array]:
+        """The log-likelihoods of the blocks that the lanes hold, by their positions."""
+        if lanes is None or not narrowing.suits(columns, blocks[0]):
+            return {}
+        values = _by_block(in_lanes.log_likelihoods(columns, members, lanes), blocks)
+        return {
+            n: jnp.where(block.labels.any(1) & ~block.mask[:, 0], -jnp.inf, values[n])
+            for n, block in enumerate(blocks)
+            if lanes.holds(block.rows.shape[1], block.max_labels) and self._is_exact(block)
+        }
+
+    def _slot_weights(
+        self, log_p: Array, blocks: Sequence[Block], members: Members, novel_weight: ArrayLike
+    ) -> Array:
         """With a column 0 for the novel class, times its weight, and the bag's unknown classes."""
         columns = jnp.pad(log_p, ((0, 0), (1 - self.novel, 0)), constant_values=-jnp.inf)
+        seldom = np.zeros(columns.shape[1] - 1, bool)
+        marked = seldom if self.seldom_checked is None else self.seldom_checked
+        is_weighted = jnp.pad(marked, (1, 0), constant_values=True)[None]
+        columns += jnp.where(is_weighted, jnp.log(jnp.asarray(novel_weight, log_p.dtype)), 0)
         if blocks[0].unknown is None:
             return columns
-        weighted = columns.at[:, 0].add(jnp.log(jnp.asarray(novel_weight, log_p.dtype)))
         unknown = jnp.concatenate([block.unknown for block in blocks])
-        return merge_unknown(weighted.T, members(blocks).spread(unknown, len(log_p)).T).T
+        return merge_unknown(columns.T, members.spread(unknown, len(log_p)).T).T
 
     def _in_contexts(
-        self, values: list[Array], log_p: Array, blocks: Sequence[Block]
+        self, values: list[Array], log_p: Array, blocks: Sequence[Block], members: Members
     ) -> list[Array]:
         if self.contexts is None:
             return values
@@ -194,14 +224,14 @@ class LabelSet(BagModel):
         contexts: Any = inputs.as_contexts(self.contexts, labels.shape, log_p.dtype)
 
         def weighed(value: Array) -> Array:
-            columns, flat = self._merged(log_p, blocks, 1.0), contexts.flattened()
-            return normalised(value + log_weight_of(labels, flat), columns, members(blocks), flat)
+            columns, flat = self._slot_weights(log_p, blocks, members, 1.0), contexts.flattened()
+            return normalised(value + log_weight_of(labels, flat), columns, members, flat)
 
         # The search for a tilt has one program. Its runs without contexts skip the work.
         is_full, has_weight = contexts.sets.all(1), jnp.isfinite(self.contexts.log_weights)
         is_none = has_weight.any() & (is_full | ~has_weight).all()
         joined = jax.lax.cond(is_none, lambda value: value, weighed, jnp.concatenate(values))
-        return jnp.split(joined, np.cumsum([len(part) for part in values])[:-1])
+        return _by_block(joined, blocks)
 
     def _converged(self, logits: Array, block: Block) -> Array:
         logits = self._for_block(logits, block)

@@ -11,8 +11,9 @@ from jax import Array
 
 from mimljax.bags import Bags, Block
 from mimljax.bags.batching import allowed_labels
+from mimljax.bags.lanes import Lanes
 from mimljax.bags.screening import Limits
-from mimljax.likelihood import logmath
+from mimljax.likelihood.members import gather
 from mimljax.likelihood.models import larger
 from mimljax.tuning import Setting
 
@@ -22,7 +23,7 @@ Function = Callable[..., Array]
 
 def padded(logits: Array, block: Block) -> Array:
     """From a row for each instance to `[bags, n, outputs]`."""
-    return logits.at[block.rows].get(**logmath.IN_BOUNDS)
+    return gather(logits, block.rows, block.mask)
 
 
 def allowed_in(logits: Array, block: Block) -> Array | None:
@@ -65,6 +66,12 @@ class Likelihood(abc.ABC):
     @abc.abstractmethod
     def log_likelihoods(self, logits: Array, blocks: Sequence[Block]) -> list[Array]:
         """For each block, log p(labels | logits) of its bags."""
+
+    def with_lanes(
+        self, logits: Array, blocks: Sequence[Block], lanes: Lanes | None
+    ) -> list[Array]:
+        """`log_likelihoods`, for a model that is quicker with `Packed.lanes`."""
+        return self.log_likelihoods(logits, blocks)
 
     def held_out_errors(self, logits: Array, blocks: Sequence[Block]) -> list[Array]:
         """What the booster stops early by, in the form of `log_likelihoods`."""

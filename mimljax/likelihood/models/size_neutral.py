@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from mimljax.bags import Bags, Block
-from mimljax.likelihood.contexts import Members
+from mimljax.likelihood.members import Members
 from mimljax.tuning import Choice, Setting
 
 # The range ends at most this factor beyond these quantiles, so that one odd bag cannot widen it.
@@ -25,10 +25,6 @@ def usual_range(sizes: np.ndarray) -> tuple[int, int]:
     low, high = np.quantile(sizes, [_TAIL, 1 - _TAIL])
     smallest = max(sizes.min(), low / _BEYOND_THE_TAIL)
     return int(smallest), int(min(sizes.max(), high * _BEYOND_THE_TAIL))
-
-
-def members(blocks: Sequence[Block]) -> Members:
-    return Members(tuple(block.rows for block in blocks), tuple(block.mask for block in blocks))
 
 
 class SizeNeutral(NamedTuple):
@@ -49,10 +45,10 @@ class SizeNeutral(NamedTuple):
         sizes = block.mask.sum(1, keepdims=True).astype(dtype)
         return jnp.log(sizes.clip(smallest, largest) / usual)
 
-    def of_rows(self, blocks: Sequence[Block], logits: Array) -> Array:
+    def of_rows(self, blocks: Sequence[Block], members: Members, logits: Array) -> Array:
         """`[rows, 1]`"""
         of_bags = jnp.concatenate([self.of_block(block, logits.dtype) for block in blocks])
-        return members(blocks).spread(of_bags, len(logits))
+        return members.spread(of_bags, len(logits))
 
     def on_host(self, bags: Bags) -> np.ndarray:
         """`[instances, 1]`"""

@@ -1,4 +1,4 @@
-"""Solvers: each has a pure `init` and `step`, and `base.run` repeats any of them."""
+"""Solvers: each has a pure `init` and `step`, and `base.step` compiles any of them."""
 
 from mimljax.training.solvers.base import Solver
 from mimljax.training.solvers.em import GeneralisedEM

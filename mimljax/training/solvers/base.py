@@ -1,4 +1,4 @@
-"""What solvers share: their state, the test of convergence, and the compiled loop."""
+"""What solvers share: their state, the test of convergence, and the compiled step."""
 
 import functools
 from typing import Any, NamedTuple, Protocol
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import jax
 import jax.numpy as jnp
 import optax
-from jax import Array, lax
+from jax import Array
 
 from mimljax.bags import Packed
 from mimljax.compiling import host_jit
@@ -57,7 +57,7 @@ class Stop(NamedTuple):
 
 
 class Solver(Protocol):
-    """Hashable, so that equal solvers share their compiled loop."""
+    """Hashable, so that equal solvers share their compiled step."""
 
     def init(self, params: Params) -> Any: ...
 
@@ -87,31 +87,23 @@ def start(solver: Solver, params: Params, network_state: Any = None) -> State:
 
 
 @functools.partial(host_jit, static_argnums=0)
-def run(
+def step(
     solver: Solver, objective: Any, data: Packed, state: State, stop: Stop
 ) -> tuple[State, Array]:
-    """Step until `stop`, or for `STEPS_PER_CALL`. Also returns each step's loss.
+    """One step, and whether to go on.
 
-    With weights of shape `[bags, folds]` in the blocks, the folds step together under `vmap`.
+    The loop is the host's: inside a compiled one, XLA on a CPU runs convolutions many times as
+    slowly. With weights `[bags, folds]` in the blocks, the folds step together under `vmap`.
     """
 
-    def step(weights: list[Array], state: State) -> State:
+    def of(weights: list[Array], state: State) -> State:
         current = objective.at(state.network_state, state.steps)
         state, info = solver.step(current, data.with_block_weights(weights), state)
         return record(state, info, stop.tolerance)
 
-    def step_if_running(weights: list[Array], state: State) -> State:
-        return optax.tree.where(state.is_running(stop), step(weights, state), state)
+    def if_running(weights: list[Array], state: State) -> State:
+        return optax.tree.where(state.is_running(stop), of(weights, state), state)
 
-    def turn(carry: tuple[Array, State, Array]) -> tuple[Array, State, Array]:
-        done, state, losses = carry
-        advance = jax.vmap(step_if_running, (1, 0)) if state.loss.ndim else step
-        state = advance([block.weights for block in data.blocks], state)
-        return done + 1, state, lax.dynamic_update_index_in_dim(losses, state.loss, done, 0)
-
-    losses = jnp.zeros((STEPS_PER_CALL, *state.loss.shape), state.loss.dtype)
-    return lax.while_loop(
-        lambda carry: (carry[0] < STEPS_PER_CALL) & carry[1].is_running(stop).any(),
-        turn,
-        (jnp.zeros((), jnp.int32), state, losses),
-    )[1:]
+    advance = jax.vmap(if_running, (1, 0)) if state.loss.ndim else of
+    after = advance([block.weights for block in data.blocks], state)
+    return after, after.is_running(stop).any()

@@ -5,6 +5,8 @@ compiled apart, and under `vmap` run all of them; here a rejected point is simpl
 """
 
 import dataclasses
+import functools
+import operator
 from typing import Any, NamedTuple
 
 import jax
@@ -12,8 +14,9 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from mimljax.compiling import host_jit
 from mimljax.training.network import Params
-from mimljax.training.solvers.base import Info, State
+from mimljax.training.solvers.base import Info, State, Stop, record
 
 SUFFICIENT_DECREASE = 1e-4
 _CURVATURE = optax.scale_by_lbfgs(memory_size=10)
@@ -37,7 +40,8 @@ class LBFGS:
     def point(self, state: State) -> Params:
         """Where the next step evaluates the loss."""
         search: _Search = state.solver_state
-        return optax.tree.add_scale(state.params, search.step_size, search.direction)
+        moves = jax.tree.map(lambda way: search.step_size.astype(way.dtype) * way, search.direction)
+        return jax.tree.map(operator.add, state.params, moves)
 
     def step(self, objective: Any, data: Any, state: State) -> tuple[State, Info]:
         differentiate = jax.value_and_grad(objective.loss, has_aux=True)
@@ -76,3 +80,12 @@ class LBFGS:
             solver_state=optax.tree.where(accepted, forward, back),
         )
         return state, Info(jnp.where(accepted, loss, state.loss), ~accepted & ~below_rounding)
+
+
+@functools.partial(host_jit, static_argnums=0)
+def take(
+    solver: LBFGS, state: State, loss: Array, gradient: Params, stop: Stop
+) -> tuple[State, Params, Array]:
+    """The step for a loss that was evaluated elsewhere; the next point; and whether to go on."""
+    after = record(*solver.update(state, loss, gradient), stop.tolerance)
+    return after, solver.point(after), after.is_running(stop)
