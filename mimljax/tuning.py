@@ -35,6 +35,8 @@ class Choice:
     margin: float = 1.0
     """In standard errors. Where neither value is the likelier beforehand, a margin would only keep
     the worse one."""
+    good_enough: float = 0.0
+    """The other value is not tried if the error is below this fraction of a constant answer's."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,6 +14,7 @@ _TOLERATED_WASTE = 0.25
 _FREE_LABELS = 3
 _CHEAP_LABELS = 8
 _WORTH_SHARING = 4
+_SPARE_ROWS, _ROWS_WORTH_A_COMPILATION = 1.3, 2**14
 
 
 class Shape(NamedTuple):
@@ -94,6 +95,8 @@ class Layout(NamedTuple):
         ]
         if labels[0] > labels[1] or costs[0] > _WORTH_SHARING * costs[1] + _WORTH_A_COMPILATION:
             return False
+        if self.rows > _SPARE_ROWS * planned.rows + _ROWS_WORTH_A_COMPILATION:
+            return False  # The scorer reads the spare rows too.
         used = [len(bags) for bags in self.members(demand)]
         return bool(
             sum(used) == len(demand.sizes)

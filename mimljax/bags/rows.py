@@ -83,6 +83,12 @@ class Rows(abc.ABC):
             place = slice(start, min(start + length, len(self)))
             yield place, self.take(place)
 
+    def small_chunks(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """So few rows at a time that their float64 copies stay in the processor's cache."""
+        for outer, chunk in self.chunks():
+            for inner, few in InMemory(chunk).chunks(most_bytes=memory.CACHE_ENTRIES):
+                yield slice(outer.start + inner.start, outer.start + inner.stop), few
+
     def apply(self, function: RowFunction) -> np.ndarray:
         """The function's results in memory, for results that are much narrower than the rows."""
         parts = [function(chunk) for _, chunk in self.chunks()]
@@ -113,6 +119,7 @@ class InFiles(Rows):
         return np.asarray(self.array[rows])
 
     def chunks(self, *, width: int = 0, most_bytes: int = 0) -> Iterator[tuple[slice, np.ndarray]]:
+        most_bytes = most_bytes or memory.bytes_for(memory.CHUNK) // 2  # Two are held at a time.
         return read_ahead(super().chunks(width=width, most_bytes=most_bytes))
 
     def select(self, rows: np.ndarray) -> Rows:

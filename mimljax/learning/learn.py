@@ -140,7 +140,7 @@ def learn(
     if is_labelled.any() and not is_labelled.all():
         bags, weights = bags[is_labelled], weights[is_labelled]
         groups = None if groups is None else groups[is_labelled]
-    columns, bags = Columns.learn(bags, arguments.impute).with_bounds(bags)
+    columns, bags, hashes = Columns.learn(bags, arguments.impute).with_bounds(bags)
     warn_of_imputing(bags)
     weights = usable_weights(bags, bag_model.limits, weights, arguments.unusable)
     used = weights > 0
@@ -150,16 +150,14 @@ def learn(
     if bag_model.limits.has_novel_class and is_seldom_checked.any():
         bag_model = configured(bag_model, seldom_checked=is_seldom_checked)
 
-    hashes = fingerprints.fingerprints(bags)
     order = canonical_order(bags, hashes, weights)
     bags, weights, used, hashes = bags[order], weights[order], used[order], hashes[order]
     groups = None if groups is None else groups[order]
 
     rate = arguments.false_alarm_rate
     scorer_done = 1 if rate is None else _BEFORE_THRESHOLDS
-    job = Job(
-        bags, weights, groups, task, bag_model, seed, between(progress, 0, scorer_done), run, order
-    )
+    training = between(progress, 0, scorer_done)
+    job = Job(bags, weights, groups, task, bag_model, seed, training, run, order, hashes)
     fitted = recipe.fit_scorer(job)
     warn_if_unconverged(fitted.bag_model, bags, fitted.scorer.logits)
     # Probabilities that sum to one cannot all be lowered.

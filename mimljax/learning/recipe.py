@@ -66,6 +66,7 @@ class Job(NamedTuple):
     run: Run
     positions: np.ndarray
     """Each bag's position in the order that the user gave."""
+    fingerprints: np.ndarray
 
     def on_some(self, chosen: np.ndarray) -> Self:
         """For a mask of the bags, or their numbers."""
@@ -74,6 +75,7 @@ class Job(NamedTuple):
             weights=self.weights[chosen],
             groups=None if self.groups is None else self.groups[chosen],
             positions=self.positions[chosen],
+            fingerprints=self.fingerprints[chosen],
         )
 
 

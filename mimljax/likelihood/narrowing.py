@@ -10,7 +10,6 @@ from jax import Array
 
 from mimljax.bags import Block
 from mimljax.likelihood import logmath, rules
-from mimljax.likelihood.inputs import as_float
 from mimljax.likelihood.members import gather
 from mimljax.likelihood.slots import Narrowed, slot_columns
 
@@ -19,10 +18,6 @@ def suits(logits: Array, block: Block) -> bool:
     return block.known is None and bool(
         block.rows.shape[1] <= logmath.LONGEST_PLAIN_SUM and logits.size < 2**30
     )
-
-
-def log_probabilities(logits: Array) -> Array:
-    return logmath.log_softmax(as_float(logits, "logits", ("rows", "columns")), 1)
 
 
 def log_likelihood(log_p: Array, block: Block, method: rules.Method) -> Array:

@@ -12,6 +12,7 @@ from mimljax.bags.checks import column_order
 from mimljax.bags.evidence import imputed, with_imputed
 from mimljax.bags.rows import as_rows
 from mimljax.bags.screening import BagWarning
+from mimljax.model.fingerprints import fingerprints
 from mimljax.model.glitches import Bounds
 
 _CURE = "Remove it, or ask for the column's median in its place with impute=True (--impute)."
@@ -92,8 +93,7 @@ class Columns:
             bags, instances=values[:, :-1], feature_names=names and names[:-1]
         )
 
-    def match(self, bags: Bags) -> Bags:
-        """The bags with exactly these columns, in order, and every value finite."""
+    def _arranged(self, bags: Bags) -> Bags:
         if bags.instances.ndim == 2 and bags.instances.shape[1] != self.count:
             bags = self._without_label(self._with_carried(bags))
         values, names = bags.instances, bags.feature_names
@@ -113,9 +113,13 @@ class Columns:
             fractions = missing_fractions(values) if fractions is None else fractions
             values = as_rows(values).map(functools.partial(_filled, self.medians)).array
         conformed = dataclasses.replace(bags, instances=values, feature_names=names)
-        conformed = with_imputed(conformed, fractions)
-        conformed.check_finite(_CURE)
-        return conformed
+        return with_imputed(conformed, fractions)
+
+    def match(self, bags: Bags) -> Bags:
+        """The bags with exactly these columns, in order, and every value finite."""
+        matched = self._arranged(bags)
+        matched.check_finite(_CURE)
+        return matched
 
     def mend(self, matched: Bags) -> Bags:
         """The bags with no glitch. Unfamiliarity is scored before this, or it would miss them."""
@@ -125,10 +129,25 @@ class Columns:
         """The bags as a scorer takes them."""
         return self.mend(self.match(bags))
 
-    def with_bounds(self, bags: Bags) -> tuple[Self, Bags]:
-        """With the bounds of these training bags; and the bags, conformed."""
-        bags = self.match(bags)
+    def with_bounds(self, bags: Bags) -> tuple[Self, Bags, np.ndarray]:
+        """With the bounds of these training bags; the bags, conformed; and their fingerprints.
+
+        Clean bags are read only once, since they may be on a slow disk.
+        """
+        bags = self._arranged(bags)
+        extremes = np.tile([[np.inf], [-np.inf]], self.count)
+
+        def look(rows: np.ndarray) -> None:
+            np.minimum(extremes[0], rows.min(0), out=extremes[0])
+            np.maximum(extremes[1], rows.max(0), out=extremes[1])
+
+        hashes = fingerprints(bags, look)
         if not len(bags.instances):
-            return self, bags
-        bounds, has_glitch = Bounds.learn(as_rows(bags.instances))
-        return dataclasses.replace(self, bounds=bounds), bounds.mend(bags) if has_glitch else bags
+            return self, bags, hashes
+        if not (np.abs(extremes) <= np.finfo(np.float32).max).all():
+            bags.check_finite(_CURE)
+        bounds, has_glitch = Bounds.learn(as_rows(bags.instances), extremes)
+        if has_glitch:
+            bags = bounds.mend(bags)
+            hashes = fingerprints(bags)
+        return dataclasses.replace(self, bounds=bounds), bags, hashes

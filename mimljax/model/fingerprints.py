@@ -1,5 +1,7 @@
 """Hashes of the training bags, by which a model knows them when it is scored on them."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from mimljax.bags import Bags
@@ -15,18 +17,19 @@ def _mixed(words: np.ndarray) -> np.ndarray:
     return words
 
 
-def fingerprints(bags: Bags) -> np.ndarray:
+def fingerprints(bags: Bags, look: Callable[[np.ndarray], None] = lambda rows: None) -> np.ndarray:
     """64 bits for each bag, from its features in float32. Its id and its rows' order do not count.
 
-    Model files hold these, so the function must never change.
+    Model files hold these, so the function must never change. `look` is shown every row on the way.
     """
     factors = _mixed(np.arange(1, bags.instances.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
-
-    def of_rows(rows: np.ndarray) -> np.ndarray:
-        bits = (rows.astype(np.float32) + np.float32(0)).view(np.uint32)  # -0.0 becomes 0.0.
-        return _mixed(bits @ factors + _ODD)
-
-    totals = np.pad(as_rows(bags.instances).apply(of_rows).cumsum(), (1, 0))
+    of_rows = np.zeros(len(bags.instances), np.uint64)
+    for place, rows in as_rows(bags.instances).small_chunks():
+        look(rows)
+        with np.errstate(over="ignore", invalid="ignore"):  # A caller may yet refuse such values.
+            bits = np.add(rows, 0, dtype=np.float32, casting="unsafe")  # -0.0 becomes 0.0.
+        of_rows[place] = np.einsum("rf,f->r", bits.view(np.uint32).astype(np.uint64), factors)
+    totals = np.pad(_mixed(of_rows + _ODD).cumsum(), (1, 0))
     return np.diff(totals[bags.offsets])
 
 

@@ -81,9 +81,9 @@ def _beyond(rows: Rows, low: np.ndarray, high: np.ndarray) -> list[np.ndarray]:
     """Each column's values outside its bounds, in one pass."""
     found: list[list[np.ndarray]] = [[np.zeros(0)] for _ in low]
     for _, chunk in rows.chunks():
-        is_out = (chunk < low) | (chunk > high)
-        for column in np.flatnonzero(is_out.any(0)):
-            found[column].append(np.unique(chunk[is_out[:, column], column]))
+        for column in np.flatnonzero((chunk.min(0) < low) | (chunk.max(0) > high)):
+            values = chunk[:, column]
+            found[column].append(np.unique(values[(values < low[column]) | (values > high[column])]))
     return list(map(np.concatenate, found))
 
 
@@ -95,20 +95,20 @@ class Bounds(NamedTuple):
     medians: np.ndarray
 
     @classmethod
-    def learn(cls, rows: Rows) -> tuple[Self, bool]:
-        """From finite rows, in one pass. With them comes whether the rows hold a glitch."""
+    def learn(cls, rows: Rows, extremes: np.ndarray) -> tuple[Self, bool]:
+        """From finite rows, and each column's lowest and highest value.
+
+        With them comes whether the rows hold a glitch.
+        """
         ordered = np.ascontiguousarray(rows.sample(_SAMPLE_ROWS, 0).T, float)
         ordered.sort()
-        far = [np.zeros(0)] * len(ordered)
-        low, high, gap = _ordinary(ordered, far)
-        if len(rows) > _SAMPLE_ROWS:
+        low, high, gap = _ordinary(ordered, [np.zeros(0)] * len(ordered))
+        near = low - (high - low), high + (high - low)
+        if len(rows) > _SAMPLE_ROWS and ((extremes < near[0]) | (extremes > near[1])).any():
             # A sample may miss a glitch, or hold so little of a rare class that it looks like one.
-            far = _beyond(rows, low - (high - low), high + (high - low))
-            low, high, gap = _ordinary(ordered, far)
+            low, high, gap = _ordinary(ordered, _beyond(rows, *near))
         bounds = cls(low - gap, high + gap, np.median(ordered, 1))
-        lowest = np.minimum(ordered[:, 0], [values.min(initial=np.inf) for values in far])
-        highest = np.maximum(ordered[:, -1], [values.max(initial=-np.inf) for values in far])
-        return bounds, bool(bounds._is_out(np.stack([lowest, highest])).any())
+        return bounds, bool(bounds._is_out(extremes).any())
 
     def _is_out(self, values: np.ndarray) -> np.ndarray:
         return np.asarray((values < self.low) | (values > self.high))

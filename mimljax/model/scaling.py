@@ -1,15 +1,17 @@
 """The scales that a model learns for its features."""
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from mimljax.bags import memory
 from mimljax.bags.rows import InMemory, Rows, as_rows
 
 SCALINGS = ("standard", "rank", "shared")
 _KNOTS = 101
+_THREADS = 4
 _ROWS_FOR_A_PROJECTION = 50_000
 
 
@@ -20,11 +22,17 @@ def _mid_ranks(knots: np.ndarray) -> np.ndarray:
     return ranks
 
 
-def _in_cache(rows: Rows) -> Iterator[tuple[slice, np.ndarray]]:
-    """Few enough rows at a time that their float64 copies stay in the processor's cache."""
-    for outer, chunk in rows.chunks():
-        for inner, few in InMemory(chunk).chunks(most_bytes=memory.CACHE_ENTRIES):
-            yield slice(outer.start + inner.start, outer.start + inner.stop), few
+def _transposed(values: np.ndarray) -> np.ndarray:
+    """Transposing a few rows at a time is several times as fast as all at once."""
+    columns = np.empty(values.shape[::-1], np.promote_types(values.dtype, np.float32))
+    for place, few in InMemory(values).small_chunks():
+        columns[:, place] = few.T
+    return columns
+
+
+def _percentiles(column: np.ndarray) -> np.ndarray:
+    places = np.linspace(0, len(column) - 1, _KNOTS)
+    return np.interp(places, np.arange(len(column)), np.sort(column))
 
 
 class Moments(NamedTuple):
@@ -38,13 +46,15 @@ class Moments(NamedTuple):
     @classmethod
     def of(cls, rows: Rows, is_used: np.ndarray) -> Self:
         """In one pass."""
-        origin = lowest = highest = rows.take(np.array([is_used.argmax()]))[0]
+        lowest = highest = rows.take(np.array([is_used.argmax()]))[0]
+        origin = lowest.astype(float)
         sums, squares = np.zeros((2, rows.shape[1]))
-        for place, chunk in _in_cache(rows):
+        for place, chunk in rows.small_chunks():
             used = chunk if is_used[place].all() else chunk[is_used[place]]
             if len(used):
                 lowest, highest = np.minimum(lowest, used.min(0)), np.maximum(highest, used.max(0))
-                moved = np.subtract(used, origin, dtype=np.float64)  # So squares do not cancel.
+                moved = used.astype(float)
+                moved -= origin  # So squares do not cancel.
                 sums += moved.sum(0)
                 squares += np.einsum("rf,rf->f", moved, moved)
         mean = sums / is_used.sum()
@@ -72,29 +82,33 @@ class Scaling(NamedTuple):
         factor = np.where(varies, np.where(varies, variance, 1) ** -0.5, 0)
         knots = None
         if kind == "rank":
-            levels = np.linspace(0, 1, _KNOTS)
-            knots = np.array(
-                [np.quantile(np.sort(column.astype(float)), levels) for column in values.T]
-            )
+            knots = np.array(list(map(_percentiles, _transposed(values))))
             knots[:, 0], knots[:, -1] = lowest, highest
         return cls(mean, factor, knots)
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         scaled = np.empty(values.shape, np.float32)
         if self.knots is None:
-            for place, chunk in _in_cache(as_rows(values)):
-                scaled[place] = (chunk - self.centre) * self.factor
+            for place, chunk in as_rows(values).small_chunks():
+                moved = chunk.astype(float)  # NumPy is far slower where it casts as it goes.
+                moved -= self.centre
+                moved *= self.factor
+                scaled[place] = moved
             return scaled
         ranks = list(map(_mid_ranks, self.knots))
-        for outer, chunk in as_rows(values).chunks():
-            # Transposing a few rows at a time is several times as fast as all at once.
-            columns = np.empty(chunk.shape[::-1])
-            for place, few in _in_cache(InMemory(chunk)):
-                columns[:, place] = few.T
-            for index, column in enumerate(columns):
-                column[:] = np.interp(column, self.knots[index], ranks[index])
-            for place, few in _in_cache(InMemory(scaled[outer])):
-                few[:] = columns[:, place].T
+
+        def in_place(columns: np.ndarray, indices: np.ndarray) -> None:
+            for index in indices:
+                columns[index] = np.interp(columns[index], self.knots[index], ranks[index])
+
+        # Searching among the knots takes many times as long as the rest, so the cores share it.
+        parts = np.array_split(np.arange(len(ranks)), _THREADS)
+        with ThreadPoolExecutor(_THREADS) as threads:
+            for outer, chunk in as_rows(values).chunks():
+                columns = _transposed(chunk)
+                list(threads.map(functools.partial(in_place, columns), parts))
+                for place, few in InMemory(scaled[outer]).small_chunks():
+                    few[:] = columns[:, place].T
         return scaled
 
 

@@ -103,7 +103,7 @@ def train_on_batch(
 @host_jit
 def _end_epoch(state: State, loss: float, gradient: Params, fraction: float, stop: Stop) -> State:
     return base.record(
-        state, Info(loss, gradient=optax.tree.scale(fraction, gradient)), stop.tolerance
+        state, Info(loss, gradient=optax.tree.scale(fraction, gradient)), stop
     )
 
 

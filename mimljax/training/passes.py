@@ -39,7 +39,7 @@ def _evaluate(
 @functools.partial(host_jit, static_argnums=0)
 def _step(solver: LBFGS, state: State, loss: Array, gradient: Params, stop: Stop) -> State:
     def of(state: State, loss: Array, gradient: Params) -> State:
-        after = base.record(*solver.update(state, loss, gradient), stop.tolerance)
+        after = base.record(*solver.update(state, loss, gradient), stop)
         return optax.tree.where(state.is_running(stop), after, state)
 
     return (jax.vmap(of) if state.loss.ndim else of)(state, loss, gradient)

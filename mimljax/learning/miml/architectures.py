@@ -16,6 +16,9 @@ from mimljax.tuning import SMALL_BAGS, Affects, Choice, Setting, Values, Walk
 _GATE_UNITS = 8
 # The penalty starts at this over the number of bags, which is a Gaussian prior of this precision.
 _PRECISION, _KERNEL_PRECISION = 3.0, 0.1
+# Below this fraction of a constant answer's error, the linear scorer separates the held-out bags.
+# They could then show only that the kernel is bolder, and not that it is better.
+_SEPARATED = 0.05
 
 
 class Architecture(Protocol):
@@ -64,7 +67,8 @@ def _kernel_space(sizes: np.ndarray) -> list[Setting]:
 def _linear_or_kernel_space(sizes: np.ndarray) -> list[Setting]:
     """The linear scorer stays unless the kernel, at its own best scaling and penalty, beats it."""
     penalty, width, scaling = _kernel_space(sizes)
-    kernel = Choice("rbf", {"scaling": scaling.start, "penalty": penalty.start}, margin=0)
+    restarts = {"scaling": scaling.start, "penalty": penalty.start}
+    kernel = Choice("rbf", restarts, margin=0, good_enough=_SEPARATED)
     return [
         Setting("scorer", "linear", kernel, Affects.FEATURES | Affects.CONVERGENCE, turn=3),
         _penalty(_PRECISION / len(sizes), sizes),

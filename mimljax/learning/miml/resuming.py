@@ -13,7 +13,6 @@ from mimljax.learning.miml.architectures import OwnNet
 from mimljax.learning.miml.arguments import MIMLArguments, architecture_of, is_auto, replaced
 from mimljax.learning.recipe import Job, as_dict, initial_logits
 from mimljax.model.files import packed_arguments
-from mimljax.model.fingerprints import fingerprints
 from mimljax.pytrees import as_bytes, is_array
 from mimljax.training import checkpoints
 from mimljax.training.checkpoints import Checkpoint
@@ -34,10 +33,10 @@ def _checksum(arguments: MIMLArguments, job: Job) -> int:
         n_logits = len(initial_logits(job.bag_model, bags, job.weights))
         start = jax.tree.leaves(architecture.initial_params(bags.instances.shape[1], n_logits))
         settings["scorer"] = [as_bytes(leaf) for leaf in start if is_array(leaf)]
-    order, hashes = np.argsort(job.positions), fingerprints(bags)
+    order = np.argsort(job.positions)
     given = job._replace(bags=without_features(bags)).on_some(order)
     bags = given.bags
-    arrays = hashes[order], bags.offsets, bags.labels, bags.unknown, known_columns(bags)
+    arrays = given.fingerprints, bags.offsets, bags.labels, bags.unknown, known_columns(bags)
     checksum = 0
     for leaf in jax.tree.leaves((arrays, given.weights, given.groups, settings)):
         raw = leaf.tobytes() if isinstance(leaf, np.ndarray) else repr(plain(leaf)).encode()

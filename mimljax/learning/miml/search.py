@@ -85,6 +85,8 @@ class _Search:
         return best
 
     def _choose(self, start: Values, name: str, choice: Choice) -> Values:
+        if self.errors(start).mean() < choice.good_enough * self.flat.mean():
+            return start
         restarts = {other: value for other, value in choice.restarts.items() if other in self.free}
         candidate = self.improve(start | restarts | {name: choice.other}, restarts)
         return candidate if self._beats(candidate, start, choice.margin) else start

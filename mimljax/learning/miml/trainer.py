@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from jax import Array
 
-from mimljax.bags.rows import InMemory, Rows, as_rows
+from mimljax.bags.rows import Rows, as_rows
 from mimljax.bags.screening import without_features
 from mimljax.compiling import host_jit, in_one_shape
 from mimljax.learning.miml.architectures import Architecture
 from mimljax.learning.miml.inputs import Inputs
-from mimljax.learning.miml.preparing import InputCache, Prepared
+from mimljax.learning.miml.preparing import InputCache
 from mimljax.learning.miml.warm_start import layers_that_give
 from mimljax.learning.recipe import Job, initial_logits
 from mimljax.likelihood.models import BagModel
@@ -26,7 +26,7 @@ from mimljax.training.checkpoints import Checkpoint
 from mimljax.training.loop import Snapshot
 from mimljax.training.network import Network, Params
 from mimljax.training.objective import Objective
-from mimljax.training.one_layer import CURVATURE, Preconditioned, all_logits, maps_folds
+from mimljax.training.one_layer import Preconditioned, all_logits, maps_folds
 from mimljax.training.sharding import ShardedBags
 from mimljax.training.solvers import SOLVERS
 from mimljax.training.solvers.base import Stop
@@ -36,8 +36,8 @@ from mimljax.tuning import Setting, Values
 
 # Trials are only ranked, so they stop at this multiple of the tolerance, a quarter sooner.
 _TRIAL_TOLERANCE = 3
-# A trial leaves out the axes whose curvature is below this fraction of the penalty, in blocks.
-_FLAT, _AXES_IN_A_BLOCK = float(os.environ.get("FLAT", 0.1)), 128
+# A single layer's held-out error hardly moves once its steps change the loss by this fraction.
+_TRIAL_FRACTION = float(os.environ.get("TOL", 0.005))
 # For the progress bar: the last run is half done after so many steps, and starts at this fraction.
 _TYPICAL_STEPS, _INPUTS_DONE = 30, 0.25
 
@@ -67,19 +67,6 @@ def _logits(network: Network, params: Params, rows: Rows) -> np.ndarray:
     if rows.is_on_disk:
         return rows.apply(functools.partial(in_one_shape, apply))
     return np.asarray(apply(rows.array))
-
-
-def _leading(prepared: Prepared, penalty: float) -> Rows:
-    """The rows without the axes along which the penalty allows hardly any weight."""
-    inputs, rows, axes = prepared
-    curved = np.count_nonzero(CURVATURE * inputs.variances > _FLAT * penalty)
-    count = -(-max(curved, 1) // _AXES_IN_A_BLOCK) * _AXES_IN_A_BLOCK
-    if rows.is_on_disk or inputs.axes is None or axes is not None or count >= rows.shape[1]:
-        return rows
-    return InMemory(_first_columns(rows.array, int(count)))
-
-
-_first_columns = host_jit(lambda rows, count: rows[:, :count], static_argnums=1)
 
 
 def search_space(job: Job, architecture: Architecture) -> list[Setting]:
@@ -187,16 +174,17 @@ class Trainer:
         if near is not None:
             self._inputs.get(near.settings)  # So that the cache keeps them, and drops the others.
             starts = self._warm_starts(settings, near)
-        stop, prepared = self._method.stop, self._inputs.get(settings)
-        stop = stop._replace(tolerance=float(os.environ.get("TOL", 3)) * stop.tolerance)
-        rows = _leading(prepared, settings["penalty"]) if self._is_one_layer else prepared.rows
+        stop, (_, rows, axes) = self._method.stop, self._inputs.get(settings)
+        stop = stop._replace(tolerance=_TRIAL_TOLERANCE * stop.tolerance)
+        if self._is_one_layer:
+            stop = stop._replace(fraction=_TRIAL_FRACTION)
         data = self._data(self._on_one_device, rows, self._fold_weights)
         network, ends = self._run(settings, data, stop, starts)
         params = [end.params for end in ends]
         if data.windows is None:
             logits = np.stack([_logits(network, of_fold, rows) for of_fold in params])
         else:
-            logits = all_logits([layer for (layer,) in params], prepared.axes, data.windows)
+            logits = all_logits([layer for (layer,) in params], axes, data.windows)
         return Trial(settings, params, logits)
 
     def held_out_probabilities(self, trial: Trial, one_label: bool) -> np.ndarray:

@@ -110,6 +110,9 @@ def _others(q: BySlot, lanes: Lanes, are_logs: bool) -> BySlot:
     rows = jnp.concatenate([q.swapaxes(0, 1), restarts], 1)
     before = _tables(onwards, certain(restarts[-1, :1]), rows, 1)
     after = _tables(back, certain(restarts[0, 1:]), rows, -1)
+    if are_logs or len(joining.weight) > logmath.LONGEST_UNROLLED:
+        # These hold all their terms at once, so they take a row at a time.
+        return lax.map(lambda pair: total(joining, *pair), (before, after)).swapaxes(0, 1)
     return jax.vmap(functools.partial(total, joining), out_axes=1)(before, after)
 
 
@@ -120,7 +123,8 @@ def _plainly(q: BySlot, lanes: Lanes) -> tuple[Array, BySlot]:
     return jnp.log(cover), joint / jnp.where(cover == 0, 1, cover)[None]
 
 
-def _in_logs(log_q: BySlot, lanes: Lanes) -> tuple[Array, BySlot]:
+def _in_logs(by_slot: BySlot, lanes: Lanes) -> tuple[Array, BySlot]:
+    log_q = logmath.log_softmax(by_slot, 0)
     joint = log_q + _others(log_q, lanes, are_logs=True)
     return logmath.logsumexp(joint, 0), logmath.softmax(joint, 0)
 
@@ -130,14 +134,12 @@ def _solve(log_p: Columns, members: Members, lanes: Lanes, cover: _Cover) -> tup
     index = lanes.rows[None] * log_p.shape[1] + jnp.maximum(lanes.columns, 0)
     by_slot = jnp.where(lanes.columns < 0, -jnp.inf, _at(log_p.ravel(), index))
     peak = lax.stop_gradient(functools.reduce(jnp.maximum, jnp.unstack(by_slot)))
-    shifted = by_slot - jnp.where(peak == -jnp.inf, 0, peak)[None]
-    weights = jnp.exp(shifted)
+    weights = jnp.exp(by_slot - jnp.where(peak == -jnp.inf, 0, peak)[None])
     total = jnp.maximum(logmath.leading_sum(weights), 0.5)  # Below 1 only if all are -inf.
     # A bag that was emptied for its weight of 0 is still in its lane, and is ignored.
     has_rows = jnp.concatenate([mask[:, 0] for mask in members.masks])
     counts = _at(jnp.pad(has_rows, (0, 1)), lanes.bags)
-    q, log_q = weights / total[None], shifted - jnp.log(total)[None]
-    log_cover, posterior = cover(q, log_q, lanes, counts)
+    log_cover, posterior = cover(weights / total[None], by_slot, lanes, counts)
 
     by_place = peak + jnp.log(total) + jnp.where(lanes.is_first, log_cover, 0)
     by_row = by_place.ravel().at[lanes.place_of_row].get(mode="fill", fill_value=-np.inf)
@@ -152,13 +154,13 @@ def _solve(log_p: Columns, members: Members, lanes: Lanes, cover: _Cover) -> tup
     return values, functools.reduce(jnp.add, placed)
 
 
-def _quickly(q: BySlot, log_q: BySlot, lanes: Lanes, counts: Array) -> tuple[Array, BySlot]:
+def _quickly(q: BySlot, by_slot: BySlot, lanes: Lanes, counts: Array) -> tuple[Array, BySlot]:
     limits, (slots, n, _) = jnp.finfo(q.dtype), q.shape
     least_safe = math.log(2 * n * slots * 2**slots * float(limits.tiny) / float(limits.eps))
     plain = _plainly(q, lanes)
     may_underflow = any_across_vmap(counts & (plain[0] < least_safe))
     result: tuple[Array, BySlot] = lax.cond(
-        may_underflow, lambda: _in_logs(log_q, lanes), lambda: plain
+        may_underflow, lambda: _in_logs(by_slot, lanes), lambda: plain
     )
     return result
 
@@ -174,7 +176,7 @@ _compiled = jax.jit(functools.partial(_solve, cover=_quickly))
 @_infer.defjvp
 def _infer_jvp(primals: Any, tangents: Any) -> Any:
     def in_logs(*arguments: Any) -> tuple[Array, Columns]:
-        return _solve(*arguments, cover=lambda q, log_q, lanes, _: _in_logs(log_q, lanes))
+        return _solve(*arguments, cover=lambda q, by_slot, lanes, _: _in_logs(by_slot, lanes))
 
     return _infer(*primals), jax.jvp(in_logs, primals, tangents)[1]
 

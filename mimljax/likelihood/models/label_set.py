@@ -18,7 +18,16 @@ from mimljax.bags.checks import some_of
 from mimljax.bags.lanes import Lanes
 from mimljax.bags.rows import RowFunction, as_rows
 from mimljax.bags.screening import BagWarning, Limits
-from mimljax.likelihood import binary, inputs, label_set, logmath, narrowing, on_host, unlabelled
+from mimljax.likelihood import (
+    binary,
+    inputs,
+    label_set,
+    logmath,
+    narrowing,
+    on_host,
+    one_class,
+    unlabelled,
+)
 from mimljax.likelihood.contexts import Contexts, log_weight_of, normalised
 from mimljax.likelihood.exact import in_lanes
 from mimljax.likelihood.imperfect import merge_unknown
@@ -170,9 +179,15 @@ class LabelSet(BagModel):
             )
         if self.size_neutral is not None:
             logits = logits.at[:, :1].add(self.size_neutral.of_rows(blocks, members, logits))
-        log_p = narrowing.log_probabilities(logits)
         if self.miss_rate is not None:
             return [self._log_likelihood(padded(logits, block), block) for block in blocks]
+        logits = inputs.as_float(logits, "logits", ("rows", "columns"))
+        if self._is_noisy_or(blocks[0]):
+            contexts = inputs.as_contexts(self.contexts, (classes,), logits.dtype)
+            options = self.novel_weight, contexts
+            scores = logits[:, 1] - logits[:, 0]
+            return [one_class.log_likelihood(scores, block, *options) for block in blocks]
+        log_p = logmath.log_softmax(logits, 1)
 
         # As no class was missed, W / Z is a factor apart, and one product serves all the blocks.
         without_contexts = dataclasses.replace(self, contexts=None)
@@ -187,6 +202,10 @@ class LabelSet(BagModel):
 
         values = [dealt[n] if n in dealt else of(block) for n, block in enumerate(blocks)]
         return self._in_contexts(values, log_p, blocks, members)
+
+    def _is_noisy_or(self, block: Block) -> bool:
+        is_plain = all(part is None for part in (block.unknown, block.known, self.seldom_checked))
+        return self.novel and block.labels.shape[-1] == 1 and is_plain and self._is_exact(block)
 
     def _in_lanes(
         self, columns: Array, blocks: Sequence[Block], members: Members, lanes: Lanes | None

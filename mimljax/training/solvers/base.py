@@ -54,6 +54,8 @@ class Info(NamedTuple):
 class Stop(NamedTuple):
     max_steps: int
     tolerance: float
+    fraction: float = 0.0
+    """For a rough answer: a change of less than this fraction of the loss counts as none too."""
 
 
 class Solver(Protocol):
@@ -64,10 +66,11 @@ class Solver(Protocol):
     def step(self, objective: Any, data: Any, state: State) -> tuple[State, Info]: ...
 
 
-def record(state: State, info: Info, tolerance: Array | float) -> State:
+def record(state: State, info: Info, stop: Stop) -> State:
     """Count a step that has been taken, and whether it met the tolerance."""
     loss = jnp.asarray(info.loss).astype(state.loss.dtype)
-    allowed = jnp.asarray(tolerance, loss.dtype) * jnp.maximum(1, jnp.abs(loss))
+    tolerance, fraction = (jnp.asarray(part, loss.dtype) for part in stop[1:])
+    allowed = jnp.maximum(tolerance * jnp.maximum(1, jnp.abs(loss)), fraction * jnp.abs(loss))
     slopes = (jnp.square(leaf.astype(loss.dtype)).sum() for leaf in jax.tree.leaves(info.gradient))
     is_settled = (jnp.abs(loss - state.loss) < allowed) & (sum(slopes, 0.0) < allowed)
     count = state.settled_steps
@@ -99,7 +102,7 @@ def step(
     def of(weights: list[Array], state: State) -> State:
         current = objective.at(state.network_state, state.steps)
         state, info = solver.step(current, data.with_block_weights(weights), state)
-        return record(state, info, stop.tolerance)
+        return record(state, info, stop)
 
     def if_running(weights: list[Array], state: State) -> State:
         return optax.tree.where(state.is_running(stop), of(weights, state), state)

@@ -87,5 +87,5 @@ def take(
     solver: LBFGS, state: State, loss: Array, gradient: Params, stop: Stop
 ) -> tuple[State, Params, Array]:
     """The step for a loss that was evaluated elsewhere; the next point; and whether to go on."""
-    after = record(*solver.update(state, loss, gradient), stop.tolerance)
+    after = record(*solver.update(state, loss, gradient), stop)
     return after, solver.point(after), after.is_running(stop)
