@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import functools
-import os
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -37,7 +36,7 @@ from mimljax.tuning import Setting, Values
 # Trials are only ranked, so they stop at this multiple of the tolerance, a quarter sooner.
 _TRIAL_TOLERANCE = 3
 # A single layer's held-out error hardly moves once its steps change the loss by this fraction.
-_TRIAL_FRACTION = float(os.environ.get("TOL", 0.005))
+_TRIAL_FRACTION = 0.005
 # For the progress bar: the last run is half done after so many steps, and starts at this fraction.
 _TYPICAL_STEPS, _INPUTS_DONE = 30, 0.25
 
