@@ -16,6 +16,7 @@ from jax import Array
 
 from mimljax.likelihood import contexts, decoding, narrowing, on_host, propagation
 from mimljax.likelihood.exact import dispatch, pieces
+from mimljax.likelihood.members import Members
 from mimljax.likelihood.slots import Cover, Slots
 
 _OF_THE_COVER = (
@@ -27,7 +28,7 @@ _OF_THE_COVER = (
 )
 
 
-def _filled(_: Array, members: contexts.Members, *rest: Any) -> Array:
+def _filled(_: Array, members: Members, *rest: Any) -> Array:
     return sum(mask.any(1).sum() for mask in members.masks)
 
 
