@@ -1,7 +1,14 @@
-"""The test for a `cond` between a quick solver and a safe one."""
+"""The choice between a quick solver, and a safe one for when that may have underflowed."""
 
+import jax
 from jax import Array
 from jax.custom_batching import custom_vmap
+
+quick_only = jax.make_user_context(default_value=False)
+"""Under `with quick_only(True)`, programs leave out the safe solvers, which are slow to compile.
+
+Where one is needed, the gradient is NaN, and the log-likelihood is NaN or an upper bound.
+"""
 
 
 @custom_vmap

@@ -24,7 +24,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
 from mimljax.likelihood import logmath
-from mimljax.likelihood.branching import any_across_vmap
+from mimljax.likelihood.branching import any_across_vmap, quick_only
 from mimljax.likelihood.members import Members
 
 Logits = Float[Array, "rows columns"]
@@ -153,6 +153,9 @@ def _solve(logits: Logits, members: Members, contexts: Contexts) -> Mixture:
     floor = math.log(float(limits.tiny) / float(limits.eps) * logits.shape[-1] ** 2)
     is_low = logits - logmath.finite_peak(logits, -1) < floor
     may_underflow = is_low[..., :1] & is_low & (logits > -jnp.inf)
+    if quick_only.value:
+        quick = _by_products(logits, members, contexts)
+        return Mixture._make(jnp.where(may_underflow.any(), jnp.nan, part) for part in quick)
     return lax.cond(
         any_across_vmap(may_underflow), _in_log_space, _by_products, logits, members, contexts
     )

@@ -17,6 +17,7 @@ from jax import Array
 
 from mimljax.bags import Packed
 from mimljax.compiling import host_jit
+from mimljax.likelihood.branching import quick_only
 from mimljax.likelihood.models import Likelihood
 from mimljax.scorers import linear, mlp
 from mimljax.training.data import Advanced, Epoch
@@ -124,6 +125,17 @@ def all_logits(layers: Sequence[linear.Params], axes: Any, windows: Windows) -> 
     return found
 
 
+class _Query(NamedTuple):
+    model: Likelihood
+    running: list[bool]
+    is_quick: bool
+
+
+def _is_decided(state: State, loss: np.float32, gradient: Any) -> bool:
+    """By a result under `quick_only`. An overshoot's bound on the loss is enough to reject it."""
+    return bool(np.isfinite(gradient[0]).all() or loss > np.asarray(state.loss))
+
+
 class OneLayer:
     """A `Feed`. If the rows are narrower than the layer, its last inputs count as zeros."""
 
@@ -132,21 +144,22 @@ class OneLayer:
         self._windows = windows
         self._weights = list(map(windows.weighted, np.atleast_2d(weights)))
 
-    def _of_piece(self, model: Any, data: Packed, folds: list[Any], running: list[bool]) -> Any:
+    def _of_piece(self, query: _Query, data: Packed, folds: list[Any]) -> Any:
         """Each fold's loss and slopes."""
-        if len(folds) > 1 and maps_folds():
-            return _of_all_folds(model, data, folds)
-        # A fold that has ended has its logits in place of slopes, and nothing uses the result.
-        return [
-            _of_one_fold(model, data, *fold) if is_running else (np.float32(0), fold[0])
-            for fold, is_running in zip(folds, running, strict=True)
-        ]
+        with quick_only(query.is_quick):
+            if len(folds) > 1 and maps_folds():
+                return _of_all_folds(query.model, data, folds)
+            # A fold that has ended has its logits in place of slopes, and nothing uses the result.
+            return [
+                _of_one_fold(query.model, data, *fold) if is_running else (np.float32(0), fold[0])
+                for fold, is_running in zip(folds, query.running, strict=True)
+            ]
 
-    def _of_windows(self, model: Any, layers: list[Any], axes: Any, running: list[bool]) -> Any:
+    def _of_windows(self, query: _Query, layers: list[Any], axes: Any) -> Any:
         for number, (window, rows, logits) in enumerate(_each_window(layers, axes, self._windows)):
             by_piece = zip(*(weights[number] for weights in self._weights), strict=True)
             results = [
-                self._of_piece(model, data, list(zip(logits, weights, strict=True)), running)
+                self._of_piece(query, data, list(zip(logits, weights, strict=True)))
                 for data, weights in zip(window.pieces, by_piece, strict=True)
             ]
             added = functools.reduce(functools.partial(jax.tree.map, operator.add), results)
@@ -154,11 +167,11 @@ class OneLayer:
             yield losses, correlate(rows, slopes)
 
     def _evaluate(
-        self, scaled: Preconditioned, model: Likelihood, points: list[Any], running: list[bool]
+        self, scaled: Preconditioned, query: _Query, points: list[Any]
     ) -> Iterator[tuple[np.float32, Any]]:
         """Each fold's loss at its point, and the gradient there."""
         layers = [scaled.layers(jax.device_get(point))[0] for point in points]
-        losses, (by_rows, by_bias) = summed(self._of_windows(model, layers, scaled.axes, running))
+        losses, (by_rows, by_bias) = summed(self._of_windows(query, layers, scaled.axes))
         if scaled.axes is not None:
             by_rows = np.asarray(_product(by_rows.astype(np.float32), scaled.axes))
         penalty = scaled.objective.penalty
@@ -182,7 +195,12 @@ class OneLayer:
         while any(running) and len(losses) < (STEPS_PER_CALL if self._windows.is_whole else 1):
             # An overshoot may overflow, and is then a rejected step.
             with np.errstate(over="ignore", invalid="ignore"):
-                found = list(self._evaluate(objective, model, points, running))
+                # From disk, a second pass would take longer than compiling the safe solvers.
+                query = _Query(model, running, is_quick=self._windows.is_whole)
+                found = list(self._evaluate(objective, query, points))
+                decided = (_is_decided(states[n], *found[n]) for n in np.flatnonzero(running))
+                if query.is_quick and not all(decided):
+                    found = list(self._evaluate(objective, query._replace(is_quick=False), points))
             for n in np.flatnonzero(running):
                 states[n], points[n], running[n] = lbfgs.take(solver, states[n], *found[n], stop)
             running = list(map(bool, running))

@@ -23,7 +23,7 @@ from jaxtyping import Float
 
 from mimljax.bags.lanes import Lanes
 from mimljax.likelihood import logmath
-from mimljax.likelihood.branching import any_across_vmap
+from mimljax.likelihood.branching import any_across_vmap, quick_only
 from mimljax.likelihood.exact import subsets
 from mimljax.likelihood.members import Members
 
@@ -157,10 +157,12 @@ def _solve(log_p: Columns, members: Members, lanes: Lanes, cover: _Cover) -> tup
 def _quickly(q: BySlot, by_slot: BySlot, lanes: Lanes, counts: Array) -> tuple[Array, BySlot]:
     limits, (slots, n, _) = jnp.finfo(q.dtype), q.shape
     least_safe = math.log(2 * n * slots * 2**slots * float(limits.tiny) / float(limits.eps))
-    plain = _plainly(q, lanes)
-    may_underflow = any_across_vmap(counts & (plain[0] < least_safe))
+    log_cover, posterior = plain = _plainly(q, lanes)
+    may_underflow = counts & (log_cover < least_safe)
+    if quick_only.value:
+        return jnp.maximum(log_cover, least_safe), jnp.where(may_underflow[None], np.nan, posterior)
     result: tuple[Array, BySlot] = lax.cond(
-        may_underflow, lambda: _in_logs(by_slot, lanes), lambda: plain
+        any_across_vmap(may_underflow), lambda: _in_logs(by_slot, lanes), lambda: plain
     )
     return result
 
