@@ -29,7 +29,7 @@ OURS = {
     "generalised_mean": {"scorer": "rbf", "bag_model": "generalised_mean"},
 }
 THEIRS = ("gated attention", "max of embeddings", "max of scores")
-SLOW = ("default", "generalised_mean", "max of scores")
+SLOW = ("generalised_mean", "max of scores")
 """Each takes minutes on the patches, so there it runs only if named, or with --slow."""
 FOLDS = 5
 ROOT = Path(__file__).parents[1]
@@ -55,6 +55,7 @@ DATA = {
     "elephant": lambda: classic("mil/elephant.csv"),
     "photos": lambda: from_patches(patches.photo_folds),
     "slides": lambda: from_patches(patches.slide_folds),
+    "large_slides": lambda: patches.large_slides(patches.load()),
 }
 
 

@@ -2,35 +2,15 @@
 
 import argparse
 import compileall
-import os
-import shutil
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
+from benchmarks.commands import ROOT, run, unpack
 from benchmarks.data import has_data, path
 from benchmarks.timing import machine, print_table
-from mimljax.storage import user_cache
 
-# An empty cache folder must not mean another download.
-HUB_CACHE = user_cache().parent / "huggingface"
-ROOT = Path(__file__).parents[1]
 FIXED = ["--penalty", "0.001", "--novel-weight", "0.9"]
-
-
-def seconds(arguments, folder, checkout=None):
-    start = time.perf_counter()
-    subprocess.run(
-        [sys.executable, "-m", "mimljax", *arguments],
-        env={"HF_HOME": str(HUB_CACHE)} | os.environ | {"XDG_CACHE_HOME": folder},
-        cwd=checkout,
-        capture_output=True,
-        check=True,
-    )
-    return time.perf_counter() - start
 
 
 def commands(folder):
@@ -47,13 +27,6 @@ def commands(folder):
     yield "`demo`", ["demo", "-o", folder / "demo.png"]
 
 
-def unpack(revision, folder):
-    archive = folder.with_suffix(".zip")
-    subprocess.run(["git", "archive", "-o", archive, revision], cwd=ROOT, check=True)
-    shutil.unpack_archive(archive, folder)
-    return folder
-
-
 def rows(scratch, revision, repeats):
     """The checkouts take turns, so that a slow spell of the machine hits both."""
     checkouts = [ROOT, *([unpack(revision, scratch / "earlier")] if revision else [])]
@@ -66,8 +39,8 @@ def rows(scratch, revision, repeats):
         for _ in range(repeats):
             caches = [tempfile.mkdtemp(dir=scratch) for _ in checkouts]
             for own, case, cache, checkout in zip(times, cases, caches, checkouts, strict=True):
-                own.append(seconds(case[1], cache, checkout))
-            again.append(seconds(arguments, caches[0], ROOT))
+                own.append(run(case[1], cache, checkout).seconds)
+            again.append(run(arguments, caches[0], ROOT).seconds)
         warm, *cold = map(statistics.median, [again, *times])
         ratio = [f"{cold[0] / cold[1]:.2f}"] if revision else []
         yield name, *(f"{each:.1f}" for each in (warm, *cold)), *ratio

@@ -7,7 +7,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from benchmarks.cold_start import seconds
+from benchmarks.commands import run
 from benchmarks.photos import PhotoSet
 from benchmarks.size import apart
 from benchmarks.timing import machine, median_seconds, print_table
@@ -28,7 +28,7 @@ def against_the_backbone():
     with tempfile.TemporaryDirectory() as folder:
         command = ["discover", str(data.images), "-k", "5", "-o", f"{folder}/out"]
         for name in ("The whole command, nothing cached", "Again, from the cache"):
-            took = seconds(command, folder)
+            took = run(command, folder).seconds
             yield name, f"{took:.0f}", f"{took / forward:.2f}"
 
 

@@ -1,59 +1,44 @@
 """The commands on a folder of .h5 slides: time and peak memory, and a fit that is killed."""
 
 import argparse
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pandas as pd
 
+from benchmarks.commands import run_cold, started
 from benchmarks.timing import machine, print_table
 
-FEATURES, FEWEST_TILES, MOST_TILES, SHARE, SHIFT = 1024, 1000, 3000, 0.02, 0.25
+SHARE, SHIFT = 0.02, 0.25
 KILLED_AT = "Training (step"
 
 
-def write_slides(folder, gigabytes, seed):
+def write_slides(folder, gigabytes, seed, tiles=(1000, 3000), features=1024):
     """In every other slide, one tile in fifty is shifted by a quarter of a deviation throughout."""
     rng, labels, size = np.random.default_rng(seed), {}, 0
     folder.mkdir()
     while size < gigabytes * 1e9:
-        count, is_positive = rng.integers(FEWEST_TILES, MOST_TILES), len(labels) % 2
-        features = rng.standard_normal((count, FEATURES), np.float32)
-        features[: is_positive * int(SHARE * count)] += SHIFT
+        count, is_positive = rng.integers(*tiles), len(labels) % 2
+        values = rng.standard_normal((count, features), np.float32)
+        values[: is_positive * int(SHARE * count)] += SHIFT
         with h5py.File(folder / f"{(name := f'slide{len(labels):04}')}.h5", "w") as file:
-            file["features"] = features
+            file["features"] = values
             file["coords"] = 256 * np.column_stack(np.divmod(np.arange(count), 50))
-        labels[name], size = ["normal", "tumour"][is_positive], size + features.nbytes
+        labels[name], size = ["normal", "tumour"][is_positive], size + values.nbytes
     pd.Series(labels, name="labels").rename_axis("bag").to_csv(folder / "labels.csv")
     return folder
 
 
-def started(*arguments):
-    command = [sys.executable, "-m", "mimljax", *map(str, arguments)]
-    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen(
-        command, env=os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}, **options
-    )
-
-
 def measured(*arguments):
-    """Seconds, and peak memory in GB. Linux only. The child's peak is at least this process's."""
-    start, process = time.perf_counter(), started(*arguments)
-    said = process.stderr.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(said)
-    return f"{time.perf_counter() - start:.0f}", f"{usage.ru_maxrss * 1024 / 1e9:.2f}"
+    cost = run_cold(arguments)
+    return f"{cost.seconds:.0f}", f"{cost.gigabytes:.2f}"
 
 
 def kill_in_training(*arguments):
-    with started(*arguments) as process:
+    with tempfile.TemporaryDirectory() as cache, started(arguments, cache) as process:
         if not any(KILLED_AT in line for line in process.stderr):
             sys.exit("The fit ended before it could be killed.")
         process.kill()

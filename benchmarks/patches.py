@@ -22,6 +22,7 @@ TRAINING_SLIDES, TEST_SLIDES = 60, 100
 BACKGROUND_PHOTOS = 8
 OBJECT_PATCHES = 50
 FEWEST_POSITIVES, MOST_POSITIVES = 5, 20
+LARGE_SLIDES, LARGE_SIZE, LARGE_FEATURES = 300, 2000, 1024
 
 
 class Patches(NamedTuple):
@@ -94,7 +95,7 @@ def photo_folds(patches: Patches) -> list[Fold]:
     ]
 
 
-def _slides(patches: Patches, shows: np.ndarray, photos: np.ndarray, count: int, rng) -> Part:
+def _slides(patches: Patches, shows, photos, count: int, size: int, rng) -> Part:
     rows, is_object = patches.rows, patches.is_object
     sources = photos[shows[photos] & (is_object[photos].sum(1) >= FEWEST_POSITIVES)]
     others = photos[~shows[photos]]
@@ -108,12 +109,12 @@ def _slides(patches: Patches, shows: np.ndarray, photos: np.ndarray, count: int,
         scenes = rng.choice(photos, BACKGROUND_PHOTOS, replace=False)
         # A patch on an object's edge would put some of the object in a negative bag.
         clear = rows[scenes][patches.cover[scenes] == 0]
-        background = rng.choice(clear, BAG_SIZE - OBJECT_PATCHES, replace=False)
+        background = rng.choice(clear, size - OBJECT_PATCHES, replace=False)
         bags.append(rng.permutation(np.concatenate([positives, decoys, background])))
     return Part.of(bags, labels)
 
 
-def slide_folds(patches: Patches) -> list[Fold]:
+def slide_folds(patches: Patches, count: int = TRAINING_SLIDES, size: int = BAG_SIZE) -> list[Fold]:
     """A bag mixes photos, so that only its few positive patches tell its label, as on a slide.
 
     Whatever its label, a bag has background from photos of any class, and the same number of
@@ -124,11 +125,18 @@ def slide_folds(patches: Patches) -> list[Fold]:
         _fold(
             patches,
             shows,
-            _slides(patches, shows, train, TRAINING_SLIDES, rng),
-            _slides(patches, shows, test, TEST_SLIDES, rng),
+            _slides(patches, shows, train, count, size, rng),
+            _slides(patches, shows, test, TEST_SLIDES, size, rng),
         )
         for shows, train, test in _halves(patches)
     ]
+
+
+def large_slides(patches: Patches) -> tuple[np.ndarray, list[Fold]]:
+    """As many and as large as a study's. A fixed random layer widens the embeddings."""
+    layer = np.random.default_rng(0).standard_normal((patches.tokens.shape[2], LARGE_FEATURES))
+    instances = np.maximum(patches.instances @ layer.astype(np.float32), 0)
+    return instances, slide_folds(patches, LARGE_SLIDES, LARGE_SIZE)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.cold_start import ROOT, unpack
+from benchmarks.commands import ROOT, unpack
 from benchmarks.timing import machine, print_table
 
 

@@ -1,7 +1,7 @@
 """Short bags dealt end to end into lanes of one length, so that one recursion takes them all."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -45,6 +45,10 @@ class Lanes(NamedTuple):
     def holds(self, size: int, max_labels: int) -> bool:
         """Whether the bags of a block of this shape are in the lanes."""
         return size <= len(self.rows) and max_labels <= self.max_labels
+
+    def without_spare_rows(self, count: int) -> Self:
+        names = "bag_of_row", "place_of_row", "columns_of_row"
+        return self._replace(**{name: getattr(self, name)[:count] for name in names})
 
 
 class Grid(NamedTuple):

@@ -133,6 +133,7 @@ class Minibatches:
         self._batch_count = sum(-(-len(bags) // batch_size) for bags in self._groups)
         self._mean_weight = self._all_weights.sum(dtype=float) / self._batch_count
         self._runs = functools.lru_cache(1)(self._shuffled_runs)
+        self._sent = functools.lru_cache(1)(self._send)
 
     def _shuffled_runs(self, epoch: int) -> list[_Run]:
         rng, runs = np.random.default_rng([*self._seed, epoch]), []
@@ -162,23 +163,30 @@ class Minibatches:
         stacks = jax.tree.map(lambda *parts: np.stack(parts), *batches)
         return sharded.put(stacks, axis=1), scales / self._mean_weight
 
+    def _send(self, epoch: int, number: int) -> tuple[Batch, Array]:
+        batches, scales = self._read(self._runs(epoch)[number])
+        return batches, jax.device_put(scales)
+
     def advance(
         self, solver: Solver, objective: Any, state: State, epoch: Epoch, stop: Stop
     ) -> Advanced:
-        runs, gradient = self._runs(int(state.steps)), epoch.gradient
+        number = int(state.steps)
+        runs, gradient = self._runs(number), epoch.gradient
         if gradient is None:
             zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), state.params)
             gradient = self._sharded.replicate(zeros)
         run, fraction = runs[epoch.runs_done], 1 / self._batch_count
-        batches, scales = self._read(run)
-        objective, scales, losses = *jax.device_put((objective, scales)), []
+        (batches, scales), losses = self._sent(number, epoch.runs_done), []
         for turn in range(len(run.batches)):
             state, gradient, of_batch = train_on_batch(
                 solver, objective, batches, scales, turn, epoch.runs_done, state, gradient
             )
             losses.append(of_batch)
+        is_last = epoch.runs_done + 1 == len(runs)
+        if not is_last:
+            self._sent(number, epoch.runs_done + 1)  # While the device is busy with this one.
         loss = epoch.loss + float(np.sum(jax.device_get(losses), dtype=float)) * fraction
-        if epoch.runs_done + 1 < len(runs) and np.isfinite(loss):
+        if not is_last and np.isfinite(loss):
             return state, Epoch(epoch.runs_done + 1, loss, gradient), np.zeros(0)
         return _end_epoch(state, loss, gradient, fraction, stop), Epoch(), np.array([loss])
 

@@ -144,9 +144,9 @@ class ShardedBags:
             wanted = self.row_capacity if spare_rows else count
             is_ready = isinstance(rows, InMemory) and len(rows) == wanted
             instances = rows.array if is_ready else pad_rows(rows.take(slice(count)), wanted)
-            return self.put(
-                [self.on_one_device.reweighted(weights)._replace(instances=instances)]
-            )
+            packed = self.on_one_device.reweighted(weights)
+            lanes = packed.lanes and packed.lanes.without_spare_rows(wanted)
+            return self.put([Packed(instances, packed.blocks, lanes)])
         layout, sizes = plan(self.demand), self.demand.sizes
         blocks, loads = [], np.zeros(self._device_count, int)
         for shape, members in zip(layout.shapes, layout.members(self.demand), strict=True):
