@@ -6,6 +6,7 @@ import sys
 
 BENCHMARKS = (
     "likelihood_speed", "training_speed", "scaling", "size", "propagation_error", "cold_start",
+    "fit_speed", "network_speed", "many_classes", "accelerator",
     "booster_speed", "table_reading", "defaults", "label_set_accuracy", "imperfect_labels",
     "context_families", "new_combinations",
     "false_alarms", "never_seen", "new_species", "answers",

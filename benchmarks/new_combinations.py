@@ -8,6 +8,11 @@ from mimljax import MIMLClassifier
 FEATURES, SIZE, EACH, DISTANCE, COMMUNITY, BAGS_FOR_A_CLASS, TEST_BAGS = 32, 16, 4, 4, 5, 8, 200
 
 
+def class_means(classes, rng):
+    means = rng.normal(size=(classes, FEATURES))
+    return means * (DISTANCE / np.linalg.norm(means, axis=1, keepdims=True))
+
+
 def bags(label_sets, means, rng):
     """Normal noise, in which each class of a bag moves a few instances to its own mean."""
     X = rng.standard_normal((len(label_sets), SIZE, FEATURES), np.float32)
@@ -31,8 +36,7 @@ def rows():
     yield "Classes", "Contexts", "Recall", "False alarms"
     for classes in (50, 200):
         rng, communities = np.random.default_rng(classes), classes // COMMUNITY
-        means = rng.normal(size=(classes, FEATURES))
-        means *= DISTANCE / np.linalg.norm(means, axis=1, keepdims=True)
+        means = class_means(classes, rng)
         usual = [within(communities, rng) for _ in range(BAGS_FOR_A_CLASS * classes)]
         train = bags(usual, means, rng)
         X, Y = bags([across(communities, rng) for _ in range(TEST_BAGS)], means, rng)

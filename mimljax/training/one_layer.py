@@ -31,6 +31,7 @@ from mimljax.training.windows import Windows
 CURVATURE = 0.25
 # In place of a penalty of 0, which would divide by 0 along a constant feature.
 LEAST_PENALTY = 1e-8
+_FEW_COLUMNS = 12
 
 _dot = functools.partial(jnp.dot, precision="highest")
 # In JAX, because after a product NumPy's threads spin on the cores that training needs.
@@ -71,9 +72,13 @@ class Preconditioned(NamedTuple):
         return self.objective.loss((first._replace(weights=weights), *rest), data)
 
 
-@functools.partial(host_jit, static_argnums=3)
-def _logits(rows: Array, weights: Array, bias: Array, folds: int) -> list[Array]:
+def _split_logits(rows: Array, weights: Array, bias: Array, folds: int) -> list[Array]:
     return jnp.split(_dot(rows, weights) + bias[None], folds, 1)
+
+
+_many_logits = host_jit(_split_logits, static_argnums=3)
+# On a CPU, the library that `host_jit` turns off is twice as quick for a few columns.
+_few_logits = jax.jit(_split_logits, static_argnums=3)
 
 
 @host_jit
@@ -112,8 +117,9 @@ def _each_window(
     if axes is not None:
         weights = _product(axes, weights[: axes.shape[1]])
     weights, bias = jax.device_put((weights[: windows.width], bias))
+    logits_of = _few_logits if len(bias) <= _FEW_COLUMNS else _many_logits
     for window, rows in windows:
-        yield window, rows, _logits(rows, weights, bias, len(layers))
+        yield window, rows, logits_of(rows, weights, bias, len(layers))
 
 
 def all_logits(layers: Sequence[linear.Params], axes: Any, windows: Windows) -> np.ndarray:

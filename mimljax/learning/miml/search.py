@@ -12,6 +12,8 @@ _LONGEST_WALK = 4
 # As a fraction of a constant answer's error. Separable bags show next to no noise, and would
 # otherwise walk the penalty to zero.
 _LEAST_GAIN = 0.002
+# In standard errors: a candidate that loses by this much, and to a constant answer too, is dropped.
+_HOPELESS = 3
 
 Errors = Callable[[Values], np.ndarray]
 """Each bag's error when it is held out, times its weight. It should remember its results."""
@@ -88,7 +90,10 @@ class _Search:
         if self.errors(start).mean() < choice.good_enough * self.flat.mean():
             return start
         restarts = {other: value for other, value in choice.restarts.items() if other in self.free}
-        candidate = self.improve(start | restarts | {name: choice.other}, restarts)
+        candidate = start | restarts | {name: choice.other}
+        if self._beats(start, candidate, _HOPELESS) and self._gains(self.flat, self.errors(candidate)):
+            return start
+        candidate = self.improve(candidate, restarts)
         return candidate if self._beats(candidate, start, choice.margin) else start
 
     def _climb(self, start: Values, name: str, ladder: Ladder) -> Values:
