@@ -1,4 +1,4 @@
-"""The whole `mimljax fit` command, with no flags and an empty cache, against an earlier revision."""
+"""The whole `mimljax fit` command, with no flags and an empty cache, against the release."""
 
 import argparse
 import compileall

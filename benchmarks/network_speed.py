@@ -16,7 +16,9 @@ ADAM = optax.adam(1e-3)
 def apply(params, pictures):
     for kernel in params["kernels"]:
         layout = "NHWC", "HWIO", "NHWC"
-        pictures = jax.lax.conv_general_dilated(pictures, kernel, (2, 2), "SAME", None, None, layout)
+        pictures = jax.lax.conv_general_dilated(
+            pictures, kernel, (2, 2), "SAME", None, None, layout
+        )
         pictures = jax.nn.relu(pictures)
     return pictures.mean((1, 2)) @ params["head"]
 

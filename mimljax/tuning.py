@@ -23,6 +23,8 @@ class Affects(enum.Flag):
     """The inputs are made again, and the trial starts from the earlier logits."""
     CONVERGENCE = enum.auto()
     """The trial starts cold, as the final fit will. That could stall where a warm one did well."""
+    OFFSET = enum.auto()
+    """Away from its start it adds a constant to the loss, so that a trial may not stop roughly."""
 
 
 @dataclasses.dataclass(frozen=True)

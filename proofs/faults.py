@@ -33,6 +33,12 @@ _MISSED = _CONTEXTS = "imperfect", "A missed label and contexts"
 _NO_NOVEL = "imperfect", "All four, and no novel class"
 _SECOND_ORDER = "imperfect", "All four, with the Hessian"
 _PACKED = "packed", "Packed bags with 40 classes"
+_UNDERFLOW = "packed", "Packed, with a label that underflows"
+_SIX_LABELS = "packed", "Packed, with six labels, float32"
+_NO_LANES = "packed", "Packed, without lanes"
+_ONE_CLASS = "packed", "Packed, with one class"
+_ONE_LABEL = "packed", "Packed, with one label for a bag, float32"
+_TWICE = "packed", "Packed, along a direction twice"
 _TWO_BLOCKS = "packed", "Packed in two blocks, with contexts"
 _PARTIAL = "packed", "Packed, with partial labels, float32"
 _UNCHECKED = "packed", "Packed, with unknown classes, float32"
@@ -74,6 +80,28 @@ _BY_FILE = {
         _scaled(_MANY_BAGS, "log_q[..., chosen]"),
         (_MANY_BAGS, "pending.at[chosen].set(0)", "0 * pending"),
         (_LONE_BAG, "lambda: solve(only)", "lambda: results"),
+        _scaled(_ONE_LABEL, "jnp.where(used > 0, log_any, 0)"),
+        _scaled(_ONE_LABEL, "jnp.exp(log_taken)"),
+    ],
+    "likelihood/exact/in_lanes.py": [
+        _scaled(_PACKED, "jnp.log(cover)"),
+        (_PACKED, "total(backward, row, after), certain(row[-1:])", "after, certain(row[-1:])"),
+        _scaled(_SIX_LABELS, "_at(table, self.subset))", "_at(table, self.subset)"),
+        (_UNDERFLOW, "log_cover < least_safe", "log_cover < -np.inf"),
+        _scaled(_UNDERFLOW, "logmath.softmax(joint, 0)"),
+        (_TWICE, "primals, tangents)[1]", "primals, (2 * tangents[0], *tangents[1:]))[1]"),
+        _scaled(_PACKED, "changes(posterior,", "posterior"),
+    ],
+    "likelihood/one_class.py": [
+        _scaled(_ONE_CLASS, "log_totals.sum(1)"),
+        (_ONE_CLASS, "jnp.where(sets.T, 0, all_novel)", "jnp.where(sets.T, all_novel, 0)"),
+    ],
+    "likelihood/members.py": [
+        (_NO_LANES, "jnp.where(is_real, index, beyond)", "jnp.where(is_real, index, 0 * beyond)"),
+        _scaled(_PACKED, "(gradient * tangent).sum(1)"),
+    ],
+    "likelihood/branching.py": [
+        (_PREDICTED_32, "(any_across_vmap(flags), False)", "(any_across_vmap(flags[1]), False)"),
     ],
     "likelihood/exact/scaled_recursion.py": [
         (_SMALL, "arrive - leave * table", "arrive"),
@@ -116,7 +144,7 @@ _BY_FILE = {
         ),
         _scaled(_CONTRACT, "jnp.moveaxis(part.reshape(*part.shape[:-1], size, bags), -2, 0)"),
     ],
-    "likelihood/narrowing.py": [_scaled(_PACKED, "jnp.asarray(novel_weight, log_p.dtype)")],
+    "likelihood/narrowing.py": [(_NO_LANES, "jnp.zeros(bags, log_p", "jnp.ones(bags, log_p")],
     "likelihood/label_set.py": [(_NO_NOVEL, "result - (result > 0).astype(jnp.int32)", "result")],
     "likelihood/imperfect.py": [
         (_UNKNOWN, "listed + free + added", "listed + added"),
@@ -129,7 +157,6 @@ _BY_FILE = {
         _scaled(_CONTEXTS, "log_s = jnp.log(s)", "jnp.log(s)"),
         _scaled(_PREDICTED, "jnp.log1p(-outside)"),
         _scaled(_PREDICTED, "lax.map(log_s, _columns(sets)).T"),
-        (_PREDICTED_32, "(_any(flags), False)", "(_any(flags[1]), False)"),
         (_SECOND_ORDER, "primals, tangents)[1]", "primals, (0 * tangents[0], *tangents[1:]))[1]"),
         (
             _CONTEXTS,
@@ -169,7 +196,8 @@ _BY_FILE = {
     "likelihood/models/label_set.py": [
         (_TWO_BLOCKS, "value + log_weight_of(labels, flat)", "value"),
         (_PARTIAL, "blocks[0].unknown is None", "True"),
-        (_UNCHECKED, "blocks, novel_weight), 1.0", "blocks, 1.0), novel_weight"),
+        _scaled(_PACKED, "jnp.asarray(novel_weight, log_p.dtype)"),
+        (_UNCHECKED, "blocks, members, 1.0)", "blocks, members, self.novel_weight)"),
         _scaled(_SOLE_LABEL, "logits[..., 1:] - logits[..., :1]"),
     ],
     "likelihood/models/size_neutral.py": [

@@ -16,6 +16,7 @@ import optax
 from jax import Array
 
 import mimljax
+from mimljax.likelihood.models import LabelSet
 from proofs import batches
 from proofs.batches import Batch, draw, mostly_novel
 from proofs.harness import Sides, check, in_both_precisions, in_float32
@@ -40,9 +41,9 @@ def _one_step(batch: Batch, data: Any, bag_model: Callable[..., Array]) -> Sides
     return Sides((info.loss, after.params), *sides, len(batch.labels))
 
 
-def _packed(batch: Batch) -> Sides:
+def _packed(batch: Batch, **changes: Any) -> Sides:
     options = {"novel_weight": batch.novel_weight, "contexts": batch.contexts}
-    data = batch.as_bags().packed(weights=_weights(batch))
+    data = batch.as_bags().packed(weights=_weights(batch))._replace(**changes)
     return _one_step(batch, data, functools.partial(mimljax.log_likelihood, **options))
 
 
@@ -71,10 +72,63 @@ def partly_checked() -> list[Batch]:
     return [dataclasses.replace(partly_labelled()[0], allowed=None, novel_weight=0.75)]
 
 
-narrowed = in_both_precisions("Packed bags with 40 classes", "Enumeration", many_classes)(_packed)
+@functools.cache
+def underflowing() -> list[Batch]:
+    """In the first bag, every instance is so clearly of one class that the others underflow."""
+    batch = draw(48, 5, 40, 3, spread=(1, 3))
+    logits = batch.logits.copy()
+    logits[0, :, 1 + batch.labels[0].argmax()] += 800
+    return [dataclasses.replace(batch, logits=batches.rounded(logits)).possible()]
+
+
+@functools.cache
+def six_labels() -> list[Batch]:
+    return [draw(12, 9, 7, 6, spread=(1, 2)).possible()]
+
+
+@functools.cache
+def one_class() -> list[Batch]:
+    contexts = mimljax.Contexts(np.array([[True], [False]]), np.array([-1.5, 0.5]))
+    batch = mostly_novel(draw(24, 30, 1, 1, spread=(1, 3)), 1)
+    return [dataclasses.replace(batch, novel_weight=0.75, contexts=contexts).possible()]
+
+
+@functools.cache
+def one_label() -> list[Batch]:
+    return [dataclasses.replace(draw(48, 5, 3, 1), novel_weight=0.75).possible()]
+
+
+in_lanes = in_both_precisions("Packed bags with 40 classes", "Enumeration", many_classes)(_packed)
+in_logs = check("Packed, with a label that underflows", "Enumeration", underflowing)(_packed)
+in_turn = in_float32("Packed, with six labels", "Pham Prop. 1", six_labels)(_packed)
+narrowed = check("Packed, without lanes", "Enumeration", many_classes)(
+    functools.partial(_packed, lanes=None)
+)
+closed = in_both_precisions("Packed, with one class", "Pham Prop. 1", one_class)(_packed)
+single = in_float32("Packed, with one label for a bag", "Enumeration", one_label)(_packed)
 two_blocks = check("Packed in two blocks, with contexts", "Pham Prop. 1", short_and_long)(_packed)
 partial = in_float32("Packed, with partial labels", "Enumeration", partly_labelled)(_packed)
 unchecked = in_float32("Packed, with unknown classes", "Enumeration", partly_checked)(_packed)
+
+
+@check("Packed, along a direction twice", "Enumeration", lambda: [draw(12, 4, 3, 3)], 1e-7)
+def second_order(batch: Batch) -> Sides:
+    """Against a central difference of the witness's gradient. Twin: half of it."""
+    batch, step = batch.possible(), 1e-5
+    direction = np.random.default_rng(0).normal(size=batch.logits.shape)
+    data, count = batch.as_bags().packed(), batch.mask.sum()
+
+    def total(logits: Array) -> Array:
+        return sum(part.sum() for part in LabelSet().with_lanes(logits, data.blocks, data.lanes))
+
+    flat = (np.resize(part[batch.mask], data.instances.shape) for part in (batch.logits, direction))
+    found = jax.jit(lambda at, way: jax.jvp(jax.grad(total), (at,), (way,))[1])(*flat)
+    ahead, behind = (
+        dataclasses.replace(batch, logits=batch.logits + way * direction).expected.gradient
+        for way in (step, -step)
+    )
+    expected = (ahead - behind)[batch.mask] / (2 * step)
+    return Sides(found[:count], expected, expected / 2, len(batch.labels))
 
 
 @check("A padded batch, and a user's function", "Enumeration", lambda: [draw(48, 5, 2, 2)])

@@ -14,8 +14,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mimljax.likelihood import contexts, decoding, narrowing, on_host, propagation
-from mimljax.likelihood.exact import dispatch, pieces
+from mimljax.bags.lanes import Lanes
+from mimljax.likelihood import contexts, decoding, narrowing, on_host, one_class, propagation
+from mimljax.likelihood.exact import dispatch, in_lanes, pieces
 from mimljax.likelihood.members import Members
 from mimljax.likelihood.slots import Cover, Slots
 
@@ -25,11 +26,16 @@ _OF_THE_COVER = (
     "The recursion, handed over from a batch",
     "The recursion, handed a lone bag",
     "The recursion in pieces (among the above)",
+    "One label, in closed form",
 )
 
 
 def _filled(_: Array, members: Members, *rest: Any) -> Array:
     return sum(mask.any(1).sum() for mask in members.masks)
+
+
+def _dealt(_: Array, lanes: Lanes) -> Array:
+    return (lanes.is_first & (lanes.columns[1] > 0)).sum()
 
 
 # Where each is, and how many bags its arguments hold.
@@ -42,6 +48,9 @@ _OTHERS: dict[str, tuple[Any, str, Callable[..., Any]]] = {
         "log_likelihood",
         lambda _, b, *__: b.mask.any(1).sum(),
     ),
+    "Packed, in lanes": (in_lanes, "_plainly", _dealt),
+    "Packed, in lanes and in log space": (in_lanes, "_in_logs", _dealt),
+    "Packed, with one class": (one_class, "log_likelihood", lambda _, b, *__: b.mask.any(1).sum()),
     "Contexts, by matrix products": (contexts, "_by_products", _filled),
     "Contexts, in log space": (contexts, "_in_log_space", _filled),
     "Contexts, in NumPy": (on_host, "_chunks", lambda _, offsets, *__: len(offsets) - 1),
@@ -66,10 +75,12 @@ def _counting_covers(cover: Callable[[Slots, bool], Cover]) -> Callable[[Slots, 
             result = cover(slots, with_posterior)
         # An impossible bag, or one with no label, needs no solver's answer.
         asked = jnp.isfinite(slots.log_inside) & (slots.used > 0)
+        is_closed = len(slots.q) == 2
+        closed, asked = asked.sum() * is_closed, asked & (not is_closed)
         recursed = (asked & ~retry.call_args.args[1] if retry.called else asked).sum()
         handed, alone = recursed * retry.called, len(asked) == 1
         bags = recursed - handed, asked.sum() - recursed, handed * (not alone), handed * alone
-        _add(_OF_THE_COVER, slots.q.dtype.name, jnp.stack([*bags, recursed * merge.called]))
+        _add(_OF_THE_COVER, slots.q.dtype.name, jnp.stack([*bags, recursed * merge.called, closed]))
         return result
 
     return counted

@@ -30,7 +30,7 @@ def test_the_kernel_is_chosen_where_no_line_will_do():
 def test_a_chosen_linear_scorer_is_the_one_that_its_settings_give(tmp_path):
     X, y = needles(shift=12)
     model = MIMLClassifier(**FEW).fit(X, y[:, None])
-    assert {trial["scorer"] for trial in model.trials_} == {"linear", "rbf"}
+    assert {trial["scorer"] for trial in model.trials_} == {"linear"}, "a line separates the bags"
     assert model.settings_["scorer"] == "linear" and model.model_.scorer.basis is None
     again = MIMLClassifier(**model.settings_, miss_rate=0).fit(X, y[:, None])
     assert not again.trials_

@@ -2,10 +2,12 @@
 
 import functools
 import json
+import re
 import socket
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
@@ -13,11 +15,12 @@ import optax
 import pytest
 
 import mimljax
+from mimljax.likelihood import members
 from mimljax.likelihood.models import Attention, LabelSet, PerClass
 from mimljax.scorers import gated, linear, mlp
 from mimljax.training import boosting
 from mimljax.training.network import Network
-from mimljax.training.objective import Objective
+from mimljax.training.objective import Objective, mean_log_likelihood
 from mimljax.training.solvers import base
 from mimljax.training.solvers.lbfgs import LBFGS
 from tests import on_devices
@@ -71,10 +74,21 @@ def optax_step():
     return step, init(mlp.init(jax.random.key(0), 3, 4)), next(birds().batches())
 
 
-def lbfgs_loop(bags, model):
+def lbfgs_step(bags, model):
     state = base.start(LBFGS(), linear.init(jax.random.key(0), 3, 4))
-    run = functools.partial(base.run.__wrapped__, LBFGS(), Objective(Network(linear.apply), model))
-    return run, bags.packed(), state, base.Stop(10, 1e-5)
+    step = functools.partial(base.step.__wrapped__, LBFGS())
+    objective = Objective(Network(linear.apply), model)
+    return functools.partial(step, objective), bags.packed(), state, base.Stop(10, 1e-5)
+
+
+def slopes_of(model, classes, size, **options):
+    """A single layer's likelihood, on bags that need padding."""
+    rng = np.random.default_rng(0)
+    sizes = rng.integers(size // 2, size, 40)
+    labels = rng.random((40, classes)) < 0.4
+    data = model.limits.pack(mimljax.Bags.from_arrays(np.ones((sizes.sum(), 1)), sizes, labels))
+    logits = np.zeros((len(data.instances), classes + model.limits.has_novel_class), np.float32)
+    return jax.grad(functools.partial(mean_log_likelihood, model)), logits, data._replace(**options)
 
 
 def attention():
@@ -94,23 +108,59 @@ PROGRAMS = {
     "long bags": lambda: likelihood(2000, 3),
     "belief propagation": lambda: likelihood(40, 30, "bp"),
     "optax step": optax_step,
-    "L-BFGS": lambda: lbfgs_loop(birds(), LabelSet(contexts=CONTEXTS)),
-    "imperfect labels": lambda: lbfgs_loop(
+    "L-BFGS": lambda: lbfgs_step(birds(), LabelSet(contexts=CONTEXTS)),
+    "imperfect labels": lambda: lbfgs_step(
         imperfect_birds(), LabelSet(True, 1, None, 0.1, CONTEXTS)
     ),
     "attention": attention,
+    "slides": lambda: slopes_of(PerClass(), 1, 2000),
+    "slides, one class": lambda: slopes_of(LabelSet(), 1, 2000),
+    "slides, label sets": lambda: slopes_of(LabelSet(contexts=CONTEXTS), 3, 2000),
+    "short bags, no lanes": lambda: slopes_of(LabelSet(), 3, 20, lanes=None),
     "noisy-OR booster": lambda: booster(PerClass()),
     "label-set booster": lambda: booster(LabelSet()),
 }
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
-def test_the_main_path_lowers_for_accelerators(name, monkeypatch):
-    monkeypatch.setattr(boosting, "_loops_are_faster", lambda: False)
+@functools.cache
+def lowered(name):
     function, *arguments = PROGRAMS[name]()
     flat = jax.jit(lambda leaves: jax.tree.leaves(function(*jax.tree.unflatten(structure, leaves))))
     leaves, structure = jax.tree.flatten(arguments)
-    program = jax.export.export(flat, platforms=["cuda", "tpu"])(leaves).mlir_module()
+    with mock.patch.object(boosting, "_loops_are_faster", lambda: False):
+        return jax.export.export(flat, platforms=["cuda", "tpu"])(leaves).mlir_module()
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_main_path_lowers_for_accelerators(name):
+    program = lowered(name)
     assert "xf64" not in program and "<f64" not in program and "callback" not in program
     products = [line for line in program.splitlines() if "stablehlo.dot_general" in line]
     assert [line for line in products if "HIGHEST" not in line] == []
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_no_scatter_may_collide(name):
+    flags = re.findall(r'"stablehlo.scatter".*?unique_indices = (\w+)', lowered(name))
+    assert len(flags) == lowered(name).count('"stablehlo.scatter"')
+    assert set(flags) <= {"true"}
+    assert flags or not name.startswith("slides")
+
+
+def test_the_indices_of_padding_are_as_unique_as_the_program_says():
+    (block,) = birds().packed().blocks
+    count = int(block.mask.sum())
+    indices = np.asarray(members._apart(block.rows, block.mask, count))
+    assert len(np.unique(indices)) == block.mask.size > count
+    assert indices[~block.mask].min() >= count
+
+
+def test_a_device_that_runs_out_of_memory_is_a_message(command, monkeypatch, tmp_path):
+    def learn(*arguments, **options):
+        return jax.numpy.zeros((2**30, 2**20)).block_until_ready()
+
+    birds_file = tmp_path / "birds.csv"
+    birds_file.write_text("bag,labels,pitch\na,jay,1.5\na,jay,2.5\nb,owl,0.5\n")
+    monkeypatch.setattr("mimljax.cli.fit.learn", learn)
+    outcome = command("fit", birds_file, "-o", tmp_path / "model")
+    assert outcome.code == 1 and "JAX_PLATFORMS=cpu" in outcome.err

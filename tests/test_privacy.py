@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from mimljax import Bags, MIMLClassifier
 from mimljax.learning import means
 from mimljax.learning.centres import learn_centres
-from mimljax.learning.miml.inputs import Inputs
+from mimljax.learning.miml.inputs import Scaled
 from mimljax.model.scaling import Scaling
 
 FIXED = {"penalty": 0.01, "width": 1, "scaling": "standard", "contexts": False, "novel_weight": 1}
@@ -88,9 +88,7 @@ def test_width_is_in_squared_distances_between_instances_and_folds_share_a_shape
     values = np.random.default_rng(0).normal(size=(64, 6))
     values[count:] = np.nan
     unscaled = Scaling(np.zeros(6), np.ones(6), None)
-    first, again = (
-        Inputs.learn(unscaled, values, np.arange(count), 48, 0.5, 0)[0].basis for _ in range(2)
-    )
+    first, again = (Scaled(unscaled, values, np.arange(count)).basis(48, 0.5, 0) for _ in range(2))
     mean_square = cdist(values[:count], values[:count], "sqeuclidean").mean()
     assert first.landmarks.shape == (48, 6)
     np.testing.assert_array_equal(first.landmarks, again.landmarks)

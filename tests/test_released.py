@@ -86,7 +86,7 @@ def test_the_command_opens_a_stored_classifier(name, command, tmp_path):
 
 
 def losses_in(saved):
-    """An estimator's run has a column for each fold, and they are all alike."""
+    """An estimator's run may have a column for each fold, and they are all alike."""
     history = saved["run"]["history"]
     return history[:, 0] if history.ndim == 2 else history
 

@@ -81,6 +81,24 @@ def test_each_scorer_is_judged_at_its_own_best_settings(handicap, scorer):
     assert found == START | best | {"scorer": scorer}
 
 
+@pytest.mark.parametrize(
+    ("linear", "kernel", "trials"),
+    [(0.04, 0.01, 0), (0.06, 0.01, 2), (0.5, 1.2, 1), (0.5, 1.0, 2), (1.0, 1.2, 2)],
+    ids=["separated", "nearly", "hopeless", "on a plateau", "neither learns"],
+)
+def test_the_kernel_is_searched_only_where_it_may_win(linear, kernel, trials):
+    tried = set()
+
+    def errors(settings):
+        if settings["scorer"] == "linear":
+            return linear
+        tried.add(settings["scaling"])
+        return kernel
+
+    chosen(errors, "scorer", "scaling")
+    assert len(tried) == trials
+
+
 def test_a_new_width_has_the_penalty_searched_again():
     def errors(settings):
         width = np.log2(settings["width"])

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mimljax.bags.layout import Demand, Layout, Shape, round_up
+from mimljax.bags.layout import Demand, Layout, round_up
 
 # Each step along a lane rounds once. In longer bags that would need compensated sums.
 _LONGEST = 256
@@ -55,11 +55,8 @@ class Grid(NamedTuple):
     """The shape of `Lanes`."""
 
     length: int
-    count: int
+    lanes: int
     max_labels: int
-
-    def holds(self, shape: Shape) -> bool:
-        return shape.size <= self.length and shape.max_labels <= self.max_labels
 
 
 def _first_places(sizes: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
@@ -117,11 +114,11 @@ def deal(grid: Grid, blocks: Sequence[Any], row_count: int) -> Lanes | None:
     """The lanes for those of the blocks that the grid holds, or None if their bags do not fit."""
     sizes = np.concatenate([block.mask.sum(1) for block in blocks])
     labels = np.concatenate([block.labels for block in blocks])
-    is_held = [grid.holds(Shape(*block.rows.shape, block.max_labels)) for block in blocks]
+    is_held = [b.rows.shape[1] <= grid.length and b.max_labels <= grid.max_labels for b in blocks]
     is_dealt = np.repeat(is_held, [len(block.rows) for block in blocks])
     is_dealt &= labels.sum(1) <= sizes  # The others are impossible, and may have too many labels.
     lanes, starts = _first_places(sizes * is_dealt, grid.length)
-    if lanes.max(initial=0) >= grid.count:
+    if lanes.max(initial=0) >= grid.lanes:
         return None
 
     bag_of_row = np.full(row_count, len(sizes), np.int32)
@@ -130,13 +127,13 @@ def deal(grid: Grid, blocks: Sequence[Any], row_count: int) -> Lanes | None:
     within = np.arange(len(rows)) - (sizes.cumsum() - sizes)[bags]
     bag_of_row[rows] = bags
     rows, within, bags = (part[is_dealt[bags]] for part in (rows, within, bags))
-    places = (starts[bags] + within) * grid.count + lanes[bags]
+    places = (starts[bags] + within) * grid.lanes + lanes[bags]
     columns = _columns(labels & is_dealt[:, None], grid.max_labels)[bags]
 
     def by_place(values: np.ndarray, spare: Any) -> np.ndarray:
-        filled = np.full((grid.length * grid.count, *values.shape[1:]), spare, values.dtype)
+        filled = np.full((grid.length * grid.lanes, *values.shape[1:]), spare, values.dtype)
         filled[places] = values
-        return np.ascontiguousarray(filled.T).reshape(*values.shape[1:], grid.length, grid.count)
+        return np.ascontiguousarray(filled.T).reshape(*values.shape[1:], grid.length, grid.lanes)
 
     def by_row(values: np.ndarray, spare: int) -> np.ndarray:
         filled = np.full((row_count, *values.shape[1:]), spare, np.int32)

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import re
 import signal
 import sys
 from pathlib import Path
@@ -256,6 +257,12 @@ def detect(
     photos.detect(model, folder, output, threshold, flags)
 
 
+_OUT_OF_DEVICE_MEMORY = (
+    "The device has run out of memory. Close other programs that use it, train from disk with "
+    "--on-disk, or set JAX_PLATFORMS=cpu to use the host's memory in place of a GPU's."
+)
+
+
 def _describe(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "There is not enough memory. Use fewer instances, or a larger machine."
@@ -276,6 +283,11 @@ def run(arguments: list[str] | None = None) -> None:
         app(arguments, prog_name="mimljax")
     except (ValueError, OSError, FloatingPointError, MemoryError, ModuleNotFoundError) as error:
         terminal.say(f"Error: {_describe(error)}")
+        sys.exit(1)
+    except RuntimeError as error:  # JAX has one class for all the errors of a device.
+        if not re.search("RESOURCE_EXHAUSTED|Out of memory", str(error)):
+            raise
+        terminal.say(f"Error: {_OUT_OF_DEVICE_MEMORY}")
         sys.exit(1)
 
 

@@ -7,7 +7,7 @@ from jax.custom_batching import custom_vmap
 quick_only = jax.make_user_context(default_value=False)
 """Under `with quick_only(True)`, programs leave out the safe solvers, which are slow to compile.
 
-Where one is needed, the gradient is NaN, and the log-likelihood is NaN or an upper bound.
+Where one is needed, the gradient is NaN, and the log-likelihood is only an upper bound.
 """
 
 

@@ -154,8 +154,8 @@ def _solve(logits: Logits, members: Members, contexts: Contexts) -> Mixture:
     is_low = logits - logmath.finite_peak(logits, -1) < floor
     may_underflow = is_low[..., :1] & is_low & (logits > -jnp.inf)
     if quick_only.value:
-        quick = _by_products(logits, members, contexts)
-        return Mixture._make(jnp.where(may_underflow.any(), jnp.nan, part) for part in quick)
+        log_z, *parts = _by_products(logits, members, contexts)  # Underflow can only lower Z.
+        return Mixture(log_z, *(jnp.where(may_underflow.any(), jnp.nan, part) for part in parts))
     return lax.cond(
         any_across_vmap(may_underflow), _in_log_space, _by_products, logits, members, contexts
     )

@@ -17,7 +17,10 @@ from mimljax.likelihood.members import gather
 
 
 def log_likelihood(
-    log_odds: Float[Array, " rows"], block: Block, novel_weight: ArrayLike, contexts: Contexts | None
+    log_odds: Float[Array, " rows"],
+    block: Block,
+    novel_weight: ArrayLike,
+    contexts: Contexts | None,
 ) -> Float[Array, " bags"]:
     """The contexts' weights are `[M]`."""
     scores, weight = gather(log_odds, block.rows, block.mask), jnp.asarray(novel_weight)
@@ -28,6 +31,6 @@ def log_likelihood(
     if contexts is not None:
         sets, log_weights = flat = contexts.flattened()
         all_novel = binary.noisy_or(scores, block.mask).log_negative[:, None]
-        log_z = logmath.logsumexp(log_weights + jnp.where(sets.T, 0, all_novel), 1)
+        log_z = logmath.logsumexp(jnp.where(sets.T, 0, all_novel) + log_weights, 1)
         value += log_weight_of(block.labels, flat) - jnp.where(log_z == -jnp.inf, 0, log_z)
     return jnp.where(value == -jnp.inf, -jnp.inf, value)

@@ -83,7 +83,9 @@ def _beyond(rows: Rows, low: np.ndarray, high: np.ndarray) -> list[np.ndarray]:
     for _, chunk in rows.chunks():
         for column in np.flatnonzero((chunk.min(0) < low) | (chunk.max(0) > high)):
             values = chunk[:, column]
-            found[column].append(np.unique(values[(values < low[column]) | (values > high[column])]))
+            found[column].append(
+                np.unique(values[(values < low[column]) | (values > high[column])])
+            )
     return list(map(np.concatenate, found))
 
 

@@ -95,11 +95,11 @@ class Scaling(NamedTuple):
                 moved *= self.factor
                 scaled[place] = moved
             return scaled
-        ranks = list(map(_mid_ranks, self.knots))
+        knots, ranks = self.knots, list(map(_mid_ranks, self.knots))
 
         def in_place(columns: np.ndarray, indices: np.ndarray) -> None:
             for index in indices:
-                columns[index] = np.interp(columns[index], self.knots[index], ranks[index])
+                columns[index] = np.interp(columns[index], knots[index], ranks[index])
 
         # Searching among the knots takes many times as long as the rest, so the cores share it.
         parts = np.array_split(np.arange(len(ranks)), _THREADS)

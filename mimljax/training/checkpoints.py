@@ -45,6 +45,13 @@ def _run_from_version_1(run: dict[str, Any], solver: Solver) -> dict[str, Any]:
     return run | added | {"state": [*state, settled_steps]}
 
 
+def _first_fold(run: dict[str, Any]) -> dict[str, Any]:
+    """A single layer's last run may have been saved with a copy for each fold of the search."""
+    folds = run["history"].shape[1]
+    state = [raw[: raw.size // folds] for raw in run["state"]]
+    return run | {"state": state, "history": run["history"][:, 0]}
+
+
 def read(path: storage.StrPath) -> dict[str, Any]:
     """In the layout of today."""
     try:
@@ -106,6 +113,8 @@ class Checkpoint:
         run, like = self.saved["run"], fresh.state
         if "best" not in run:
             run = _run_from_version_1(run, solver)
+        if run["history"].ndim > fresh.history.ndim:
+            run = _first_fold(run)
         if [raw.size for raw in run["state"]] != [raw.size for raw in encode(like) or ()]:
             raise ValueError(
                 f"{self._path}: this checkpoint is from a run on other devices. Resume it on "

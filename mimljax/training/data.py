@@ -62,7 +62,8 @@ class FullBatch(NamedTuple):
     def advance(
         self, solver: Solver, objective: Any, state: State, epoch: Epoch, stop: Stop
     ) -> Advanced:
-        objective, losses, is_running = jax.device_put(objective), [], True
+        objective, is_running = jax.device_put(objective), True
+        losses: list[Array] = []
         while is_running and len(losses) < base.STEPS_PER_CALL:
             state, is_running = base.step(solver, objective, self.packed, state, stop)
             losses.append(state.loss)
@@ -102,9 +103,7 @@ def train_on_batch(
 
 @host_jit
 def _end_epoch(state: State, loss: float, gradient: Params, fraction: float, stop: Stop) -> State:
-    return base.record(
-        state, Info(loss, gradient=optax.tree.scale(fraction, gradient)), stop
-    )
+    return base.record(state, Info(loss, gradient=optax.tree.scale(fraction, gradient)), stop)
 
 
 @host_jit

@@ -197,7 +197,8 @@ class OneLayer:
             states = [jax.tree.map(operator.itemgetter(n), on_host) for n in range(len(state.loss))]
         points = [solver.point(state) for state in states]
         running = [bool(state.is_running(stop)) for state in states]
-        model, losses = jax.device_put(objective.objective.model), []
+        model = jax.device_put(objective.objective.model)
+        losses: list[list[np.ndarray]] = []
         while any(running) and len(losses) < (STEPS_PER_CALL if self._windows.is_whole else 1):
             # An overshoot may overflow, and is then a rejected step.
             with np.errstate(over="ignore", invalid="ignore"):

@@ -21,7 +21,7 @@ def spare_device_bytes() -> int:
 
 
 class Stream(Generic[Part]):
-    """The first parts stay on the device, as far as they fit. The others are sent one turn early."""
+    """The first parts stay on the device, as far as they fit. The rest are sent a turn early."""
 
     def __init__(self, send: Callable[[int], Part], count: int) -> None:
         self._send, self._count = send, count
@@ -39,7 +39,7 @@ class Stream(Generic[Part]):
 
 
 def summed(results: Iterable[Any]) -> Any:
-    """On the host, in float64. Each is fetched once the next is under way, so the device is busy."""
+    """On the host, in float64. Each is fetched once the next keeps the device busy."""
     total = None
     for result, _ in itertools.pairwise(itertools.chain(results, [None])):
         fetched = jax.tree.map(lambda leaf: np.asarray(leaf, float), result)

@@ -101,7 +101,9 @@ class InputCache:
             rows = InMemory(jax.device_put(joined(chunks(), (self._capacity, len(squares)))))
         return rows, squares / len(self.real)
 
-    def _from_a_sample(self, settings: Values, saved: Inputs | None, progress: Progress) -> Prepared:
+    def _from_a_sample(
+        self, settings: Values, saved: Inputs | None, progress: Progress
+    ) -> Prepared:
         """The variances are measured again on all the rows, where a rare feature shows."""
         inputs = saved or self._learn(settings)[0]
         if not self._is_one_layer or inputs.basis is not None or inputs.axes is None:

@@ -12,8 +12,8 @@ _LONGEST_WALK = 4
 # As a fraction of a constant answer's error. Separable bags show next to no noise, and would
 # otherwise walk the penalty to zero.
 _LEAST_GAIN = 0.002
-# In standard errors: a candidate that loses by this much, and to a constant answer too, is dropped.
-_HOPELESS = 3
+# In standard errors.
+_CLEAR_LOSS = 3
 
 Errors = Callable[[Values], np.ndarray]
 """Each bag's error when it is held out, times its weight. It should remember its results."""
@@ -86,12 +86,20 @@ class _Search:
             best = candidate
         return best
 
+    def _is_hopeless(self, candidate: Values, start: Values) -> bool:
+        """One that is merely level with a constant answer may be on the plateau, and is kept."""
+        return (
+            self._gains(self.errors(start), self.flat)
+            and self._gains(self.flat, self.errors(candidate))
+            and self._beats(start, candidate, _CLEAR_LOSS)
+        )
+
     def _choose(self, start: Values, name: str, choice: Choice) -> Values:
         if self.errors(start).mean() < choice.good_enough * self.flat.mean():
             return start
         restarts = {other: value for other, value in choice.restarts.items() if other in self.free}
         candidate = start | restarts | {name: choice.other}
-        if self._beats(start, candidate, _HOPELESS) and self._gains(self.flat, self.errors(candidate)):
+        if self._is_hopeless(candidate, start):
             return start
         candidate = self.improve(candidate, restarts)
         return candidate if self._beats(candidate, start, choice.margin) else start

@@ -31,7 +31,7 @@ from mimljax.training.solvers import SOLVERS
 from mimljax.training.solvers.base import Stop
 from mimljax.training.train import Data, Trained, train
 from mimljax.training.windows import Windows
-from mimljax.tuning import Setting, Values
+from mimljax.tuning import Affects, Setting, Values
 
 # Trials are only ranked, so they stop at this multiple of the tolerance, a quarter sooner.
 _TRIAL_TOLERANCE = 3
@@ -167,18 +167,21 @@ class Trainer:
             return None
         return layers_that_give(near.logits, prepared, self._inputs.real, settings["penalty"])
 
+    def _trial_stop(self, settings: Values) -> Stop:
+        offsets = [one for one in self.space if Affects.OFFSET in one.affects]
+        is_rough = self._is_one_layer and all(settings[one.name] == one.start for one in offsets)
+        steps, tolerance, _ = self._method.stop
+        return Stop(steps, _TRIAL_TOLERANCE * tolerance, _TRIAL_FRACTION if is_rough else 0.0)
+
     def trial(self, settings: Values, near: Trial | None) -> Trial:
         """Each fold starts from where it ended in the trial `near`, if that helps."""
         starts = None
         if near is not None:
             self._inputs.get(near.settings)  # So that the cache keeps them, and drops the others.
             starts = self._warm_starts(settings, near)
-        stop, (_, rows, axes) = self._method.stop, self._inputs.get(settings)
-        stop = stop._replace(tolerance=_TRIAL_TOLERANCE * stop.tolerance)
-        if self._is_one_layer:
-            stop = stop._replace(fraction=_TRIAL_FRACTION)
+        _, rows, axes = self._inputs.get(settings)
         data = self._data(self._on_one_device, rows, self._fold_weights)
-        network, ends = self._run(settings, data, stop, starts)
+        network, ends = self._run(settings, data, self._trial_stop(settings), starts)
         params = [end.params for end in ends]
         if data.windows is None:
             logits = np.stack([_logits(network, of_fold, rows) for of_fold in params])
@@ -220,10 +223,9 @@ class Trainer:
         bags, weights, mesh = self._on_one_device, [self.job.weights], self.job.run.mesh
         if mesh is not None:
             bags = ShardedBags(mesh, self.job.bags, self.job.bag_model.limits)
-        elif self.folds and self._trains_folds_together:
+        elif self._trains_folds_together and not (self._is_one_layer or self._inputs.stays_on_disk):
             # Under `vmap`, repeating the run is cheaper than compiling another shape.
-            if not self._is_one_layer and not self._inputs.stays_on_disk:
-                weights *= len(self.folds)
+            weights *= len(self.folds) or 1
         data = self._data(bags, rows, weights)
         network, (end, *_) = self._run(
             settings, data, self._method.stop, None, checkpoint=checkpoint, watch=watch

@@ -177,9 +177,7 @@ _compiled = jax.jit(functools.partial(_solve, cover=_quickly))
 
 @_infer.defjvp
 def _infer_jvp(primals: Any, tangents: Any) -> Any:
-    def in_logs(*arguments: Any) -> tuple[Array, Columns]:
-        return _solve(*arguments, cover=lambda q, by_slot, lanes, _: _in_logs(by_slot, lanes))
-
+    in_logs = functools.partial(_solve, cover=lambda q, by_slot, lanes, _: _in_logs(by_slot, lanes))
     return _infer(*primals), jax.jvp(in_logs, primals, tangents)[1]
 
 

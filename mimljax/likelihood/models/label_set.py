@@ -47,7 +47,7 @@ from mimljax.likelihood.models.protocol import (
 )
 from mimljax.likelihood.models.size_neutral import SizeNeutral, size_neutral_setting
 from mimljax.likelihood.rules import Method
-from mimljax.tuning import SMALL_BAGS, Ladder, Setting
+from mimljax.tuning import SMALL_BAGS, Affects, Ladder, Setting
 
 _NOVEL_WEIGHTS = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4)
 # Lower weights pay a class to take a large bag's background, and few bags show that too late.
@@ -124,7 +124,8 @@ class LabelSet(BagModel):
         are_large = bags.sizes[weights > 0].mean() > SMALL_BAGS
         rungs = _WEIGHTS_IN_LARGE_BAGS if are_large else _NOVEL_WEIGHTS
         ladder = Ladder(rungs) if self.novel else None
-        novel_weight = Setting("novel_weight", 1.0, ladder, turn=7, needs={"contexts": False})
+        affects, needs = Affects.LOSS | Affects.OFFSET, {"contexts": False}
+        novel_weight = Setting("novel_weight", 1.0, ladder, affects, turn=7, needs=needs)
         space = [contexts_setting(bags, weights), novel_weight]
         return [*space, size_neutral_setting(bags, weights)] if self.novel else space
 
