@@ -78,7 +78,7 @@ _BY_FILE = {
     "likelihood/exact/dispatch.py": [
         _scaled(_SMALL, "cover(log_q, used,", "log_q"),
         _scaled(_MANY_BAGS, "log_q[..., chosen]"),
-        (_MANY_BAGS, "pending.at[chosen].set(0)", "0 * pending"),
+        (_MANY_BAGS, "pending.at[chosen].set(0, **APART)", "0 * pending"),
         (_LONE_BAG, "lambda: solve(only)", "lambda: results"),
         _scaled(_ONE_LABEL, "jnp.where(used > 0, log_any, 0)"),
         _scaled(_ONE_LABEL, "jnp.exp(log_taken)"),

@@ -21,6 +21,8 @@ install_import_hook(
     ],
     "beartype.beartype",
 )
+# In seconds of compiling. Writing a smaller program down costs more than it spares.
+SHARED_ABOVE = 0.15
 
 
 def pytest_addoption(parser):
@@ -54,6 +56,8 @@ def pytest_configure(config):
         config.add_cleanup(folder.cleanup)
         os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
         jax.config.update("jax_compilation_cache_dir", folder.name)
+        os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = str(SHARED_ABOVE)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", SHARED_ABOVE)
 
 
 @pytest.fixture

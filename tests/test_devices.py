@@ -141,16 +141,17 @@ def test_the_main_path_lowers_for_accelerators(name):
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_no_scatter_may_collide(name):
-    flags = re.findall(r'"stablehlo.scatter".*?unique_indices = (\w+)', lowered(name))
-    assert len(flags) == lowered(name).count('"stablehlo.scatter"')
-    assert set(flags) <= {"true"}
-    assert flags or not name.startswith("slides")
+    """Apart from the booster's histograms, whose sums are complex."""
+    scatters = re.findall(r'"stablehlo.scatter".*\n.*', lowered(name))
+    assert scatters or not name.startswith("slides")
+    colliding = [text for text in scatters if "unique_indices = true" not in text]
+    assert [text for text in colliding if "complex" not in text] == []
 
 
 def test_the_indices_of_padding_are_as_unique_as_the_program_says():
     (block,) = birds().packed().blocks
     count = int(block.mask.sum())
-    indices = np.asarray(members._apart(block.rows, block.mask, count))
+    indices = np.asarray(members.apart(jax.numpy.asarray(block.rows), block.mask, count))
     assert len(np.unique(indices)) == block.mask.size > count
     assert indices[~block.mask].min() >= count
 

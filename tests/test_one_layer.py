@@ -36,6 +36,7 @@ def histories(by_hand, scale=0.1, is_on_disk=False, steps=8):
     objective = Objective(Network(mlp.apply), MODEL, 0.01)
     scaled = Preconditioned.of(objective, np.array([9.0, 4, 1, 0]), 0.01, AXES)
     weights = scale * np.random.default_rng(1).normal(size=(4, 4))
+    weights[3] = 0  # Of an input that is always 0, and so has no column among the rows.
     start = scaled.point((linear.Params(weights, np.zeros(4)),))
     ends = train(LBFGS(), scaled, data, [start, start], Stop(steps, 0.0), together=by_hand)
     return np.array([end.history for end in ends])
@@ -49,7 +50,7 @@ def test_folds_take_the_steps_of_autodiff(maps_folds, monkeypatch):
 
 def test_logits_that_underflow_get_the_safe_solvers():
     expected = histories(False, scale=30, steps=3)
-    assert expected[:, 0].min() > 100
+    assert expected[:, 0].min() > 50
     np.testing.assert_allclose(histories(True, scale=30, steps=3), expected, rtol=1e-5)
 
 

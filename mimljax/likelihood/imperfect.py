@@ -28,7 +28,7 @@ from mimljax.likelihood.contexts import Contexts
 from mimljax.likelihood.members import Members
 from mimljax.likelihood.missed import log_reporting
 from mimljax.likelihood.rules import Method
-from mimljax.likelihood.slots import ByColumn, Narrowed, Problem, lookup, slot_columns
+from mimljax.likelihood.slots import ByColumn, Narrowed, Problem, lookup, lookup_apart, slot_columns
 
 
 class Evidence(NamedTuple):
@@ -133,7 +133,7 @@ class Imperfect(NamedTuple):
         if may_miss and required:
             method = method._replace(max_labels=min(method.max_labels + 1, len(self.labels)))
         columns, of_column = slot_columns(self.labels, True, method.max_labels)
-        by_slot, mask = lookup(log_p, columns, -jnp.inf)[:, :, None], self.mask[:, None]
+        by_slot, mask = lookup_apart(log_p, columns, -jnp.inf)[:, :, None], self.mask[:, None]
         count = jnp.broadcast_to(self.labels.sum(0, dtype=jnp.int32)[None], added.shape[1:])
         slot, fraction = jnp.zeros_like(count[0]), None
         if may_miss:

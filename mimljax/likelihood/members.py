@@ -13,10 +13,10 @@ from mimljax.bags import Block
 from mimljax.bags.lanes import Lanes
 from mimljax.likelihood import logmath
 
-_APART: dict[str, Any] = {"unique_indices": True, "wrap_negative_indices": False}
+APART: dict[str, Any] = {"unique_indices": True, "wrap_negative_indices": False}
 
 
-def _apart(index: Array, is_real: Array, length: int) -> Array:
+def apart(index: Array, is_real: Array, length: int) -> Array:
     """Each padded place points beyond the array, and no two at the same entry.
 
     A gather's gradient is a scatter, which is very slow on a GPU where its indices collide.
@@ -27,8 +27,8 @@ def _apart(index: Array, is_real: Array, length: int) -> Array:
 
 def gather(values: Array, index: Any, is_real: Any, padding: float = 0) -> Array:
     """`values[index]`, and `padding` where the index is not real. No real index may repeat."""
-    at = values.at[_apart(jnp.asarray(index), is_real, len(values))]
-    return at.get(mode="fill", fill_value=padding, **_APART)
+    at = values.at[apart(jnp.asarray(index), is_real, len(values))]
+    return at.get(mode="fill", fill_value=padding, **APART)
 
 
 class Members(NamedTuple):
@@ -62,7 +62,7 @@ class Members(NamedTuple):
         sizes = np.concatenate([np.full(len(block), block.shape[1]) for block in self.rows])
         numbers = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
         nobody = jnp.full_like(mask, len(sizes), jnp.int32, (count,))
-        return nobody.at[_apart(rows, mask, count)].set(numbers, mode="drop", **_APART)
+        return nobody.at[apart(rows, mask, count)].set(numbers, mode="drop", **APART)
 
     def changes(self, gradient: Array, tangent: Array) -> Float[Array, " bags"]:
         """Each bag's sum of their products. Transposed, it is a gather and not a scatter."""

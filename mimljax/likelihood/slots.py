@@ -19,6 +19,7 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
 from mimljax.likelihood import logmath
+from mimljax.likelihood.members import APART, apart
 
 BySlot = Float[Array, "slots n bags"]
 ByColumn = Float[Array, "columns n bags"]
@@ -73,6 +74,13 @@ def lookup(values: Array, index: Int[Array, "entries bags"], missing: float) -> 
     bags = np.arange(values.shape[2], dtype=np.int32)[None]
     found = values.T.at[bags, :, jnp.maximum(index, 0)].get(**logmath.IN_BOUNDS)
     return jnp.where(index[:, None] < 0, missing, found.swapaxes(1, 2))
+
+
+def lookup_apart(values: Array, index: Int[Array, "entries bags"], missing: float) -> Array:
+    """A slower `lookup`, whose gradient collides nowhere. No bag may repeat an index."""
+    bags = np.arange(values.shape[2], dtype=np.int32)[None]
+    at = values.T.at[bags, :, apart(index, index >= 0, len(values))]
+    return at.get(mode="fill", fill_value=missing, **APART).swapaxes(1, 2)
 
 
 def _normalised(

@@ -9,6 +9,7 @@ from jax import Array, lax
 
 from mimljax.likelihood import binary
 from mimljax.likelihood.exact import inclusion_exclusion, scaled_recursion
+from mimljax.likelihood.members import APART, apart
 from mimljax.likelihood.slots import Cover, Slots
 
 # With fewer table entries than this, the recursion takes under a millisecond, and a second solver
@@ -32,11 +33,13 @@ def _retry(
     def retry_some(state: tuple[Results, Array]) -> tuple[Results, Array]:
         results, pending = state
         is_pending, chosen = lax.top_k(pending, min(len(pending), at_once))
-        target = jnp.where(is_pending > 0, chosen, len(pending))
+        target = apart(chosen, is_pending > 0, len(pending))
         results = jax.tree.map(
-            lambda old, new: old.at[..., target].set(new, mode="drop"), results, solve(chosen)
+            lambda old, new: old.at[..., target].set(new, mode="drop", **APART),
+            results,
+            solve(chosen),
         )
-        return results, pending.at[chosen].set(0)
+        return results, pending.at[chosen].set(0, **APART)
 
     start = results, (~certified).astype(jnp.float32)
     return lax.while_loop(lambda state: state[1].any(), retry_some, start)[0]
