@@ -28,7 +28,7 @@ def supervised_step(apply, state, instances, targets):
 
 
 def in_a_loop(step):
-    """As `fit` runs its steps."""
+    """Without the cost of a call for each step."""
     return lambda state, *data: jax.lax.scan(lambda at, _: step(at, *data), state, length=LOOP)
 
 

@@ -22,7 +22,7 @@ CENTRES = 1 / 32
 PASS = 1 / 32
 """What a device is sent at a time, when every step reads all the bags."""
 MINIBATCHES = 1 / 64
-"""The minibatches of one compiled call."""
+"""The minibatches that a device is sent at a time."""
 
 CACHE_ENTRIES = 2**18
 """For speed, not memory: arithmetic on up to this many values stays in the processor's cache."""

@@ -543,7 +543,8 @@ class Bags:
         Returns:
             A named tuple that the step of `make_train_step` takes in place of a `Batch`. It has
             `instances`, `[rows, features...]`, and `blocks`, one for each padded shape. A block
-            is like a `Batch`, but holds row numbers, `[bags, n]`, in place of features.
+            is like a `Batch`, but holds row numbers, `[bags, n]`, in place of features. Its
+            `lanes`, which may be None, arrange the same rows for a quicker step.
 
         Examples:
             >>> import numpy as np

@@ -1,4 +1,4 @@
-"""The one host loop. Between compiled calls, Ctrl-C, validation and checkpoints get their turn."""
+"""The one host loop. Every few steps, Ctrl-C, validation and checkpoints get their turn."""
 
 import dataclasses
 from collections.abc import Callable
