@@ -38,7 +38,8 @@ class Choice:
     """In standard errors. Where neither value is the likelier beforehand, a margin would only keep
     the worse one."""
     good_enough: float = 0.0
-    """The other value is not tried if the error is below this fraction of a constant answer's."""
+    """The other value is not tried if the error is below this fraction of a constant answer's,
+    and in all is no more than that answer's on a few bags."""
 
 
 @dataclasses.dataclass(frozen=True)

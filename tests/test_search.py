@@ -83,7 +83,7 @@ def test_each_scorer_is_judged_at_its_own_best_settings(handicap, scorer):
 
 @pytest.mark.parametrize(
     ("linear", "kernel", "trials"),
-    [(0.04, 0.01, 0), (0.06, 0.01, 2), (0.5, 1.2, 1), (0.5, 1.0, 2), (1.0, 1.2, 2)],
+    [(0.029, 0.01, 0), (0.031, 0.01, 2), (0.5, 1.2, 1), (0.5, 1.0, 2), (1.0, 1.2, 2)],
     ids=["separated", "nearly", "hopeless", "on a plateau", "neither learns"],
 )
 def test_the_kernel_is_searched_only_where_it_may_win(linear, kernel, trials):

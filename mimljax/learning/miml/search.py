@@ -14,6 +14,8 @@ _LONGEST_WALK = 4
 _LEAST_GAIN = 0.002
 # In standard errors.
 _CLEAR_LOSS = 3
+# Among many bags, a small mean error may still be many mistakes, which a rival could mend.
+_FEW_BAGS = 3
 
 Errors = Callable[[Values], np.ndarray]
 """Each bag's error when it is held out, times its weight. It should remember its results."""
@@ -95,7 +97,8 @@ class _Search:
         )
 
     def _choose(self, start: Values, name: str, choice: Choice) -> Values:
-        if self.errors(start).mean() < choice.good_enough * self.flat.mean():
+        fraction = min(choice.good_enough, _FEW_BAGS / len(self.flat))
+        if self.errors(start).mean() < fraction * self.flat.mean():
             return start
         restarts = {other: value for other, value in choice.restarts.items() if other in self.free}
         candidate = start | restarts | {name: choice.other}
