@@ -214,6 +214,7 @@ def answer_truly(questions, bags):
     return rows.assign(answer=bags.truth[starts + rows.instance.astype(int)])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings(NEW)
 @pytest.mark.parametrize("settings", [{"novel_weight": 0.7}, {"contexts": 3}], ids=str)
 def test_a_hidden_species_is_learned_and_does_not_take_the_background(settings, tmp_path):
@@ -227,6 +228,7 @@ def test_a_hidden_species_is_learned_and_does_not_take_the_background(settings, 
     assert found[test.truth == "wren"].mean() > 0.8 and found[test.truth == "novel"].mean() < 0.15
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings(NEW)
 def test_what_is_asked(tmp_path):
     bags = without_wrens(birds())

@@ -93,12 +93,14 @@ def test_importing_is_light_and_leaves_jax_alone():
     subprocess.run([sys.executable, "-c", script], cwd=PACKAGE.parent, check=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", [["--help"], ["fit", "--help"], ["inspect", "bags.csv"]])
 def test_commands_without_mathematics_load_neither_jax_nor_scikit_learn(arguments, tmp_path):
     (tmp_path / "bags.csv").write_text("bag,labels,x\na,jay,1\na,jay,2\nb,owl,3\n")
     assert not {"jax", "sklearn"} & packages_loaded_by(arguments, tmp_path)
 
 
+@pytest.mark.slow
 def test_predict_does_not_load_scikit_learn(tmp_path):
     (tmp_path / "bags.csv").write_text("bag,pitch,length,slope\na,1,2,3\n")
     model = Path(__file__).parent / "files" / "version1-rbf.mimljax"
@@ -106,6 +108,7 @@ def test_predict_does_not_load_scikit_learn(tmp_path):
     assert "jax" in loaded and "sklearn" not in loaded
 
 
+@pytest.mark.slow
 def test_fit_writes_the_estimators_own_file_without_loading_scikit_learn(tmp_path):
     table = tmp_path / "bags.csv"
     pd.DataFrame(everyday_table(birds())).to_csv(table, index=False)

@@ -86,6 +86,7 @@ def test_one_label(scorer):
     assert roc_auc_score(np.outer(y, np.arange(20) == 0).ravel(), chances[..., 1].ravel()) > 0.99
 
 
+@pytest.mark.slow
 def test_exclusive_classes():
     model, (X, y) = MIMLClassifier(**QUICK).fit(*kinds(60, 0)), kinds(150, 1)
     assert model.score(X, y) >= 0.95
@@ -96,6 +97,7 @@ def test_exclusive_classes():
     assert model.log_likelihood(X[:2], [{"a", "b"}, set()]).tolist() == [-np.inf] * 2
 
 
+@pytest.mark.slow
 def test_several_labels_of_which_some_are_unknown_or_missed():
     bags = birds(90)
     labels = np.where(np.arange(270).reshape(90, 3) % 7 == 0, np.nan, bags.labels)
@@ -108,6 +110,7 @@ def test_several_labels_of_which_some_are_unknown_or_missed():
         assert np.isnan(model.predict_proba(empty)).all()
 
 
+@pytest.mark.slow
 def test_an_instance_gets_the_probability_of_a_bag_that_holds_it_alone():
     bags = birds()
     model = MIMLClassifier(**QUICK).fit(bags)

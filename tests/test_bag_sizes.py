@@ -71,6 +71,7 @@ def blobs(count, size, each, seed):
     return list(X), y
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -95,6 +96,7 @@ def test_ten_times_the_size_keeps_false_alarms_down_and_finds_the_same_two_insta
     assert alarms_and_recall(100, 200, 20)[1] >= 0.95
 
 
+@pytest.mark.slow
 def test_ten_times_the_size_keeps_false_alarms_down_with_two_single_labels():
     model = MIMLClassifier("linear", bag_model="label_set", contexts=5, penalty=0.005)
     X, y = blobs(400, 20, 2, 0)
@@ -121,6 +123,7 @@ def test_a_booster_discounts_a_larger_bags_odds_in_its_file_too(tmp_path):
     np.testing.assert_allclose(found[:, 1] / found[:, 0], expected, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_discount_changes_no_verdict_at_a_set_rate(monkeypatch):
     X = [bag for size in (20, 150, 1000) for bag in slides(200, size, seed=size)[0]]
 
@@ -133,12 +136,14 @@ def test_the_discount_changes_no_verdict_at_a_set_rate(monkeypatch):
     np.testing.assert_array_equal(flagged(), with_discount)
 
 
+@pytest.mark.slow
 def test_a_boosted_soft_maximum_still_flags_larger_bags():
     model = MILBoostClassifier(bag_model="generalised_mean", depth=1).fit(*blobs(200, 20, 2, 0))
     X, y = blobs(100, 200, 2, 1)
     assert quietly(model.predict, X)[y].mean() >= 0.7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [20, 1000, 30_000])
 def test_the_rate_holds_at_other_sizes(with_rate, size):
     X, y = slides(min(2000, 1_200_000 // size), size, seed=size)
@@ -147,6 +152,7 @@ def test_the_rate_holds_at_other_sizes(with_rate, size):
     assert flagged[y == 1].mean() >= (0.85 if size > 100 else 0.5)
 
 
+@pytest.mark.slow
 def test_the_rate_holds_at_each_size_within_a_wide_range():
     def bags(sizes, seed):
         rng = np.random.default_rng(seed)
@@ -184,6 +190,7 @@ def test_the_rate_holds_for_bags_that_are_alike_inside():
     assert quietly(model.fit(*stained(200, 100, 0)).predict, X)[y == 0].mean() <= 0.1
 
 
+@pytest.mark.slow
 def test_the_rate_holds_where_rare_lookalikes_add_up():
     """Too few training bags hold one to set a threshold, but a quarter of the large bags do."""
 
@@ -220,6 +227,7 @@ def test_the_rate_holds_under_every_bag_model(model, as_sets):
     assert flagged[y == 0].mean() <= 0.1 and flagged[y == 1].mean() >= 0.85
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [
@@ -252,6 +260,7 @@ def test_a_model_file_keeps_the_sizes_and_their_thresholds(with_rate, tmp_path):
     np.testing.assert_array_equal(before.thresholds, after.thresholds)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bag_model", ["generalised_mean", "log_sum_exp"])
 def test_soft_maxima_decide_in_large_bags(bag_model):
     X, y = slides(400, seed=1)
@@ -270,6 +279,7 @@ def test_the_search_finds_a_few_instances_among_a_thousand(bag_model):
     assert model.fit(*slides(30, **kind)).score(*slides(60, seed=1, **kind)) >= 0.95
 
 
+@pytest.mark.slow
 def test_a_given_sharpness_is_used_and_saved(tmp_path):
     X, y = slides(20, 10)
     MIMLClassifier(bag_model="generalised_mean", sharpness=3, **LINEAR).fit(X, y).save(

@@ -56,6 +56,7 @@ def test_a_right_model_passes(bag_model):
     check_bag_model(bag_model, two_or_more, **SMALL)
 
 
+@pytest.mark.slow
 def test_the_definition_may_be_plain_python():
     def in_python(logits, labels, hidden):
         if (hidden.tolist().count(1) >= 2) != bool(labels[0]):
@@ -164,6 +165,7 @@ def test_the_bag_in_the_message_gives_its_two_numbers(float64):
     assert shown["error"] == abs(shown["bag_model"] - shown["enumeration"])
 
 
+@pytest.mark.slow
 def test_rounding_is_told_from_a_slip():
     def in_float32(logits, labels, mask):
         return right(logits.astype(jnp.float32), labels, mask)
@@ -217,6 +219,7 @@ def test_it_cannot_be_switched_off_by_chex():
         chex.enable_asserts()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("x64", [False, True])
 def test_the_configuration_is_left_as_it_was(x64):
     def settings():

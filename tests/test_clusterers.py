@@ -45,6 +45,7 @@ def test_the_minimal_distance_finds_classes_that_share_no_clutter():
     assert metrics.clustering_accuracy(TRUTH, BAMIC(3, distance="minimal").fit_predict(bags)) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scorer", ["linear", "boosted"])
 def test_bmcl_repairs_a_start_that_is_30_percent_wrong(scorer):
     start = np.where(np.arange(60) < 18, (TRUTH + 1) % 3, TRUTH)

@@ -317,6 +317,7 @@ def test_bad_input_gives_one_message_and_no_output(
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
 def test_a_name_that_standard_output_cannot_encode(tmp_path, encoding):
     (tmp_path / "data.csv").write_text("bag,labels,x\na,mésange,1\nb,鶯,2\n", "utf-8")
@@ -358,6 +359,7 @@ def test_the_report(folder):
     assert_is_a_whole_and_harmless_report((folder / "fit.html").read_text("utf-8"))
 
 
+@pytest.mark.slow
 def test_a_command_works_where_no_cache_can_be_written(folder):
     environment = os.environ | {"XDG_CACHE_HOME": str(folder / "data.csv")}
     del environment["JAX_COMPILATION_CACHE_DIR"]

@@ -16,6 +16,7 @@ from mimljax.cli import compilation_cache
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 def test_a_truncated_entry_is_reported_once_and_written_again(tmp_path):
     (tmp_path / "bags.csv").write_text("bag,pitch,length,slope\na,1,2,3\n")
     model = ROOT / "tests" / "files" / "version1-rbf.mimljax"

@@ -16,6 +16,7 @@ WARM_UP = optax.adam(optax.warmup_cosine_decay_schedule(0, 1e-3, 1000, 5000))
 DELAYED = optax.adam(lambda step: 0.1 * (step >= 20))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -31,6 +32,7 @@ def test_small_or_withheld_updates_are_not_convergence(options):
     assert not result.converged and len(result.history) == 12
 
 
+@pytest.mark.slow
 def test_a_late_start_still_converges_and_frozen_arrays_do_not_prevent_it():
     optimizer = optax.selective_transform(DELAYED, freeze_mask=linear.Params(False, True))
     result = fit(linear.apply, START, BAGS, optimizer=optimizer, penalty=0.1)

@@ -69,6 +69,7 @@ def of_any_size(seed, count=150):
     return X, y[:, None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bag_model", ["label_set", "noisy_or"])
 def test_a_size_that_says_nothing_is_not_taken_as_evidence(bag_model, tmp_path):
     settings = FEW | {"scorer": "linear", "penalty": 0.01, "bag_model": bag_model}
@@ -97,6 +98,7 @@ def test_size_neutral_is_refused_where_it_would_do_nothing(options):
         MIMLClassifier(**{"size_neutral": True} | options).fit(birds())
 
 
+@pytest.mark.slow
 def test_classes_that_were_never_together_are_found_together():
     rng = np.random.default_rng(0)
     usual = [2 * rng.integers(6) + np.arange(rng.integers(1, 3)) for _ in range(150)]
@@ -140,6 +142,7 @@ def test_a_bag_is_offered_the_sets_of_its_own_likeliest_classes(novel):
         np.testing.assert_allclose(of_instances[bag], with_label / total, atol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("novel", "miss_rate"), [(True, None), (False, None), (True, 0.2)])
 def test_the_likelihood_has_the_contexts_that_a_prediction_offers(novel, miss_rate):
     rng, classes = np.random.default_rng(1), 7

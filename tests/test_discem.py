@@ -29,6 +29,7 @@ def test_plain_em_climbs_to_the_maximum_likelihood():
     assert model.log_likelihoods_.max() == pytest.approx(-direct.history_[-1], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_held_out_posteriors_keep_a_forest_from_memorising():
     def shares(cv):
         model = DiscEMClassifier(ExtraTreesClassifier(15), cv=cv, n_rounds=20).fit(X, Y)

@@ -115,6 +115,7 @@ def test_a_version_1_model_still_detects(tmp_path):
     assert all(metrics.iou(own.box, boxes).max() > 0.5 for own in found)
 
 
+@pytest.mark.slow
 def test_one_class_with_photos_that_lack_it(place, first_run):
     for name, kind in zip(NAMES[2:], CLASSES[2:], strict=True):
         (place.root / kind).mkdir(exist_ok=True)
@@ -132,6 +133,7 @@ def test_one_class_with_photos_that_lack_it(place, first_run):
     assert model.detect(place.root / "blue").objects == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["sd", "bamic", "m3ic", "unsl"])
 def test_the_other_methods(place, first_run, method):
     outcome = place.discover("--method", method, "--truth", place.root / "truth.csv", out=method)
@@ -143,6 +145,7 @@ def test_the_other_methods(place, first_run, method):
     assert refused.code == 1 and "no detectors" in refused.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "options", "message"),
     [

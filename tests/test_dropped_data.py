@@ -125,6 +125,7 @@ def test_a_headerless_table_of_bags_and_instances_is_refused(tmp_path, second, o
     assert len(read_bags(tmp_path / "a.csv", verbatim_ids=True, **options)) == 60
 
 
+@pytest.mark.slow
 def test_our_own_tables_are_never_taken_for_labels(command, tmp_path):
     instances, y = needles(12)
     (folder := tmp_path / "slides").mkdir()

@@ -293,6 +293,7 @@ def test_scores_beside_a_trivial_guess_and_their_spread():
     assert table["recall"].value == 2 / 4 and np.isnan(table["bag_auc"].spread)
 
 
+@pytest.mark.slow
 def test_what_the_page_says_first():
     assert cautions(SCORED) == []
     found = predictions_of(["j..", "..."], [[1, 0], [0, 0]])

@@ -228,6 +228,7 @@ def mutated(content, rng):
     return content
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [

@@ -58,6 +58,7 @@ def fitted(name):
     return CLASSIFIERS[name]().fit(calls())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_glitches_cost_no_classifier_anything(name):
     bags = changed(changed(calls(), [0, 31], -99999), (52, 1), 3e38)

@@ -27,6 +27,7 @@ def together(numbers):
     return np.equal.outer(numbers, numbers).tolist()
 
 
+@pytest.mark.slow
 def test_evaluate_learns_nothing_from_labels_that_only_follow_the_patient(command, tmp_path):
     rng, rows = np.random.default_rng(0), []
     for case in range(40):

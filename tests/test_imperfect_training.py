@@ -105,6 +105,7 @@ def test_a_bag_model_of_ones_own_is_given_the_keywords_or_refused():
         loss(functools.partial(mimljax.log_likelihood, contexts=each))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_unknown_labels_are_not_trained_on_and_an_unlabelled_bag_is_harmless(name):
     y = TRAIN.labels.astype(float)
@@ -141,6 +142,7 @@ def test_one_label_for_each_bag_with_some_missing():
     assert model.score(X, names) == np.mean(model.predict(X)[10:] == names[10:]) > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_known_instances_tell_apart_classes_that_always_come_together(name):
     rng = np.random.default_rng(0)
@@ -172,6 +174,7 @@ def test_a_known_instance_that_cannot_be_is_named(known, settings, message):
         MIMLClassifier(**QUICK, **settings).fit(X, [{"owl"}, {"jay"}], known=[None, known])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_with_a_miss_rate_known_instances_may_show_one_unlisted_class(name):
     bag = int(np.argmax(TRAIN.labels.sum(1) == 2))
@@ -192,6 +195,7 @@ def test_with_a_miss_rate_known_instances_may_show_one_unlisted_class(name):
         next(bags.batches())
 
 
+@pytest.mark.slow
 def test_a_class_that_no_bag_is_known_to_lack_is_named():
     y = TRAIN.labels.astype(float)
     y[y[:, 1] == 0, 1] = np.nan
@@ -257,6 +261,7 @@ def test_folds_spread_the_few_bags_that_were_checked_and_lack_a_class(seed):
     assert sorted(folds[:4]) == sorted(folds[4:8]) == [0, 1, 2, 3]
 
 
+@pytest.mark.slow
 def test_a_miss_rate_repairs_dropped_labels():
     bags = birds(120)
     dropped = bags.labels & (np.arange(120) % 3 == 0)[:, None] & (bags.labels.cumsum(1) == 1)
@@ -267,6 +272,7 @@ def test_a_miss_rate_repairs_dropped_labels():
     assert metrics.instance_accuracy(bags.truth, found) > 0.97
 
 
+@pytest.mark.slow
 def test_contexts_are_chosen_where_classes_recur_and_are_saved(tmp_path):
     train, test = choruses(), choruses(seed=1)
     model = MIMLClassifier("linear", penalty=0.01).fit(train)

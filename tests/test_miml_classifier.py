@@ -59,6 +59,7 @@ def test_predictions_are_those_of_the_bag_model(model):
         )
 
 
+@pytest.mark.slow
 def test_a_novel_weight_of_one_maximises_the_papers_likelihood():
     model = quick(novel_weight=1, penalty=0.1, tolerance=1e-7).fit(TRAIN)
     scaled = (TRAIN.instances - TRAIN.instances.mean(0)) / TRAIN.instances.std(0)
@@ -99,6 +100,7 @@ def test_single_labels_get_exactly_one_prediction(novel):
     np.testing.assert_allclose(model.predict_proba(asked)[0], softmax(alone), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_scikit_learn_tools_work_on_ragged_bags(model):
     assert not hasattr(clone(model), "classes_")
     assert cross_val_score(quick(), X, SETS, cv=3).min() > 0.95
@@ -150,6 +152,7 @@ def test_cross_val_predict_renumbers_labels_and_the_error_says_what_to_do():
     assert roc_auc_score(ill, chances[:, 1]) > 0.95
 
 
+@pytest.mark.slow
 def test_ten_folds_compile_no_more_than_one(compilations):
     model = MIMLClassifier("rbf", width=1, scaling="standard", novel_weight=0.9)
     model.fit(TRAIN[np.arange(48) % 10 != 0]).score(TRAIN[::10])

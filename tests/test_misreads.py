@@ -304,6 +304,7 @@ def fitted(bags, y=None):
     return mimljax.MILBoostClassifier(n_rounds=3, positive_label=y and "yes").fit(bags, y)
 
 
+@pytest.mark.slow
 def test_a_model_of_yes_and_no_predicts_from_their_column(command, read, tmp_path):
     words = ["yes", "no"] * 6
     rows = (f"{7 * n},b{n},{word},{word},{n % 2 + n / 50}\n" for n, word in enumerate(words))
@@ -324,6 +325,7 @@ def test_a_model_of_yes_and_no_predicts_from_their_column(command, read, tmp_pat
     np.testing.assert_allclose(found.log_likelihood, expected, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_model_of_marks_predicts_from_their_column(read):
     content = "bag,jay,a\n" + "".join(f"b{n},{'x' * (n % 2)},{n % 2 + n / 50}\n" for n in range(12))
     before, now = (read(content, labels="jay", verbatim_labels=own) for own in (True, False))

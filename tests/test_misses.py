@@ -92,6 +92,7 @@ def found_instances(model, X, Y):
     return np.minimum(counts, 3)[Y == 1].mean() / 3
 
 
+@pytest.mark.slow
 def test_missed_labels_are_reported_and_cost_little(tmp_path):
     clean, model, unaware = (
         MIMLClassifier(**FIXED, **options).fit(*sheet(0, missed))
@@ -110,6 +111,7 @@ def test_missed_labels_are_reported_and_cost_little(tmp_path):
     assert np.mean([name in guided[bag] for bag, name in was_missed]) > 0.7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("miss_rate", ["auto", 0.1])
 def test_thresholds_keep_their_recall_and_their_rate(miss_rate):
     model = MIMLClassifier(**FIXED, miss_rate=miss_rate, false_alarm_rate=0.02).fit(*sheet(0, 0.1))
@@ -131,6 +133,7 @@ def test_a_finding_that_was_listed_as_normal_is_a_miss():
     assert recall(0.15) > recall(0) - 0.04 > recall(0.15, miss_rate=0) + 0.1
 
 
+@pytest.mark.slow
 def test_a_one_that_was_written_as_zero_is_a_miss():
     X, Y = sheet(0, 0.15)
     model = MIMLClassifier(**FIXED, false_alarm_rate=0.02).fit(X, Y[:, 0])

@@ -47,6 +47,7 @@ def assert_close(ours, theirs):
         np.testing.assert_allclose(*pair, rtol=2e-5, atol=2e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("network", [flax_network, equinox_network])
 def test_fit_matches_a_hand_written_loop(network):
     apply, params, state = network(0.3)
@@ -87,6 +88,7 @@ def test_jit_takes_an_equinox_model_as_it_is(compilations):
     assert step(state.replace(params=model), packed)[1].loss == first.loss
 
 
+@pytest.mark.slow
 def test_an_equinox_state_that_is_set_outside_vmap():
     index = eqx.nn.StateIndex(jnp.int32(0))
 
@@ -107,6 +109,7 @@ def counting(params, state, x, *, key, mask, training):
 COUNTS = {"calls": np.int32(0), "rows": np.int32(0), "draws": np.zeros(200, np.float32)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("batch_size", "calls"), [(None, 3), (10, 15)])
 def test_each_step_makes_one_call_with_a_fresh_key(batch_size, calls):
     options = {"state": COUNTS, "optimizer": ADAM, "batch_size": batch_size, "max_steps": 3}
@@ -122,6 +125,7 @@ def with_noisy_labels(bags):
     return bags.with_labels(bags.labels & ~flipped, bags.class_names)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch_size", [None, 10])
 def test_validation_picks_the_best_step_and_patience_stops(batch_size):
     options = {"state": COUNTS, "optimizer": ADAM, "batch_size": batch_size}

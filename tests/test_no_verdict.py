@@ -106,6 +106,7 @@ def test_a_clusterer_gives_them_no_cluster():
         assert model.predict(ODD).tolist() == model.labels_.tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["--in-memory", "--on-disk"])
 def test_the_commands_on_slides(command, tmp_path, place):
     instances, y = needles(24)

@@ -129,9 +129,8 @@ def test_training_from_disk_finds_the_same_optimum(folder, little_memory, bag_mo
     np.testing.assert_allclose(streamed.predict_proba(lazy), whole.predict_proba(loaded), atol=3e-3)
 
 
-@pytest.mark.parametrize(
-    "bag_model", ["noisy_or", pytest.param("attention", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("bag_model", ["noisy_or", "attention"])
 def test_settings_are_chosen_on_a_sample_with_progress(folder, little_memory, bag_model):
     """With 16 landmarks even the sample is too large, so its folds are read from disk too."""
     bags, said = read_bags(folder), []
@@ -177,6 +176,7 @@ def kill_at(activity):
     return progress
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("on_disk", "activity"),
     [
@@ -202,6 +202,7 @@ def test_a_killed_fit_resumes_to_the_same_model(folder, little_memory, tmp_path,
     assert "Training (step 4)" not in said or not activity.startswith("Training")
 
 
+@pytest.mark.slow
 def test_a_checkpoint_of_a_small_fit_resumes_and_refuses_any_other(tmp_path):
     bags, path = birds(), tmp_path / "checkpoint"
     model = MIMLClassifier(n_landmarks=16, width=1, scaling="standard", novel_weight=0.9)
@@ -222,6 +223,7 @@ def test_a_checkpoint_of_a_small_fit_resumes_and_refuses_any_other(tmp_path):
     assert path.read_bytes() == kept
 
 
+@pytest.mark.slow
 def test_a_memory_map_is_trained_on_from_disk(little_memory, tmp_path):
     X, y = slides(60, 40, shift=5)
     np.save(tmp_path / "all.npy", np.vstack(X))
@@ -230,6 +232,7 @@ def test_a_memory_map_is_trained_on_from_disk(little_memory, tmp_path):
     assert (held_out.bag_labels[:, 1] == y).mean() >= 0.95
 
 
+@pytest.mark.slow
 def test_fit_reads_minibatches_from_a_folder(folder, little_memory):
     start = linear.Params(np.zeros((4, 3), np.float32), np.zeros(3, np.float32))
     options = {"optimizer": optax.adam(0.1), "batch_size": 8, "max_steps": 2}
@@ -253,6 +256,7 @@ def largest_read(monkeypatch):
     return lambda: max(counts)
 
 
+@pytest.mark.slow
 def test_fit_takes_the_steps_of_memory_without_loading_a_folder(
     folder, little_memory, largest_read
 ):
@@ -269,6 +273,7 @@ def test_fit_takes_the_steps_of_memory_without_loading_a_folder(
         mimljax.fit(linear.apply, start, read_bags(folder), optimizer=optax.adam(0.1))
 
 
+@pytest.mark.slow
 def test_fit_reads_instances_of_any_shape_from_a_map(little_memory, tmp_path):
     X, y = slides(60, 40, shift=5)
     np.save(tmp_path / "all.npy", np.vstack(X).reshape(-1, 2, 2))
@@ -284,6 +289,7 @@ def test_fit_reads_instances_of_any_shape_from_a_map(little_memory, tmp_path):
     np.testing.assert_allclose(lazy, loaded, rtol=2e-5)
 
 
+@pytest.mark.slow
 def test_the_commands_never_load_the_folder(folder, little_memory, command, tmp_path):
     model, table, report = (tmp_path / name for name in ("model", "tiles.csv", "report.html"))
     assert "left on disk" in command("inspect", folder).out

@@ -121,6 +121,7 @@ def test_a_larger_bag_is_judged_by_its_strongest_instances(model):
     np.testing.assert_allclose(found.bag_probabilities[0], expected, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_commands_train_it_and_write_its_output(command, tmp_path):
     table, path, out = tmp_path / "bags.csv", tmp_path / "model", tmp_path / "out.csv"
     pd.DataFrame(everyday_table(TRAIN)).to_csv(table, index=False)
@@ -132,6 +133,7 @@ def test_the_commands_train_it_and_write_its_output(command, tmp_path):
         np.testing.assert_allclose(pd.read_csv(out).groupby("bag").heat_jay.sum(), 1, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_booster_takes_it_too():
     booster = mimljax.MILBoostClassifier(bag_model="hottest", n_rounds=30, depth=1).fit(TRAIN)
     assert booster.score(TEST) > 0.95

@@ -69,6 +69,7 @@ def test_it_gets_the_search_thresholds_and_questions(model):
     assert len(mimljax.review_table(found, n_questions=10)) == 10
 
 
+@pytest.mark.slow
 def test_a_linear_net_reaches_the_optimum_of_the_linear_scorer():
     own, built_in = (
         MIMLClassifier(scorer, tolerance=1e-7, **FIXED).fit(TRAIN) for scorer in (linear, "linear")
@@ -77,6 +78,7 @@ def test_a_linear_net_reaches_the_optimum_of_the_linear_scorer():
     np.testing.assert_allclose(own.predict_proba(TEST), built_in.predict_proba(TEST), atol=5e-3)
 
 
+@pytest.mark.slow
 def test_the_net_is_given_the_standardised_features_in_their_order():
     def apply(params, x):
         return linear.apply(params, x[:, :1])
@@ -95,12 +97,13 @@ def test_its_file_and_its_pickle_answer_as_it_does(model, path):
         assert copy.get_params() == model.get_params()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("net", "options"),
     [
         (EquinoxNet(), {}),
         (linear, {"bag_model": "attention"}),
-        pytest.param(FlaxNet(dtype=jnp.bfloat16), {}, marks=pytest.mark.slow),
+        (FlaxNet(dtype=jnp.bfloat16), {}),
     ],
     ids=["Equinox", "attention", "bfloat16"],
 )
@@ -168,6 +171,7 @@ def test_a_module_is_cloned_and_cross_validated():
     assert np.mean(held_out.bag_labels == TRAIN.labels) > 0.95
 
 
+@pytest.mark.slow
 def test_it_trains_from_disk_and_its_checkpoint_knows_the_net(tmp_path, monkeypatch):
     expected = MIMLClassifier(linear, **FIXED).fit(TRAIN).history_
     monkeypatch.setattr(memory, "LOADED", 0)

@@ -28,6 +28,7 @@ def python(*arguments):
     )
 
 
+@pytest.mark.slow
 def test_the_proofs_pass_and_say_which_solver_answered():
     done = python("-m", "proofs")
     assert done.returncode == 0, done.stdout + done.stderr

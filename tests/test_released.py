@@ -112,10 +112,8 @@ def test_a_stored_checkpoint_resumes(name, tmp_path, monkeypatch):
     np.testing.assert_allclose(*learned, atol=within)
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["lbfgs", "minibatches", *(pytest.param(n, marks=pytest.mark.slow) for n in ("em", "adam"))],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["lbfgs", "minibatches", "em", "adam"])
 def test_a_checkpoint_of_version_1_resumes(name, tmp_path):
     expected = json.loads((FILES / "version1-checkpoints.json").read_text())[name]
     path = shutil.copy(FILES / f"version1-{name}.checkpoint", tmp_path)

@@ -50,6 +50,7 @@ def test_sizes_that_do_not_fit(sizes, message):
 NOISY = optax.chain(optax.add_noise(0.01, 0.5, key=0), optax.adam(0.1, mu_dtype="bfloat16"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "writes"),
     [(MINIBATCHES | {"optimizer": NOISY}, 8), ({"max_steps": 80, "tolerance": 0}, 2)],
@@ -119,6 +120,7 @@ def test_only_the_bags_over_the_stated_size_are_approximated():
     assert every.converged and np.mean((found == bags[~weights].truth)[seen]) > 0.7
 
 
+@pytest.mark.slow
 def test_a_bag_that_was_sliced_out_leaves_no_trace():
     bags, start = crowded_bags(), linear.init(jax.random.key(0), 25, 26)
     bags.packed(approximate_above=3)

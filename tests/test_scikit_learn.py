@@ -45,6 +45,7 @@ def named(y):
     return BAGS.with_labels(y, BAGS.class_names[: y.shape[1]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 @pytest.mark.parametrize("has_names", [False, True])
 @pytest.mark.parametrize("form", MATRICES)
@@ -80,6 +81,7 @@ def test_a_scikit_learn_that_would_flip_the_sign_is_refused(monkeypatch):
         clone(ROUGH).fit(named(FLAGS[:, :1])).decision_function(BAGS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 @pytest.mark.parametrize("form", SINGLE)
 def test_scorers_rank_single_labels_as_their_probabilities_do(form, wrapper):
@@ -95,12 +97,14 @@ def test_scorers_rank_single_labels_as_their_probabilities_do(form, wrapper):
     assert expected > 0.6 and get_scorer(scorer)(model, BAGS, y) == pytest.approx(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 def test_label_sets_get_the_models_own_score(wrapper):
     model = WRAPPERS[wrapper](MIMLClassifier(**QUICK))
     assert cross_val_score(model, BAGS, BAGS.label_sets, cv=FOLDS, error_score="raise").min() > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:A column-vector y")
 @pytest.mark.parametrize("ensemble", [False, True])
 @pytest.mark.parametrize("form", [*SINGLE, "one column"])

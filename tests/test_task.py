@@ -61,6 +61,7 @@ def test_annotate_reads_another_spelling_as_the_command_does():
     np.testing.assert_array_equal(found.given_labels(), BAGS.labels)
 
 
+@pytest.mark.slow
 def test_cross_validation_scores_the_model_that_fit_gives(file, command, tmp_path):
     bags = read(file)
     held_out, _ = mimljax.cross_validate(MIMLClassifier(**MODEL), bags, 2, likelihoods=False)
@@ -90,6 +91,7 @@ def test_the_default_answers_in_the_forms_of_the_label_set_model(kind, tmp_path)
         assert np.mean((names == "jay") == (bags.truth == "jay")) > 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "argument", [{"contexts": 1}, {"novel_weight": 0.9}, {"solver": "em"}, {"approximate_above": 5}]
 )
@@ -114,6 +116,7 @@ def test_the_default_never_guesses_the_positive_label(labels, positive, expected
     assert bag_model_name(arguments, Task.of(BAGS[:2], labels)) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*training bags had")
 @pytest.mark.parametrize(
     ("kind", "options"),
@@ -150,6 +153,7 @@ def test_the_form_of_y_decides_and_otherwise_the_labels_do():
     assert Task.of(KINDS["two labels"], with_thresholds=True).one_label
 
 
+@pytest.mark.slow
 def test_no_fold_takes_its_own_labels_for_another_task():
     """One fold is left with single labels only, and one with only two of the three."""
     names = np.where(JAY, "jay", "none of it")

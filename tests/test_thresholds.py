@@ -49,12 +49,13 @@ def test_too_few_negatives_and_certain_ones_get_a_notice():
         assert threshold([1] * 5 + [0] * 15, 0.1) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [
         MIMLClassifier(**QUICK),
         MIMLClassifier("linear", penalty=0.01, contexts=2),
-        pytest.param(mimljax.MILBoostClassifier(n_rounds=30, depth=1), marks=pytest.mark.slow),
+        mimljax.MILBoostClassifier(n_rounds=30, depth=1),
         mimljax.DiscEMClassifier(LogisticRegression(), bag_model="noisy_or", n_rounds=2),
     ],
     ids=["plain", "contexts", "booster", "DiscEM"],
