@@ -1,11 +1,13 @@
 """Folders that are larger than memory. The limits are lowered, so that small files meet them."""
 
 import dataclasses
+import gc
 import pickle
 import shutil
 import subprocess
 import sys
 import types
+import weakref
 from pathlib import Path
 
 import h5py
@@ -17,7 +19,7 @@ import pytest
 
 import mimljax
 from mimljax import Bags, MIMLClassifier, read_bags
-from mimljax.bags import disk, memory
+from mimljax.bags import disk, memory, rows
 from mimljax.bags.rows import as_rows
 from mimljax.learning.held_out import sample_of_bags
 from mimljax.learning.miml import preparing
@@ -102,6 +104,27 @@ def test_options_of_the_reader_leave_the_features_on_disk(folder, little_memory,
         )
     assert isinstance(lazy.instances, disk.DiskArray) and len(lazy) == 10
     np.testing.assert_array_equal(lazy.instances[:], loaded.instances)
+
+
+@pytest.mark.parametrize("scorer", ["linear", pytest.param("mlp", marks=pytest.mark.slow)])
+def test_temporary_files_go_without_the_garbage_collector(
+    scorer, folder, little_memory, monkeypatch
+):
+    """The commands seldom collect, so each fold's file would stay beside the next."""
+    files = []
+
+    def spooled(*arguments):
+        made = rows.spooled(*arguments)
+        files.append(weakref.ref(made))
+        return made
+
+    monkeypatch.setattr(preparing, "spooled", spooled)
+    gc.disable()
+    try:
+        MIMLClassifier(**FIXED | {"scorer": scorer}).fit(read_bags(folder))
+        assert files and [file() for file in files] == [None] * len(files)
+    finally:
+        gc.enable()
 
 
 def test_bad_files_are_named(tmp_path):

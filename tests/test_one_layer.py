@@ -70,7 +70,7 @@ def test_the_parts_that_fit_stay_on_the_device(spare_bytes, sent_again, monkeypa
         sent.append(number)
         return jax.device_put(np.full(10, number, np.float32))
 
-    stream = streaming.Stream(send, 4)
+    stream = streaming.Stream(4)
     for _ in range(2):
-        assert [int(part[0]) for part in stream] == [0, 1, 2, 3]
+        assert [int(part[0]) for part in stream.parts(send)] == [0, 1, 2, 3]
     assert len(sent) == 4 + sent_again

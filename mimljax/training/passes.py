@@ -63,7 +63,7 @@ class Passes:
             self._parts += [
                 (bags[at : at + step], for_a_device) for at in range(0, len(bags), step)
             ]
-        self._stream = Stream(self._send, len(self._parts))
+        self._stream: Stream[tuple[Packed, np.ndarray]] = Stream(len(self._parts))
 
     def _filled(self, block: Block) -> Packed:
         instances = self._rows.take(block.rows).reshape(block.rows.size, *self._rows.shape[1:])
@@ -79,13 +79,14 @@ class Passes:
         return sharded.put(list(map(self._filled, blocks))), np.asarray(fraction)
 
     def loss(self, objective: Objective, params: Params) -> float:
-        parts = self._stream
+        parts = self._stream.parts(self._send)
         return sum(float(packed_loss(objective, params, data)) * float(of) for data, of in parts)
 
     def advance(
         self, solver: Any, objective: Any, state: State, epoch: Epoch, stop: Stop
     ) -> Advanced:
-        totals = summed(_evaluate(solver, objective, *part, state) for part in self._stream)
+        parts = self._stream.parts(self._send)
+        totals = summed(_evaluate(solver, objective, *part, state) for part in parts)
         like = state.loss, state.params
         narrowed = jax.tree.map(lambda total, leaf: np.asarray(total, leaf.dtype), totals, like)
         after = _step(solver, state, *narrowed, stop)

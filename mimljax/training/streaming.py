@@ -23,15 +23,16 @@ def spare_device_bytes() -> int:
 class Stream(Generic[Part]):
     """The first parts stay on the device, as far as they fit. The rest are sent a turn early."""
 
-    def __init__(self, send: Callable[[int], Part], count: int) -> None:
-        self._send, self._count = send, count
+    def __init__(self, count: int) -> None:
+        self._count = count
         self._kept: list[Part] = []
         self._spare_bytes = spare_device_bytes()
 
-    def __iter__(self) -> Iterator[Part]:
+    def parts(self, send: Callable[[int], Part]) -> Iterator[Part]:
+        """`send` is not stored: a cycle with its owner would keep a temporary file alive."""
         kept = list(self._kept)
         yield from kept
-        for part in read_ahead(map(self._send, range(len(kept), self._count))):
+        for part in read_ahead(map(send, range(len(kept), self._count))):
             self._spare_bytes -= sum(leaf.nbytes for leaf in jax.tree.leaves(part))
             if self._spare_bytes >= 0:
                 self._kept.append(part)

@@ -64,7 +64,7 @@ class Windows:
         else:
             self._on_host = [Window(0, [bags.on_one_device._replace(instances=None)])]
         self._pieces = jax.device_put([window.pieces for window in self._on_host])
-        self._stream = Stream(self._send, len(self._on_host)) if rows.is_on_disk else [rows.array]
+        self._stream: Stream[Array] = Stream(len(self._on_host))
 
     def _send(self, number: int) -> Array:
         start = self._on_host[number].start
@@ -72,7 +72,8 @@ class Windows:
         return jax.device_put(rows if len(rows) == self._length else pad_rows(rows, self._length))
 
     def __iter__(self) -> Iterator[tuple[Window, Array]]:
-        for window, pieces, rows in zip(self._on_host, self._pieces, self._stream, strict=True):
+        sent = [self._rows.array] if self.is_whole else self._stream.parts(self._send)
+        for window, pieces, rows in zip(self._on_host, self._pieces, sent, strict=True):
             yield Window(window.start, pieces), rows
 
     def weighted(self, weights: np.ndarray) -> list[list[Any]]:

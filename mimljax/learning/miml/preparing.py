@@ -46,7 +46,7 @@ class InputCache:
         """Only the rows that are `is_real` are learned from. On a device there are `capacity`."""
         self._rows, self._is_real, self._capacity = rows, is_real, capacity
         self._architecture, self._seed, self._is_one_layer = architecture, seed, is_one_layer
-        self._scaled = functools.lru_cache(2)(self._scale)
+        self._scaled: dict[str, Scaled] = {}
         self._names = [setting.name for setting in space if Affects.FEATURES in setting.affects]
         self._recent: dict[tuple[Any, ...], Prepared] = {}
         self.real = np.flatnonzero(is_real)
@@ -80,7 +80,10 @@ class InputCache:
         return Scaled(scaling, scaling.apply(values), real)
 
     def _learn(self, settings: Values) -> tuple[Inputs, np.ndarray]:
-        return self._architecture.learn_inputs(self._scaled(settings["scaling"]), settings)
+        kind = settings["scaling"]
+        if kind not in self._scaled:
+            self._scaled[kind] = self._scale(kind)
+        return self._architecture.learn_inputs(self._scaled[kind], settings)
 
     def _in_chunks(self, inputs: Inputs, progress: Progress) -> tuple[Rows, np.ndarray]:
         """All the rows, and the mean square of each of their columns."""
