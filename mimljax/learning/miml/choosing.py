@@ -14,7 +14,7 @@ from mimljax.model.fitted import logits_of
 from mimljax.progress import Progress
 from mimljax.tuning import Setting, Values
 
-# In nats. A hint of misses is worth one more trial. Doubts do harm where the model is merely weak,
+# In nats. A hint of misses is worth two more trials. Doubts do harm where the model is merely weak,
 # and they partly confirm themselves, so one of the two must show 3.7 standard deviations.
 _HINT, _EVIDENCE = 1.5, 7.0
 # In nats too. By chance, mistakes of both kinds reach it less than once in a hundred fits.
@@ -53,14 +53,15 @@ def _with_misses(
 ) -> Chosen:
     sample, settings = trainer.job, chosen.settings
     is_listed, is_absent = _listed_and_absent(sample, missable)
-    first = trials.result(settings).probabilities
-    misses, first_evidence = Misses.estimate(first[is_listed], first[is_absent])
-    if first_evidence < _HINT:
+    rough = trials.result(settings).probabilities
+    if Misses.estimate(rough[is_listed], rough[is_absent])[1] < _HINT:
         return chosen
+    near, first = trials.converged(settings)
+    misses, first_evidence = Misses.estimate(first[is_listed], first[is_absent])
 
     # The misses have blunted this model. One that doubts the clearest of them shows the others.
     doubting = trainer.doubting(misses.doubts(first) & is_absent)
-    trial = doubting.trial(settings, trials.near(settings))
+    trial = doubting.trial(settings, near, is_rough=False)
     second = doubting.held_out_probabilities(trial, False)
     misses, evidence = Misses.estimate(second[is_listed], second[is_absent])
     clearer = first if first_evidence > evidence else second

@@ -167,21 +167,24 @@ class Trainer:
             return None
         return layers_that_give(near.logits, prepared, self._inputs.real, settings["penalty"])
 
-    def _trial_stop(self, settings: Values) -> Stop:
+    def _trial_stop(self, settings: Values, is_rough: bool) -> Stop:
         offsets = [one for one in self.space if Affects.OFFSET in one.affects]
-        is_rough = self._is_one_layer and all(settings[one.name] == one.start for one in offsets)
+        is_rough &= self._is_one_layer and all(settings[one.name] == one.start for one in offsets)
         steps, tolerance, _ = self._method.stop
         return Stop(steps, _TRIAL_TOLERANCE * tolerance, _TRIAL_FRACTION if is_rough else 0.0)
 
-    def trial(self, settings: Values, near: Trial | None) -> Trial:
-        """Each fold starts from where it ended in the trial `near`, if that helps."""
+    def trial(self, settings: Values, near: Trial | None, is_rough: bool = True) -> Trial:
+        """Each fold starts from where it ended in the trial `near`, if that helps.
+
+        A rough trial ranks settings well enough, but may hide missed labels.
+        """
         starts = None
         if near is not None:
             self._inputs.get(near.settings)  # So that the cache keeps them, and drops the others.
             starts = self._warm_starts(settings, near)
         _, rows, axes = self._inputs.get(settings)
         data = self._data(self._on_one_device, rows, self._fold_weights)
-        network, ends = self._run(settings, data, self._trial_stop(settings), starts)
+        network, ends = self._run(settings, data, self._trial_stop(settings, is_rough), starts)
         params = [end.params for end in ends]
         if data.windows is None:
             logits = np.stack([_logits(network, of_fold, rows) for of_fold in params])

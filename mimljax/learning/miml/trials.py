@@ -64,8 +64,11 @@ class Trials:
             for one in self._trainer.space
         )
 
-    def near(self, settings: Values) -> Trial | None:
-        return self._best.get(self._kind(settings), (np.inf, None))[1]
+    def converged(self, settings: Values) -> tuple[Trial, np.ndarray]:
+        """A trial that does not stop roughly, and its held-out probabilities. It is not listed."""
+        near = self._best.get(self._kind(settings), (np.inf, None))[1]
+        trial = self._trainer.trial(settings, near, is_rough=False)
+        return trial, self._trainer.held_out_probabilities(trial, self._one_label)
 
     def _try(self, settings: Values) -> Result:
         count = len(self._results)
