@@ -405,3 +405,23 @@ def test_the_strips_figure_shows_each_label_in_its_colour(folder):
     assert is_red.sum(1).tolist() == [
         np.sum(truth == "novel") for truth in predictions.bags.split(predictions.bags.truth)
     ]
+
+
+@pytest.mark.slow
+def test_a_signal_while_the_device_is_busy_is_no_crash():
+    script = """
+import signal, jax
+from mimljax.cli import main
+
+def run():
+    step, x = jax.jit(lambda x: jax.numpy.sin(x @ x)), jax.numpy.ones((2000, 2000))
+    for _ in range(20):
+        x = step(x)
+    print("busy")
+    signal.raise_signal(signal.SIGTERM)
+
+main.run = run
+main.main()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert (done.returncode, done.stdout.strip()) == (143, b"busy")

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import re
 import signal
 import sys
@@ -300,6 +301,12 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         run()
+    except SystemExit as ended:
+        if ended.code not in (128 + signal.SIGINT, 128 + signal.SIGTERM):
+            raise
+        # XLA may still be running a step, and would crash if Python freed that step's code.
+        sys.stdout.flush()
+        os._exit(int(ended.code))
     finally:
         compilation_cache.trim()
         gc.freeze()  # Python would otherwise scan all those objects again at exit.
