@@ -407,21 +407,21 @@ def test_the_strips_figure_shows_each_label_in_its_colour(folder):
     ]
 
 
-@pytest.mark.slow
-def test_a_signal_while_the_device_is_busy_is_no_crash():
+def test_a_signal_ends_a_command_without_pythons_teardown():
+    """The teardown would free the code of a step that XLA is still running, and crash."""
     script = """
-import signal, jax
+import atexit, signal
 from mimljax.cli import main
 
 def run():
-    step, x = jax.jit(lambda x: jax.numpy.sin(x @ x)), jax.numpy.ones((2000, 2000))
-    for _ in range(20):
-        x = step(x)
-    print("busy")
-    signal.raise_signal(signal.SIGTERM)
+    try:
+        signal.raise_signal(signal.SIGTERM)
+    finally:
+        print("cleaned up")
 
+atexit.register(print, "teardown")
 main.run = run
 main.main()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
-    assert (done.returncode, done.stdout.strip()) == (143, b"busy")
+    assert (done.returncode, done.stdout.strip()) == (143, b"cleaned up")
