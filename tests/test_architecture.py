@@ -78,7 +78,7 @@ def test_commands_and_pages_use_no_private_member():
                 for node in ast.walk(ast.parse(path.read_text("utf-8")))
                 if isinstance(node, ast.Attribute)
                 and re.match(r"_(?!_|replace|asdict)", node.attr)
-                and ast.unparse(node.value) != "self"
+                and ast.unparse(node.value) not in ("self", "os")  # `os._exit` is public.
             ]
             assert private == [], path
 
