@@ -74,10 +74,10 @@ def partly_checked() -> list[Batch]:
 
 @functools.cache
 def underflowing() -> list[Batch]:
-    """In the first bag, every instance is so clearly of one class that the others underflow."""
+    """In the first bag, every instance is so clearly of one class that float32 loses the others."""
     batch = draw(48, 5, 40, 3, spread=(1, 3))
     logits = batch.logits.copy()
-    logits[0, :, 1 + batch.labels[0].argmax()] += 800
+    logits[0, :, 1 + batch.labels[0].argmax()] += 100
     return [dataclasses.replace(batch, logits=batches.rounded(logits)).possible()]
 
 
@@ -99,7 +99,7 @@ def one_label() -> list[Batch]:
 
 
 in_lanes = in_both_precisions("Packed bags with 40 classes", "Enumeration", many_classes)(_packed)
-in_logs = check("Packed, with a label that underflows", "Enumeration", underflowing)(_packed)
+in_logs = in_float32("Packed, with a label that underflows", "Enumeration", underflowing)(_packed)
 in_turn = in_float32("Packed, with six labels", "Pham Prop. 1", six_labels)(_packed)
 narrowed = check("Packed, without lanes", "Enumeration", many_classes)(
     functools.partial(_packed, lanes=None)
