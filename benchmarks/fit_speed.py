@@ -29,7 +29,7 @@ def cold_fit(arguments, checkout, scratch):
 def loss_gap(data, earlier, scratch):
     """Our last model's loss, less the earlier revision's when it is told the same settings."""
     ours = mimljax.load(scratch / "model")
-    if ours.settings_["scorer"] != "linear" or ours.bag_model_.name != "noisy_or":
+    if ours.settings_["scorer"] != "linear" or ours.model_.bag_model.name != "noisy_or":
         return "-"
     flags = "--model", "linear", "--bag-model", "noisy_or", "--penalty", ours.settings_["penalty"]
     cold_fit([*data, *flags], earlier, scratch)
