@@ -17,6 +17,18 @@ _WORTH_A_SOLVER = 2**19
 _VECTOR = 16
 
 
+class Grid(NamedTuple):
+    """The shape of `Lanes`."""
+
+    length: int
+    lanes: int
+    max_labels: int
+
+    def holds(self, block: Any) -> bool:
+        """Whether the bags of this block go in the lanes."""
+        return bool(block.rows.shape[1] <= self.length and block.max_labels <= self.max_labels)
+
+
 class Lanes(NamedTuple):
     """A grid of places, `[n, lanes]`. A spare place is like a bag of row 0 alone, with no label."""
 
@@ -42,21 +54,14 @@ class Lanes(NamedTuple):
     def max_labels(self) -> int:
         return len(self.columns) - 1
 
-    def holds(self, size: int, max_labels: int) -> bool:
-        """Whether the bags of a block of this shape are in the lanes."""
-        return size <= len(self.rows) and max_labels <= self.max_labels
+    @property
+    def grid(self) -> Grid:
+        length, lanes = self.rows.shape
+        return Grid(length, lanes, self.max_labels)
 
     def without_spare_rows(self, count: int) -> Self:
         names = "bag_of_row", "place_of_row", "columns_of_row"
         return self._replace(**{name: getattr(self, name)[:count] for name in names})
-
-
-class Grid(NamedTuple):
-    """The shape of `Lanes`."""
-
-    length: int
-    lanes: int
-    max_labels: int
 
 
 def _first_places(sizes: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
@@ -114,8 +119,7 @@ def deal(grid: Grid, blocks: Sequence[Any], row_count: int) -> Lanes | None:
     """The lanes for those of the blocks that the grid holds, or None if their bags do not fit."""
     sizes = np.concatenate([block.mask.sum(1) for block in blocks])
     labels = np.concatenate([block.labels for block in blocks])
-    is_held = [b.rows.shape[1] <= grid.length and b.max_labels <= grid.max_labels for b in blocks]
-    is_dealt = np.repeat(is_held, [len(block.rows) for block in blocks])
+    is_dealt = np.repeat(list(map(grid.holds, blocks)), [len(block.rows) for block in blocks])
     is_dealt &= labels.sum(1) <= sizes  # The others are impossible, and may have too many labels.
     lanes, starts = _first_places(sizes * is_dealt, grid.length)
     if lanes.max(initial=0) >= grid.lanes:

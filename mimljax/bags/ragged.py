@@ -7,12 +7,11 @@ from typing import Any, Self, overload
 
 import numpy as np
 
-from mimljax.bags import checks
-from mimljax.bags.batching import Batch, Packed, Source, even_batches, pad_rows
+from mimljax.bags import checks, packing
+from mimljax.bags.batching import Batch, Packed, Source
 from mimljax.bags.known import check_listed, known_columns
 from mimljax.bags.labels import dense, is_missing, parse
-from mimljax.bags.lanes import deal, plan_grid
-from mimljax.bags.layout import Demand, Layout, plan
+from mimljax.bags.layout import Demand
 from mimljax.bags.rows import as_rows
 
 
@@ -463,22 +462,16 @@ class Bags:
         check_listed(self, known, may_miss)
         return Source(self.offsets, labels, weights, unknown, known)
 
-    def _layout(
+    def _demands(
         self, bound_labels: bool, approximate_above: int | None
-    ) -> tuple[Layout, Demand, list[np.ndarray]]:
-        """The shapes, the demand that they were planned for, and each one's bags."""
+    ) -> tuple[Demand, Demand | None]:
+        """What these bags need of a layout, and what those that they were drawn from need."""
 
         def demand(sizes: np.ndarray, labels: np.ndarray | None) -> Demand:
             return Demand.of(sizes, labels if bound_labels else None, approximate_above)
 
-        needed = demand(self.sizes, self.labels)
-        layout = plan(needed)
-        if self._drawn_from is not None:
-            whole = demand(*self._drawn_from)
-            shared = plan(whole)
-            if shared.can_replace(layout, needed):
-                return shared, whole, shared.members(needed)
-        return layout, needed, layout.members(needed)
+        whole = None if self._drawn_from is None else demand(*self._drawn_from)
+        return demand(self.sizes, self.labels), whole
 
     def batches(
         self,
@@ -513,16 +506,9 @@ class Bags:
         if batch_size is not None and batch_size < 1:
             raise ValueError(f"batch_size must be at least 1, not {batch_size}.")
         source = self.source(weights, may_miss)
-        layout, _, groups = self._layout(True, approximate_above)
-        rng = None if seed is None else np.random.default_rng(seed)
-        limit = batch_size or 2**31
-        batches = [
-            (chosen, shape._replace(bags=min(shape.bags, limit)))
-            for shape, members in zip(layout.shapes, groups, strict=True)
-            for chosen in even_batches(members, limit, rng)
-        ]
-        for number in range(len(batches)) if rng is None else rng.permutation(len(batches)):
-            yield source.block(*batches[number]).filled(as_rows(self.instances))
+        placement = packing.place(*self._demands(True, approximate_above))
+        for block in packing.batch_blocks(source, placement, batch_size, seed):
+            yield block.filled(as_rows(self.instances))
 
     def packed(
         self,
@@ -555,8 +541,5 @@ class Bags:
             [2, 3, 4, 5, 6]
         """
         source = self.source(weights, may_miss)
-        layout, demand, groups = self._layout(bound_labels, approximate_above)
-        blocks = tuple(map(source.block, groups, layout.shapes))
-        grid = None if may_miss or source.known is not None else plan_grid(layout, demand)
-        lanes = None if grid is None else deal(grid, blocks, layout.rows)
-        return Packed(pad_rows(self.instances, layout.rows), blocks, lanes)
+        placement = packing.place(*self._demands(bound_labels, approximate_above))
+        return packing.packed(self.instances, source, placement, may_miss)

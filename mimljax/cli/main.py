@@ -258,13 +258,15 @@ def detect(
     photos.detect(model, folder, output, threshold, flags)
 
 
-_OUT_OF_DEVICE_MEMORY = (
-    "The device has run out of memory. Close other programs that use it, train from disk with "
-    "--on-disk, or set JAX_PLATFORMS=cpu to use the host's memory in place of a GPU's."
-)
-
-
-def _describe(error: Exception) -> str:
+def _describe(error: Exception) -> str | None:
+    """What to tell the user, or None for a fault of ours, which needs its traceback."""
+    if isinstance(error, RuntimeError):  # JAX has one class for all the errors of a device.
+        if not re.search("RESOURCE_EXHAUSTED|Out of memory", str(error)):
+            return None
+        return (
+            "The device has run out of memory. Close other programs that use it, train from disk "
+            "with --on-disk, or set JAX_PLATFORMS=cpu to use the host's memory in place of a GPU's."
+        )
     if isinstance(error, MemoryError):
         return "There is not enough memory. Use fewer instances, or a larger machine."
     if isinstance(error, OSError) and error.filename:
@@ -274,7 +276,8 @@ def _describe(error: Exception) -> str:
             else "Check the path, its permissions and the free space."
         )
         return f"{error.filename}: {error.strerror}. {cure}"
-    return str(error)
+    is_expected = isinstance(error, ValueError | OSError | FloatingPointError | ModuleNotFoundError)
+    return str(error) if is_expected else None
 
 
 def run(arguments: list[str] | None = None) -> None:
@@ -282,13 +285,11 @@ def run(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="mimljax")
-    except (ValueError, OSError, FloatingPointError, MemoryError, ModuleNotFoundError) as error:
-        terminal.say(f"Error: {_describe(error)}")
-        sys.exit(1)
-    except RuntimeError as error:  # JAX has one class for all the errors of a device.
-        if not re.search("RESOURCE_EXHAUSTED|Out of memory", str(error)):
+    except Exception as error:
+        message = _describe(error)
+        if message is None:
             raise
-        terminal.say(f"Error: {_OUT_OF_DEVICE_MEMORY}")
+        terminal.say(f"Error: {message}")
         sys.exit(1)
 
 

@@ -131,8 +131,8 @@ class Minibatches:
         ]
         self._batch_count = sum(-(-len(bags) // batch_size) for bags in self._groups)
         self._mean_weight = self._all_weights.sum(dtype=float) / self._batch_count
-        self._runs = functools.lru_cache(1)(self._shuffled_runs)
-        self._sent = functools.lru_cache(1)(self._send)
+        self._runs: dict[int, list[_Run]] = {}  # Of the current epoch, by its number.
+        self._ahead: dict[tuple[int, int], tuple[Batch, Array]] = {}  # By epoch and run.
 
     def _shuffled_runs(self, epoch: int) -> list[_Run]:
         rng, runs = np.random.default_rng([*self._seed, epoch]), []
@@ -162,28 +162,31 @@ class Minibatches:
         stacks = jax.tree.map(lambda *parts: np.stack(parts), *batches)
         return sharded.put(stacks, axis=1), scales / self._mean_weight
 
-    def _send(self, epoch: int, number: int) -> tuple[Batch, Array]:
-        batches, scales = self._read(self._runs(epoch)[number])
+    def _send(self, run: _Run) -> tuple[Batch, Array]:
+        batches, scales = self._read(run)
         return batches, jax.device_put(scales)
 
     def advance(
         self, solver: Solver, objective: Any, state: State, epoch: Epoch, stop: Stop
     ) -> Advanced:
         number = int(state.steps)
-        runs, gradient = self._runs(number), epoch.gradient
+        if number not in self._runs:
+            self._runs = {number: self._shuffled_runs(number)}
+        runs, gradient = self._runs[number], epoch.gradient
         if gradient is None:
             zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), state.params)
             gradient = self._sharded.replicate(zeros)
         run, fraction = runs[epoch.runs_done], 1 / self._batch_count
-        (batches, scales), losses = self._sent(number, epoch.runs_done), []
+        batches, scales = self._ahead.pop((number, epoch.runs_done), None) or self._send(run)
+        losses = []
         for turn in range(len(run.batches)):
             state, gradient, of_batch = train_on_batch(
                 solver, objective, batches, scales, turn, epoch.runs_done, state, gradient
             )
             losses.append(of_batch)
         is_last = epoch.runs_done + 1 == len(runs)
-        if not is_last:
-            self._sent(number, epoch.runs_done + 1)  # While the device is busy with this one.
+        if not is_last:  # The next run is sent while the device is busy with this one.
+            self._ahead = {(number, epoch.runs_done + 1): self._send(runs[epoch.runs_done + 1])}
         loss = epoch.loss + float(np.sum(jax.device_get(losses), dtype=float)) * fraction
         if not is_last and np.isfinite(loss):
             return state, Epoch(epoch.runs_done + 1, loss, gradient), np.zeros(0)
@@ -191,7 +194,7 @@ class Minibatches:
 
     def loss(self, objective: Objective, params: Params) -> float:
         total = 0.0
-        for run in self._runs(0):
+        for run in self._shuffled_runs(0):
             batches, scales = self._read(run)
             turns = range(len(run.batches))
             losses = [_batch_loss(objective, params, batches, turn) for turn in turns]

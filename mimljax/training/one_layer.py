@@ -28,7 +28,7 @@ from mimljax.training.streaming import summed
 from mimljax.training.windows import Windows
 
 # A rough second derivative of one bag's loss along a feature of variance 1.
-CURVATURE = 0.25
+_CURVATURE = 0.25
 # In place of a penalty of 0, which would divide by 0 along a constant feature.
 LEAST_PENALTY = 1e-8
 _FEW_COLUMNS = 12
@@ -51,7 +51,7 @@ class Preconditioned(NamedTuple):
 
     @classmethod
     def of(cls, objective: Objective, variances: np.ndarray, penalty: float, axes: Any) -> Self:
-        curvature = np.append(CURVATURE * variances + max(penalty, LEAST_PENALTY), CURVATURE)
+        curvature = np.append(_CURVATURE * variances + max(penalty, LEAST_PENALTY), _CURVATURE)
         return cls(objective, curvature[:, None].astype(np.float32) ** -0.5, axes)
 
     def point(self, layers: mlp.Params) -> tuple[Any, ...]:

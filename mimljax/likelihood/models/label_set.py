@@ -218,7 +218,7 @@ class LabelSet(BagModel):
         return {
             n: jnp.where(block.labels.any(1) & ~block.mask[:, 0], -jnp.inf, values[n])
             for n, block in enumerate(blocks)
-            if lanes.holds(block.rows.shape[1], block.max_labels) and self._is_exact(block)
+            if lanes.grid.holds(block) and self._is_exact(block)
         }
 
     def _slot_weights(
