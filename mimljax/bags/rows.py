@@ -192,8 +192,14 @@ def spooled(chunks: Iterable[np.ndarray], shape: tuple[int, int]) -> Rows:
             f"Training from disk needs {needed / 1e9:,.1f} GB in {folder}, which has "
             f"{free / 1e9:,.1f} GB free. Set TMPDIR to a folder with more room."
         )
-    with tempfile.TemporaryFile() as file:
-        file.writelines(np.ascontiguousarray(chunk, np.float32).data for chunk in chunks)
+    with tempfile.TemporaryFile() as file, ThreadPoolExecutor(1) as thread:
+        writing = None
+        for chunk in chunks:  # Each chunk is made while the one before it is written.
+            if writing is not None:
+                writing.result()
+            writing = thread.submit(file.write, np.ascontiguousarray(chunk, np.float32).data)
+        if writing is not None:
+            writing.result()
         file.flush()
         return Mapped(np.memmap(file, np.float32, "r", shape=shape), is_on_disk=True)
 

@@ -177,8 +177,8 @@ class Minibatches:
             zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), state.params)
             gradient = self._sharded.replicate(zeros)
         run, fraction = runs[epoch.runs_done], 1 / self._batch_count
-        batches, scales = self._ahead.pop((number, epoch.runs_done), None) or self._send(run)
-        losses = []
+        batches, scales = self._ahead.get((number, epoch.runs_done)) or self._send(run)
+        self._ahead, losses = {}, []
         for turn in range(len(run.batches)):
             state, gradient, of_batch = train_on_batch(
                 solver, objective, batches, scales, turn, epoch.runs_done, state, gradient
