@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import mimljax
 from mimljax import Bags, MIMLClassifier
+from mimljax.learning.miml import trainer
 from mimljax.likelihood.models import Attention, ragged
 from mimljax.results.tables import everyday_table
 from mimljax.scorers import gated, linear
@@ -127,6 +128,16 @@ def test_the_posterior_follows_known_instances():
     )
     assert (chances[bags.known == "owl", 1] == 1).all() and not chances[bags.known == "novel"].any()
     assert {"owl", "novel"} <= set(bags.known)
+
+
+def test_folds_share_each_read_of_many_wide_rows(monkeypatch):
+    def train(solver, objective, data, starts, stop, *, together):
+        raise InterruptedError(f"{len(starts)} folds, together={together}")
+
+    monkeypatch.setattr(trainer, "train", train)
+    X = np.random.default_rng(0).standard_normal((20, 1700, 128), np.float32)
+    with pytest.raises(InterruptedError, match="5 folds, together=True"):
+        MIMLClassifier("linear", bag_model="attention").fit(list(X), np.arange(20) % 2)
 
 
 def test_what_attention_cannot_do_is_refused():

@@ -37,6 +37,8 @@ from mimljax.tuning import Affects, Setting, Values
 _TRIAL_TOLERANCE = 3
 # A single layer's held-out error hardly moves once its steps change the loss by this fraction.
 _TRIAL_FRACTION = 0.005
+# With many rows of this many inputs, reading them takes longer than the rest of a step.
+_WIDE = 128
 # For the progress bar: the last run is half done after so many steps, and starts at this fraction.
 _TYPICAL_STEPS, _INPUTS_DONE = 30, 0.25
 
@@ -118,10 +120,12 @@ class Trainer:
     @property
     def _trains_folds_together(self) -> bool:
         """It pays where they share matrix products or a long read, and on any accelerator."""
+        architecture, inputs = self._method.architecture, self._inputs
         return (
             self._is_one_layer
-            or self._method.architecture.n_landmarks is not None
-            or self._inputs.stays_on_disk
+            or architecture.n_landmarks is not None
+            or inputs.stays_on_disk
+            or (inputs.is_sampled and inputs.width >= _WIDE and architecture.is_shallow)
             or maps_folds()
         )
 
@@ -210,7 +214,10 @@ class Trainer:
     def final(
         self, settings: Values, checkpoint: Checkpoint | None, progress: Progress
     ) -> tuple[Scorer, Trained]:
-        """The scorer from all the bags. It starts cold, so its settings alone repeat it."""
+        """The scorer from all the bags. It starts cold, so its settings alone repeat it.
+
+        From a sample's fit it would take fewer steps, but stop further from the optimum.
+        """
         saved = None
         if checkpoint is not None and "inputs" in checkpoint.saved:
             saved = Inputs.from_state(checkpoint.saved["inputs"])
