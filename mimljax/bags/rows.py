@@ -193,8 +193,10 @@ def spooled(chunks: Iterable[np.ndarray], shape: tuple[int, int]) -> Rows:
             f"{free / 1e9:,.1f} GB free. Set TMPDIR to a folder with more room."
         )
     with tempfile.TemporaryFile() as file, ThreadPoolExecutor(1) as thread:
+        # Each chunk is made while the one before it is written. With `read_ahead`, the chunks'
+        # progress callback would run in another thread.
         writing = None
-        for chunk in chunks:  # Each chunk is made while the one before it is written.
+        for chunk in chunks:
             if writing is not None:
                 writing.result()
             writing = thread.submit(file.write, np.ascontiguousarray(chunk, np.float32).data)

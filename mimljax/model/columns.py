@@ -12,7 +12,7 @@ from mimljax.bags.checks import column_order
 from mimljax.bags.evidence import imputed, with_imputed
 from mimljax.bags.rows import as_rows
 from mimljax.bags.screening import BagWarning
-from mimljax.model.fingerprints import bag_hashes, fingerprints, row_hashes
+from mimljax.model.fingerprints import fingerprints
 from mimljax.model.glitches import Bounds
 
 _CURE = "Remove it, or ask for the column's median in its place with impute=True (--impute)."
@@ -32,17 +32,6 @@ def missing_fractions(values: np.ndarray) -> np.ndarray | None:
     for place, chunk in as_rows(values).chunks() if values.size else ():
         fractions[place] = (~np.isfinite(chunk)).reshape(len(chunk), -1).mean(1)
     return fractions if fractions.any() else None
-
-
-def _survey(bags: Bags) -> tuple[np.ndarray, np.ndarray]:
-    """The fingerprints, and each column's lowest and highest value, in one read of the disk."""
-    of_rows = np.zeros(len(bags.instances), np.uint64)
-    extremes = np.tile([[np.inf], [-np.inf]], bags.instances.shape[1])
-    for place, rows in as_rows(bags.instances).small_chunks():
-        of_rows[place] = row_hashes(rows)
-        np.minimum(extremes[0], rows.min(0), out=extremes[0])
-        np.maximum(extremes[1], rows.max(0), out=extremes[1])
-    return bag_hashes(of_rows, bags.offsets), extremes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -141,9 +130,18 @@ class Columns:
         return self.mend(self.match(bags))
 
     def with_bounds(self, bags: Bags) -> tuple[Self, Bags, np.ndarray]:
-        """With the bounds of these training bags; the bags, conformed; and their fingerprints."""
+        """With the bounds of these training bags; the bags, conformed; and their fingerprints.
+
+        Clean bags are read only once, since they may be on a slow disk.
+        """
         bags = self._arranged(bags)
-        hashes, extremes = _survey(bags)
+        extremes = np.tile([[np.inf], [-np.inf]], self.count)
+
+        def look(rows: np.ndarray) -> None:
+            np.minimum(extremes[0], rows.min(0), out=extremes[0])
+            np.maximum(extremes[1], rows.max(0), out=extremes[1])
+
+        hashes = fingerprints(bags, look)
         if not len(bags.instances):
             return self, bags, hashes
         if not (np.abs(extremes) <= np.finfo(np.float32).max).all():

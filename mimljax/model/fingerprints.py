@@ -1,6 +1,6 @@
 """Hashes of the training bags, by which a model knows them when it is scored on them."""
 
-import functools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -17,33 +17,20 @@ def _mixed(words: np.ndarray) -> np.ndarray:
     return words
 
 
-@functools.lru_cache(1)
-def _factors(width: int) -> np.ndarray:
-    return _mixed(np.arange(1, width + 1, dtype=np.uint64)) | np.uint64(1)
+def fingerprints(bags: Bags, look: Callable[[np.ndarray], None] = lambda rows: None) -> np.ndarray:
+    """64 bits for each bag, from its features in float32. Its id and its rows' order do not count.
 
-
-def row_hashes(rows: np.ndarray) -> np.ndarray:
-    """From the features in float32."""
-    with np.errstate(over="ignore", invalid="ignore"):  # A caller may yet refuse such values.
-        bits = np.add(rows, 0, dtype=np.float32, casting="unsafe")  # -0.0 becomes 0.0.
-    words = bits.view(np.uint32).astype(np.uint64)
-    return np.asarray(np.einsum("rf,f->r", words, _factors(rows.shape[1])))
-
-
-def bag_hashes(of_rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    totals = np.pad(_mixed(of_rows + _ODD).cumsum(), (1, 0))
-    return np.diff(totals[offsets])
-
-
-def fingerprints(bags: Bags) -> np.ndarray:
-    """64 bits for each bag. Its id and its rows' order do not count.
-
-    Model files hold these, so the function must never change.
+    Model files hold these, so the function must never change. `look` is shown every row on the way.
     """
+    factors = _mixed(np.arange(1, bags.instances.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
     of_rows = np.zeros(len(bags.instances), np.uint64)
     for place, rows in as_rows(bags.instances).small_chunks():
-        of_rows[place] = row_hashes(rows)
-    return bag_hashes(of_rows, bags.offsets)
+        look(rows)
+        with np.errstate(over="ignore", invalid="ignore"):  # A caller may yet refuse such values.
+            bits = np.add(rows, 0, dtype=np.float32, casting="unsafe")  # -0.0 becomes 0.0.
+        of_rows[place] = np.einsum("rf,f->r", bits.view(np.uint32).astype(np.uint64), factors)
+    totals = np.pad(_mixed(of_rows + _ODD).cumsum(), (1, 0))
+    return np.diff(totals[bags.offsets])
 
 
 def sample_of(hashes: np.ndarray) -> np.ndarray:

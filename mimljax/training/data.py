@@ -150,6 +150,11 @@ class Minibatches:
             ]
         return [runs[number] for number in rng.permutation(len(runs))]
 
+    def _runs_of(self, epoch: int) -> list[_Run]:
+        if epoch not in self._runs:
+            self._runs = {epoch: self._shuffled_runs(epoch)}
+        return self._runs[epoch]
+
     def _read(self, run: _Run) -> tuple[Batch, np.ndarray]:
         """The stacked batches, and each one's weight as a multiple of the mean."""
         sharded, scales = self._sharded, np.zeros(run.capacity)
@@ -170,9 +175,7 @@ class Minibatches:
         self, solver: Solver, objective: Any, state: State, epoch: Epoch, stop: Stop
     ) -> Advanced:
         number = int(state.steps)
-        if number not in self._runs:
-            self._runs = {number: self._shuffled_runs(number)}
-        runs, gradient = self._runs[number], epoch.gradient
+        runs, gradient = self._runs_of(number), epoch.gradient
         if gradient is None:
             zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), state.params)
             gradient = self._sharded.replicate(zeros)
@@ -194,7 +197,7 @@ class Minibatches:
 
     def loss(self, objective: Objective, params: Params) -> float:
         total = 0.0
-        for run in self._shuffled_runs(0):
+        for run in self._runs_of(0):
             batches, scales = self._read(run)
             turns = range(len(run.batches))
             losses = [_batch_loss(objective, params, batches, turn) for turn in turns]
