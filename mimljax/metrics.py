@@ -1,4 +1,4 @@
-"""Scores for bag labels, instance labels, novelty, clusters and boxes.
+"""Scores for bag labels, instance labels, novelty, events, clusters and boxes.
 
 Instance arguments are one array for each bag, or one flat array. Truth is a class name,
 `"novel"`, or None where it is unknown; unknown instances are not scored. Nor is a bag or an
@@ -17,13 +17,16 @@ from sklearn.metrics import (
 )
 from sklearn.metrics.cluster import contingency_matrix
 
+from mimljax.arguments import check_number
 from mimljax.bags import NOVEL, labels
+from mimljax.event_matching import as_events, count_hits
 
 __all__ = [
     "bag_accuracy",
     "clustering_accuracy",
     "clustering_scores",
     "corloc",
+    "event_scores",
     "hamming_loss",
     "instance_accuracy",
     "iou",
@@ -45,6 +48,10 @@ SCORE_NAMES = {
     "instance_accuracy": "Instance accuracy",
     "macro_f1": "Instance macro F1",
     "novelty_auc": "Novelty AUC",
+    "window_ap": "Window AP",
+    "event_precision": "Event precision",
+    "event_recall": "Event recall",
+    "event_f1": "Event F1",
     "clustering_accuracy": "Clustering accuracy",
     "nmi": "NMI",
     "purity": "Purity",
@@ -319,6 +326,48 @@ def novelty_auc(truth: Any, scores: Any, *, classes: Iterable[Any] | None = None
     if novel.all() or not novel.any():
         raise ValueError("The novelty AUC needs both novel and known instances in the truth.")
     return float(roc_auc_score(novel, novelty.astype(float)))
+
+
+def event_scores(truth: Any, events: Any, *, collar: float | None = None) -> dict[str, float]:
+    """Precision, recall and F1 of timed events, over all their classes together.
+
+    A found event and a true one may be paired if they are of one file and class, and overlap. Each
+    is in at most one pair, and as many pairs are made as can be. So two calls that are found as one
+    event are a hit and a miss.
+
+    Args:
+        truth: The true events: a `(file, onset, offset, label)` for each, in seconds; or a
+            DataFrame with DCASE's columns `filename`, `onset`, `offset` and `event_label`, or with
+            those of `event_table`. A row with no label is no event.
+        events: The found events, in any of those forms. Files are matched as ids are, so `a` is
+            `north/a.wav` if no other could be.
+        collar: Use the rule of DCASE and sed_eval in place of overlap. The onsets are then at most
+            this many seconds apart, such as 0.2; and the offsets at most that, or half of the true
+            event's length.
+
+    Returns:
+        `"precision"`, `"recall"` and `"f1"`. One with nothing to count is 0.
+
+    Raises:
+        ValueError: If a table lacks those columns, or an event ends before it starts.
+
+    Examples:
+        >>> from mimljax import metrics
+        >>> truth = [("a.wav", 1.0, 1.4, "jay"), ("a.wav", 3.0, 3.2, "wren")]
+        >>> metrics.event_scores(truth, [("a.wav", 0.75, 1.5, "jay")])
+        {'precision': 1.0, 'recall': 0.5, 'f1': 0.6666666666666666}
+        >>> metrics.event_scores(truth, [("a.wav", 0.75, 1.5, "jay")], collar=0.2)["f1"]
+        0.0
+    """
+    if collar is not None:
+        check_number("collar", collar, 0)
+    true, found = as_events(truth, "truth"), as_events(events, "events")
+    hits = count_hits(true, found, collar)
+    return {
+        "precision": hits / max(len(found), 1),
+        "recall": hits / max(len(true), 1),
+        "f1": 2 * hits / max(len(true) + len(found), 1),
+    }
 
 
 def _contingency(truth: Any, clusters: Any) -> np.ndarray:

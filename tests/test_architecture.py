@@ -24,7 +24,7 @@ LAYERS = [
     {"results", "review", "loading"},
     {"vision"},
     {"discovery"},
-    {"estimators", "metrics", "datasets"},
+    {"estimators", "metrics", "event_matching", "datasets"},
     {"learning"},
     {"model"},
     {"training"},
@@ -33,7 +33,11 @@ LAYERS = [
 ]
 # Each with the only parts of ours that it may import, and the only libraries beside NumPy.
 FOUNDATIONS = {
-    "io": ({"bags", "storage"}, {"chardet", "h5py", "openpyxl", "pandas", "pyarrow", "scipy"}),
+    "audio": ({"bags", "storage"}, {"scipy", "soundfile", "threadpoolctl"}),
+    "io": (
+        {"audio", "bags", "storage"},
+        {"chardet", "h5py", "openpyxl", "pandas", "pyarrow", "scipy"},
+    ),
     "arguments": ({"bags"}, set()),
     "scorers": (set(), {"jax", "jaxtyping"}),
     "compiling": (set(), {"jax"}),

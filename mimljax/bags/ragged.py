@@ -13,6 +13,7 @@ from mimljax.bags.known import check_listed, known_columns
 from mimljax.bags.labels import dense, is_missing, parse
 from mimljax.bags.layout import Demand
 from mimljax.bags.rows import as_rows
+from mimljax.bags.sound import Events, Sound
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -41,6 +42,8 @@ class Bags:
             `[instances]` array for each name.
         source_rows: `[instances]` or None: each instance's position in the file that it was read
             from.
+        sound: For bags that were read from sound files, how those were encoded and where they are.
+        true_events: For scoring only: the timed events of a `truth_file`, or None.
 
     Examples:
         >>> import numpy as np
@@ -69,6 +72,8 @@ class Bags:
     known: np.ndarray | None = None
     columns: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     source_rows: np.ndarray | None = None
+    sound: Sound | None = None
+    true_events: Events | None = None
     _drawn_from: tuple[np.ndarray, np.ndarray | None] | None = None
     """The sizes and labels of the bags that these are a large part of. Folds use them to reuse
     the shapes that were compiled for the whole."""

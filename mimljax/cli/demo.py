@@ -41,6 +41,11 @@ def _as_survey(bags: Bags, seed: int) -> Table:
     return {"bag": table["bag"], "site": sites, "start": starts, "end": starts + _SECONDS} | table
 
 
+def write_sound(folder: Path, seed: int) -> None:
+    for path in datasets.write_recordings(folder, seed=seed):
+        terminal.say(f"Wrote {path}")
+
+
 def run(output: Path, table: Path | None, survey: Path | None, seed: int) -> None:
     if output.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise ValueError(f"{output}: end the picture's name with .png, .pdf or .svg.")

@@ -32,6 +32,9 @@ def _summary(model: Model, bags: Bags) -> dict[str, Any]:
         "classes": len(model.task.classes),
         "bag model": model.bag_model.name,
     }
+    frontend = model.columns.frontend
+    if frontend is not None:
+        summary |= frontend.described()
     for name, value in settings.items():
         summary[name.replace("_", " ")] = f"{value:.3g}" if isinstance(value, float) else value
     if "converged" in report:

@@ -18,7 +18,7 @@ def read_data(
     data: Path, options: Options, outputs: Sequence[Path | None] = (), others: Sequence[Path] = ()
 ) -> Reading:
     """Outputs are checked before reading, and again once all the input files are known."""
-    check_outputs(outputs, [data, options.labels_file, *others])
+    check_outputs(outputs, [data, *options.tables, *others])
     with terminal.progress_bar(f"Reading {terminal.printable(data.name)}") as progress:
         reading = read(data, dataclasses.replace(options, progress=progress))
     check_outputs(outputs, reading.files)

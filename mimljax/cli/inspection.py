@@ -64,7 +64,7 @@ def _label_problems(bags: Bags) -> list[str]:
         )
     truth = set() if bags.truth is None else set(bags.truth)
     strangers = truth - {None, NOVEL, *bags.class_names}
-    if strangers:
+    if strangers and bags.true_events is None:  # Timed events often mark other sounds too.
         problems.append(
             f"The instance labels {some_of(sorted(strangers, key=str))} are in no bag's label set. "
             "Check their spelling."

@@ -31,7 +31,10 @@ app = typer.Typer(
 )
 
 Data = Annotated[
-    Path, typer.Argument(help="A table, ARFF, .mat, .npz, C4.5 or sparse file, or a folder.")
+    Path,
+    typer.Argument(
+        help="A table, ARFF, .mat, .npz, C4.5 or sparse file, or a folder of features or of sound."
+    ),
 ]
 Report = Annotated[Path | None, typer.Option(help="Also write a self-contained HTML report.")]
 Clusters = Annotated[int, typer.Option("-k", "--clusters", help="The number of classes.", min=1)]
@@ -86,12 +89,21 @@ def demo(
         Path | None,
         typer.Option(help="Also write them with made-up sites and times, as the tutorial needs."),
     ] = None,
+    sound: Annotated[
+        Path | None,
+        typer.Option(help="Only write made-up recordings and their labels, in this folder."),
+    ] = None,
     seed: Seed = 0,
 ) -> None:
     """Learn handwritten digits from bags of ten, and find the two that were never labelled."""
     from mimljax.cli import demo
 
-    demo.run(output, table, survey, seed)
+    if sound is None:
+        demo.run(output, table, survey, seed)
+    elif table or survey:
+        raise ValueError("--sound writes only recordings. Give --table or --survey on its own.")
+    else:
+        demo.write_sound(sound, seed)
 
 
 @app.command()

@@ -20,6 +20,10 @@ def _reading(description: str, *names: str) -> Any:
     return typer.Option(*names, help=description, rich_help_panel="Reading", show_default=False)
 
 
+def _sound(description: str) -> Any:
+    return typer.Option(help=description, rich_help_panel="Sound", show_default=False)
+
+
 def _training(description: str, *names: str) -> Any:
     return typer.Option(*names, help=description, rich_help_panel="Training")
 
@@ -39,6 +43,12 @@ class ReadFlags:
     ] = None
     labels_file: Annotated[
         Path | None, _reading("A table with a row for each bag or event, or Mulan's XML.")
+    ] = None
+    truth_file: Annotated[
+        Path | None, _reading("A table of timed events, as from Raven, for scoring only.")
+    ] = None
+    known_file: Annotated[
+        Path | None, _reading("A table of timed events to train on. A few recordings will do.")
     ] = None
     truth_column: Annotated[
         str | None, _reading("Instance labels, for scoring only, if not 'instance_label'.")
@@ -97,6 +107,19 @@ class ReadFlags:
             "Read a folder's features only as they are needed. By default, above 512 MiB.",
             "--on-disk/--in-memory",
         ),
+    ] = None
+
+    encoder: Annotated[
+        str | None, _sound("spectrogram (the default), birdnet, or an .onnx or .tflite file.")
+    ] = None
+    window: Annotated[
+        float | None, _sound("The seconds in an instance: about one call. By default 0.5.")
+    ] = None
+    hop: Annotated[
+        float | None, _sound("The seconds from one window to the next. By default half a window.")
+    ] = None
+    sample_rate: Annotated[
+        int | None, _sound("By default the encoder's, or else the median of the recordings'.")
     ] = None
 
     def options(self) -> "Options":

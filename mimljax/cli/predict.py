@@ -88,6 +88,7 @@ def run(
         options = options.but(
             features=options.features or tuple(model.columns.names or ()),
             classes=tuple(map(as_text, model.task.classes)),
+            frontend=model.columns.frontend,
         )
         outputs = [output, bag_output, flags.review, flags.events, report]
         bags = read_data(data, options, outputs, [model_file, *answers]).bags

@@ -23,6 +23,7 @@ from mimljax.bags.evidence import (
     without_names,
 )
 from mimljax.bags.screening import as_bags, in_classes
+from mimljax.bags.sound import Frontend
 from mimljax.estimators.base import Estimator
 from mimljax.learning.learn import learn
 from mimljax.learning.recipe import AUTO, Arguments, Recipe, Run, task_of
@@ -182,6 +183,14 @@ class BagClassifier(ClassifierMixin, Estimator, Arguments):  # type: ignore[misc
         """
         thresholds = fitted_model(self).thresholds
         return None if thresholds is None else thresholds.values
+
+    @property
+    def frontend_(self) -> Frontend | None:
+        """The `encoder`, `sample_rate`, `window` and `hop` of the sound that it was trained on.
+
+        None for other data. `read_bags(folder, like=model)` reads new recordings with them.
+        """
+        return fitted_model(self).columns.frontend
 
     def _conformed(self, X: Any) -> Bags:
         return fitted_model(self).columns.conform(as_bags(X))

@@ -18,8 +18,22 @@ def named(names: Iterable[str], pattern: str) -> list[str]:
 
 
 def file_column(bags: Bags) -> np.ndarray | None:
+    if bags.sound is not None:
+        return bags.columns.get("file")
     names = [name for pattern in _FILE for name in named(bags.columns, pattern)]
     return bags.columns[names[0]] if names else None
+
+
+def files_of(bags: Bags) -> np.ndarray:
+    """Each instance's file: the one that it carries, or else its bag's id."""
+    ids, files = np.array(list(bags.ids), object)[bags.bag_of_instance], file_column(bags)
+    return ids if files is None else np.where(files == "", ids, files)
+
+
+def rows_by_file(files: np.ndarray) -> dict[str, np.ndarray]:
+    names, numbers = np.unique(files, return_inverse=True)
+    rows = np.split(np.argsort(numbers, kind="stable"), np.bincount(numbers).cumsum()[:-1])
+    return dict(zip(names, rows, strict=False))
 
 
 def has_times(bags: Bags) -> bool:

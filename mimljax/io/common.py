@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mimljax.bags import Bags
+from mimljax.bags.sound import Frontend
 
 MAX_FILE_BYTES = 64 * 2**30
 MAX_FEATURES = 1_000_000
@@ -70,6 +71,8 @@ class Options:
     """The columns named before the last in `bag_column`. Their values start each id."""
     labels: tuple[str, ...] = ()
     labels_file: Path | None = None
+    truth_file: Path | None = None
+    known_file: Path | None = None
     truth_column: str | None = None
     features: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
@@ -91,6 +94,10 @@ class Options:
     presence_column: str | None = None
     verbatim_ids: bool = False
     on_disk: bool | None = None
+    encoder: Any = None
+    window: float | None = None
+    hop: float | None = None
+    sample_rate: int | None = None
     progress: Callable[[float], None] | None = None
     is_of_labels: bool = False
     """Whether the table is the `labels_file`, whose bag column may have many names."""
@@ -98,9 +105,22 @@ class Options:
     """Whether each row is an event, so that an empty label is no event and not a missing one."""
     classes: tuple[str, ...] = ()
     """The classes of the model that will predict. Such a name is a class even if it is NA or no."""
+    frontend: Frontend | None = None
+    """That of the model that will predict, if it was trained on sound."""
 
     def but(self, **changes: Any) -> "Options":
         return dataclasses.replace(self, **changes)
+
+    @property
+    def for_sound(self) -> list[str]:
+        """The options that are set, and that only sound files can follow."""
+        names = "encoder", "window", "hop", "sample_rate"
+        return [name for name in names if getattr(self, name) is not None]
+
+    @property
+    def tables(self) -> list[Path]:
+        """The further files that the options name."""
+        return [path for path in (self.labels_file, self.truth_file, self.known_file) if path]
 
     def with_id_columns(self, columns: tuple[str, ...]) -> "Options":
         if not columns:

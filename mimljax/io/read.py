@@ -2,6 +2,7 @@
 
 import errno
 import os
+import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
+from mimljax.bags.sound import EncoderFunction, Frontend
 from mimljax.io import gaps
 from mimljax.io.common import (
     MAX_FILE_BYTES,
@@ -21,10 +23,11 @@ from mimljax.io.common import (
     notice,
     option,
 )
-from mimljax.io.formats import arff, arrays, birdsong, classic, folders, matlab
+from mimljax.io.formats import arff, arrays, birdsong, classic, folders, matlab, recordings
 from mimljax.io.labels import leaks
 from mimljax.io.labels.joining import join_labels
 from mimljax.io.labels.names import negatives_as_novel
+from mimljax.io.labels.timed import with_timed_labels
 from mimljax.io.tables.assembly import read_table
 from mimljax.io.tables.frames import frame_table
 from mimljax.io.tables.sources import (
@@ -32,6 +35,7 @@ from mimljax.io.tables.sources import (
     TABLES,
     files_below,
     holds_own_output,
+    open_table,
     suffix_of,
     visible_files,
 )
@@ -84,10 +88,28 @@ def _data_in(folder: Path) -> Path:
         held = some_of(file.relative_to(folder).as_posix() for file in data)
         raise DataError(
             f"{folder}: this folder holds {held or 'no data file'}. "
-            "Give one file, a folder with an .h5 or .npy for each bag, or one with "
+            "Give one file, a folder with a sound file, an .h5 or a .npy for each bag, or one with "
             "*_features.txt and *_bag_labels.txt."
         )
     return data[0]
+
+
+def _is_sound(source: Path, options: Options) -> bool:
+    """A folder may hold features beside their recordings. Unless sound is asked for, they count."""
+    if not source.is_dir():
+        return recordings.is_sound(source)
+    if not any(map(recordings.is_sound, files_below(source))):
+        return False
+    if options.for_sound or options.frontend:
+        return True
+    try:
+        with warnings.catch_warnings(action="ignore"), explained(source):
+            data = _data_in(source)
+            if suffix_of(data) in TABLE_SUFFIXES:
+                open_table(data, options)  # This fails without a column of bags.
+    except DataError:
+        return True
+    return data.name.lower().startswith("labels.") or any(map(data.samefile, options.tables))
 
 
 def _format_of(path: Path, options: Options) -> str:
@@ -187,15 +209,26 @@ def read(source: Any, options: Options) -> Reading:
         name = os.fspath(source)
         source = Path(source)
         _require_existing(source)
-    if options.labels_file is not None:
-        _require_existing(options.labels_file)
-    if options.labels_file is not None and not options.labels_file.is_file():
-        raise DataError(f"{options.labels_file}: {option('labels_file')} must be a file. Name one.")
-    with explained(name):
-        if is_frame:
-            reading = read_table(frame_table(source), options)
-        else:
-            reading = _read_path(source, options)
+    for table in options.tables:
+        _require_existing(table)
+        if not table.is_file():
+            raise DataError(f"{table}: a table of labels or events must be a file. Name one.")
+    timed = options
+    if options.truth_file or options.known_file:  # `truth_column` is then theirs.
+        options = options.but(truth_column=None)
+    if not is_frame and _is_sound(source, options):
+        reading = recordings.read_recordings(source, options)
+    elif options.for_sound:
+        raise DataError(
+            f"{name}: {option(options.for_sound[0])} is for sound files, and this holds none. "
+            "Leave it out."
+        )
+    else:
+        with explained(name):
+            if is_frame:
+                reading = read_table(frame_table(source), options)
+            else:
+                reading = _read_path(source, options)
     if options.labels_file is not None and options.labels_file not in reading.files:
         reading = join_labels(reading, name, options.labels_file, options)
     if options.join_by and reading.joined_by is None:
@@ -208,10 +241,18 @@ def read(source: Any, options: Options) -> Reading:
     if options.negative_label is not None:
         reading = reading._replace(bags=negatives_as_novel(reading.bags, options.negative_label))
     _note_unknown_labels(reading.bags, os.fspath(options.labels_file or name))
+    reading = with_timed_labels(reading, name, timed)
     bags = gaps.with_missing_words(reading.bags, name, options)
     if reading.is_table:
         bags = leaks.without_label_copies(bags, name, options)
     return reading._replace(bags=bags)
+
+
+def _frontend_of(model: Any) -> Frontend | None:
+    frontend: Frontend | None = getattr(model, "frontend_", None)
+    if model is not None and frontend is None:
+        raise ValueError("like= must be a classifier that was trained on sound. Leave it out.")
+    return frontend
 
 
 def read_bags(
@@ -221,6 +262,8 @@ def read_bags(
     bag_column: str | Iterable[str] | None = None,
     labels: str | Iterable[str] | None = None,
     labels_file: StrPath | None = None,
+    truth_file: StrPath | None = None,
+    known_file: StrPath | None = None,
     truth_column: str | None = None,
     features: str | Iterable[str] | None = None,
     keep: str | Iterable[str] | None = None,
@@ -242,6 +285,11 @@ def read_bags(
     presence_column: str | None = None,
     verbatim_ids: bool = False,
     on_disk: bool | None = None,
+    encoder: StrPath | EncoderFunction | None = None,
+    window: float | None = None,
+    hop: float | None = None,
+    sample_rate: int | None = None,
+    like: Any = None,
     progress: Callable[[float], None] | None = None,
 ) -> Bags:
     """Read bags from a file, a folder or a DataFrame.
@@ -253,8 +301,8 @@ def read_bags(
 
     Args:
         path: A table (CSV, TSV, xlsx, Parquet or a DataFrame), ARFF, .mat, .npz, C4.5 or sparse
-            file, or a folder with an .h5 or .npy file for each bag, in any of its subfolders. Text
-            may be compressed.
+            file, or a folder with a sound, .h5 or .npy file for each bag, in any of its subfolders.
+            Text may be compressed.
         format: Overrules the file's name: `"csv"`, `"headerless"`, `"xlsx"`, `"parquet"`,
             `"arff"`, `"mat"`, `"npz"`, `"h5"`, `"sparse"` or `"c45"`.
         bag_column: The column of bag ids; by default `bag`. Several, such as `["site", "file"]`,
@@ -263,7 +311,10 @@ def read_bags(
             In .mat and .npz files, the variable.
         labels_file: A table with a row for each bag or for each event, or Mulan's XML list for an
             ARFF file.
-        truth_column: Instance labels, for scoring only; by default `instance_label`.
+        truth_file: A table of timed events, such as Raven's or DCASE's, for scoring only.
+        known_file: Such a table to train on. It may cover just a few of the recordings.
+        truth_column: Instance labels, for scoring only; by default `instance_label`. With a table
+            of timed events, its column of labels.
         features: The feature columns; by default all that have no other role.
         keep: Columns to carry along as text, in `Bags.columns`.
         label_separator: What joins the names in a cell of labels.
@@ -292,6 +343,14 @@ def read_bags(
             ids look like measurements.
         on_disk: Leave the features of .h5 files, or of a folder of .npy files, on disk, to be read
             when they are needed. By default that is done above 512 MiB.
+        encoder: What turns sound into features: `"spectrogram"`, the default; `"birdnet"`; a
+            model's file; or a function from waveforms, `[windows, samples]`, and their sample rate
+            to `[windows, features]`.
+        window: The seconds of sound in an instance; by default 0.5, or what a model's file takes.
+        hop: The seconds from one window to the next; by default half a window.
+        sample_rate: The rate at which the encoder hears; by default its own, or else the median of
+            the recordings'.
+        like: A classifier that was trained on sound. Its encoder, rate and windows are used.
         progress: Called now and then with the fraction that has been read.
 
     Returns:
@@ -300,7 +359,7 @@ def read_bags(
 
     Raises:
         ValueError: If the file is damaged or ambiguous. The message names the option to set.
-        FileNotFoundError: If `path` or `labels_file` does not exist.
+        FileNotFoundError: If `path` or a table that is named does not exist.
 
     Examples:
         >>> import pandas as pd
@@ -324,7 +383,9 @@ def read_bags(
     settings["features"] = as_names(features)
     settings["keep"] = as_names(keep)
     settings["missing"] = as_names(missing)
-    settings["labels_file"] = None if labels_file is None else Path(labels_file)
+    for name in ("labels_file", "truth_file", "known_file"):
+        settings[name] = None if settings[name] is None else Path(settings[name])
+    settings["frontend"] = _frontend_of(settings.pop("like"))
     settings["negative_label"] = None if negative_label is None else str(negative_label)
     options = Options(**settings).with_id_columns(as_names(bag_column))
     return read(path, options).bags

@@ -130,7 +130,8 @@ def learn(
     arguments, bag_model, run = recipe.arguments, recipe.bag_model, run or Run()
     _check_run(run, recipe)
     task, seed = _final_task(recipe), seed_of(arguments.random_state)
-    bags = dataclasses.replace(task.encode(_loaded_if_needed(bags, recipe)), truth=None)
+    bags = task.encode(_loaded_if_needed(bags, recipe))
+    bags = dataclasses.replace(bags, truth=None, true_events=None)
     weights = bags.checked_weights(weights)
     grouping = chosen_groups(bags, groups, scoring=False)
     groups = None if grouping is None else grouping.numbers

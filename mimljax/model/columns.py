@@ -12,6 +12,7 @@ from mimljax.bags.checks import column_order
 from mimljax.bags.evidence import imputed, with_imputed
 from mimljax.bags.rows import as_rows
 from mimljax.bags.screening import BagWarning
+from mimljax.bags.sound import Frontend
 from mimljax.model.fingerprints import fingerprints
 from mimljax.model.glitches import Bounds
 
@@ -42,6 +43,8 @@ class Columns:
     """Stand-ins for missing values, if imputation was asked for."""
     bounds: Bounds | None = None
     """What tells a glitch. A clusterer has none, nor has a model from an older file."""
+    frontend: Frontend | None = None
+    """What made the features, if they came from sound files."""
 
     @classmethod
     def learn(cls, bags: Bags, impute: bool) -> Self:
@@ -56,7 +59,8 @@ class Columns:
             known = (column[np.isfinite(column)] for column in sample.T)
             medians = np.array([np.median(column) if len(column) else 0 for column in known], float)
         names = None if bags.feature_names is None else list(bags.feature_names)
-        return cls(bags.instances.shape[1], names, medians)
+        frontend = None if bags.sound is None else bags.sound.frontend
+        return cls(bags.instances.shape[1], names, medians, frontend=frontend)
 
     def _with_carried(self, bags: Bags) -> Bags:
         """A reader may carry along as text a column that the model has as a feature."""
@@ -93,7 +97,15 @@ class Columns:
             bags, instances=values[:, :-1], feature_names=names and names[:-1]
         )
 
+    def _check_frontend(self, bags: Bags) -> None:
+        """At another rate or window the features are as many, and mean something else."""
+        if self.frontend is not None and bags.sound is not None:
+            difference = bags.sound.frontend.difference_from(self.frontend)
+            if difference:
+                raise ValueError(f"{difference} Read them with read_bags(folder, like=model).")
+
     def _arranged(self, bags: Bags) -> Bags:
+        self._check_frontend(bags)
         if bags.instances.ndim == 2 and bags.instances.shape[1] != self.count:
             bags = self._without_label(self._with_carried(bags))
         values, names = bags.instances, bags.feature_names

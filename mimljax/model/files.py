@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from mimljax import storage
+from mimljax.bags.sound import Frontend
 from mimljax.likelihood.contexts import Contexts
 from mimljax.likelihood.models import BAG_MODELS, BagModel
 from mimljax.likelihood.models.size_neutral import SizeNeutral
@@ -33,6 +34,7 @@ _KEYS: dict[type, tuple[str, ...]] = {
     Task: ("classes", "one_label", "form", "absent", "positive", "novel_label", "adds_novel"),
     Columns: ("count", "names", "medians"),
     Bounds: ("low", "high", "medians"),
+    Frontend: ("encoder", "sample_rate", "window", "hop", "probe"),
     Scaling: ("centre", "factor", "knots"),
     rbf.Basis: ("landmarks", "delta", "whitening"),
     linear.Params: ("weights", "bias"),
@@ -173,6 +175,12 @@ def _unpacked_bag_model(record: Record) -> BagModel:
     return dataclasses.replace(cast(Any, BAG_MODELS[record["name"]]), **fields)
 
 
+def _packed_frontend(frontend: Frontend | None) -> Record | None:
+    if frontend is not None and callable(frontend.encoder):  # A function is code.
+        frontend = frontend._replace(encoder=None)
+    return packed(frontend)
+
+
 def to_record(model: Model) -> Record:
     fields = dataclasses.asdict(cast(Any, model.bag_model))
     return {
@@ -182,6 +190,7 @@ def to_record(model: Model) -> Record:
         "task": packed(model.task),
         "columns": packed(model.columns),
         "bounds": packed(model.columns.bounds),
+        "frontend": _packed_frontend(model.columns.frontend),
         "scorer": _packed_scorer(model.scorer),
         "bag_model": {"name": model.bag_model.name, "fields": fields},
         "thresholds": packed(model.thresholds),
@@ -198,9 +207,11 @@ def from_record(record: Record, net: Net | None = None) -> Model:
     if isinstance(scorer, OwnScorer):
         arguments["scorer"] = net
     bounds = record["bounds"] and unpacked(Bounds, record["bounds"])
+    frontend = unpacked(Frontend, record["frontend"]) if record.get("frontend") else None
+    columns = unpacked(Columns, record["columns"])
     return Model(
         task=dataclasses.replace(task, classes=tuple(task.classes)),
-        columns=dataclasses.replace(unpacked(Columns, record["columns"]), bounds=bounds),
+        columns=dataclasses.replace(columns, bounds=bounds, frontend=frontend),
         scorer=scorer,
         bag_model=_unpacked_bag_model(record["bag_model"]),
         thresholds=record["thresholds"] and unpacked(Thresholds, record["thresholds"]),

@@ -9,17 +9,22 @@ import numpy as np
 import pandas as pd
 
 from mimljax.bags import Bags
-from mimljax.io.chronology import file_column, named
+from mimljax.io.chronology import files_of, named
+from mimljax.io.spans import instance_spans
 from mimljax.io.tables.times import times_or_numbers
 from mimljax.model.predictions import Predictions, detected_columns, require_predictions
-from mimljax.results import places
-from mimljax.results.recordings import in_sequence
+from mimljax.results.recordings import find_recordings, in_sequence
 from mimljax.results.tables import Table, as_frame, text_column
 from mimljax.storage import StrPath
 
 # Raven draws a box for each selection, so it needs a band even where none is known.
 _BAND = {r"(low|min)freq(uency)?(\(?hz\)?)?": 0.0, r"(high|max)freq(uency)?(\(?hz\)?)?": 15_000.0}
 _ROUNDING = 1e-6
+_JOINED_BY = {
+    **dict.fromkeys(["bag", "files"], "first"),
+    **dict.fromkeys(["starts", "lows"], "min"),
+    **dict.fromkeys(["ends", "highs", "probability"], "max"),
+}
 AS_RAVEN_READS: dict[str, Any] = {"delimiter": "\t", "in_full": True}
 
 
@@ -47,11 +52,10 @@ def timeline(
     """`beside` is the data's folder, where relative paths may start."""
     if not 0 <= gap < math.inf:
         raise ValueError(f"gap= (--event-gap) must be 0 or more seconds, not {gap!r}.")
-    files = text_column(bags.ids)[bags.bag_of_instance]
-    named_files = file_column(bags)
-    if named_files is not None:
-        files = np.where(named_files == "", files, named_files)
+    files = files_of(bags)
     band = np.tile(list(_BAND.values()), (len(files), 1))
+    if bags.sound is not None:
+        band[:, 1] = bags.sound.frontend.sample_rate / 2
     band_columns = [named(bags.columns, pattern) for pattern in _BAND]
     if all(band_columns):
         given = np.column_stack(
@@ -59,10 +63,11 @@ def timeline(
         )
         band = np.where(np.isnan(given).any(1, keepdims=True), band, given)
     times = [part.strip() for part in times.split(",")] if isinstance(times, str) else times
-    starts, ends = places.spans(bags, times)
+    starts, ends = instance_spans(bags, times)
     numbers, names = pd.factorize(files)
     last_ends = pd.Series(ends).groupby(numbers).max().to_numpy()
-    paths, file_starts = in_sequence(list(names), last_ends, recordings, beside)
+    found = find_recordings(bags, list(names), recordings, beside)
+    paths, file_starts = in_sequence(bags, list(names), found, last_ends, recordings is not None)
     lows, highs = band.T
     return Timeline(numbers, starts, ends, lows, highs, gap, text_column(paths), file_starts)
 
@@ -100,29 +105,36 @@ def _members(predictions: Predictions) -> np.ndarray:
 
 
 def _of_class(
-    predictions: Predictions, line: Timeline, column: int, rows: np.ndarray
+    predictions: Predictions, places: pd.DataFrame, gap: float, column: int, rows: np.ndarray
 ) -> pd.DataFrame:
-    parts = {
-        name: getattr(line, name)[rows] for name in ("files", "starts", "ends", "lows", "highs")
-    }
-    frame = pd.DataFrame(parts).assign(
+    frame = places[rows].assign(
         bag=predictions.bags.bag_of_instance[rows],
         probability=predictions.probabilities[rows, column],
     )
     frame = frame.sort_values(["bag", "files", "starts"])
     reach = frame.groupby(["bag", "files"]).ends.cummax().groupby([frame.bag, frame.files]).shift()
-    events = frame.groupby((~(frame.starts <= reach + line.gap + _ROUNDING)).cumsum())
-    kinds = {"starts": "min", "ends": "max", "lows": "min", "highs": "max", "probability": "max"}
-    return events.agg({"bag": "first", "files": "first"} | kinds).assign(column=column)
+    events = frame.groupby((~(frame.starts <= reach + gap + _ROUNDING)).cumsum())
+    kinds = {name: _JOINED_BY[name] for name in frame}
+    return events.agg(kinds).assign(column=column)
+
+
+def found_events(predictions: Predictions, places: pd.DataFrame, gap: float = 0) -> pd.DataFrame:
+    """`places` has each instance's `files`, `starts` and `ends`, and perhaps `lows` and `highs`.
+
+    The result has those for each event, with its `bag`, its class's `column` and its `probability`.
+    """
+    members = _members(predictions)
+    events = pd.concat(
+        _of_class(predictions, places, gap, column, members[:, column])
+        for column in detected_columns(predictions)
+    )
+    return events.sort_values(["files", "starts", "bag", "column"])
 
 
 def selections(predictions: Predictions, line: Timeline) -> Table:
-    members = _members(predictions)
-    events = pd.concat(
-        _of_class(predictions, line, column, members[:, column])
-        for column in detected_columns(predictions)
-    )
-    events = events.sort_values(["files", "starts", "bag", "column"])
+    names = "files", "starts", "ends", "lows", "highs"
+    places = pd.DataFrame({name: getattr(line, name) for name in names})
+    events = found_events(predictions, places, line.gap)
     files = events.files.to_numpy(int)
     starts, ends = events[["starts", "ends"]].to_numpy(float).T
     return {

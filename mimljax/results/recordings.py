@@ -5,16 +5,16 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
+from mimljax.audio.decoding import SUFFIXES, header_of
+from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
 from mimljax.io.common import DataError, notice, option
 from mimljax.io.labels.matching import match_ids
 from mimljax.io.tables.sources import files_below
 
-_SOUND = (".wav", ".wave", ".flac", ".mp3", ".ogg", ".opus", ".aif", ".aiff")
-
 
 def _is_sound(name: str) -> bool:
-    return PureWindowsPath(name).suffix.lower() in _SOUND
+    return PureWindowsPath(name).suffix.lower() in SUFFIXES
 
 
 def _in_folder(names: Sequence[str], folder: Path) -> list[Path | None]:
@@ -31,38 +31,45 @@ def _as_written(name: str, beside: Path | None) -> Path | None:
     return next(filter(Path.is_file, places), None) if _is_sound(name) else None
 
 
-def _duration(path: Path | None) -> float:
-    if path is None:
-        return np.nan
-    import soundfile
+def find_recordings(
+    bags: Bags, names: Sequence[str], folder: Path | None, beside: Path | None
+) -> list[Path | None]:
+    """They are looked for in `folder`, or else by their own paths, from `beside` and from here."""
+    if folder is not None:
+        return _in_folder(names, folder)
+    if bags.sound is not None:
+        return [bags.sound.recordings[name].path for name in names]
+    return [_as_written(name, beside) for name in names]
 
-    try:
-        return float(soundfile.info(path).duration)
-    except soundfile.SoundFileError:
-        return np.nan
+
+def _duration(path: Path | None) -> float:
+    header = None if path is None else header_of(path)
+    return np.nan if header is None else header.duration
 
 
 def in_sequence(
-    names: Sequence[str], last_ends: np.ndarray, folder: Path | None, beside: Path | None
+    bags: Bags,
+    names: Sequence[str],
+    found: Sequence[Path | None],
+    last_ends: np.ndarray,
+    expects_all: bool,
 ) -> tuple[list[str], np.ndarray]:
     """Each file's path, and the second at which it starts if all are played in turn.
 
-    They are looked for in `folder`, or else by their own paths, from `beside` and from here. One
-    that is not found keeps its name, and lasts until its last instance ends.
+    One that was not found keeps its name, and lasts until its last instance ends.
     """
-    if folder is None:
-        found = [_as_written(name, beside) for name in names]
-    else:
-        found = _in_folder(names, folder)
     paths = [
         name if file is None else str(file.resolve())
         for name, file in zip(names, found, strict=True)
     ]
     if len(names) < 2:
         return paths, np.zeros(len(names))
-    durations = np.array(list(map(_duration, found)))
+    if bags.sound is None:
+        durations = np.array(list(map(_duration, found)))
+    else:
+        durations = np.array([bags.sound.recordings[name].duration for name in names])
     unread = [names[number] for number in np.flatnonzero(np.isnan(durations)).tolist()]
-    unread = [name for name in unread if folder is not None or _is_sound(name)]
+    unread = [name for name in unread if expects_all or _is_sound(name)]
     if unread:
         notice(
             f"The sound files {some_of(unread)} were not found, or cannot be read. In the events, "

@@ -11,6 +11,7 @@ from mimljax import metrics
 from mimljax.bags import Bags
 from mimljax.bags.screening import in_classes
 from mimljax.model.predictions import Predictions, detected_columns, select, with_verdicts
+from mimljax.results.timed_scores import timed_scores, trivial_timed_scores
 
 
 def _is_all_unknown(bags: Bags) -> bool:
@@ -47,9 +48,7 @@ def _bag_scores(predictions: Predictions) -> dict[str, float]:
     return found
 
 
-def scores(predictions: Predictions) -> dict[str, float]:
-    """Every score that the bags' labels and truth allow."""
-    predictions = with_verdicts(predictions)
+def _untimed_scores(predictions: Predictions) -> dict[str, float]:
     bags = predictions.bags
     classes = predictions.classes
     found = {} if bags.labels is None or _is_all_unknown(bags) else _bag_scores(predictions)
@@ -65,6 +64,12 @@ def scores(predictions: Predictions) -> dict[str, float]:
     if known.any() and novel.any() and predictions.novelty is not None:
         found["novelty_auc"] = metrics.novelty_auc(bags.truth, predictions.novelty, classes=classes)
     return found
+
+
+def scores(predictions: Predictions) -> dict[str, float]:
+    """Every score that the bags' labels and truth allow."""
+    predictions = with_verdicts(predictions)
+    return _untimed_scores(predictions) | timed_scores(predictions)
 
 
 def _constant(predictions: Predictions, label_set: np.ndarray, instance_class: int) -> Predictions:
@@ -103,11 +108,12 @@ def _trivial_scores(predictions: Predictions, false_alarms: float) -> dict[str, 
     truths = Counter(np.asarray(predictions.bags.truth)[known].tolist() if known.any() else classes)
     has_rest = predictions.novelty is not None or not predictions.exclusive
     column = classes.index(truths.most_common(1)[0][0])
-    first = scores(_constant(predictions, majority, column))
-    second = scores(_constant(predictions, commonest, -1 if has_rest else column))
+    first = _untimed_scores(_constant(predictions, majority, column))
+    second = _untimed_scores(_constant(predictions, commonest, -1 if has_rest else column))
     best = {
         name: (min if name == "hamming_loss" else max)(first[name], second[name]) for name in first
     }
+    best |= trivial_timed_scores(predictions)
     return best | {name: false_alarms for name in ("false_alarms", "recall") if name in best}
 
 

@@ -93,7 +93,7 @@ def _stays_on_disk(placeholders: list[np.ndarray], options: Options) -> bool:
     return options.on_disk
 
 
-def _read_files(files: list[Path], ids: Sequence[str], options: Options) -> Reading:
+def read_files(files: list[Path], ids: Sequence[str], options: Options) -> Reading:
     placeholders = []
     coordinate_frames = []
     for file in files:
@@ -119,7 +119,7 @@ def _read_files(files: list[Path], ids: Sequence[str], options: Options) -> Read
 
 
 def read_slide(path: Path, options: Options) -> Reading:
-    reading = _read_files([path], [as_text(path.stem)], options)
+    reading = read_files([path], [as_text(path.stem)], options)
     return select_columns(reading, str(path), options)
 
 
@@ -178,6 +178,6 @@ def read_folder(folder: Path, options: Options) -> Reading:
         raise DataError(f"{folder}: it holds no file of features. Give the folder that does.")
     table = options.labels_file or _label_table_in(folder)
     options = options.but(labels_file=table)
-    reading = _read_files(list(files.values()), list(files), options)
+    reading = read_files(list(files.values()), list(files), options)
     reading = select_columns(reading, str(folder), options)
     return reading if table is None else join_labels(reading, str(folder), table, options)

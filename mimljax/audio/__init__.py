@@ -1,0 +1,1 @@
+"""Sound files to the features of their windows. `io/formats/recordings.py` makes bags of those."""
