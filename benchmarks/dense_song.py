@@ -13,7 +13,9 @@ def syllable(shape: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A stack of harmonics under one formant. `shape` holds six numbers from 0 to 1."""
     length, pitch, slope, bend, formant, roughness = shape + rng.normal(0, 0.03, 6)
     done = np.linspace(0, 1, round((0.04 + 0.08 * length) * RATE))
-    hertz = 700 * 4 ** (pitch + 0.5 * (slope - 0.5) * done + 0.3 * (bend - 0.5) * np.sin(np.pi * done))
+    hertz = 700 * 4 ** (
+        pitch + 0.5 * (slope - 0.5) * done + 0.3 * (bend - 0.5) * np.sin(np.pi * done)
+    )
     hertz *= 1 + 0.25 * max(roughness - 0.4, 0) * rng.normal(size=len(done))
     harmonics = np.arange(1, 12)[:, None] * hertz
     weights = np.exp(-(np.log(harmonics / (2000 * 3**formant)) ** 2)) * (harmonics < RATE / 2)

@@ -40,6 +40,7 @@ FOUNDATIONS = {
     ),
     "arguments": ({"bags"}, set()),
     "scorers": (set(), {"jax", "jaxtyping"}),
+    "templates": (set(), {"jinja2"}),
     "compiling": (set(), {"jax"}),
     "pytrees": (set(), {"jax"}),
     **dict.fromkeys(["bags", "storage", "progress", "tuning"], (set(), set())),

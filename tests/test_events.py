@@ -18,6 +18,7 @@ from mimljax.model.sizes import Sizes
 from mimljax.report.page import render
 from mimljax.results import places
 from mimljax.results.scores import score_table
+from mimljax.review.candidates import Candidates
 from tests.planted import choruses
 
 NAMES = {"j": "jay", "o": "=owl", ".": "novel"}
@@ -246,7 +247,7 @@ def test_a_cell_of_the_grid_is_a_tile():
 
 
 def page_of(predictions):
-    return render(predictions, [np.ones(2)], None, title="Title", caveat="")
+    return render(predictions, [np.ones(2)], Candidates(None, None), title="Title", caveat="")
 
 
 def cautions(predictions):

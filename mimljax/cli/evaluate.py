@@ -11,9 +11,9 @@ from mimljax.cli import terminal
 from mimljax.cli.inputs import about, read_for_training
 from mimljax.cli.options import ReadFlags, RunFlags, TrainFlags
 from mimljax.cli.outputs import Writer, write_all
+from mimljax.cli.summaries import show_score_table
 from mimljax.estimators.evaluation import cross_validate
 from mimljax.learning.recipe import as_dict
-from mimljax.metrics import SCORE_NAMES
 from mimljax.results import tables
 from mimljax.results.scores import Score, score_table
 
@@ -26,11 +26,6 @@ def _as_json(scores: dict[str, Score]) -> dict[str, object]:
             for name, score in scores.items()
         },
     }
-
-
-def _as_text(score: Score) -> str:
-    spread = "" if math.isnan(score.spread) else f"sd over folds {score.spread:.3f}, "
-    return f"{score.value:.3f}  ({spread}trivial guess {score.trivial:.3f})"
 
 
 def run(
@@ -82,7 +77,6 @@ def run(
             title = f"Cross-validation on {data.name}"
             writers[report] = reports.writer(predictions, models, title, caveat, notices)
         write_all(writers)
-    scores = score_table(predictions)
     if as_json:
         facts: dict[str, object] = {
             "bags": len(bags),
@@ -90,6 +84,6 @@ def run(
             "model": training.model.value,
             "grouped_by": list(columns),
         }
-        print(json.dumps(facts | _as_json(scores), indent=2))
+        print(json.dumps(facts | _as_json(score_table(predictions)), indent=2))
     else:
-        terminal.show({SCORE_NAMES[name]: _as_text(score) for name, score in scores.items()})
+        show_score_table(predictions)

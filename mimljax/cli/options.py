@@ -314,7 +314,7 @@ class DecisionFlags:
     ] = None
     review: Annotated[
         Path | None,
-        _deciding("Also write a table of what is most worth checking, for `fit --answers`."),
+        _deciding("Also write questions for `fit --answers`, as an .html page or a table."),
     ] = None
     questions: Annotated[int | None, _deciding("The rows of --review, if not 100.", min=1)] = None
     events: Annotated[
@@ -330,19 +330,20 @@ class DecisionFlags:
     ] = None
     recordings: Annotated[
         Path | None,
-        _deciding("The folder of sound files, for the events' paths and running times."),
+        _deciding("The folder of sound files, for the events' paths and the review page's clips."),
     ] = None
 
     def check(self) -> None:
-        for name, owner in {
-            "questions": "review",
-            "times": "events",
-            "event_gap": "events",
-            "recordings": "events",
+        for name, owners in {
+            "questions": ["review"],
+            "times": ["events", "review"],
+            "event_gap": ["events"],
+            "recordings": ["events", "review"],
         }.items():
-            if getattr(self, name) is not None and getattr(self, owner) is None:
+            if getattr(self, name) is not None and not any(getattr(self, one) for one in owners):
                 raise ValueError(
-                    f"--{name.replace('_', '-')} applies to --{owner}. Add that, or leave it out."
+                    f"--{name.replace('_', '-')} applies to --{' or --'.join(owners)}. Add that, "
+                    "or leave it out."
                 )
 
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from mimljax.model.unfamiliarity import NEEDS_REFITTING
 from mimljax.results import events, tables
 from mimljax.review.answer_rows import refuse_overwriting
 from mimljax.review.answers import with_answers
+
+if TYPE_CHECKING:
+    from mimljax.review.candidates import Candidates
 
 
 def _group_count(text: str | None, model: Model) -> int | None:
@@ -64,6 +68,41 @@ def _note_forgotten_answers(predictions: Predictions, bags: Bags) -> None:
         )
 
 
+def _review(
+    predictions: Predictions,
+    candidates: "Candidates",
+    flags: DecisionFlags,
+    path: Path,
+    beside: Path,
+) -> Writer:
+    from mimljax.review import exhibits, page, question_table
+
+    asked = question_table.questions_for(predictions, candidates, flags.questions or 100)
+    table = question_table.question_table(predictions.bags, candidates, asked)
+    if not page.is_page(path):
+        return _table_writer(table, path)
+    places = exhibits.Places(flags.recordings, beside, flags.times)
+    content = page.render(predictions, asked, table, path, places)
+    return lambda file: file.write(content)
+
+
+def _table_writer(table: tables.Table, path: Path) -> Writer:
+    refuse_overwriting(path, table.keys())
+    return tables.writer(table, path)
+
+
+def _check_outputs(output: Path, bag_output: Path | None, flags: DecisionFlags) -> None:
+    flags.check()
+    tables.check_table_names(output, bag_output, flags.events)
+    if flags.review is not None:
+        from mimljax.review import page
+
+        if page.is_page(flags.review):
+            page.check_count(flags.questions or 0)
+        else:
+            tables.check_table_names(flags.review)
+
+
 def run(
     model_file: Path,
     data: Path,
@@ -75,12 +114,10 @@ def run(
     flags: DecisionFlags,
     report: Path | None,
 ) -> None:
-    flags.check()
-    tables.check_table_names(output, bag_output, flags.review, flags.events)
+    _check_outputs(output, bag_output, flags)
     needs_groups = bool(flags.novel_groups or flags.review or report)
-    if needs_groups:  # These load scikit-learn.
+    if needs_groups:  # This loads scikit-learn.
         from mimljax.review.candidates import candidates_of
-        from mimljax.review.question_table import question_table
     with terminal.notices() as notices:
         model = _classifier(model_file)
         options = reading.options()
@@ -93,12 +130,14 @@ def run(
         outputs = [output, bag_output, flags.review, flags.events, report]
         bags = read_data(data, options, outputs, [model_file, *answers]).bags
         positive = _positive_label(model, bags)
-        bags = with_answers(bags, *answers, positive_label=positive, missing=options.missing)
+        bags = with_answers(
+            bags, *answers, positive_label=positive, missing=options.missing, add_recordings=False
+        )
         if use_labels:
             require_labels(bags, data)
+        folder = data if data.is_dir() else data.parent
         with about(data), terminal.progress_bar("Predicting") as progress:
             gap = flags.event_gap or 0
-            folder = data if data.is_dir() else data.parent
             line = flags.events and events.timeline(
                 bags, flags.times, gap, flags.recordings, folder
             )
@@ -108,22 +147,18 @@ def run(
                 likelihoods=bool(bag_output or report),
                 progress=progress,
             )
-            groups = candidates_of(predictions, count) if needs_groups else None
+            candidates = candidates_of(predictions, count) if needs_groups else None
         if predictions.unfamiliarity is None:
             warnings.warn(f"{model_file}: {NEEDS_REFITTING}", stacklevel=1)
         if use_labels or bag_output or flags.review or report:
             _note_forgotten_answers(predictions, model.in_own_classes(bags))
-        column = np.concatenate(groups.groups) if groups and flags.novel_groups else None
-        wanted = {output: tables.instance_table(predictions, column)}
+        groups = candidates.groups if candidates and flags.novel_groups else None
+        column = np.concatenate(groups.groups) if groups else None
+        writers = {output: _table_writer(tables.instance_table(predictions, column), output)}
         if bag_output is not None:
-            wanted[bag_output] = tables.bag_table(predictions)
-        if flags.review is not None:
-            wanted[flags.review] = question_table(predictions, groups, flags.questions or 100)
-        for path, table in wanted.items():
-            refuse_overwriting(path, table.keys())
-        writers: dict[Path, Writer] = {
-            path: tables.writer(table, path) for path, table in wanted.items()
-        }
+            writers[bag_output] = _table_writer(tables.bag_table(predictions), bag_output)
+        if flags.review and candidates:
+            writers[flags.review] = _review(predictions, candidates, flags, flags.review, folder)
         if flags.events and line:
             table = events.selections(predictions, line)
             writers[flags.events] = tables.writer(table, flags.events, **events.AS_RAVEN_READS)
@@ -133,6 +168,10 @@ def run(
             how = "given their bag labels" if use_labels else "from their features alone"
             caveat = f"Instances are labelled {how}, by {model_file.name}."
             writers[report] = reports.writer(
-                predictions, [model], f"Predictions for {data.name}", caveat, notices, groups
+                predictions, [model], f"Predictions for {data.name}", caveat, notices, candidates
             )
         write_all(writers)
+    if options.truth_file is not None:
+        from mimljax.cli.summaries import show_score_table
+
+        show_score_table(predictions)

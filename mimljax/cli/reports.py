@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 from mimljax.cli.outputs import Writer
-from mimljax.estimators.novel_groups import NovelGroups
 from mimljax.model.fitted import Model
 from mimljax.model.predictions import Predictions
 from mimljax.report.page import render
-from mimljax.review.candidates import candidates_of
+from mimljax.review.candidates import Candidates, candidates_of
 
 
 def writer(
@@ -16,9 +15,9 @@ def writer(
     title: str,
     caveat: str,
     notices: Sequence[str],
-    groups: NovelGroups | None = None,
+    candidates: Candidates | None = None,
 ) -> Writer:
     histories = [model.origin.report["history"] for model in models]
-    groups = groups or candidates_of(predictions)
-    page = render(predictions, histories, groups, title=title, caveat=caveat, notices=notices)
+    candidates = candidates or candidates_of(predictions)
+    page = render(predictions, histories, candidates, title=title, caveat=caveat, notices=notices)
     return lambda file: file.write(page.encode(errors="replace"))

@@ -1,9 +1,22 @@
 """The scores and class sizes that a command prints."""
 
+import math
 from collections import Counter
 
 from mimljax.cli import terminal
 from mimljax.metrics import SCORE_NAMES
+from mimljax.model.predictions import Predictions
+from mimljax.results.scores import Score, score_table
+
+
+def _as_text(score: Score) -> str:
+    spread = "" if math.isnan(score.spread) else f"sd over folds {score.spread:.3f}, "
+    return f"{score.value:.3f}  ({spread}trivial guess {score.trivial:.3f})"
+
+
+def show_score_table(predictions: Predictions) -> None:
+    scores = score_table(predictions)
+    terminal.show({SCORE_NAMES[name]: _as_text(score) for name, score in scores.items()})
 
 
 def show_scores(scores: dict[str, float]) -> None:

@@ -9,7 +9,8 @@ class NovelGroups(NamedTuple):
     """The candidate classes that `group_novel` finds. Group 0 ranks first.
 
     Attributes:
-        groups: For each bag, each instance's group, `[n]`; -1 where it is not novel.
+        groups: For each bag, each instance's group, `[n]`; -1 where it is not novel, or is
+            background.
         examples: For each group, the bag id and position of its most typical instances.
 
     Examples:

@@ -181,5 +181,6 @@ class Model:
             single_labels=self.task.one_label,
             used_labels=use_labels,
             trained_on=trained_on,
+            seldom_checked=None if self.task.one_label else self.bag_model.limits.seldom_checked,
             outputs=outputs,
         )

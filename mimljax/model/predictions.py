@@ -46,6 +46,8 @@ class Predictions:
         single_labels: Whether each bag gets exactly one label.
         used_labels: Whether the instances were labelled given their bags' labels.
         trained_on: Which bags the model knows from its training, `[bags]`; None if it is too old.
+        seldom_checked: The classes that few training bags were checked for, such as one that
+            answers added, as boolean `[C]`; or None.
         folds: From `cross_validate`, each bag's fold, `[bags]`; or None.
         outputs: Whatever else the bag model says of each instance, by name: `[instances]` or
             `[instances, C]`.
@@ -80,6 +82,7 @@ class Predictions:
     single_labels: bool = False
     used_labels: bool = False
     trained_on: np.ndarray | None = None
+    seldom_checked: np.ndarray | None = None
     folds: np.ndarray | None = None
     outputs: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
 

@@ -11,11 +11,11 @@ from mimljax.model.unfamiliarity import HELD_OUT_QUANTILE
 _MANY_UNFAMILIAR = 0.1
 
 
-def _mostly_novel(predictions: Predictions) -> str | None:
+def _mostly_novel(predictions: Predictions, is_background: np.ndarray) -> str | None:
     labels = predictions.instance_labels()[0]
     if predictions.novelty is None:
         return None
-    count = np.sum(labels == NOVEL)
+    count = np.sum((labels == NOVEL) & ~is_background)
     if 2 * count <= len(labels):
         return None
     return (
@@ -75,7 +75,7 @@ def _no_verdict(predictions: Predictions) -> str | None:
     return " ".join([*found, NO_VERDICT]) if found else None
 
 
-def cautions(predictions: Predictions, has_scores: bool) -> list[str]:
+def cautions(predictions: Predictions, has_scores: bool, is_background: np.ndarray) -> list[str]:
     on_scores = [_trained_on(predictions), _given_labels(predictions)] if has_scores else []
-    found = [_no_verdict(predictions), _mostly_novel(predictions), *on_scores]
+    found = [_no_verdict(predictions), _mostly_novel(predictions, is_background), *on_scores]
     return list(filter(None, [*found, _unfamiliar(predictions)]))

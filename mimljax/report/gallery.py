@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mimljax.report.templates import fill
+from mimljax.templates import fill
 from mimljax.vision.album import Photo
 from mimljax.vision.findings import Findings, Found
 
@@ -46,7 +46,7 @@ def render(
         for heading, members in groups.items()
     ]
     return fill(
-        "gallery.html",
+        "report/gallery.html",
         title=title,
         summary=f"{len(photos):,} photos, {len(findings.objects):,} objects.",
         notices=notices,

@@ -12,14 +12,16 @@ from matplotlib.figure import Figure
 
 from mimljax import plots
 from mimljax.bags import Bags
-from mimljax.bags.evidence import has_evidence
+from mimljax.bags.evidence import blanked, has_evidence
 from mimljax.estimators.novel_groups import NovelGroups
 from mimljax.metrics import SCORE_NAMES
 from mimljax.model.predictions import Predictions, detected_columns, with_verdicts
 from mimljax.report.cautions import cautions
 from mimljax.report.heat_maps import heat_maps
-from mimljax.report.templates import fill
+from mimljax.report.spectrograms import spectrograms
 from mimljax.results.scores import class_results, score_table
+from mimljax.review.candidates import Candidates
+from mimljax.templates import fill
 
 _LISTED = 20
 _MOST_STRIPS = 2000
@@ -120,6 +122,12 @@ def _highest(predictions: Predictions, scores: np.ndarray | None) -> list[tuple[
     ]
 
 
+def _is_background(predictions: Predictions, candidates: Candidates) -> np.ndarray:
+    if candidates.background is None or predictions.novelty is None:
+        return np.zeros(len(predictions.probabilities), bool)
+    return (candidates.background.salience <= 1) & (predictions.novelty > 0.5)
+
+
 def _groups(bags: Bags, groups: NovelGroups | None) -> list[tuple[Any, ...]]:
     if groups is None:
         return []
@@ -174,7 +182,7 @@ def _strips(predictions: Predictions) -> dict[str, Any]:
 def render(
     predictions: Predictions,
     histories: Sequence[np.ndarray],
-    groups: NovelGroups | None,
+    candidates: Candidates,
     *,
     title: str,
     caveat: str,
@@ -184,14 +192,16 @@ def render(
     scores = score_table(predictions)
     unfamiliarity = predictions.unfamiliarity
     results = class_results(predictions)
+    is_background = _is_background(predictions, candidates)
+    novelty = predictions.novelty
     plural = "es" if len(predictions.classes) > 1 else ""
     return fill(
-        "page.html",
+        "report/page.html",
         title=title,
         summary=f"{len(bags):,} bags, {len(bags.instances):,} instances, "
         f"{len(predictions.classes):,} class{plural}. "
         f"{caveat}{_left_out(bags)}",
-        cautions=cautions(predictions, bool(scores)),
+        cautions=cautions(predictions, bool(scores), is_background),
         notices=notices,
         scores={SCORE_NAMES[name]: value for name, value in scores.items()},
         has_labels=bags.labels is not None,
@@ -204,11 +214,15 @@ def render(
         counts=[(row.name, row.predicted, row.threshold, row.instances) for row in results],
         doubtful=_doubtful_bags(predictions),
         carried=list(bags.columns)[:_CARRIED_SHOWN],
-        most_novel=_highest(predictions, predictions.novelty),
-        groups=_groups(bags, groups),
+        most_novel=_highest(
+            predictions, None if novelty is None else blanked(novelty, ~is_background)
+        ),
+        n_background=int(is_background.sum()),
+        groups=_groups(bags, candidates.groups),
         least_familiar=_highest(predictions, unfamiliarity),
         unfamiliar=None if unfamiliarity is None else int(np.sum(unfamiliarity > 1)),
         instance_count=len(bags.instances),
         heat=heat_maps(predictions),
+        sound=spectrograms(predictions),
         **_strips(predictions),
     )

@@ -81,6 +81,26 @@ def _likeliest(probabilities: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return is_likeliest
 
 
+def _is_edge(predictions: Predictions, is_member: np.ndarray) -> np.ndarray:
+    """The windows that give a new class to the edge of a likelier sound of another class.
+
+    Answers are on whole sounds, so such a class has never been told that an edge is not its own.
+    """
+    bags, seldom_checked = predictions.bags, predictions.seldom_checked
+    if bags.sound is None or seldom_checked is None or not len(is_member):
+        return np.zeros(len(is_member), bool)
+    columns, files = np.where(is_member.any(1), is_member.argmax(1), -1), files_of(bags)
+    is_first = np.r_[True, (columns[1:] != columns[:-1]) | (files[1:] != files[:-1])]
+    firsts, runs = np.flatnonzero(is_first), is_first.cumsum() - 1
+    peaks = np.maximum.reduceat((predictions.probabilities * is_member).max(1), firsts)
+    meets_next = files[firsts[1:]] == files[firsts[:-1]]
+    rivals = np.maximum(np.r_[0, peaks[:-1] * meets_next], np.r_[peaks[1:] * meets_next, 0])
+    frontend = bags.sound.frontend
+    # Every window of so short a run overlaps the run beside it.
+    is_short = np.bincount(runs) * frontend.hop < frontend.window - _ROUNDING
+    return np.asarray(is_short & (rivals > peaks) & seldom_checked[columns[firsts]])[runs]
+
+
 def _members(predictions: Predictions) -> np.ndarray:
     """Which instances count as each class, boolean `[instances, C]`.
 
@@ -93,6 +113,7 @@ def _members(predictions: Predictions) -> np.ndarray:
         is_member = predictions.instance_labels()[0][:, None] == np.array(
             predictions.classes, object
         )
+        is_member &= ~_is_edge(predictions, is_member)[:, None]
     if predictions.thresholds is None or predictions.used_labels:
         return is_member
     owner = bags.bag_of_instance

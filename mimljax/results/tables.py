@@ -111,7 +111,7 @@ def everyday_table(bags: Bags) -> Table:
     return with_carried(table, zip(features, bags.instances.T, strict=True))
 
 
-def _cells(column: np.ndarray, in_full: bool) -> list[str]:
+def text_cells(column: np.ndarray, in_full: bool = False) -> list[str]:
     if column.dtype == object:
         return [escape(text) for text in column]
     if column.dtype.kind in "iu":
@@ -139,7 +139,8 @@ def write_table(
         rows.writerow(map(escape, table))
         for start in range(0, len(next(iter(table.values()))), _ROWS_AT_ONCE):
             columns = (
-                _cells(column[start : start + _ROWS_AT_ONCE], in_full) for column in table.values()
+                text_cells(column[start : start + _ROWS_AT_ONCE], in_full)
+                for column in table.values()
             )
             rows.writerows(zip(*columns, strict=True))
     finally:

@@ -16,9 +16,9 @@ from mimljax.review.answer_rows import AnswerRow
 _LETTERS = 6
 
 
-def _letters(values: np.ndarray) -> str:
-    """A hash of the values in consonants, which no spreadsheet reads as a number."""
-    digest = hashlib.sha256(values.tobytes()).digest()
+def letters(content: bytes) -> str:
+    """A hash in consonants, which no spreadsheet reads as a number."""
+    digest = hashlib.sha256(content).digest()
     return "".join("bcdfghjkmnpqstvz"[byte % 16] for byte in digest[:_LETTERS])
 
 
@@ -32,7 +32,7 @@ def check_codes(bags: Bags, rows: np.ndarray) -> list[str]:
     if bags.feature_names:
         keys = [natural_order(name_key(name)) for name in bags.feature_names]
         values = values[:, sorted(range(len(keys)), key=keys.__getitem__)]
-    return [_letters(np.sort(instance.ravel())) + _letters(instance) for instance in values]
+    return [letters(np.sort(row.ravel()).tobytes()) + letters(row.tobytes()) for row in values]
 
 
 class _Finder:

@@ -122,10 +122,10 @@ def _holds_work(path: Path, rewritten: Collection[str] | None) -> bool:
 
 
 def _is_ours(path: Path) -> bool:
-    """Whether the file starts like a model file, a PNG or a PDF, and so cannot hold answers."""
+    """Whether it starts like a model file, a picture or a page, and so cannot hold answers."""
     with path.open("rb") as file:
         start = file.read(64)
-    return b"header.json" in start or start.startswith((b"\x89PNG", b"%PDF"))
+    return b"header.json" in start or start.startswith((b"\x89PNG", b"%PDF", b"<!doctype html"))
 
 
 def refuse_overwriting(path: Path, rewritten: Collection[str] | None = None) -> None:

@@ -19,6 +19,11 @@ from mimljax.io.common import DataError, as_names, notice
 from mimljax.model.task import has_single_labels, positive_class
 from mimljax.review.answer_places import locate
 from mimljax.review.answer_rows import AnswerRow, answered_rows
+from mimljax.review.answered_sounds import (
+    locate_sounds,
+    on_these_recordings,
+    with_answered_recordings,
+)
 from mimljax.review.merging import Answer, merged
 
 _HEDGED = re.compile(r".*\?|-|skip|(maybe|perhaps|probably|possibly)\b.*", re.I)
@@ -160,7 +165,8 @@ class _Reader:
             # A guess comes from the model, which may have classes from an earlier round.
             return [_Statement(row.guess or next(iter(self._exact)), flag, is_declared=True)]
         statements = []
-        for part in filter(None, map(str.strip, text.split(";"))):
+        parts = [text] if text in self._exact else text.split(";")
+        for part in filter(None, map(str.strip, parts)):
             declared = _DECLARED.fullmatch(part)
             if self._class(part) is not None:
                 statements.append(_Statement(part, True))
@@ -195,8 +201,19 @@ class _Reader:
         return [Answer(bag, instance, name, has, row.place) for name, has in said]
 
     def answers(self) -> list[Answer]:
-        places = zip(self._said, locate(self._bags, list(self._said)), strict=True)
-        return [answer for row, place in places for answer in self._answers_in(row, *place)]
+        bags, rows = self._bags, list(self._said)
+        if bags.sound is None:
+            places = [(bag, [instance]) for bag, instance in locate(bags, rows)]
+        else:
+            places = [
+                (bag, [*found] or [None]) for bag, found in locate_sounds(bags, bags.sound, rows)
+            ]
+        return [
+            answer
+            for row, (bag, instances) in zip(rows, places, strict=True)
+            for instance in instances
+            for answer in self._answers_in(row, bag, instance)
+        ]
 
 
 def _note_changes(before: Bags, after: Bags, new: Counter[Any], source: str) -> None:
@@ -229,6 +246,7 @@ def with_answers(
     *answers: pd.DataFrame | str | os.PathLike[str],
     positive_label: Any = None,
     missing: str | Iterable[str] | None = None,
+    add_recordings: bool = True,
 ) -> Bags:
     """The bags with what a person has answered in a `review_table`, ready for `fit`.
 
@@ -247,10 +265,13 @@ def with_answers(
         positive_label: If each bag has one of two labels, the one that a single instance gives it.
             By default it is chosen as the classifiers choose it.
         missing: More words that mean unknown. Answers that are one of them are skipped.
+        add_recordings: For sound, an answer may be on a recording that is not among the bags. It is
+            read from the path in its row, and its answered windows become a bag. False leaves such
+            answers out.
 
     Returns:
-        New `Bags` that share these instances, with `labels`, `unknown` and `known` brought up to
-        date. A warning names each new class, and each bag whose labels were overruled.
+        New `Bags` with `labels`, `unknown` and `known` brought up to date.
+        A warning names each new class, and each bag whose labels were overruled.
 
     Raises:
         ValueError: If an answer names no instance of these bags, or contradicts another.
@@ -280,6 +301,10 @@ def with_answers(
     positive = None
     if rows and len(bags.class_names) == 2 and has_single_labels(bags):
         positive = positive_class(bags.class_names, positive_label)
+    if bags.sound is not None and add_recordings:
+        bags = with_answered_recordings(bags, bags.sound, rows)
+    elif bags.sound is not None:
+        rows = on_these_recordings(bags, bags.sound, rows)
     reader = _Reader(bags, rows, positive is not None, as_names(missing))
     found = reader.answers()
     if not found:

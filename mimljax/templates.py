@@ -14,8 +14,9 @@ def _cell(value: Any) -> Any:
 
 
 def fill(template: str, **values: Any) -> str:
+    """`template` is a path within the package."""
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
+        loader=jinja2.PackageLoader("mimljax", "."),
         autoescape=True,
         trim_blocks=True,
         undefined=jinja2.StrictUndefined,

@@ -1,0 +1,73 @@
+"""Groups of novel things, found by clustering them together with things of the known classes.
+
+The known classes show which differences do not matter, and how fine a class is. Choosing the number
+of clusters by them follows Vaze et al. (CVPR 2022) in outline.
+"""
+
+import numpy as np
+from sklearn.decomposition import PCA
+from sklearn.metrics import adjusted_rand_score, silhouette_samples
+from sklearn.preprocessing import normalize
+
+from mimljax.review.recurrence import k_means
+
+NOVEL, UNNAMED = -1, -2
+"""In place of a class's number: a novel thing, and a known one whose class is not given."""
+
+_MOST_FITTED = 3000
+_AXES_WHITENED, _AXES_CLUSTERED = 48, 16
+_RIDGE = 0.3
+_NEW_CLUSTERS = (1, 2, 3, 4, 6, 8, 12, 16, 24)
+
+
+def _on_axes(points: np.ndarray, fitted: np.ndarray, count: int) -> np.ndarray:
+    if count >= min(len(fitted), points.shape[1]) or not np.ptp(points[fitted], axis=0).any():
+        return points
+    return PCA(count, random_state=0).fit(points[fitted]).transform(points)
+
+
+def _embedded(points: np.ndarray, classes: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    """Loudness does not count, and nor do the directions in which a known class varies."""
+    points = _on_axes(normalize(points), fitted, min(_AXES_WHITENED, len(fitted) // 2 + 1))
+    members = [points[classes == name] for name in np.unique(classes[classes >= 0])]
+    within = np.concatenate([points[:0], *(part - part.mean(0) for part in members)])
+    if within.any():
+        variances, axes = np.linalg.eigh(within.T @ within / len(within))
+        points = points @ axes / np.sqrt(variances + _RIDGE * variances.mean())
+    return normalize(_on_axes(points - points[fitted].mean(0), fitted, _AXES_CLUSTERED))
+
+
+def _silhouettes(points: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    is_defined = 1 < len(set(clusters)) < len(points)
+    return silhouette_samples(points, clusters) if is_defined else np.ones(len(points))
+
+
+def ranked_beside_known(
+    points: np.ndarray, classes: np.ndarray, n_groups: int | None, seed: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """As `ranked_groups`, for the novel points. A group ranks high if large, tight and novel."""
+    fitted = np.sort(np.random.default_rng(seed).permutation(len(points))[:_MOST_FITTED])
+    points, is_novel = _embedded(points, classes, fitted), classes == NOVEL
+    n_classes = len(np.unique(classes[classes >= 0]))
+    counts = [max(n_classes, 1) + count for count in _NEW_CLUSTERS]
+    if n_groups is not None:
+        fitted, counts = np.flatnonzero(is_novel)[:: is_novel.sum() // _MOST_FITTED + 1], [n_groups]
+    sample, names = points[fitted], classes[fitted]
+    counts = sorted({min(count, len(sample)) for count in counts})
+    clusterings = [k_means(sample, count, seed) for count in counts]
+    if n_classes > 1:
+        fits = [
+            adjusted_rand_score(names[names >= 0], one.labels_[names >= 0]) for one in clusterings
+        ]
+    else:
+        fits = [_silhouettes(sample, one.labels_).mean() for one in clusterings]
+    best = clusterings[int(np.argmax(fits))]
+
+    def totals(weights: np.ndarray) -> np.ndarray:
+        return np.bincount(best.labels_, weights, len(best.cluster_centers_))
+
+    # A cluster that is mostly of known things holds what the model missed, and is no new class.
+    novel_fractions = totals(names == NOVEL) / np.maximum(totals(np.ones(len(sample))), 1)
+    merits = totals(_silhouettes(sample, best.labels_) * (names == NOVEL)) * novel_fractions
+    distances = best.transform(points[is_novel])
+    return distances.argmin(1), distances.min(1), merits
