@@ -11,6 +11,7 @@ BENCHMARKS = (
     "context_families", "new_combinations",
     "false_alarms", "never_seen", "new_species", "answers",
     "bag_sizes", "long_recordings", "larger_than_memory",
+    "sound_accuracy", "sound_speed", "new_sounds",
     "binary_accuracy", "discovery", "discovery_cost", "comparison", "proofs_speed",
 )  # fmt: skip
 

@@ -4,12 +4,12 @@ import argparse
 import warnings
 
 import numpy as np
-import pandas as pd
 
 import mimljax
 from benchmarks import sound_sets
 from benchmarks.data import SEEDS, summary
 from benchmarks.new_species import best_group
+from benchmarks.sound_sets import true_events
 from benchmarks.timing import machine, print_table
 from mimljax.bags.screening import in_classes
 from mimljax.review.candidates import candidates_of
@@ -18,12 +18,6 @@ HIDDEN = {
     "spoken_digits": ("d7", "d8", "d9"),
     "nips4b": ("Cetcet_song", "Petpet_song", "Serser_song", "Sylcan_song", "Turmer_call"),
 }
-
-
-def true_events(bags):
-    events = pd.DataFrame(zip(*bags.true_events[:4], strict=True))
-    events.columns = ["filename", "onset", "offset", "event_label"]
-    return events[events.filename.isin(bags.ids)]
 
 
 def answered(table, bags):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import mimljax
 from benchmarks import data
@@ -29,3 +30,9 @@ def splits(name: str, bags: mimljax.Bags) -> Iterator[tuple[mimljax.Bags, mimlja
     values = np.array([cells[0] for cells in bags.split(bags.columns[column])])
     for value in tested:
         yield bags[values != value], bags[values == value]
+
+
+def true_events(bags):
+    events = pd.DataFrame(zip(*bags.true_events[:4], strict=True))
+    events.columns = ["filename", "onset", "offset", "event_label"]
+    return events[events.filename.isin(bags.ids)]

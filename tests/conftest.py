@@ -10,6 +10,7 @@ import jax
 import pytest
 from jaxtyping import install_import_hook
 
+from mimljax.audio import cache
 from mimljax.cli import main
 
 # From here on, these modules check their annotations, shapes included, whenever they are called.
@@ -58,6 +59,15 @@ def pytest_configure(config):
         jax.config.update("jax_compilation_cache_dir", folder.name)
         os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = str(SHARED_ABOVE)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", SHARED_ABOVE)
+
+
+@pytest.fixture(scope="module")
+def own_cache(tmp_path_factory):
+    """Keeps the features of test sounds out of the user's cache folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        folder = tmp_path_factory.mktemp("cache")
+        patch.setattr(cache, "_lasting_folder", lambda: folder)
+        yield folder
 
 
 @pytest.fixture

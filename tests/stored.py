@@ -9,6 +9,7 @@ A checkpoint holds a checksum of its inputs, so the data uses no random numbers.
 import contextlib
 import json
 import sys
+import tempfile
 import warnings
 from pathlib import Path
 from unittest import mock
@@ -19,6 +20,7 @@ import optax
 import mimljax
 from mimljax import storage
 from mimljax.scorers import mlp
+from tests import sounds
 
 FILES = Path(__file__).parent / "files"
 CLASSES, FEATURES = ["jay", "owl", "wren"], ["pitch", "length", "slope"]
@@ -114,6 +116,29 @@ def answers_of(model):
     return _plain({name: value for name, value in found.items() if value is not None})
 
 
+def _sound_bags(folder, numbers, **options):
+    """Beeps in a fast sweep, which stands in for noise. The bits of a number say which beeps."""
+    for number in numbers:
+        hiss = 0.01 * np.sin((np.arange(2.0 * sounds.RATE) + 999 * number) ** 2)
+        beeps = [(0.3 + bit, 0.6 + bit, 700 + 1500 * bit) for bit in range(2) if number >> bit & 1]
+        sounds.write(Path(folder, f"{number}.wav"), sounds.with_beeps(hiss, beeps))
+    return mimljax.read_bags(folder, **options)
+
+
+def sound_answers(model, folder):
+    return _plain(model.predict_instance_proba(_sound_bags(folder, [19], like=model))[0])
+
+
+def write_sound_files():
+    with tempfile.TemporaryDirectory() as old, tempfile.TemporaryDirectory() as new:
+        bags = _sound_bags(old, range(12), window=0.4, hop=0.3)
+        model = mimljax.MIMLClassifier(**LINEAR | {"penalty": 3}).fit(bags, MATRIX[:12, :2])
+        path = FILES / "sound" / f"version{storage.FORMAT_VERSION}.mimljax"
+        path.parent.mkdir(exist_ok=True)
+        model.save(path)
+        path.with_suffix(".json").write_text(json.dumps(sound_answers(model, new)) + "\n")
+
+
 def _apply(params, x):
     return x @ params["weights"] + params["bias"][None]
 
@@ -176,3 +201,4 @@ def write_files():
 if __name__ == "__main__":
     with warnings.catch_warnings(action="ignore"):
         write_files()
+        write_sound_files()

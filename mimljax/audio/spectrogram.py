@@ -29,6 +29,8 @@ _SCALES = ((2, 1.5, 4), (6, 3, 6), (4, 9, 12))
 _WAVES = ((0.3, 0), (0, 0.3), (0.21, 0.21), (-0.21, 0.21))
 _REACH = 12
 _FRAMES_AT_ONCE = 256
+# The largest feature of steady noise is about 3.8, and of gusts about 5.
+_LOUD = 6.5
 
 
 def _mel_weights(fft_size: int, rate: int) -> np.ndarray:
@@ -65,6 +67,11 @@ def _filters() -> tuple[np.ndarray, int]:
 
 def _in_chunks(values: np.ndarray) -> list[np.ndarray]:
     return np.split(values, range(_FRAMES_AT_ONCE, len(values), _FRAMES_AT_ONCE))
+
+
+def is_loud(features: np.ndarray) -> np.ndarray:
+    """Whether each window plainly holds more than its recording's background."""
+    return np.asarray(features.max(1) > _LOUD)
 
 
 class Spectrogram:

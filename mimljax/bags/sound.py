@@ -25,6 +25,10 @@ class Frontend(NamedTuple):
     """The features of a fixed made-up sound. They tell an encoder whatever its file is called."""
 
     @property
+    def is_built_in(self) -> bool:
+        return self.encoder == "spectrogram"
+
+    @property
     def encoder_name(self) -> str:
         return Path(self.encoder).name if isinstance(self.encoder, str) else "a function"
 

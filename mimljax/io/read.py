@@ -209,15 +209,17 @@ def read(source: Any, options: Options) -> Reading:
         name = os.fspath(source)
         source = Path(source)
         _require_existing(source)
-    for table in options.tables:
-        _require_existing(table)
-        if not table.is_file():
-            raise DataError(f"{table}: a table of labels or events must be a file. Name one.")
+    for role in ("labels_file", "truth_file", "known_file"):
+        table = getattr(options, role)
+        if table is not None:
+            _require_existing(table)
+        if table is not None and not table.is_file():
+            raise DataError(f"{table}: {option(role)} must be a file. Name one.")
     timed = options
     if options.truth_file or options.known_file:  # `truth_column` is then theirs.
         options = options.but(truth_column=None)
     if not is_frame and _is_sound(source, options):
-        reading = recordings.read_recordings(source, options)
+        reading = recordings.read_recordings(source, timed)
     elif options.for_sound:
         raise DataError(
             f"{name}: {option(options.for_sound[0])} is for sound files, and this holds none. "

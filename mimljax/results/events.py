@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mimljax.bags import Bags
+from mimljax.bags.sound import Frontend
 from mimljax.io.chronology import files_of, named
 from mimljax.io.spans import instance_spans
 from mimljax.io.tables.times import times_or_numbers
@@ -139,6 +140,17 @@ def _of_class(
     return events.agg(kinds).assign(column=column)
 
 
+def _trimmed(events: pd.DataFrame, places: pd.DataFrame, frontend: Frontend) -> pd.DataFrame:
+    """Windows that overlap reach beyond their sound, unless one alone heard it, or the file ends."""
+    excess = min(frontend.hop, frontend.window - frontend.hop) / 2
+    is_run = events.ends - events.starts > frontend.window + _ROUNDING
+    file_ends = events.files.map(places.groupby("files").ends.max())
+    return events.assign(
+        starts=events.starts + excess * (is_run & (events.starts > 0)),
+        ends=events.ends - excess * (is_run & (events.ends < file_ends)),
+    )
+
+
 def found_events(predictions: Predictions, places: pd.DataFrame, gap: float = 0) -> pd.DataFrame:
     """`places` has each instance's `files`, `starts` and `ends`, and perhaps `lows` and `highs`.
 
@@ -148,7 +160,9 @@ def found_events(predictions: Predictions, places: pd.DataFrame, gap: float = 0)
     events = pd.concat(
         _of_class(predictions, places, gap, column, members[:, column])
         for column in detected_columns(predictions)
-    )
+    ).reset_index(drop=True)
+    if predictions.bags.sound is not None:
+        events = _trimmed(events, places, predictions.bags.sound.frontend)
     return events.sort_values(["files", "starts", "bag", "column"])
 
 

@@ -1,7 +1,7 @@
 """Which instances stand out from the background, where most of the novel class is background.
 
-That is so in field sound, and in slides. Each bag has a background of its own, so what is the same
-all through a bag, such as its site's noise, never stands out.
+That is so in field sound. Each bag has a background of its own, so what is the same all through a
+recording, such as its site's noise, never stands out.
 """
 
 from collections.abc import Callable
@@ -10,19 +10,24 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from mimljax.audio.spectrogram import is_loud
 from mimljax.bags import Bags
-from mimljax.bags.rows import Rows, as_rows
+from mimljax.bags.rows import Rows, as_rows, draw
+from mimljax.io.chronology import has_times
 from mimljax.model.columns import Columns
+from mimljax.results.places import coordinates
 
-# With fewer novel instances than this, they may well all be things, as the segments of songs are.
-_MOSTLY_NOVEL = 0.75
+# The least fraction that is novel. A table's instances may be segments that all hold a sound.
+_NOVEL_OF_SOUND, _NOVEL_OF_A_TABLE = 0.5, 0.75
 # The known classes must be this many times as far from the background as its own instances are.
 _LEAST_CONTRAST = 1.5
+_LEAST_CORRELATION = 0.25
 _FEWEST_KNOWN = 5
 _FEWEST_IN_A_BAG = 4
 _SAMPLED = 4096
 _AXES = 64
 _RIDGE = 0.3
+_KEPT = 0.8
 
 
 class Background(NamedTuple):
@@ -37,6 +42,11 @@ def _is_in_lower_half(values: np.ndarray, bags: Bags) -> np.ndarray:
     owners = bags.bag_of_instance
     ranks = np.lexsort((values, owners)).argsort() - bags.offsets[owners]
     return np.asarray(2 * ranks < bags.sizes[owners])
+
+
+def _inverse_spreads(values: np.ndarray) -> np.ndarray:
+    spreads = values.std(0, dtype=float)
+    return np.divide(1, spreads, np.zeros_like(spreads), where=np.ptp(values, axis=0) > 0)
 
 
 def _bag_means(rows: Rows, bags: Bags, is_used: np.ndarray) -> np.ndarray:
@@ -56,33 +66,59 @@ def _distances(deviations: np.ndarray, axes: np.ndarray, variances: np.ndarray) 
     return np.sqrt(np.maximum(np.square(deviations).sum(1) - shrunk, 0))
 
 
+def _follow_in_time(bags: Bags, values: np.ndarray) -> bool:
+    """Embeddings of sound may come with no times. Each is then clearly like the one before it."""
+    if has_times(bags) or coordinates(bags) is not None:
+        return has_times(bags)
+    owners = bags.bag_of_instance
+    changes = values - (np.bincount(owners, values) / np.maximum(np.bincount(owners), 1))[owners]
+    products = changes[1:] * changes[:-1] * (owners[1:] == owners[:-1])
+    return bool(products.sum() > _LEAST_CORRELATION * (changes @ changes))
+
+
+def _is_dense_song(bags: Bags, quiet: np.ndarray) -> bool:
+    """Whether even these rows are loud, which only the built-in encoder's features show."""
+    if bags.sound is None or not bags.sound.frontend.is_built_in:
+        return False
+    return bool(is_loud(as_rows(bags.instances).sample(_SAMPLED, 0, quiet)).mean() > 0.5)
+
+
 def background_of(bags: Bags, novelty: np.ndarray, threshold: float = 0.5) -> Background | None:
-    """None unless most instances are novel, and the known classes stand out from those."""
+    """None unless the bags are recordings, mostly novel, and their known classes stand out."""
     novel, known = np.flatnonzero(novelty > threshold), np.flatnonzero(novelty <= threshold)
-    if len(known) < _FEWEST_KNOWN or len(novel) < _MOSTLY_NOVEL * len(novelty):
+    least_novel = _NOVEL_OF_A_TABLE if bags.sound is None else _NOVEL_OF_SOUND
+    if len(known) < _FEWEST_KNOWN or len(novel) < least_novel * len(novelty):
         return None
     if np.median(bags.sizes) < _FEWEST_IN_A_BAG:
         return None
     rows = as_rows(Columns.learn(bags, impute=True).conform(bags).instances)
     owners = bags.bag_of_instance
-    spread = rows.sample(_SAMPLED, 0).std(0, dtype=float)
-    factors = np.divide(1, spread, np.zeros_like(spread), where=spread > 0)
+    sampled = draw(len(rows), _SAMPLED, 0)
+    scales = _inverse_spreads(rows.take(sampled))
     means = [rows.sample(_SAMPLED, 0, among).mean(0, dtype=float) for among in (known, novel)]
-    # The half that is least like the known classes is surely background.
-    likeness = rows.apply(lambda chunk: chunk @ ((means[0] - means[1]) * factors**2))
+    likeness = rows.apply(lambda chunk: chunk @ ((means[0] - means[1]) * scales**2))
+    if not _follow_in_time(bags, likeness):
+        return None
+    # The half of a bag that is least like the known classes is nearly all background.
     is_quiet = _is_in_lower_half(likeness, bags)
+    quiet = novel[is_quiet[novel]]
+    if not len(quiet) or _is_dense_song(bags, quiet):
+        return None
     centres = _bag_means(rows, bags, is_quiet)
+    factors = _inverse_spreads(rows.take(sampled) - centres[owners[sampled]])
 
     def deviations(numbers: np.ndarray) -> np.ndarray:
         return ((rows.take(numbers) - centres[owners[numbers]]) * factors).astype(np.float32)
 
-    quiet = novel[is_quiet[novel]]
     sample = deviations(quiet[:: max(len(quiet) // _SAMPLED, 1)])
+    # A new sound among them must not pass for a way in which the background varies.
+    lengths = np.linalg.norm(sample, axis=1)
+    sample = sample[lengths <= np.quantile(lengths, _KEPT)]
     _, singular, axes = np.linalg.svd(sample, full_matrices=False)
     leading = axes[:_AXES].T, singular[:_AXES] ** 2 / len(sample)
     chunks = np.array_split(np.arange(len(rows)), len(rows) // _SAMPLED + 1)
     distances = np.concatenate([_distances(deviations(chunk), *leading) for chunk in chunks])
     usual, of_known = np.median(distances[quiet]), np.median(distances[known])
-    if not of_known > _LEAST_CONTRAST * usual:
+    if not of_known > _LEAST_CONTRAST * usual > 0:
         return None
     return Background(distances / ((usual + of_known) / 2), deviations)

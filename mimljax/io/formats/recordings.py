@@ -22,6 +22,7 @@ from mimljax.bags.sound import Recording, Sound
 from mimljax.io.cells import as_text, texts
 from mimljax.io.common import DataError, Options, Reading, notice, option
 from mimljax.io.formats import folders
+from mimljax.io.labels.event_table import read_events
 from mimljax.io.labels.joining import join_labels
 from mimljax.io.tables.sources import TABLE_SUFFIXES, files_below, visible_files
 
@@ -97,7 +98,7 @@ def _opened(source: str, headers: Mapping[str, Header], options: Options) -> Ope
         for name, header in headers.items()
         if header.sample_rate < _NARROWER * frontend.sample_rate
     ]
-    if narrower and frontend.encoder == "spectrogram":
+    if narrower and frontend.is_built_in:
         lowest = min(headers[name].sample_rate for name in narrower)
         notice(
             f"{source}: {some_of(narrower)} have sample rates down to {lowest:,} Hz, and lack the "
@@ -150,29 +151,31 @@ def encoded_bags(source: str, files: Mapping[str, Path], options: Options) -> Re
     return reading._replace(bags=bags, how=reading.how | how, files=tuple(files.values()))
 
 
-def _check_labels_first(source: str, files: Mapping[str, Path], options: Options) -> None:
-    """Join the labels to stand-ins, so that a slip in the table is found before hours of work."""
+def _check_tables_first(source: str, files: Mapping[str, Path], options: Options) -> None:
+    """Match them to stand-ins, so that a slip in one is found before hours of work."""
     names = np.array(list(files), object)
     stand_ins = dataclasses.replace(
         Bags.from_arrays(np.zeros((len(files), 1)), np.ones(len(files), int)),
         ids=tuple(files),
         columns=dict.fromkeys(["start", "end", "file"], names),
     )
-    if options.labels_file is not None:
-        with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"):
+        for table in filter(None, (options.truth_file, options.known_file)):
+            read_events(table, stand_ins, source, options)
+        if options.labels_file is not None:
             join_labels(Reading(stand_ins, {}), source, options.labels_file, options)
 
 
 def read_recordings(source: Path, options: Options) -> Reading:
     """With labels from `labels_file`, or else from a table named labels in the folder."""
-    if options.features:
+    if options.features and not options.classes:
         raise DataError(f"{source}: sound has no columns for {option('features')}. Leave it out.")
     files = _named_files(source)
     if options.labels_file is None and source.is_dir():
         tables = visible_files(source, *TABLE_SUFFIXES)
         named = [table for table in tables if table.name.lower().startswith("labels.")]
         options = options.but(labels_file=named[0] if len(named) == 1 else None)
-    _check_labels_first(str(source), files, options)
+    _check_tables_first(str(source), files, options)
     reading = encoded_bags(str(source), files, options)
     if options.labels_file is None:
         return reading

@@ -52,21 +52,22 @@ def _penalty(start: float, sizes: np.ndarray) -> Setting:
     return Setting("penalty", float(f"{start:.2g}"), walk, turn=1, is_prior=True)
 
 
-def _scaling(is_searched: bool) -> Setting:
+def _scaling(start: str, is_searched: bool) -> Setting:
     neighbours = Choice("rank", margin=0) if is_searched else None
-    return Setting("scaling", "standard", neighbours, Affects.FEATURES, turn=0)
+    return Setting("scaling", start, neighbours, Affects.FEATURES, turn=0)
 
 
-def _kernel_space(sizes: np.ndarray) -> list[Setting]:
+def _kernel_space(sizes: np.ndarray, scaling: str) -> list[Setting]:
     # In a large bag, the few instances that matter would not overcome the usual penalty.
     dilution = max(sizes.mean() / SMALL_BAGS, 1) ** 0.5
     width = Setting("width", 1.0, Walk(2.0), Affects.FEATURES, turn=5, unsettles=("penalty",))
-    return [_penalty(_KERNEL_PRECISION / len(sizes) / dilution, sizes), width, _scaling(True)]
+    penalty = _penalty(_KERNEL_PRECISION / len(sizes) / dilution, sizes)
+    return [penalty, width, _scaling(scaling, True)]
 
 
-def _linear_or_kernel_space(sizes: np.ndarray) -> list[Setting]:
+def _linear_or_kernel_space(sizes: np.ndarray, first_scaling: str) -> list[Setting]:
     """The linear scorer stays unless the kernel, at its own best scaling and penalty, beats it."""
-    penalty, width, scaling = _kernel_space(sizes)
+    penalty, width, scaling = _kernel_space(sizes, first_scaling)
     restarts = {"scaling": scaling.start, "penalty": penalty.start}
     kernel = Choice("rbf", restarts, margin=0, good_enough=_SEPARATED)
     return [
@@ -86,6 +87,8 @@ class BuiltIn:
     seed: int
     may_be_linear: bool = False
     """With landmarks: the setting `"scorer"` says whether they are used."""
+    scaling: str = "standard"
+    """Where the search starts."""
 
     @property
     def is_shallow(self) -> bool:
@@ -93,8 +96,10 @@ class BuiltIn:
 
     def search_space(self, sizes: np.ndarray) -> list[Setting]:
         if self.n_landmarks is None:
-            return [_penalty(_PRECISION / len(sizes), sizes), _scaling(bool(self.hidden))]
-        return _linear_or_kernel_space(sizes) if self.may_be_linear else _kernel_space(sizes)
+            scaling = _scaling(self.scaling, bool(self.hidden))
+            return [_penalty(_PRECISION / len(sizes), sizes), scaling]
+        space = _linear_or_kernel_space if self.may_be_linear else _kernel_space
+        return space(sizes, self.scaling)
 
     def input_width(self, n_features: int) -> int:
         if self.n_landmarks is None:
@@ -137,7 +142,7 @@ class OwnNet:
     n_landmarks = None
 
     def search_space(self, sizes: np.ndarray) -> list[Setting]:
-        return [_penalty(_PRECISION / len(sizes), sizes), _scaling(True)]
+        return [_penalty(_PRECISION / len(sizes), sizes), _scaling("standard", True)]
 
     def input_width(self, n_features: int) -> int:
         return n_features

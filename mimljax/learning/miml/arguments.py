@@ -152,4 +152,7 @@ def architecture_of(arguments: MIMLArguments, job: Job) -> Architecture:
     n_landmarks = arguments.n_landmarks if arguments.scorer in (AUTO, "rbf") else None
     hidden = tuple(arguments.hidden) if arguments.scorer == "mlp" else ()
     may_be_linear = arguments.scorer == AUTO and arguments.width == AUTO
-    return BuiltIn(n_landmarks, hidden, attends, job.seed, may_be_linear)
+    # A spectrogram's features share a unit. A scale for each would magnify those that hear noise.
+    is_spectrogram = job.bags.sound is not None and job.bags.sound.frontend.is_built_in
+    scaling = "shared" if is_spectrogram else "standard"
+    return BuiltIn(n_landmarks, hidden, attends, job.seed, may_be_linear, scaling)
