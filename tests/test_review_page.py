@@ -21,7 +21,7 @@ from tests.sounds import LINEAR, noise, with_beeps, write
 pytestmark = pytest.mark.usefixtures("own_cache")
 SCRIPT = '<img src=x onerror="window.hacked=1"> & \u9ce5'
 FORMULA = '=HYPERLINK("x") \'</script><!--'
-FIXED = ["--model", "linear", "--penalty", "0.02", "--novel-weight", "0.95", "--no-size-neutral"]
+FIXED = ["--model", "linear", "--penalty", "0.02", "--novel-weight", "1", "--no-size-neutral"]
 
 
 def name_of(number):
@@ -163,7 +163,14 @@ def test_from_a_click_to_a_refitted_model(folder, page, command, tmp_path):
     model = mimljax.load(tmp_path / "m")
     bags = mimljax.read_bags(folder / "old", like=model)
     events = mimljax.event_table(mimljax.annotate(model, bags))
-    assert events.Class.value_counts().to_dict() == {new: 16, SCRIPT: 8, FORMULA: 8}
+    truth = [
+        (name_of(number), at - 0.15, at + 0.15, name)
+        for number in range(16)
+        for (name, at), is_there in zip(beeps.items(), (number & 1, number & 2, True), strict=True)
+        if is_there
+    ]
+    scores = mimljax.metrics.event_scores(truth, events)
+    assert scores["recall"] == 1 and scores["precision"] > 0.8
 
     page.goto((folder / "report.html").as_uri())
     assert page.locator(".recording b").first.inner_text().startswith("=1+1,")

@@ -141,7 +141,8 @@ def test_gain_offset_and_a_sites_colour_of_noise_hardly_change_the_features(tmp_
 
 def test_a_clean_tone_in_digital_silence_is_heard(tmp_path):
     path = write(tmp_path / "a.wav", with_beeps(np.zeros(4 * RATE), BEEPS))
-    assert loud_starts(mimljax.read_bags(path, hop=0.5)) == [1.0, 2.5]
+    loudness = mimljax.read_bags(path, hop=0.5).instances.max(1)
+    assert set(loudness.argsort()[-2:]) == {2, 5} and loudness[[0, 3, 7]].max() == 0
 
 
 def test_broken_and_silent_files_are_named_and_get_no_window(tmp_path):

@@ -7,6 +7,8 @@ WORKING_BYTES = 2**29
 
 LOADED = 1
 """Features that are larger than this are left on disk."""
+SOUND = 1 / 4
+"""The same for the features of sound, which are read from a local cache."""
 CONTEXTS = 1
 """An array with an entry for each instance and context."""
 INPUTS = 1 / 2

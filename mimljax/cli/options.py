@@ -104,7 +104,7 @@ class ReadFlags:
     on_disk: Annotated[
         bool | None,
         _reading(
-            "Read a folder's features only as they are needed. By default, above 512 MiB.",
+            "Read a folder's features only as they are needed. By default, if they are large.",
             "--on-disk/--in-memory",
         ),
     ] = None

@@ -343,8 +343,9 @@ def read_bags(
             name, such as `label_type`.
         verbatim_ids: Rows with one id are one bag, even if they differ in site or patient, or the
             ids look like measurements.
-        on_disk: Leave the features of .h5 files, or of a folder of .npy files, on disk, to be read
-            when they are needed. By default that is done above 512 MiB.
+        on_disk: Leave the features of .h5 files, of .npy files or of sound on disk, to be read
+            when they are needed. By default that is done above 512 MiB, and for sound above
+            128 MiB.
         encoder: What turns sound into features: `"spectrogram"`, the default; `"birdnet"`; a
             model's file; or a function from waveforms, `[windows, samples]`, and their sample rate
             to `[windows, features]`.

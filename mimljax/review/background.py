@@ -27,13 +27,14 @@ _FEWEST_IN_A_BAG = 4
 _SAMPLED = 4096
 _AXES = 64
 _RIDGE = 0.3
-_KEPT = 0.8
+
+_OfRows = Callable[[np.ndarray], np.ndarray]
 
 
 class Background(NamedTuple):
     salience: np.ndarray
     """Each instance's distance from its bag's background. Above 1, it stands out."""
-    deviations: Callable[[np.ndarray], np.ndarray]
+    deviations: _OfRows
     """From row numbers to their scaled features, less their bag's background."""
 
 
@@ -58,6 +59,17 @@ def _bag_means(rows: Rows, bags: Bags, is_used: np.ndarray) -> np.ndarray:
         members = csr_array((weights[place], (some - first, np.arange(len(some)))))
         means[first : some[-1] + 1] += members @ chunk.astype(float)
     return means
+
+
+def _deviations(rows: Rows, bags: Bags, is_quiet: np.ndarray, sampled: np.ndarray) -> _OfRows:
+    centres, owners = _bag_means(rows, bags, is_quiet), bags.bag_of_instance
+    factors = _inverse_spreads(rows.take(sampled) - centres[owners[sampled]])
+    return lambda some: ((rows.take(some) - centres[owners[some]]) * factors).astype(np.float32)
+
+
+def _for_all(count: int, function: _OfRows) -> np.ndarray:
+    chunks = np.array_split(np.arange(count), count // _SAMPLED + 1)
+    return np.concatenate(list(map(function, chunks)))
 
 
 def _distances(deviations: np.ndarray, axes: np.ndarray, variances: np.ndarray) -> np.ndarray:
@@ -92,7 +104,6 @@ def background_of(bags: Bags, novelty: np.ndarray, threshold: float = 0.5) -> Ba
     if np.median(bags.sizes) < _FEWEST_IN_A_BAG:
         return None
     rows = as_rows(Columns.learn(bags, impute=True).conform(bags).instances)
-    owners = bags.bag_of_instance
     sampled = draw(len(rows), _SAMPLED, 0)
     scales = _inverse_spreads(rows.take(sampled))
     means = [rows.sample(_SAMPLED, 0, among).mean(0, dtype=float) for among in (known, novel)]
@@ -101,23 +112,17 @@ def background_of(bags: Bags, novelty: np.ndarray, threshold: float = 0.5) -> Ba
         return None
     # The half of a bag that is least like the known classes is nearly all background.
     is_quiet = _is_in_lower_half(likeness, bags)
-    quiet = novel[is_quiet[novel]]
-    if not len(quiet) or _is_dense_song(bags, quiet):
+    if _is_dense_song(bags, np.flatnonzero(is_quiet)):
         return None
-    centres = _bag_means(rows, bags, is_quiet)
-    factors = _inverse_spreads(rows.take(sampled) - centres[owners[sampled]])
-
-    def deviations(numbers: np.ndarray) -> np.ndarray:
-        return ((rows.take(numbers) - centres[owners[numbers]]) * factors).astype(np.float32)
-
-    sample = deviations(quiet[:: max(len(quiet) // _SAMPLED, 1)])
-    # A new sound among them must not pass for a way in which the background varies.
-    lengths = np.linalg.norm(sample, axis=1)
-    sample = sample[lengths <= np.quantile(lengths, _KEPT)]
+    rough = _deviations(rows, bags, is_quiet, sampled)
+    # A new sound may be in that half too, and must not pass for a way in which background varies.
+    lengths = _for_all(len(rows), lambda some: np.linalg.norm(rough(some), axis=1))
+    is_quiet = _is_in_lower_half(lengths, bags)
+    deviations, quiet = _deviations(rows, bags, is_quiet, sampled), np.flatnonzero(is_quiet)
+    sample = deviations(draw(quiet, _SAMPLED, 0))
     _, singular, axes = np.linalg.svd(sample, full_matrices=False)
     leading = axes[:_AXES].T, singular[:_AXES] ** 2 / len(sample)
-    chunks = np.array_split(np.arange(len(rows)), len(rows) // _SAMPLED + 1)
-    distances = np.concatenate([_distances(deviations(chunk), *leading) for chunk in chunks])
+    distances = _for_all(len(rows), lambda some: _distances(deviations(some), *leading))
     usual, of_known = np.median(distances[quiet]), np.median(distances[known])
     if not of_known > _LEAST_CONTRAST * usual > 0:
         return None

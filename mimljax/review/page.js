@@ -187,6 +187,9 @@ cards.forEach((card, number) => {
   card.querySelector("audio")?.addEventListener("play", ({ target }) => {
     document.querySelectorAll("audio").forEach((other) => other !== target && other.pause());
     followPlayback(target, card.querySelector(".playhead"));
+  });
+  // Not on "play", which comes late, and would turn a quick key to the question before.
+  card.addEventListener("focusin", () => {
     current = number;
     draw();
   });

@@ -19,6 +19,7 @@ _LEAD = 3
 _MOST_CANDIDATES = 2000
 # The windows between a sound and a stretch of background that is asked about.
 _CLEARANCE = 2
+_STRETCH = 6
 
 
 class Question(NamedTuple):
@@ -55,8 +56,9 @@ def _doubtful_labels(predictions: Predictions, count: int) -> Iterator[Question]
 
 
 def _quiet_stretches(bags: Bags, is_quiet: np.ndarray) -> Runs:
-    """Background that is well away from any sound."""
-    return runs_of(bags, np.where(binary_erosion(is_quiet, iterations=_CLEARANCE), 0, -1))
+    """Background well away from any sound. They are short, as a faint call may hide in one."""
+    is_clear = binary_erosion(is_quiet, iterations=_CLEARANCE)
+    return runs_of(bags, np.where(is_clear, 0, -1), np.arange(len(is_clear)) % _STRETCH == 0)
 
 
 def _subjects(predictions: Predictions, candidates: Candidates) -> tuple[Runs, np.ndarray]:

@@ -16,7 +16,7 @@ from mimljax.audio.decoding import Header
 from mimljax.audio.encoders import Opened, Request, open_encoder
 from mimljax.audio.extraction import extract
 from mimljax.audio.windows import window_times
-from mimljax.bags import Bags
+from mimljax.bags import Bags, memory
 from mimljax.bags.checks import some_of
 from mimljax.bags.sound import Recording, Sound
 from mimljax.io.cells import as_text, texts
@@ -129,7 +129,9 @@ def encoded_bags(source: str, files: Mapping[str, Path], options: Options) -> Re
     _note_faults(source, encoded)
 
     features = [one.features for one in results if one.features is not None]
-    reading = folders.read_files(features, list(heard), options.but(progress=None))
+    is_large = sum(file.stat().st_size for file in features) > memory.bytes_for(memory.SOUND)
+    on_disk = is_large if options.on_disk is None else options.on_disk
+    reading = folders.read_files(features, list(heard), Options(on_disk=on_disk))
     sizes = np.zeros(len(files), int)
     sizes[[name in heard for name in files]] = reading.bags.sizes
     times = np.concatenate([window_times(one.duration, frontend) for one in heard.values()])
