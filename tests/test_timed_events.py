@@ -96,8 +96,10 @@ def test_known_events_alone_are_labels_and_other_recordings_are_unknown(read):
     assert bags.is_unlabelled.tolist() == [False, False, False, True]
 
 
-def test_rows_marked_absent_or_doubtful_are_no_events(read):
-    events = "file,start,end,label,label_type\na,0,1,jay,positive\na,2,3,jay,negative\nd,0,1,?,positive\n"
+@pytest.mark.parametrize("unknown", ["?", ""])
+def test_rows_marked_absent_or_doubtful_are_no_events(unknown, read):
+    events = "file,start,end,label,label_type\na,0,1,jay,positive\na,2,3,jay,negative\n"
+    events += f"d,0,1,{unknown},positive\n"
     bags, said = read("truth_file", events)
     assert bags.truth[:6].tolist() == ["jay", "jay", N, N, N, N]
     assert bags.truth[-1] is None and "'d.wav' have events of an unknown class" in said
@@ -115,6 +117,8 @@ def test_rows_marked_absent_or_doubtful_are_no_events(read):
         ("file,start,end,label\na,600,700,jay\n", "start after the end of their recording"),
         ("file,start,end,label\na,0,1,JAYS\n", "its labels are 'JAYS', and the classes are"),
         ("file,start,end,call,quality\na,0,1,jay,good\n", "Choose one with truth_column"),
+        ("file,start,end\na,0,1\n", "no column of labels.* truth_column="),
+        ("file,start,end,label\na,0,1,\n", "none of its events has a label"),
     ],
 )
 @pytest.mark.parametrize("role", ["truth_file", "known_file"])

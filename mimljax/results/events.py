@@ -141,7 +141,7 @@ def _of_class(
 
 
 def _trimmed(events: pd.DataFrame, places: pd.DataFrame, frontend: Frontend) -> pd.DataFrame:
-    """Windows that overlap reach beyond their sound, unless one alone heard it, or the file ends."""
+    """Overlapping windows reach beyond their sound, unless one alone heard it or the file ends."""
     excess = min(frontend.hop, frontend.window - frontend.hop) / 2
     is_run = events.ends - events.starts > frontend.window + _ROUNDING
     file_ends = events.files.map(places.groupby("files").ends.max())

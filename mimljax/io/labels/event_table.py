@@ -11,7 +11,7 @@ from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
 from mimljax.bags.sound import Events
 from mimljax.io.cells import texts
-from mimljax.io.chronology import files_of
+from mimljax.io.chronology import START, files_of, named
 from mimljax.io.common import DataError, Options, explained, notice, option
 from mimljax.io.labels.label_table import LabelTable, label_table
 from mimljax.io.labels.labelling import bag_labels
@@ -38,6 +38,14 @@ def _spans(table: Table, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         return texts(frame[table.header.index(name)])
 
     return read_spans(columns, file_offset_column(table.header), cells_of, error_at)
+
+
+def _is_unnamed(table: Table, found: LabelTable) -> np.ndarray:
+    """Rows that mark a sound and give it no label, as Raven's selections do until one is typed."""
+    starts = [table.header.index(name) for name in named(table.header, START)]
+    if len(found.labels) != 1 or not starts:
+        return np.zeros(len(found.frame), bool)
+    return (texts(found.frame[found.labels[0]]) == "") & (texts(found.frame[starts[0]]) != "")
 
 
 def _files(table: Table, found: LabelTable, names: list[str], source: str) -> np.ndarray:
@@ -72,10 +80,10 @@ def _events(table: Table, bags: Bags, source: str, options: Options) -> Events:
     presence = None if found.presence is None else frame[found.presence]
     each_row = np.arange(len(frame))
     labels = bag_labels(table, frame[found.labels], each_row, list(files), options, presence)
-    if labels is None:
+    if labels is None or not labels.matrix.any():
         raise DataError(f"{table.name}: none of its events has a label. Add them.")
     is_used = pd.notna(files)
-    doubted = set(files[labels.unknown.any(1) & is_used])
+    doubted = set(files[(labels.unknown.any(1) | _is_unnamed(table, found)) & is_used])
     if doubted:
         notice(
             f"{table.name}: {some_of(sorted(doubted))} have events of an unknown class, so their "
@@ -107,5 +115,8 @@ def read_events(path: Path, bags: Bags, source: str, options: Options) -> Events
         has_events=True,
         is_of_labels=True,
     )
-    with explained(path):
-        return _events(open_table(path, options), bags, source, options)
+    try:
+        with explained(path):
+            return _events(open_table(path, options), bags, source, options)
+    except DataError as error:  # The readers of labels name the option that is the sheet's.
+        raise DataError(str(error).replace(option("labels"), option("truth_column"))) from None
