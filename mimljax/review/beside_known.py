@@ -11,7 +11,7 @@ from sklearn.preprocessing import normalize
 
 from mimljax.review.recurrence import k_means
 
-NOVEL, UNNAMED = -1, -2
+NO_CLASS, UNNAMED = -1, -2
 """In place of a class's number: a novel thing, and a known one whose class is not given."""
 
 _MOST_FITTED = 3000
@@ -47,7 +47,7 @@ def ranked_beside_known(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """As `ranked_groups`, for the novel points. A group ranks high if large, tight and novel."""
     fitted = np.sort(np.random.default_rng(seed).permutation(len(points))[:_MOST_FITTED])
-    points, is_novel = _embedded(points, classes, fitted), classes == NOVEL
+    points, is_novel = _embedded(points, classes, fitted), classes == NO_CLASS
     n_classes = len(np.unique(classes[classes >= 0]))
     counts = [max(n_classes, 1) + count for count in _NEW_CLUSTERS]
     if n_groups is not None:
@@ -67,7 +67,7 @@ def ranked_beside_known(
         return np.bincount(best.labels_, weights, len(best.cluster_centers_))
 
     # A cluster that is mostly of known things holds what the model missed, and is no new class.
-    novel_fractions = totals(names == NOVEL) / np.maximum(totals(np.ones(len(sample))), 1)
-    merits = totals(_silhouettes(sample, best.labels_) * (names == NOVEL)) * novel_fractions
+    novel_fractions = totals(names == NO_CLASS) / np.maximum(totals(np.ones(len(sample))), 1)
+    merits = totals(_silhouettes(sample, best.labels_) * (names == NO_CLASS)) * novel_fractions
     distances = best.transform(points[is_novel])
     return distances.argmin(1), distances.min(1), merits

@@ -15,7 +15,7 @@ from mimljax.model.columns import Columns
 from mimljax.model.predictions import Predictions
 from mimljax.model.scaling import Scaling
 from mimljax.review.background import Background, background_of
-from mimljax.review.beside_known import NOVEL, UNNAMED, ranked_beside_known
+from mimljax.review.beside_known import NO_CLASS, UNNAMED, ranked_beside_known
 from mimljax.review.recurrence import ranked_groups
 from mimljax.review.sounds import Runs, sounds_of
 
@@ -69,13 +69,13 @@ def _by_recurrence(bags: Bags, is_novel: np.ndarray, count: int | None, seed: in
 def _apart_from(
     background: Background, bags: Bags, classes: np.ndarray, count: int | None, seed: int
 ) -> _Clustering | None:
-    """`classes` numbers each instance's, or is `NOVEL` or `UNNAMED`."""
-    runs = sounds_of(bags, background.salience, classes != NOVEL)
+    """`classes` numbers each instance's, or is `NO_CLASS` or `UNNAMED`."""
+    runs = sounds_of(bags, background.salience, classes != NO_CLASS)
     runs = runs.select(_fitting_in_memory(bags, np.arange(len(runs.peaks)), seed))
     of_runs = runs.reduce(np.maximum, classes[runs.rows])
     is_unnamed = runs.reduce(np.minimum, classes[runs.rows]) == UNNAMED
-    of_runs[is_unnamed & (of_runs == NOVEL)] = UNNAMED
-    if NOVEL not in of_runs:
+    of_runs[is_unnamed & (of_runs == NO_CLASS)] = UNNAMED
+    if NO_CLASS not in of_runs:
         return None
     starts = range(0, len(of_runs), _RUNS_AT_ONCE)
     parts = (runs.select(np.arange(len(of_runs))[start:][:_RUNS_AT_ONCE]) for start in starts)
@@ -83,7 +83,7 @@ def _apart_from(
         [part.reduce(np.add, background.deviations(part.rows)) for part in parts]
     )
     found = ranked_beside_known(points, of_runs, count, seed)
-    return _Clustering(runs.select(of_runs == NOVEL), *found)
+    return _Clustering(runs.select(of_runs == NO_CLASS), *found)
 
 
 def _grouped(
@@ -108,7 +108,7 @@ def _clustering(
 ) -> _Clustering | None:
     if background is not None:
         return _apart_from(background, bags, classes, count, seed)
-    return _by_recurrence(bags, classes == NOVEL, count, seed) if NOVEL in classes else None
+    return _by_recurrence(bags, classes == NO_CLASS, count, seed) if NO_CLASS in classes else None
 
 
 def _flat(values: Any, bags: Bags, what: str) -> np.ndarray:
@@ -183,7 +183,7 @@ def group_novel(
         check_number("n_groups", n_groups, 1, whole=True)
     scores = _flat(novelty, bags, "novelty scores")
     classes = np.where(scores <= threshold, _classes_of(bags, labels), UNNAMED)
-    classes[scores > threshold] = NOVEL
+    classes[scores > threshold] = NO_CLASS
     found = background_of(bags, scores, threshold) if background else None
     return _grouped(bags, _clustering(bags, classes, found, n_groups, seed), ranked, n_examples)
 
@@ -207,6 +207,6 @@ def candidates_of(
     background = background_of(bags, novelty)
     if groups is None:
         classes = np.where(novelty <= 0.5, predictions.probabilities.argmax(1), UNNAMED)
-        classes[novelty > 0.5] = NOVEL
+        classes[novelty > 0.5] = NO_CLASS
         groups = _grouped(bags, _clustering(bags, classes, background, count, seed), True, 5)
     return Candidates(groups, background)
