@@ -69,6 +69,17 @@ def test_a_function_gets_each_windows_own_samples(tmp_path):
         mimljax.read_bags(path, encoder=lambda sound, rate: sound.mean(0))
 
 
+def test_a_recording_that_the_encoder_fails_on_costs_no_other(tmp_path):
+    write(tmp_path / "a.wav", noise(1))
+    write(tmp_path / "b.wav", np.r_[noise(1), np.zeros(RATE)])
+
+    def encoder(sound, rate):
+        return np.where(sound.any(1, keepdims=True), 1, np.nan)
+
+    with pytest.warns(UserWarning, match=r"'b\.wav': the encoder gives it features that are NaN"):
+        assert mimljax.read_bags(tmp_path, encoder=encoder).sizes.tolist() == [3, 0]
+
+
 @pytest.mark.parametrize(
     ("shape", "outputs", "options"),
     [

@@ -145,6 +145,20 @@ def test_a_clean_tone_in_digital_silence_is_heard(tmp_path):
     assert set(loudness.argsort()[-2:]) == {2, 5} and loudness[[0, 3, 7]].max() == 0
 
 
+@pytest.mark.parametrize("suffix", ["wav", "ogg"])
+@pytest.mark.parametrize("silence", [1, 3, 12])
+def test_padding_or_a_dropout_does_not_make_the_noise_a_sound(suffix, silence, tmp_path):
+    samples = with_beeps(noise(4), BEEPS)
+    padded = np.r_[samples[: 2 * RATE], np.zeros(silence * RATE), samples[2 * RATE :]]
+    bags = mimljax.read_bags(write(tmp_path / f"a.{suffix}", padded), hop=0.5)
+    assert loud_starts(bags) == [1.0, 2.5 + silence]
+
+
+def test_a_call_that_fills_its_clip_is_heard(tmp_path):
+    path = write(tmp_path / "a.wav", with_beeps(noise(0.4), [(0, 0.4, 900)]))
+    assert loud_starts(mimljax.read_bags(path)) == [0]
+
+
 def test_broken_and_silent_files_are_named_and_get_no_window(tmp_path):
     folder = noisy_folder(tmp_path / "in", good=2)
     write(folder / "silent.wav", np.zeros(RATE))
@@ -159,14 +173,14 @@ def test_broken_and_silent_files_are_named_and_get_no_window(tmp_path):
     with pytest.warns(DataNotice) as notices:
         bags = mimljax.read_bags(folder)
     said = {str(one.message).split(": ")[-1]: str(one.message) for one in notices}
-    assert "'silent.wav', 'stuck.wav'" in said["it is silent."]
+    assert "'silent.wav', 'stuck.wav'" in said["it is empty or silent, or its channels cancel."]
     assert "'empty.wav', 'text.mp3'" in said["it is damaged, or is not sound."]
     assert "phone.m4a" in said[".m4a is not read, so convert it to WAV or FLAC."]
     assert "nan.wav" in said["some of its samples are not numbers."]
     assert "gone.wav" in str(said) and "header only.wav" in str(said)
     assert len(bags) == 9 and [bags.ids[bag] for bag in np.flatnonzero(bags.sizes)] == ["good.wav"]
     (folder / "good.wav").unlink()
-    with pytest.raises(DataError, match="are damaged or silent"):
+    with pytest.raises(DataError, match="no recording gives a window"):
         mimljax.read_bags(folder)
 
 
@@ -270,7 +284,7 @@ def test_features_beside_their_recordings_are_still_what_is_read(tmp_path, comma
 def test_the_median_rate_is_used_and_narrower_recordings_are_named(tmp_path):
     for name, rate in {"a": 8000, "b": 16_000, "c": 48_000}.items():
         write(tmp_path / "in" / f"{name}.wav", noise(1, rate), rate)
-    with pytest.warns(DataNotice, match="'a.wav' have sample rates down to 8,000 Hz"):
+    with pytest.warns(DataNotice, match=r"as low as 8,000 in 'a\.wav'"):
         assert mimljax.read_bags(tmp_path / "in").sound.frontend.sample_rate == 16_000
 
 

@@ -80,7 +80,7 @@ def test_events_at_a_new_site_their_scores_and_the_report(survey, model, tmp_pat
     )
     true = pd.read_csv(truth).query("event_label != 'rattle'")
     f1 = metrics.event_scores(true, pd.read_csv(tmp_path / "e.txt", sep="\t"))["f1"]
-    assert f1 > 0.9 and f"Event F1           {f1:.3f}  (trivial guess" in outcome.out
+    assert f1 > 0.9 and f"Event F1         {f1:.3f}  (trivial guess" in outcome.out
     page = (tmp_path / "r.html").read_text("utf-8")
     assert page.count('<figure class="recording">') == 16 and "Event precision" in page
     assert "Most instances are called novel" not in page and "bag's background" in page
@@ -165,19 +165,61 @@ def test_questions_are_on_whole_sounds_and_never_overlap(predictions, survey):
         assert (own.start.to_numpy()[1:] >= own.end.to_numpy()[:-1] - 0.25).all()
 
 
-def test_an_answer_labels_its_events_windows_whatever_the_window(predictions, bags, survey):
+def test_an_answer_labels_the_windows_of_its_event(predictions, bags):
     table = mimljax.review_table(predictions, n_questions=20)[:1]
-    table = table.assign(start="2.5", end="3.5", answer="new: owl")
-    for options, expected in [
-        ({}, [[2.5, 3], [2.75, 3.25], [3, 3.5]]),
-        ({"window": 2, "hop": 2}, [[2, 4]]),
-    ]:
-        read = mimljax.read_bags(survey / "recordings", labels_file=survey / "sheet.csv", **options)
-        result = mimljax.with_answers(read, table)
-        assert times_of(result)[result.known == "owl"].tolist() == expected
-        assert set(result.columns["file"][result.is_known]) == {table.bag[0]}
+    result = mimljax.with_answers(bags, table.assign(start="2.5", end="3.5", answer="new: owl"))
+    assert times_of(result)[result.known == "owl"].tolist() == [[2.5, 3], [2.75, 3.25], [3, 3.5]]
+    assert set(result.columns["file"][result.is_known]) == {table.bag[0]}
     with pytest.raises(ValueError, match="has no sound from '9' to '10'"):
-        mimljax.with_answers(bags, table.assign(start="9", end="10"))
+        mimljax.with_answers(bags, table.assign(start="9", end="10", answer="hoot"))
+
+
+@pytest.mark.parametrize(("window", "background"), [(0.25, [3.25, 3.5, 3.75]), (2, [])])
+def test_at_another_window_an_answer_says_no_more_than_was_heard(
+    window, background, predictions, survey
+):
+    table = mimljax.review_table(predictions, n_questions=20).iloc[[0, 0]]
+    table = table.assign(start=["2.5", "3.25"], end=["3.5", "4"], answer=["new: owl", "background"])
+    options = {"labels_file": survey / "sheet.csv", "window": window, "hop": window}
+    read = mimljax.read_bags(survey / "recordings", **options)
+    with pytest.warns(UserWarning, match=r"given at a window of 0\.5 s"):
+        result = mimljax.with_answers(read, table)
+    assert "owl" in result.label_sets[result.ids.index(table.bag.iloc[0])]
+    assert times_of(result)[result.is_known, 0].tolist() == background
+    assert "owl" not in (() if result.known is None else result.known)
+
+
+def test_recordings_with_no_event_or_no_sound_get_every_output(survey, model, tmp_path, command):
+    write(tmp_path / "in" / "quiet.wav", noise(3, 16_000), 16_000)
+    write(tmp_path / "in" / "dead.wav", np.zeros(100), 16_000)
+    (tmp_path / "truth.csv").write_text("file,start,end,label\nquiet,1,2,hoot\n")
+    names = {"-o": "w.csv", "--bags": "b.csv", "--events": "e.txt", "--review": "q.html"}
+    names |= {"--report": "r.html", "--truth-file": "truth.csv"}
+    flags = [part for flag, name in names.items() for part in (flag, tmp_path / name)]
+    outcome = command("predict", survey / "model", tmp_path / "in", *flags)
+    assert "Event recall     0.000" in outcome.out, outcome.err
+    assert pd.read_csv(tmp_path / "e.txt", sep="\t").empty
+    assert pd.read_csv(tmp_path / "b.csv").no_verdict[0].startswith("it is empty or silent")
+
+
+def test_a_second_round_knows_the_models_classes(survey, model, tmp_path, command):
+    predict = "predict", survey / "model", survey / "new-recordings", "-o", tmp_path / "w.csv"
+    assert command(*predict, "--review", tmp_path / "1.csv").code == 0
+    first = pd.read_csv(tmp_path / "1.csv")
+    guesses = first.dropna(subset="guess")
+    assert guesses.probability.min() >= 0.02
+    guesses.assign(answer="yes").to_csv(tmp_path / "1.csv", index=False)
+    outcome = command(*predict, "--answers", tmp_path / "1.csv", "--review", tmp_path / "2.csv")
+    assert outcome.code == 0 and "new class" not in outcome.err
+    assert guesses.merge(pd.read_csv(tmp_path / "2.csv"), on=["bag", "start"]).empty
+
+
+def test_loud_sounds_stand_out_where_no_class_is_found(tmp_path):
+    for number in range(6):
+        write(tmp_path / f"{number}.wav", with_beeps(noise(4.07, seed=number), [(1.1, 1.4, 500)]))
+    bags = mimljax.read_bags(tmp_path, hop=0.5, window=0.5)
+    groups = mimljax.group_novel(bags, np.ones(len(bags.instances))).groups
+    assert all(own.tolist() == [-1, -1, 0, *[-1] * 6] for own in groups)
 
 
 @pytest.mark.parametrize("on_disk", [False, True])

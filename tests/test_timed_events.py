@@ -118,6 +118,7 @@ def test_rows_marked_absent_or_doubtful_are_no_events(unknown, read):
         ("file,start,end,label\na,0,1,JAYS\n", "its labels are 'JAYS', and the classes are"),
         ("file,start,end,call,quality\na,0,1,jay,good\n", "Choose one with truth_column"),
         ("file,start,end\na,0.5,1.5\n", "no column of labels.* truth_column="),
+        ("Selection\tBegin Time (s)\tEnd Time (s)\tCall\n1\t0\t1\tjay\n", "measurement Begin File"),
         ("file,start,end,label\na,0,1,\n", "none of its events has a label"),
     ],
 )

@@ -87,17 +87,19 @@ def recall(entry: Path) -> Encoded | None:
     return Encoded(entry, duration, fault)
 
 
-def write_features(entry: Path, parts: Iterable[np.ndarray], width: int) -> None:
-    """The parts are written as they come. NumPy's header has room for any number of rows."""
+def write_features(entry: Path, parts: Iterable[np.ndarray], width: int) -> bool:
+    """Write the parts as they come, and return whether all their values are finite."""
     header = {"descr": "<f4", "fortran_order": False}
     with storage.atomic_write(entry) as file:
         np.lib.format.write_array_header_1_0(file, header | {"shape": (0, width)})
-        count = 0
+        count, is_finite = 0, True
         for part in parts:
             file.write(np.ascontiguousarray(part, "<f4").data)
             count += len(part)
-        file.seek(0)
+            is_finite &= bool(np.isfinite(part).all())
+        file.seek(0)  # NumPy leaves room in the header for any number of rows.
         np.lib.format.write_array_header_1_0(file, header | {"shape": (count, width)})
+    return is_finite
 
 
 def complete(entry: Path, duration: float, fault: str | None) -> Encoded:

@@ -58,11 +58,15 @@ class _Extraction:
     def _computed(self, path: Path, entry: Path) -> Encoded:
         frontend = self._opened.frontend
         stream = Stream(path, frontend.sample_rate)
-        cache.write_features(entry, self._parts(stream), len(frontend.probe))
-        if stream.duration and not stream.is_silent:
+        is_finite = cache.write_features(entry, self._parts(stream), len(frontend.probe))
+        if stream.is_silent or not stream.duration:
+            fault = stream.fault or "it is empty or silent, or its channels cancel"
+        elif not is_finite:
+            fault = "the encoder gives it features that are NaN or infinite"
+        else:
             return cache.complete(entry, stream.duration, stream.fault)
         entry.unlink(missing_ok=True)
-        return Encoded(None, stream.duration, stream.fault or "it is silent")
+        return Encoded(None, stream.duration, fault)
 
     def encoded(self, path: Path) -> Encoded:
         try:

@@ -21,8 +21,14 @@ _FEWEST_SAMPLES = 32
 _STEPS_IN_A_FRAME = 2.5
 # The median would not do: dense song fills more than half of the time.
 _BACKGROUND_QUANTILE = 0.25
-# 80 dB below the loudest. Digital silence would otherwise be infinitely far down.
+# 80 dB below the loudest. A frame with nothing above that is digital silence.
 _QUIETEST = 1e-8
+# These bands are passed over in that test, as an offset in the samples leaks into them.
+_OFFSET_BANDS = 4
+# With less sound than this, a call may be all there is. No band's background is then taken to be
+# over `_PROMINENT` times the median of the `_NEARBY` bands on each side.
+_FEW_SECONDS = 2
+_PROMINENT, _NEARBY = 10, 8
 # Each scale of filter has a deviation in frames, one in bands, and a step between centre bands.
 _SCALES = ((2, 1.5, 4), (6, 3, 6), (4, 9, 12))
 # In cycles for each deviation, along time and frequency: clicks, tones, and sweeps down and up.
@@ -30,7 +36,7 @@ _WAVES = ((0.3, 0), (0, 0.3), (0.21, 0.21), (-0.21, 0.21))
 _REACH = 12
 _FRAMES_AT_ONCE = 256
 # The largest feature of steady noise is about 3.8, and of gusts about 5.
-_LOUD = 6.5
+_SILENT, _LOUD = 2, 5.5
 
 
 def _mel_weights(fft_size: int, rate: int) -> np.ndarray:
@@ -69,6 +75,10 @@ def _in_chunks(values: np.ndarray) -> list[np.ndarray]:
     return np.split(values, range(_FRAMES_AT_ONCE, len(values), _FRAMES_AT_ONCE))
 
 
+def is_silent(features: np.ndarray) -> np.ndarray:
+    return np.asarray(features.max(1) < _SILENT)
+
+
 def is_loud(features: np.ndarray) -> np.ndarray:
     """Whether each window plainly holds more than its recording's background."""
     return np.asarray(features.max(1) > _LOUD)
@@ -91,6 +101,19 @@ class Spectrogram:
         self._mel = _mel_weights(fft_size, sample_rate)
         self.margin = (_REACH + _STEPS_IN_A_FRAME) * self._step / sample_rate
 
+    def _background(self, power: np.ndarray) -> np.ndarray:
+        """Of each band. Padding and dropouts do not count, or the noise would seem to be a call."""
+        least = _QUIETEST * power.max() or 1
+        audible = power[power[:, _OFFSET_BANDS:].max(1) > least]
+        if not len(audible):
+            return np.full(_BANDS, least)
+        background = np.quantile(audible, _BACKGROUND_QUANTILE, axis=0)
+        is_brief = len(audible) * self._step < _FEW_SECONDS * self._rate
+        if is_brief or len(audible) < (1 - _BACKGROUND_QUANTILE) * len(power):
+            nearby = sliding_window_view(np.pad(background, _NEARBY, "edge"), 2 * _NEARBY + 1)
+            background = np.minimum(background, _PROMINENT * np.median(nearby, 1))
+        return np.maximum(background, least)
+
     def _levels(self, samples: np.ndarray) -> np.ndarray:
         """`[frames, bands]`: the log of each power over its band's background, or 0."""
         samples = samples - samples.mean()
@@ -99,13 +122,11 @@ class Spectrogram:
         frames = sliding_window_view(padded, len(self._taper))[:: self._step]
         spectra = (self._transform(chunk * self._taper) for chunk in _in_chunks(frames))
         power = np.concatenate([(part.real**2 + part.imag**2) @ self._mel for part in spectra])
-        background = np.quantile(power, _BACKGROUND_QUANTILE, axis=0)
-        background = np.maximum(background, _QUIETEST * power.max() or 1)
-        return np.log(np.maximum(power / background, 1), dtype=np.float32)
+        return np.log(np.maximum(power / self._background(power), 1), dtype=np.float32)
 
     def __call__(self, piece: Piece) -> np.ndarray:
         filters, n_blurs = _filters()
-        levels = np.pad(self._levels(piece.samples), ((_REACH, _REACH), (0, 0)))
+        levels = np.pad(self._levels(piece.samples), ((_REACH, _REACH), (0, 0)), "reflect")
         patches = sliding_window_view(levels, 2 * _REACH + 1, axis=0)
         responses = np.concatenate(
             [chunk.reshape(len(chunk), -1) @ filters for chunk in _in_chunks(patches)]

@@ -57,6 +57,8 @@ class Frontend(NamedTuple):
 class Recording(NamedTuple):
     path: Path
     duration: float
+    fault: str | None
+    """Why it has no window, or ends early."""
 
 
 class Sound(NamedTuple):

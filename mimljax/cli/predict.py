@@ -129,6 +129,10 @@ def run(
         )
         outputs = [output, bag_output, flags.review, flags.events, report]
         bags = read_data(data, options, outputs, [model_file, *answers]).bags
+        if answers and bags.labels is None:  # So that the answers do not take its classes for new.
+            bags = bags.with_labels(
+                np.full((len(bags), len(options.classes)), np.nan), options.classes
+            )
         positive = _positive_label(model, bags)
         bags = with_answers(
             bags, *answers, positive_label=positive, missing=options.missing, add_recordings=False
@@ -174,4 +178,4 @@ def run(
     if options.truth_file is not None:
         from mimljax.cli.summaries import show_score_table
 
-        show_score_table(predictions)
+        show_score_table(predictions, timed_only=True)

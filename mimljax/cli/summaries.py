@@ -14,8 +14,10 @@ def _as_text(score: Score) -> str:
     return f"{score.value:.3f}  ({spread}trivial guess {score.trivial:.3f})"
 
 
-def show_score_table(predictions: Predictions) -> None:
+def show_score_table(predictions: Predictions, *, timed_only: bool = False) -> None:
     scores = score_table(predictions)
+    if timed_only:
+        scores = {name: scores[name] for name in scores if name.startswith(("window", "event"))}
     terminal.show({SCORE_NAMES[name]: _as_text(score) for name, score in scores.items()})
 
 

@@ -68,7 +68,7 @@ def spectrograms(predictions: Predictions) -> dict[str, Any] | None:
     colours, length = class_colours(predictions.classes), _LONGEST * bags.sound.frontend.window
     clips = []
     for file, time in _shown(found, files).items():
-        path, duration = bags.sound.recordings[file]
+        path, duration, _ = bags.sound.recordings[file]
         first = max(min(time - length / 2, duration - length), 0)
         with contextlib.suppress(Unreadable):  # It has been moved since it was read.
             clip, own = (

@@ -144,7 +144,7 @@ def _trimmed(events: pd.DataFrame, places: pd.DataFrame, frontend: Frontend) -> 
     """Overlapping windows reach beyond their sound, unless one alone heard it or the file ends."""
     excess = min(frontend.hop, frontend.window - frontend.hop) / 2
     is_run = events.ends - events.starts > frontend.window + _ROUNDING
-    file_ends = events.files.map(places.groupby("files").ends.max())
+    file_ends = places.groupby("files").ends.max()[events.files].to_numpy()
     return events.assign(
         starts=events.starts + excess * (is_run & (events.starts > 0)),
         ends=events.ends - excess * (is_run & (events.ends < file_ends)),

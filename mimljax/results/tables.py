@@ -92,7 +92,10 @@ def bag_table(predictions: Predictions) -> Table:
     if imputed.any():
         table["imputed"] = imputed
     if not predictions.has_verdict.all():  # Empty labels alone would say that nothing was found.
-        reasons = np.where(bags.sizes == 0, "empty", "no valid number")
+        reasons = np.where(bags.sizes == 0, "empty", "no valid number").astype(object)
+        if bags.sound is not None:
+            faults = {name: one.fault for name, one in bags.sound.recordings.items()}
+            reasons[:] = [faults.get(name) or "empty" for name in bags.ids]
         table["no_verdict"] = text_column(np.where(predictions.has_verdict, "", reasons))
     return table
 

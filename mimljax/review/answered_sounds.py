@@ -1,13 +1,13 @@
 """Finds the windows that an answer on a sound is about.
 
-Those go by the recording and the times, so answers outlast a change of encoder or of windows.
+Those go by the recording and the times, so answers outlast a change of encoder.
 """
 
 import dataclasses
 import functools
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -24,13 +24,21 @@ from mimljax.io.tables.times import times_or_numbers
 from mimljax.review.answer_places import letters, locate
 from mimljax.review.answer_rows import AnswerRow
 
-PATH = "recording_path"
+PATH, WINDOW = "recording_path", "window"
 _BYTES_CHECKED = 2**16
 # A spreadsheet may have rounded the times to milliseconds.
 _ROUNDING = 6e-4
 
-Place = tuple[int, Sequence[int]]
-"""A bag, and the instances that are meant. There are none for the bag as a whole."""
+
+class Place(NamedTuple):
+    bag: int
+    rows: Sequence[int] = ()
+    """The instances that are meant. There are none for the bag as a whole."""
+    within: Sequence[int] | None = None
+    """Only if the question was asked at another window: the rows that lie wholly in its times.
+
+    The sound is then somewhere in `rows`, and need not be in each.
+    """
 
 
 def recording_code(path: Path) -> str:
@@ -53,6 +61,7 @@ def _cell(row: AnswerRow, name: str) -> str:
 class _Finder:
     def __init__(self, bags: Bags, sound: Sound) -> None:
         self._bags = bags
+        self._window = sound.frontend.window
         self._owners = bags.bag_of_instance
         self._rows = rows_by_file(files_of(bags))
         self._starts, self._ends = instance_spans(bags)
@@ -70,7 +79,7 @@ class _Finder:
         ordered = sorted(namesakes, key=lambda file: file != name)
         return next((file for file in ordered if self._code(file) == row.check.lower()), None)
 
-    def _windows(self, row: AnswerRow, rows: np.ndarray, times: list[str]) -> np.ndarray:
+    def _windows(self, row: AnswerRow, rows: np.ndarray, times: list[str]) -> Place:
         """Those within the times; or if none is, the one that shares most with them."""
         start, end = times_or_numbers(np.array(times, object))
         starts, ends = self._starts[rows], self._ends[rows]
@@ -81,27 +90,40 @@ class _Finder:
                 f"start and an end in seconds, from 0 to {ends.max():g}."
             )
         is_within = (starts >= start - _ROUNDING) & (ends <= end + _ROUNDING)
-        return rows[is_within] if is_within.any() else rows[[shared.argmax()]]
+        meant = rows[is_within] if is_within.any() else rows[[shared.argmax()]]
+        (asked_at,) = times_or_numbers(np.array([_cell(row, WINDOW)], object))
+        is_other = abs(asked_at - self._window) > _ROUNDING
+        within = rows[is_within].tolist() if is_other else None
+        return Place(self._owners[meant[0]], meant.tolist(), within)
 
     def place(self, row: AnswerRow) -> Place:
         file, times = self.file(row), [_cell(row, "start"), _cell(row, "end")]
         if file is None and row.check:
             raise DataError(
                 f"{row.place}: the recording {row.bag!r} that was asked about is not in the data, "
-                f"nor at {_cell(row, PATH)!r}. Correct the column {PATH!r}. If it was only edited "
-                "or converted, correct its name and delete the column 'check'."
+                f"nor at {_cell(row, PATH)!r}. Run this where predict ran, or correct the column "
+                f"{PATH!r}. If it was edited or converted, correct its name and delete the column "
+                "'check'."
             )
         if file is not None and any(times):
-            windows = self._windows(row, self._rows[file], times)
-            return self._owners[windows[0]], windows.tolist()
+            return self._windows(row, self._rows[file], times)
         if file is not None:
             row = row._replace(bag=self._bags.ids[self._owners[self._rows[file][0]]])
         ((bag, instance),) = locate(self._bags, [row._replace(check="", others=())])
-        return bag, [] if instance is None else [instance]
+        return Place(bag, () if instance is None else [instance])
 
 
 def locate_sounds(bags: Bags, sound: Sound, rows: Sequence[AnswerRow]) -> list[Place]:
-    return list(map(_Finder(bags, sound).place, rows))
+    places = list(map(_Finder(bags, sound).place, rows))
+    others = [row for row, place in zip(rows, places, strict=True) if place.within is not None]
+    if others:
+        asked_at = _cell(others[0], WINDOW)
+        notice(
+            f"{len(others)} answers were given at a window of {asked_at} s, so those that name a "
+            "class now say only that their recording has it. They teach more with window= "
+            f"(--window) set to {asked_at}."
+        )
+    return places
 
 
 def on_these_recordings(bags: Bags, sound: Sound, rows: Sequence[AnswerRow]) -> list[AnswerRow]:
@@ -112,7 +134,7 @@ def on_these_recordings(bags: Bags, sound: Sound, rows: Sequence[AnswerRow]) -> 
 def _only_answered(bags: Bags, places: Sequence[Place]) -> Bags:
     """An unlabelled window teaches nothing, and an hour of them would pass for a usual bag."""
     is_kept = np.zeros(len(bags.instances), bool)
-    for bag, rows in places:
+    for bag, rows, _ in places:
         is_kept[rows or slice(*bags.offsets[bag : bag + 2])] = True
     return dataclasses.replace(
         bags,

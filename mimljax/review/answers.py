@@ -20,6 +20,7 @@ from mimljax.model.task import has_single_labels, positive_class
 from mimljax.review.answer_places import locate
 from mimljax.review.answer_rows import AnswerRow, answered_rows
 from mimljax.review.answered_sounds import (
+    Place,
     locate_sounds,
     on_these_recordings,
     with_answered_recordings,
@@ -56,10 +57,11 @@ class _Reader:
     """Turns rows into answers. It finds all new classes first, since any row may mention one."""
 
     def __init__(
-        self, bags: Bags, rows: Sequence[AnswerRow], is_yes_or_no: bool, missing: Collection[str]
+        self, bags: Bags, rows: Sequence[AnswerRow], negative: Any, missing: Collection[str]
     ) -> None:
         self._bags = bags
-        self._is_yes_or_no = is_yes_or_no
+        self._negative = negative
+        """Of two single labels, the one that says that the other is absent; or else None."""
         self._missing = missing
         self._exact = {as_text(name): name for name in bags.class_names}
         self._loose = {spelling_key(text): name for text, name in self._exact.items()}
@@ -195,25 +197,30 @@ class _Reader:
         # An answer that names only new classes adds to the bag's labels and does not replace them,
         # so that a misspelt name cannot erase them.
         is_list = any(name not in self.new for name in present) and self._flag(row.answer) is None
-        if instance is None and is_list and not self._is_yes_or_no:  # The bag lacks all the others.
+        if instance is None and is_list and self._negative is None:  # The bag lacks all the others.
             said = [(name, has) for name, has in said if name != NOVEL]
             said += [(name, name in present) for name in (*self._bags.class_names, *self.new)]
         return [Answer(bag, instance, name, has, row.place) for name, has in said]
 
+    def _answers_at(self, row: AnswerRow, place: Place) -> list[Answer]:
+        if not place.rows:
+            return self._answers_in(row, place.bag, None)
+        (answer,) = self._answers_in(row, place.bag, place.rows[0])
+        if place.within is None:
+            return [answer._replace(row=instance) for instance in place.rows]
+        # An absence holds for every part of its times, but a sound fills only some of them.
+        if answer.has and answer.name not in (NOVEL, self._negative):
+            return [answer._replace(row=None)]
+        return [answer._replace(row=instance) for instance in place.within]
+
     def answers(self) -> list[Answer]:
         bags, rows = self._bags, list(self._said)
         if bags.sound is None:
-            places = [(bag, [instance]) for bag, instance in locate(bags, rows)]
+            places = [Place(bag, () if row is None else [row]) for bag, row in locate(bags, rows)]
         else:
-            places = [
-                (bag, [*found] or [None]) for bag, found in locate_sounds(bags, bags.sound, rows)
-            ]
-        return [
-            answer
-            for row, (bag, instances) in zip(rows, places, strict=True)
-            for instance in instances
-            for answer in self._answers_in(row, bag, instance)
-        ]
+            places = locate_sounds(bags, bags.sound, rows)
+        pairs = zip(rows, places, strict=True)
+        return [answer for row, place in pairs for answer in self._answers_at(row, place)]
 
 
 def _note_changes(before: Bags, after: Bags, new: Counter[Any], source: str) -> None:
@@ -305,7 +312,8 @@ def with_answers(
         bags = with_answered_recordings(bags, bags.sound, rows)
     elif bags.sound is not None:
         rows = on_these_recordings(bags, bags.sound, rows)
-    reader = _Reader(bags, rows, positive is not None, as_names(missing))
+    negative = None if positive is None else bags.class_names[1 - positive]
+    reader = _Reader(bags, rows, negative, as_names(missing))
     found = reader.answers()
     if not found:
         return bags

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from mimljax.audio.spectrogram import is_loud
+from mimljax.audio.spectrogram import is_loud, is_silent
 from mimljax.bags import Bags
 from mimljax.bags.rows import Rows, as_rows, draw
 from mimljax.io.chronology import has_times
+from mimljax.io.spans import instance_spans
 from mimljax.model.columns import Columns
 from mimljax.results.places import coordinates
 
@@ -24,6 +25,7 @@ _LEAST_CONTRAST = 1.5
 _LEAST_CORRELATION = 0.25
 _FEWEST_KNOWN = 5
 _FEWEST_IN_A_BAG = 4
+_SHORT = 0.75
 _SAMPLED = 4096
 _AXES = 64
 _RIDGE = 0.3
@@ -88,16 +90,30 @@ def _follow_in_time(bags: Bags, values: np.ndarray) -> bool:
     return bool(products.sum() > _LEAST_CORRELATION * (changes @ changes))
 
 
+def _lacks_sound(bags: Bags) -> np.ndarray:
+    """A short last window, or a dropout, differs from the background by holding less."""
+    if bags.sound is None:
+        return np.zeros(len(bags.instances), bool)
+    starts, ends = instance_spans(bags)
+    is_short = ends - starts < _SHORT * bags.sound.frontend.window
+    return is_short | (_is_spectrogram(bags) and as_rows(bags.instances).apply(is_silent))
+
+
+def _is_spectrogram(bags: Bags) -> bool:
+    return bags.sound is not None and bags.sound.frontend.is_built_in
+
+
 def _is_dense_song(bags: Bags, quiet: np.ndarray) -> bool:
     """Whether even these rows are loud, which only the built-in encoder's features show."""
-    if bags.sound is None or not bags.sound.frontend.is_built_in:
-        return False
-    return bool(is_loud(as_rows(bags.instances).sample(_SAMPLED, 0, quiet)).mean() > 0.5)
+    rows = as_rows(bags.instances)
+    return _is_spectrogram(bags) and bool(is_loud(rows.sample(_SAMPLED, 0, quiet)).mean() > 0.5)
 
 
 def background_of(bags: Bags, novelty: np.ndarray, threshold: float = 0.5) -> Background | None:
     """None unless the bags are recordings, mostly novel, and their known classes stand out."""
     novel, known = np.flatnonzero(novelty > threshold), np.flatnonzero(novelty <= threshold)
+    if len(known) < _FEWEST_KNOWN and _is_spectrogram(bags):  # Loud sounds must then stand in.
+        known = np.flatnonzero(as_rows(bags.instances).apply(is_loud))
     least_novel = _NOVEL_OF_A_TABLE if bags.sound is None else _NOVEL_OF_SOUND
     if len(known) < _FEWEST_KNOWN or len(novel) < least_novel * len(novelty):
         return None
@@ -126,4 +142,5 @@ def background_of(bags: Bags, novelty: np.ndarray, threshold: float = 0.5) -> Ba
     usual, of_known = np.median(distances[quiet]), np.median(distances[known])
     if not of_known > _LEAST_CONTRAST * usual > 0:
         return None
+    distances[_lacks_sound(bags)] = 0
     return Background(distances / ((usual + of_known) / 2), deviations)

@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score, silhouette_samples
 from sklearn.preprocessing import normalize
 
-from mimljax.review.recurrence import k_means
+from mimljax.review.recurrence import SMALLEST_TYPICAL_GROUP, k_means
 
 NO_CLASS, UNNAMED = -1, -2
 """In place of a class's number: a novel thing, and a known one whose class is not given."""
@@ -39,7 +39,7 @@ def _embedded(points: np.ndarray, classes: np.ndarray, fitted: np.ndarray) -> np
 
 def _silhouettes(points: np.ndarray, clusters: np.ndarray) -> np.ndarray:
     is_defined = 1 < len(set(clusters)) < len(points)
-    return silhouette_samples(points, clusters) if is_defined else np.ones(len(points))
+    return silhouette_samples(points, clusters) if is_defined else np.zeros(len(points))
 
 
 def ranked_beside_known(
@@ -49,7 +49,8 @@ def ranked_beside_known(
     fitted = np.sort(np.random.default_rng(seed).permutation(len(points))[:_MOST_FITTED])
     points, is_novel = _embedded(points, classes, fitted), classes == NO_CLASS
     n_classes = len(np.unique(classes[classes >= 0]))
-    counts = [max(n_classes, 1) + count for count in _NEW_CLUSTERS]
+    most = max(len(fitted) // SMALLEST_TYPICAL_GROUP, n_classes + 1)
+    counts = [min(n_classes + count, most) for count in _NEW_CLUSTERS]
     if n_groups is not None:
         fitted, counts = np.flatnonzero(is_novel)[:: is_novel.sum() // _MOST_FITTED + 1], [n_groups]
     sample, names = points[fitted], classes[fitted]

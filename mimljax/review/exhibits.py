@@ -20,7 +20,7 @@ from mimljax.review.questions import Question
 Exhibit = dict[str, Any]
 
 # On each side of an event, there is as much again, within these limits in seconds.
-_LEAST_CONTEXT, _MOST_CONTEXT = 0.25, 1.0
+_LEAST_CONTEXT, _MOST_CONTEXT = 0.5, 1.0
 _LONGEST_CLIP = 30
 _WIDTH = 560
 _PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif")

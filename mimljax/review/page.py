@@ -14,7 +14,7 @@ import numpy as np
 from mimljax.io.cells import escape
 from mimljax.model.predictions import Predictions
 from mimljax.results.tables import Table, text_cells
-from mimljax.review.answered_sounds import PATH
+from mimljax.review.answered_sounds import PATH, WINDOW
 from mimljax.review.exhibits import Exhibit, Places, exhibits_for
 from mimljax.review.questions import Question
 from mimljax.templates import fill
@@ -41,7 +41,7 @@ def _card(
     predictions: Predictions, question: Question, row: dict[str, Any], exhibit: Exhibit
 ) -> dict[str, Any]:
     bags = predictions.bags
-    hidden = _NOT_FACTS | ({"instance", "file"} if bags.sound else set())
+    hidden = _NOT_FACTS | ({"instance", "file", WINDOW} if bags.sound else set())
     facts = [(name, cell) for name, cell in row.items() if name not in hidden and cell != ""]
     if bags.labels is not None and not bags.unknown[question.bag].all():
         given = itertools.compress(bags.class_names, bags.labels[question.bag])
@@ -64,6 +64,8 @@ def _class_answers(predictions: Predictions) -> list[tuple[str, str]]:
     """Each class, and the answer that names it. One that only earlier answers added is declared."""
     bags = predictions.bags
     listed = set(bags.class_names if bags.labels is not None else predictions.classes)
+    if predictions.seldom_checked is not None:
+        listed -= set(itertools.compress(predictions.classes, predictions.seldom_checked))
     return [
         (str(name), escape(str(name)) if name in listed else f"new: {name}")
         for name in predictions.classes
@@ -86,7 +88,7 @@ def render(
     data = saved | {
         "key": hashlib.sha256(json.dumps(saved).encode()).hexdigest()[:16],
         "classes": _class_answers(predictions),
-        "name": f"{path.stem}.csv",
+        "name": f"{path.stem}-answers.csv",
     }
     script = resources.files(__package__).joinpath("page.js").read_text("utf-8")
     text = fill(

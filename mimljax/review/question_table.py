@@ -15,7 +15,7 @@ from mimljax.results.tables import Table, as_frame, text_column, with_carried
 from mimljax.review import page, questions
 from mimljax.review.answer_places import check_codes
 from mimljax.review.answer_rows import refuse_overwriting
-from mimljax.review.answered_sounds import PATH, recording_code, written_path
+from mimljax.review.answered_sounds import PATH, WINDOW, recording_code, written_path
 from mimljax.review.candidates import Candidates, candidates_of
 from mimljax.review.exhibits import Places
 from mimljax.review.questions import Question
@@ -48,6 +48,7 @@ def _about_sounds(bags: Bags, sound: Sound, asked: Sequence[Question], files: np
     return {
         "start": text_column(starts[one.rows[0]] if one.rows else "" for one in asked),
         "end": text_column(ends[one.rows[-1]] if one.rows else "" for one in asked),
+        WINDOW: text_column(f"{sound.frontend.window:g}" for _ in asked),
         PATH: text_column(written_path(path) if path else "" for path in paths),
         "check": text_column(recording_code(path) if path else "" for path in paths),
     }

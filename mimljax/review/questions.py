@@ -20,6 +20,7 @@ _MOST_CANDIDATES = 2000
 # The windows between a sound and a stretch of background that is asked about.
 _CLEARANCE = 2
 _STRETCH = 6
+_LEAST_GUESS = 0.02
 
 
 class Question(NamedTuple):
@@ -168,7 +169,11 @@ class _Instances:
 
     def uncertain(self, count: int) -> Iterator[Question]:
         probabilities = self._probabilities.clip(0, 1)
-        return self._by_class(np.sqrt(probabilities * (1 - probabilities)), count, "uncertain")
+        weights = np.sqrt(probabilities * (1 - probabilities))
+        if self._predictions.bags.sound is not None:  # Or the questions would fill up with noise.
+            is_likeliest = probabilities == probabilities.max(1, keepdims=True)
+            weights *= is_likeliest & (probabilities > _LEAST_GUESS)
+        return self._by_class(weights, count, "uncertain")
 
 
 def choose(

@@ -69,10 +69,12 @@ def _is_valley(salience: np.ndarray) -> np.ndarray:
 
 def sounds_of(bags: Bags, salience: np.ndarray, is_known: np.ndarray) -> Runs:
     """What stands out from the background, or has a known class."""
-    runs = runs_of(bags, np.where((salience > 1) | is_known, 0, -1), _is_valley(salience))
+    runs = runs_of(
+        bags, np.where((salience > 1) | is_known, 0, -1), _is_valley(salience) & ~is_known
+    )
     rows, values = runs.rows, salience[runs.rows]
     highest = runs.reduce(np.maximum, values).repeat(runs.sizes)
-    is_whole = values >= _CLIPPED * highest
+    is_whole = (values >= _CLIPPED * highest) | is_known[rows]
     return Runs(
         runs.reduce(np.minimum, np.where(is_whole, rows, len(salience))),
         runs.reduce(np.maximum, np.where(is_whole, rows, -1)),

@@ -101,9 +101,9 @@ def _opened(source: str, headers: Mapping[str, Header], options: Options) -> Ope
     if narrower and frontend.is_built_in:
         lowest = min(headers[name].sample_rate for name in narrower)
         notice(
-            f"{source}: {some_of(narrower)} have sample rates down to {lowest:,} Hz, and lack the "
-            f"top of the band at {frontend.sample_rate:,} Hz. To treat all recordings alike, train "
-            f"with {option('sample_rate')} set to {lowest}."
+            f"{source}: the rate is {frontend.sample_rate:,} Hz, but as low as {lowest:,} in "
+            f"{some_of(narrower)}, where higher calls cannot be heard. If the rate could give away "
+            f"a recording's labels, train with {option('sample_rate')} set to {lowest}."
         )
     return opened
 
@@ -112,12 +112,11 @@ def encoded_bags(source: str, files: Mapping[str, Path], options: Options) -> Re
     """A recording that is broken or silent is an empty bag, and so gets no verdict."""
     found = {name: decoding.header_of(path) for name, path in files.items()}
     headers = {name: header for name, header in found.items() if header is not None}
-    nothing = DataError(
-        f"{source}: {some_of(files)} are damaged or silent, or in a format that is not read. Give "
-        "WAV, FLAC, Ogg or MP3 files."
-    )
     if not headers:
-        raise nothing
+        raise DataError(
+            f"{source}: no sound can be read from {some_of(files)}. Give whole WAV, FLAC, Ogg or "
+            "MP3 files."
+        )
     opened = _opened(source, headers, options)
     frontend = opened.frontend
     seconds = sum(header.duration for header in headers.values())
@@ -125,7 +124,8 @@ def encoded_bags(source: str, files: Mapping[str, Path], options: Options) -> Re
     encoded = dict(zip(files, results, strict=True))
     heard = {name: one for name, one in encoded.items() if one.features is not None}
     if not heard:
-        raise nothing
+        name, first = next(iter(encoded.items()))
+        raise DataError(f"{source}: no recording gives a window. Of {name!r}, {first.fault}.")
     _note_faults(source, encoded)
 
     features = [one.features for one in results if one.features is not None]
@@ -140,7 +140,7 @@ def encoded_bags(source: str, files: Mapping[str, Path], options: Options) -> Re
         "end": texts(pd.Series(times[:, 1])),
         "file": np.array(list(files), object).repeat(sizes),
     }
-    recordings = {name: Recording(path, encoded[name].duration) for name, path in files.items()}
+    recordings = {name: Recording(path, *encoded[name][1:]) for name, path in files.items()}
     bags = Bags(
         reading.bags.instances,
         np.r_[0, sizes.cumsum()],

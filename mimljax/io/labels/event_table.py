@@ -118,5 +118,10 @@ def read_events(path: Path, bags: Bags, source: str, options: Options) -> Events
     try:
         with explained(path):
             return _events(open_table(path, options), bags, source, options)
-    except DataError as error:  # The readers of labels name the option that is the sheet's.
+    except DataError as error:  # The readers of labels name the options that are the sheet's.
+        if "no column is named" in str(error):
+            raise DataError(
+                f"{path}: no column says which recording each event is in. Add one named filename; "
+                f"in Raven, add the measurement Begin File. Or name it with {option('bag_column')}."
+            ) from None
         raise DataError(str(error).replace(option("labels"), option("truth_column"))) from None

@@ -130,7 +130,13 @@ def _known_names(bags: Bags, events: Events, met: Overlaps, columns: np.ndarray)
 
 def _with_known(path: Path, bags: Bags, events: Events) -> Bags:
     had_labels = bags.labels is not None
-    bags = bags if had_labels else _labels_from(bags, events)
+    if not had_labels:
+        bags = _labels_from(bags, events)
+        if bags.unknown.any():
+            notice(
+                f"{path}: {bags.unknown.any(1).sum():,} of the {len(bags):,} bags have no row in "
+                f"it, and are not trained on. Give their labels with {option('labels_file')}."
+            )
     columns = class_columns(events, bags.class_names)
     others = some_of(dict.fromkeys(events.labels[(columns < 0) & (events.labels != NOVEL)]))
     if others and (columns < 0).all():
