@@ -126,7 +126,7 @@ class Spectrogram:
 
     def __call__(self, piece: Piece) -> np.ndarray:
         filters, n_blurs = _filters()
-        levels = np.pad(self._levels(piece.samples), ((_REACH, _REACH), (0, 0)), "reflect")
+        levels = np.pad(self._levels(piece.samples), ((_REACH, _REACH), (0, 0)), "median")
         patches = sliding_window_view(levels, 2 * _REACH + 1, axis=0)
         responses = np.concatenate(
             [chunk.reshape(len(chunk), -1) @ filters for chunk in _in_chunks(patches)]
