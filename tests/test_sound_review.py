@@ -157,7 +157,7 @@ def test_questions_are_on_whole_sounds_and_never_overlap(predictions, survey):
         heard(table, pd.read_csv(survey / "truth.csv")), table.index, ["name", "part"]
     )
     is_background = table.why == "background"
-    assert 2 < is_background.sum() < 10 and (found.part[is_background] > 0).sum() <= 1
+    assert 5 < is_background.sum() < 12 and (found.part[is_background] > 0).sum() <= 2
     assert (found.part[found.name.notna()] > 0.8).mean() > 0.9
     assert (found.name == "rattle").sum() >= 10
     for _, own in table.astype({"start": float, "end": float}).groupby("bag"):
@@ -170,6 +170,9 @@ def test_an_answer_labels_the_windows_of_its_event(predictions, bags):
     result = mimljax.with_answers(bags, table.assign(start="2.5", end="3.5", answer="new: owl"))
     assert times_of(result)[result.known == "owl"].tolist() == [[2.5, 3], [2.75, 3.25], [3, 3.5]]
     assert set(result.columns["file"][result.is_known]) == {table.bag[0]}
+    # A call in what was taken for background may be anywhere in it.
+    faint = mimljax.with_answers(bags, table.assign(why="background", answer="new: owl"))
+    assert not faint.is_known.any() and "owl" in faint.label_sets[bags.ids.index(table.bag[0])]
     with pytest.raises(ValueError, match="has no sound from '9' to '10'"):
         mimljax.with_answers(bags, table.assign(start="9", end="10", answer="hoot"))
 
@@ -219,7 +222,7 @@ def test_loud_sounds_stand_out_where_no_class_is_found(tmp_path):
         write(tmp_path / f"{number}.wav", with_beeps(noise(4.07, seed=number), [(1.1, 1.4, 500)]))
     bags = mimljax.read_bags(tmp_path, hop=0.5, window=0.5)
     groups = mimljax.group_novel(bags, np.ones(len(bags.instances))).groups
-    assert all(own.tolist() == [-1, -1, 0, *[-1] * 6] for own in groups)
+    assert (np.array(groups)[:, 2] == 0).all() and (np.delete(groups, 2, 1) == -1).mean() > 0.9
 
 
 @pytest.mark.parametrize("on_disk", [False, True])

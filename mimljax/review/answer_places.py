@@ -129,7 +129,7 @@ class _Finder:
 def locate(bags: Bags, rows: Sequence[AnswerRow]) -> list[tuple[int, int | None]]:
     """Each row's bag, and its instance among all of them; None for the bag as a whole."""
     finder = _Finder(bags)
-    questions = [row._replace(place="", answer="", guess="") for row in rows]
+    questions = [row._replace(place="", answer="", guess="", why="") for row in rows]
     candidates = {
         question: finder.candidates(row)
         for question, row in zip(questions, rows, strict=True)

@@ -17,6 +17,9 @@ from mimljax.io.tables.rows import data_rows
 from mimljax.io.tables.sources import TABLE_SUFFIXES, open_table, suffix_of
 from mimljax.io.tables.table import Table
 
+BACKGROUND = "background"
+"""The `why` of a question on a stretch in which no sound was found."""
+
 _OPTIONS = Options(bag_column="bag")
 _NEEDED = ("bag", "instance", "answer")
 _STANDARD_COLUMNS = (*_NEEDED, "guess", "check", "why", "probability", "novelgroup")
@@ -29,6 +32,7 @@ class AnswerRow(NamedTuple):
     answer: str
     guess: str
     check: str
+    why: str
     others: tuple[tuple[str, str], ...]
     """The name and the cell of each further column, such as those that were carried along."""
 
@@ -65,6 +69,7 @@ def _row(table: Table, line: int, cells: list[Any]) -> AnswerRow:
         answer=by_key["answer"],
         guess=by_key.get("guess", ""),
         check=by_key.get("check", ""),
+        why=by_key.get("why", ""),
         others=tuple(pair for pair in named if name_key(pair[0]) not in _STANDARD_COLUMNS),
     )
 

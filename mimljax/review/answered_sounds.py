@@ -22,7 +22,7 @@ from mimljax.io.formats.recordings import encoded_bags
 from mimljax.io.spans import instance_spans
 from mimljax.io.tables.times import times_or_numbers
 from mimljax.review.answer_places import letters, locate
-from mimljax.review.answer_rows import AnswerRow
+from mimljax.review.answer_rows import BACKGROUND, AnswerRow
 
 PATH, WINDOW = "recording_path", "window"
 _BYTES_CHECKED = 2**16
@@ -35,9 +35,9 @@ class Place(NamedTuple):
     rows: Sequence[int] = ()
     """The instances that are meant. There are none for the bag as a whole."""
     within: Sequence[int] | None = None
-    """Only if the question was asked at another window: the rows that lie wholly in its times.
+    """The rows that lie wholly in the question's times, if a sound need not fill them all.
 
-    The sound is then somewhere in `rows`, and need not be in each.
+    That is so if it was asked at another window, or about a stretch of background.
     """
 
 
@@ -56,6 +56,11 @@ def written_path(path: Path) -> str:
 
 def _cell(row: AnswerRow, name: str) -> str:
     return next((cell for column, cell in row.others if name_key(column) == name_key(name)), "")
+
+
+def _has_other_window(row: AnswerRow, window: float) -> bool:
+    (asked_at,) = times_or_numbers(np.array([_cell(row, WINDOW)], object))
+    return bool(abs(asked_at - window) > _ROUNDING)
 
 
 class _Finder:
@@ -91,9 +96,8 @@ class _Finder:
             )
         is_within = (starts >= start - _ROUNDING) & (ends <= end + _ROUNDING)
         meant = rows[is_within] if is_within.any() else rows[[shared.argmax()]]
-        (asked_at,) = times_or_numbers(np.array([_cell(row, WINDOW)], object))
-        is_other = abs(asked_at - self._window) > _ROUNDING
-        within = rows[is_within].tolist() if is_other else None
+        is_loose = row.why == BACKGROUND or _has_other_window(row, self._window)
+        within = rows[is_within].tolist() if is_loose else None
         return Place(self._owners[meant[0]], meant.tolist(), within)
 
     def place(self, row: AnswerRow) -> Place:
@@ -115,7 +119,7 @@ class _Finder:
 
 def locate_sounds(bags: Bags, sound: Sound, rows: Sequence[AnswerRow]) -> list[Place]:
     places = list(map(_Finder(bags, sound).place, rows))
-    others = [row for row, place in zip(rows, places, strict=True) if place.within is not None]
+    others = [row for row in rows if _has_other_window(row, sound.frontend.window)]
     if others:
         asked_at = _cell(others[0], WINDOW)
         notice(

@@ -5,6 +5,7 @@ of clusters by them follows Vaze et al. (CVPR 2022) in outline.
 """
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score, silhouette_samples
 from sklearn.preprocessing import normalize
@@ -42,6 +43,28 @@ def _silhouettes(points: np.ndarray, clusters: np.ndarray) -> np.ndarray:
     return silhouette_samples(points, clusters) if is_defined else np.zeros(len(points))
 
 
+def _novel_fractions(clusters: np.ndarray, is_novel: np.ndarray, count: int) -> np.ndarray:
+    return np.bincount(clusters, is_novel, count) / np.bincount(clusters, minlength=count).clip(1)
+
+
+def _redivided(
+    points: np.ndarray, is_novel: np.ndarray, centres: np.ndarray, seed: int
+) -> np.ndarray:
+    """The centres, with those of the mostly novel clusters found again from their points alone.
+
+    The known classes cannot show that two new ones share a cluster, so a few more are tried.
+    """
+    clusters = cdist(points, centres).argmin(1)
+    is_new = _novel_fractions(clusters, is_novel, len(centres)) > 0.5
+    new = points[is_novel & is_new[clusters]]
+    counts = range(is_new.sum(), min(is_new.sum() + 2, len(new) // SMALLEST_TYPICAL_GROUP) + 1)
+    if is_new.sum() < 2 or not counts:
+        return centres
+    clusterings = (k_means(new, count, seed) for count in counts)
+    best = max(clusterings, key=lambda one: _silhouettes(new, one.labels_).mean())
+    return np.concatenate([centres[~is_new], best.cluster_centers_])
+
+
 def ranked_beside_known(
     points: np.ndarray, classes: np.ndarray, n_groups: int | None, seed: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -63,12 +86,14 @@ def ranked_beside_known(
     else:
         fits = [_silhouettes(sample, one.labels_).mean() for one in clusterings]
     best = clusterings[int(np.argmax(fits))]
-
-    def totals(weights: np.ndarray) -> np.ndarray:
-        return np.bincount(best.labels_, weights, len(best.cluster_centers_))
-
+    centres = best.cluster_centers_
+    if n_groups is None:
+        centres = _redivided(sample, names == NO_CLASS, centres, seed)
+    clusters = cdist(sample, centres).argmin(1)
+    tightness = np.bincount(
+        clusters, _silhouettes(sample, clusters) * (names == NO_CLASS), len(centres)
+    )
     # A cluster that is mostly of known things holds what the model missed, and is no new class.
-    novel_fractions = totals(names == NO_CLASS) / np.maximum(totals(np.ones(len(sample))), 1)
-    merits = totals(_silhouettes(sample, best.labels_) * (names == NO_CLASS)) * novel_fractions
-    distances = best.transform(points[is_novel])
+    merits = tightness * _novel_fractions(clusters, names == NO_CLASS, len(centres))
+    distances = cdist(points[is_novel], centres)
     return distances.argmin(1), distances.min(1), merits

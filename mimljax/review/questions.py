@@ -8,6 +8,7 @@ from scipy.ndimage import binary_erosion
 
 from mimljax.bags import Bags
 from mimljax.model.predictions import Predictions, detected_columns
+from mimljax.review.answer_rows import BACKGROUND
 from mimljax.review.candidates import Candidates, rank_scaler
 from mimljax.review.recurrence import k_means
 from mimljax.review.sounds import Runs, runs_of, sounds_of
@@ -19,7 +20,6 @@ _LEAD = 3
 _MOST_CANDIDATES = 2000
 # The windows between a sound and a stretch of background that is asked about.
 _CLEARANCE = 2
-_STRETCH = 6
 _LEAST_GUESS = 0.02
 
 
@@ -57,9 +57,8 @@ def _doubtful_labels(predictions: Predictions, count: int) -> Iterator[Question]
 
 
 def _quiet_stretches(bags: Bags, is_quiet: np.ndarray) -> Runs:
-    """Background well away from any sound. They are short, as a faint call may hide in one."""
-    is_clear = binary_erosion(is_quiet, iterations=_CLEARANCE)
-    return runs_of(bags, np.where(is_clear, 0, -1), np.arange(len(is_clear)) % _STRETCH == 0)
+    """Background that is well away from any sound."""
+    return runs_of(bags, np.where(binary_erosion(is_quiet, iterations=_CLEARANCE), 0, -1))
 
 
 def _subjects(predictions: Predictions, candidates: Candidates) -> tuple[Runs, np.ndarray]:
@@ -149,7 +148,7 @@ class _Instances:
 
     def background(self, count: int) -> Iterator[Question]:
         """Without these answers, nothing would tell a new class from the background."""
-        return (self._ask(run, "background") for run in self._varied(self._is_background, count))
+        return (self._ask(run, BACKGROUND) for run in self._varied(self._is_background, count))
 
     def unchecked(self, count: int) -> Iterator[Question]:
         """Detections in bags not checked for the class. Wrong ones become negative examples."""
@@ -188,7 +187,7 @@ def choose(
         (lambda quota: _doubtful_labels(predictions, quota), 0.1),
         (instances.unchecked, 0.3),
         (instances.unfamiliar, 0.1),
-        (instances.background, 0.08),
+        (instances.background, 0.15),
         (instances.of_groups, 0.55 if candidates.background is None else 0.75),
         (instances.uncertain, 1),
         (instances.of_groups, 1),
