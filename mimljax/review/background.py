@@ -21,7 +21,7 @@ from mimljax.results.places import coordinates
 # The least fraction that is novel. A table's instances may be segments that all hold a sound.
 _NOVEL_OF_SOUND, _NOVEL_OF_A_TABLE = 0.5, 0.75
 # The known classes must be this many times as far from the background as its own instances are.
-_LEAST_CONTRAST = 1.5
+_CONTRAST_IN_SOUND, _CONTRAST_IN_A_TABLE = 1.2, 1.5
 _LEAST_CORRELATION = 0.25
 _FEWEST_KNOWN = 5
 _FEWEST_IN_A_BAG = 4
@@ -140,7 +140,8 @@ def background_of(bags: Bags, novelty: np.ndarray, threshold: float = 0.5) -> Ba
     leading = axes[:_AXES].T, singular[:_AXES] ** 2 / len(sample)
     distances = _for_all(len(rows), lambda some: _distances(deviations(some), *leading))
     usual, of_known = np.median(distances[quiet]), np.median(distances[known])
-    if not of_known > _LEAST_CONTRAST * usual > 0:
+    contrast = _CONTRAST_IN_A_TABLE if bags.sound is None else _CONTRAST_IN_SOUND
+    if not of_known > contrast * usual > 0:
         return None
     distances[_lacks_sound(bags)] = 0
     return Background(distances / ((usual + of_known) / 2), deviations)
