@@ -67,6 +67,11 @@ class Sound(NamedTuple):
     """By the name in the carried column `file`, so that any selection of the bags can keep it."""
 
 
+def is_spectrogram(sound: Sound | None) -> bool:
+    """Whether the features of bags with this `sound` are the built-in encoder's."""
+    return sound is not None and sound.frontend.is_built_in
+
+
 class Events(NamedTuple):
     """Timed annotations. Each array has an entry for each event."""
 

@@ -8,12 +8,10 @@ import pandas as pd
 
 from mimljax.audio.decoding import Unreadable
 from mimljax.bags.sound import Events
-from mimljax.io.chronology import files_of
-from mimljax.io.spans import instance_spans
 from mimljax.model.predictions import Predictions
 from mimljax.plots import class_colours
 from mimljax.results.clips import Clip
-from mimljax.results.events import found_events
+from mimljax.results.events import found_events, instance_places
 
 _MOST_SHOWN = 24
 # In windows: 20 seconds at the usual length.
@@ -61,20 +59,16 @@ def spectrograms(predictions: Predictions) -> dict[str, Any] | None:
     bags = predictions.bags
     if bags.sound is None:
         return None
-    (starts, ends), files = instance_spans(bags), files_of(bags)
-    found = found_events(
-        predictions, pd.DataFrame({"files": files, "starts": starts, "ends": ends})
-    )
+    places = instance_places(bags)
+    found, files = found_events(predictions, places), places.files.to_numpy()
     colours, length = class_colours(predictions.classes), _LONGEST * bags.sound.frontend.window
     clips = []
     for file, time in _shown(found, files).items():
         path, duration, _ = bags.sound.recordings[file]
         first = max(min(time - length / 2, duration - length), 0)
         with contextlib.suppress(Unreadable):  # It has been moved since it was read.
-            clip, own = (
-                Clip.of(path, first, min(first + length, duration)),
-                found[found.files == file],
-            )
+            clip = Clip.of(path, first, min(first + length, duration))
+            own = found[found.files == file]
             names = [predictions.classes[column] for column in own.column]
             true = _true_marks(bags.true_events, file)
             marks = {

@@ -69,7 +69,7 @@ class Clip(NamedTuple):
 
         decibels, file = self._decibels(width), io.BytesIO()
         highest = decibels.max()
-        # At least a third of the range, or a clip of plain noise would look full of sound.
+        # At least half of the range, or a clip of plain noise would look full of sound.
         lowest = np.clip(np.median(decibels) - 6, highest - _DECIBELS_SHOWN, None)
         highest = max(highest, lowest + _DECIBELS_SHOWN / 2)
         matplotlib.image.imsave(file, decibels, lowest, highest, _COLOURS, "jpeg")

@@ -151,6 +151,12 @@ def _trimmed(events: pd.DataFrame, places: pd.DataFrame, frontend: Frontend) -> 
     )
 
 
+def instance_places(bags: Bags) -> pd.DataFrame:
+    """For `found_events`, where no sound file need be looked for."""
+    starts, ends = instance_spans(bags)
+    return pd.DataFrame({"files": files_of(bags), "starts": starts, "ends": ends})
+
+
 def found_events(predictions: Predictions, places: pd.DataFrame, gap: float = 0) -> pd.DataFrame:
     """`places` has each instance's `files`, `starts` and `ends`, and perhaps `lows` and `highs`.
 

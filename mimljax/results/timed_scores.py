@@ -10,9 +10,8 @@ from mimljax import metrics
 from mimljax.bags.evidence import is_measured
 from mimljax.io.chronology import files_of
 from mimljax.io.labels.timed import class_columns, is_annotated, overlaps
-from mimljax.io.spans import instance_spans
 from mimljax.model.predictions import Predictions, detected_columns
-from mimljax.results.events import found_events
+from mimljax.results.events import found_events, instance_places
 
 
 class _Truth(NamedTuple):
@@ -44,9 +43,7 @@ def _truth(predictions: Predictions) -> _Truth | None:
     counts = met.is_inside & is_wanted.to_numpy()[met.events]
     windows = np.zeros(predictions.probabilities.shape, bool)
     windows[met.rows[counts], columns[met.events[counts]]] = True
-    starts, ends = instance_spans(bags)
-    places = pd.DataFrame({"files": files, "starts": starts, "ends": ends})
-    return _Truth(table, windows, is_scored, places)
+    return _Truth(table, windows, is_scored, instance_places(bags))
 
 
 def _scores(truth: _Truth, probabilities: np.ndarray, found: pd.DataFrame) -> dict[str, float]:

@@ -305,8 +305,10 @@ def with_answers(
         if not answered:
             notice(f"{name}: its column 'answer' is empty, so it changes nothing.")
         rows += answered
+    if not rows:
+        return bags
     positive = None
-    if rows and len(bags.class_names) == 2 and has_single_labels(bags):
+    if len(bags.class_names) == 2 and has_single_labels(bags):
         positive = positive_class(bags.class_names, positive_label)
     if bags.sound is not None and add_recordings:
         bags = with_answered_recordings(bags, bags.sound, rows)

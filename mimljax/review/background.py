@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 from mimljax.audio.spectrogram import is_loud, is_silent
 from mimljax.bags import Bags
 from mimljax.bags.rows import Rows, as_rows, draw
+from mimljax.bags.sound import is_spectrogram
 from mimljax.io.chronology import has_times
 from mimljax.io.spans import instance_spans
 from mimljax.model.columns import Columns
@@ -96,23 +97,21 @@ def _lacks_sound(bags: Bags) -> np.ndarray:
         return np.zeros(len(bags.instances), bool)
     starts, ends = instance_spans(bags)
     is_short = ends - starts < _SHORT * bags.sound.frontend.window
-    return is_short | (_is_spectrogram(bags) and as_rows(bags.instances).apply(is_silent))
-
-
-def _is_spectrogram(bags: Bags) -> bool:
-    return bags.sound is not None and bags.sound.frontend.is_built_in
+    return is_short | (is_spectrogram(bags.sound) and as_rows(bags.instances).apply(is_silent))
 
 
 def _is_dense_song(bags: Bags, quiet: np.ndarray) -> bool:
     """Whether even these rows are loud, which only the built-in encoder's features show."""
     rows = as_rows(bags.instances)
-    return _is_spectrogram(bags) and bool(is_loud(rows.sample(_SAMPLED, 0, quiet)).mean() > 0.5)
+    return is_spectrogram(bags.sound) and bool(
+        is_loud(rows.sample(_SAMPLED, 0, quiet)).mean() > 0.5
+    )
 
 
 def background_of(bags: Bags, novelty: np.ndarray, threshold: float = 0.5) -> Background | None:
     """None unless the bags are recordings, mostly novel, and their known classes stand out."""
     novel, known = np.flatnonzero(novelty > threshold), np.flatnonzero(novelty <= threshold)
-    if len(known) < _FEWEST_KNOWN and _is_spectrogram(bags):  # Loud sounds must then stand in.
+    if len(known) < _FEWEST_KNOWN and is_spectrogram(bags.sound):  # Loud sounds then stand in.
         known = np.flatnonzero(as_rows(bags.instances).apply(is_loud))
     least_novel = _NOVEL_OF_A_TABLE if bags.sound is None else _NOVEL_OF_SOUND
     if len(known) < _FEWEST_KNOWN or len(novel) < least_novel * len(novelty):

@@ -10,6 +10,7 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score, silhouette_samples
 from sklearn.preprocessing import normalize
 
+from mimljax.bags.rows import draw
 from mimljax.review.recurrence import SMALLEST_TYPICAL_GROUP, k_means
 
 NO_CLASS, UNNAMED = -1, -2
@@ -69,7 +70,7 @@ def ranked_beside_known(
     points: np.ndarray, classes: np.ndarray, n_groups: int | None, seed: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """As `ranked_groups`, for the novel points. A group ranks high if large, tight and novel."""
-    fitted = np.sort(np.random.default_rng(seed).permutation(len(points))[:_MOST_FITTED])
+    fitted = draw(len(points), _MOST_FITTED, seed)
     points, is_novel = _embedded(points, classes, fitted), classes == NO_CLASS
     n_classes = len(np.unique(classes[classes >= 0]))
     most = max(len(fitted) // SMALLEST_TYPICAL_GROUP, n_classes + 1)

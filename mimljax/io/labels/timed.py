@@ -18,7 +18,7 @@ from mimljax.io.labels.names import natural_order
 from mimljax.io.spans import instance_spans
 
 _ROUNDING = 1e-9
-# In seconds. An event may end a little after the last instance, as annotators' tools round.
+# In seconds. An event may start just after its recording's end, since some tools round.
 _LATE = 1.0
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from mimljax.arguments import check_choice, check_number
 from mimljax.bags.checks import plain, some_of
+from mimljax.bags.sound import is_spectrogram
 from mimljax.learning.miml.architectures import Architecture, BuiltIn, OwnNet
 from mimljax.learning.recipe import AUTO, Arguments, Job
 from mimljax.likelihood.models import BAG_MODELS, BagModel
@@ -153,6 +154,5 @@ def architecture_of(arguments: MIMLArguments, job: Job) -> Architecture:
     hidden = tuple(arguments.hidden) if arguments.scorer == "mlp" else ()
     may_be_linear = arguments.scorer == AUTO and arguments.width == AUTO
     # A spectrogram's features share a unit. A scale for each would magnify those that hear noise.
-    is_spectrogram = job.bags.sound is not None and job.bags.sound.frontend.is_built_in
-    scaling = "shared" if is_spectrogram else "standard"
+    scaling = "shared" if is_spectrogram(job.bags.sound) else "standard"
     return BuiltIn(n_landmarks, hidden, attends, job.seed, may_be_linear, scaling)
