@@ -31,6 +31,7 @@ from .likelihood.unlabelled import instance_probabilities as instance_probabilit
 from .likelihood.unlabelled import label_probabilities as label_probabilities
 from .loading import load as load
 from .results.events import event_table as event_table
+from .results.geojson import write_geojson as write_geojson
 from .review.answers import with_answers as with_answers
 from .review.candidates import group_novel as group_novel
 from .review.question_table import review_table as review_table

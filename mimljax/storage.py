@@ -29,6 +29,14 @@ def user_cache() -> Path:
     return Path(base or Path.home() / ".cache") / "mimljax"
 
 
+def legal_name(name: str) -> str:
+    """The name in at most 255 bytes. A checksum replaces the cut start, so names stay distinct."""
+    whole = name.encode()
+    if len(whole) <= 255:
+        return name
+    return f"{zlib.crc32(whole):08x}-{whole[-246:].decode(errors='ignore')}"
+
+
 def _beside(target: Path, suffix: str) -> Path:
     # A name may have 255 bytes, and a character takes up to four.
     return target.with_name(f".{target.name[:30]}.{secrets.token_hex(4)}.{suffix}")

@@ -49,11 +49,11 @@ def test_a_folder_of_nothing_but_subfolders_and_a_table_with_their_names(tmp_pat
 
 
 def test_what_is_not_read_is_named(tmp_path):
-    write(tmp_path, "features/a.npy", "coords/a.npy", "pt_files/a.pt", "pt_files/b.pt")
+    write(tmp_path, "features/a.npy", "masks/a.npy", "pt_files/a.pt", "pt_files/b.pt")
     with pytest.warns(DataNotice) as caught:
         assert by_id(read_bags(tmp_path)) == {"features/a": 0}
     first, second = (str(own.message) for own in caught)
-    assert "subfolders 'coords' are not read" in first and ": 'pt_files/b.pt' are not" in second
+    assert "subfolders 'masks' are not read" in first and ": 'pt_files/b.pt' are not" in second
     (tmp_path / "tables" / "more").mkdir(parents=True)
     for name in ("a.csv", "more/b.csv"):
         (tmp_path / "tables" / name).write_text("bag,f\na,1\n")

@@ -252,8 +252,8 @@ def test_arff_with_the_labels_first(read):
     assert bags.ids == ("0", "1") and bags.label_sets == [{"jay"}, {"wren"}]
 
 
-def test_a_folder_as_the_file_of_labels(read, tmp_path):
-    with pytest.raises(DataError, match=r"labels_file= .* must be a file"):
+def test_a_folder_of_labels_that_holds_only_the_features(read, tmp_path):
+    with pytest.raises(DataError, match="it holds no table of labels"):
         read("bag,x\na,1\n", labels_file=tmp_path)
 
 

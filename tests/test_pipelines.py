@@ -160,8 +160,7 @@ def test_events_of_the_classes_0_and_1(join):
 
 def test_an_event_that_runs_on_into_the_next_file(join):
     content = "Begin File,End File,Begin Time (s),Species\na,b,9,jay\nb,b,3,owl\nc,c,1,jay\n"
-    with pytest.warns(DataNotice, match="not using 'End File'"):
-        assert join(content).label_sets == [{"jay"}, {"owl"}, {"jay"}]
+    assert join(content).label_sets == [{"jay"}, {"owl"}, {"jay"}]
 
 
 @pytest.mark.parametrize(

@@ -190,7 +190,7 @@ def test_missing_features_are_nan(read):
         ("bag,labels\n1,a\n", "no feature columns"),
         ("clip,labels,x\n1,a,2\n", "no column is named 'bag'.*--bag-column"),
         ("clip,species,0,1\nr1,a,2,3\nr2,b,2,3\n", "no column is named 'bag'"),
-        ("0.5,1.5,2.5\n0.1,0.2,0.3\n", "no column is named 'bag'"),
+        ("0.5,1.5,2.5\n0.1,0.2,0.3\n", "it has no header; line 1"),
         ("bag,x,x\n1,2,3\n", "several columns are named 'x'"),
         ("bag,labels,x\n1,a,2\n\n1,b,3\n", r"line 4: bag '1' has the labels \['b'\].*on line 2"),
         ("bag,labels,x\n1,a,2\n,a,3\n", "line 3: the column 'bag' is empty"),
@@ -332,8 +332,9 @@ def test_the_other_columns_of_a_second_file(tmp_path, read):
     path = tmp_path / "labels.csv"
     path.write_text("bag,jay,owl,fold\nb,0,1,1\na,1,0,0\n")
     content = "clip,x,jay\na,5,1\nb,6,0\na,7,1\n"
-    with pytest.raises(DataError, match=r"whether 'fold' hold labels.*--labels"):
-        read(content, bag_column="clip", labels_file=path)
+    with pytest.warns(DataNotice) as caught:
+        assert read(content, bag_column="clip", labels_file=path).class_names == ("jay", "owl")
+    assert "not using 'fold'" in str(caught[0].message)
     with pytest.warns(DataNotice, match="'jay' are columns of labels"):
         bags = read(content, bag_column="clip", labels_file=path, keep="fold")
     assert bags.label_sets == [{"jay"}, {"owl"}] and bags.instances.tolist() == [[5], [7], [6]]

@@ -51,8 +51,7 @@ def group_key(value: Any) -> str | None:
     return None if not text or words.says_missing(text) else words.spelling_key(text)
 
 
-def _members(bags: Bags, column: str) -> Members:
-    values = bags.columns[column]
+def _members(bags: Bags, values: np.ndarray) -> Members:
     owners = bags.bag_of_instance
     is_change = np.diff(owners, prepend=-1) > 0
     is_change[1:] |= values[1:] != values[:-1]
@@ -97,7 +96,9 @@ def _is_shared(column: str, members: Members) -> bool:
 
 def _in_columns(bags: Bags) -> Groups | None:
     """The groups that the carried columns name. A site that would hold every bag is passed over."""
-    named = {name: _members(bags, name) for name in bags.columns if names_a_group(name)}
+    named = {
+        name: _members(bags, values) for name, values in bags.columns.items() if names_a_group(name)
+    }
     columns = {name: members for name, members in named.items() if _is_shared(name, members)}
     people = {name: members for name, members in columns.items() if names_a_person(name)}
     for chosen in filter(None, (columns, people)):
@@ -115,26 +116,46 @@ def group_columns(bags: Bags, groups: str | None) -> tuple[str, ...]:
     return () if found is None else found.columns
 
 
-def _of_column(bags: Bags, column: str) -> Groups:
+def carried_column(bags: Bags, column: str, purpose: str) -> str:
+    """The column's name as the bags spell it."""
     found = [name for name in bags.columns if words.name_key(name) == words.name_key(column)]
     if column in found:
         found = [column]
     if len(found) != 1:
         raise ValueError(
-            f"There is no column {column!r} to group by. Give a table with that column, and carry "
+            f"There is no column {column!r} {purpose}. Give a table with that column, and carry "
             "it along with keep=; or in Python, give one value for each bag."
         )
-    for name, values in zip(bags.ids, bags.split(bags.columns[found[0]]), strict=True):
+    return found[0]
+
+
+def on_both_sides(bags: Bags, groups: Any, folds: np.ndarray) -> list[Any]:
+    """The values, of a carried column or given for each bag, whose bags are in several folds."""
+    if not isinstance(groups, str):
+        values = np.array(list(map(plain, groups)), object).repeat(bags.sizes)
+    elif groups == NO_GROUPS:
+        return []
+    else:
+        values = bags.columns[carried_column(bags, groups, "to group by")]
+    members = _members(bags, values)
+    if isinstance(groups, str) and not _is_shared(groups, members):
+        return []
+    return [values[bags.offsets[own[0]]] for own in members.values() if np.ptp(folds[own])]
+
+
+def _of_column(bags: Bags, column: str) -> Groups:
+    column = carried_column(bags, column, "to group by")
+    for name, values in zip(bags.ids, bags.split(bags.columns[column]), strict=True):
         distinct = set(values.tolist())
         if len(distinct) > 1 or "" in distinct:
             raise ValueError(
                 f"Bag {name!r} has {some_of(sorted(distinct))} in the column {column!r}. "
                 "Give each bag exactly one value."
             )
-    firsts = bags.columns[found[0]][bags.offsets[:-1][bags.sizes > 0]]
+    firsts = bags.columns[column][bags.offsets[:-1][bags.sizes > 0]]
     of_bags = np.full(len(bags), max(firsts, default=""), object)  # Any will do for an empty bag.
     of_bags[bags.sizes > 0] = firsts
-    return Groups(_numbered(bags, of_bags), (found[0],))
+    return Groups(_numbered(bags, of_bags), (column,))
 
 
 def _numbered(bags: Bags, groups: Any) -> np.ndarray:

@@ -44,6 +44,8 @@ class Bags:
             from.
         sound: For bags that were read from sound files, how those were encoded and where they are.
         true_events: For scoring only: the timed events of a `truth_file`, or None.
+        member_column: If `join_by` made these bags, the carried column that names each instance's
+            own slide or recording.
 
     Examples:
         >>> import numpy as np
@@ -74,6 +76,7 @@ class Bags:
     source_rows: np.ndarray | None = None
     sound: Sound | None = None
     true_events: Events | None = None
+    member_column: str | None = None
     _drawn_from: tuple[np.ndarray, np.ndarray | None] | None = None
     """The sizes and labels of the bags that these are a large part of. Folds use them to reuse
     the shapes that were compiled for the whole."""

@@ -55,6 +55,12 @@ _ABSENCE = re.compile(
     r"|(non|not[ _-]|no[ _-]).*|.*-"
 )
 
+_SPLIT_PARTS = {
+    "train": r"train(ing)?(set)?",
+    "validation": r"(val(id(ation)?)?|dev(el(opment)?)?|trainval)(set)?",
+    "test": r"(test(ing)?|eval(uation)?|h[eo]ldout)(set)?",
+}
+
 _WRITTEN_AS_FLOAT = re.compile(r"[+-]?(0|[1-9][0-9]{0,8})(\.0*|(\.[0-9]*)?[eE]\+0[0-9])?")
 _LOOKALIKES = str.maketrans(
     "\u2212\u2010\u2013\u2019\u3002\u3001", "---'.,", '\u200b\ufeff\u00ad\u201c\u201d"'
@@ -132,6 +138,12 @@ def says_missing(text: str, more: Collection[str] = ()) -> bool:
 def says_nothing(text: str) -> bool:
     """Whether the text stands for an empty list of labels."""
     return bool(_NOTHING.fullmatch(spelling_key(text)))
+
+
+def split_part(text: str) -> str | None:
+    """`"train"`, `"validation"` or `"test"`, if the text is a word for that part of a split."""
+    key = name_key(text)
+    return next((part for part, words in _SPLIT_PARTS.items() if re.fullmatch(words, key)), None)
 
 
 def is_verdict(text: str) -> bool:

@@ -13,6 +13,7 @@ from mimljax.cli.options import ReadFlags, RunFlags, TrainFlags
 from mimljax.cli.outputs import Writer, write_all
 from mimljax.cli.summaries import show_score_table
 from mimljax.estimators.evaluation import cross_validate
+from mimljax.io.common import as_names
 from mimljax.learning.recipe import as_dict
 from mimljax.results import tables
 from mimljax.results.scores import Score, score_table
@@ -33,7 +34,8 @@ def run(
     training: TrainFlags,
     running: RunFlags,
     reading: ReadFlags,
-    folds: int,
+    folds: int | None,
+    split: str | None,
     group: str | None,
     answers: Sequence[Path],
     as_json: bool,
@@ -42,11 +44,15 @@ def run(
     report: Path | None,
 ) -> None:
     tables.check_table_names(output, bag_output)
+    if split is not None and folds is not None:
+        raise ValueError("--split sets its own folds. Leave out --folds.")
     with terminal.notices() as notices:
         outputs = [output, bag_output, report]
         options = running.arguments()
+        read_options = reading.options()
+        read_options = read_options.but(keep=read_options.keep + as_names(split))
         bags, groups = read_for_training(
-            data, reading.options(), outputs, group, answers, training.positive_label
+            data, read_options, outputs, group, answers, training.positive_label
         )
         recipe = training.recipe(bags)
         estimator = getattr(mimljax, recipe.estimator)(**as_dict(recipe.arguments))
@@ -55,6 +61,7 @@ def run(
                 estimator,
                 bags,
                 folds,
+                split=split,
                 groups=groups,
                 seed=training.seed,
                 likelihoods=bool(bag_output or report),
@@ -62,7 +69,7 @@ def run(
                 **options,
             )
         models = [fitted.model_ for fitted in estimators]
-        columns = group_columns(bags, groups)
+        columns = () if split else group_columns(bags, groups)
         wanted = (output, tables.instance_table), (bag_output, tables.bag_table)
         writers: dict[Path, Writer] = {
             path: tables.writer(table(predictions), path) for path, table in wanted if path
@@ -70,20 +77,25 @@ def run(
         if report is not None:
             from mimljax.cli import reports
 
-            split = f"{len(models)} folds"
-            if columns:
-                split += f" split by {' and '.join(columns)}"
-            caveat = f"Each bag is predicted by a model that did not see it, in {split}."
+            how = f"{len(models)} folds" if len(models) > 1 else "a test set"
+            if split or columns:
+                how += f" split by {split or ' and '.join(columns)}"
+            caveat = f"Each bag is predicted by a model that did not see it, in {how}."
             title = f"Cross-validation on {data.name}"
             writers[report] = reports.writer(predictions, models, title, caveat, notices)
         write_all(writers)
     if as_json:
         facts: dict[str, object] = {
-            "bags": len(bags),
+            "bags": len(predictions.bags),
             "folds": len(models),
             "model": training.model.value,
             "grouped_by": list(columns),
         }
+        if split:
+            facts |= {"split": split, "notices": notices}
         print(json.dumps(facts | _as_json(score_table(predictions)), indent=2))
     else:
+        if split:
+            scored = f"{len(predictions.bags):,} of {len(bags):,} bags"
+            terminal.say(f"The column {split!r} holds out {scored}.")
         show_score_table(predictions)

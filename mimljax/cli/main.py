@@ -164,7 +164,11 @@ def evaluate(
     training: TrainFlags,
     running: RunFlags,
     reading: ReadFlags,
-    folds: Annotated[int, typer.Option(help="The number of folds.", min=2)] = 5,
+    folds: Annotated[int | None, typer.Option(help="The number of folds, if not 5.", min=2)] = None,
+    split: Annotated[
+        str | None,
+        typer.Option(help="A column that gives the split: train, validation and test, or folds."),
+    ] = None,
     group: Group = None,
     answers: Answers = None,
     output: Annotated[
@@ -175,11 +179,22 @@ def evaluate(
     as_json: AsJson = False,
     report: Report = None,
 ) -> None:
-    """Cross-validate, keeping the bags of one patient or site together."""
+    """Cross-validate, keeping a patient's or a site's bags together; or score a given split."""
     from mimljax.cli import evaluate
 
     evaluate.run(
-        data, training, running, reading, folds, group, answers or [], as_json, output, bags, report
+        data,
+        training,
+        running,
+        reading,
+        folds,
+        split,
+        group,
+        answers or [],
+        as_json,
+        output,
+        bags,
+        report,
     )
 
 

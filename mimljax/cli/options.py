@@ -37,18 +37,22 @@ class ReadFlags:
     labels: Annotated[
         str | None,
         _reading(
-            "The column of label names, or the 0/1 columns: a,b,c or 'sp_*'. "
+            "The column of label names, or a column for each class: a,b,c or 'sp_*'. "
             "In .mat and .npz, the variable."
         ),
     ] = None
     labels_file: Annotated[
-        Path | None, _reading("A table with a row for each bag or event, or Mulan's XML.")
+        list[Path] | None,
+        _reading(
+            "A table with a row for each bag or event, a folder of Raven tables or Audacity "
+            "tracks, or Mulan's XML. Repeat it to join tables."
+        ),
     ] = None
     truth_file: Annotated[
-        Path | None, _reading("A table of timed events, as from Raven, for scoring only.")
+        Path | None, _reading("A table or folder of timed events, as from Raven, for scoring only.")
     ] = None
     known_file: Annotated[
-        Path | None, _reading("A table of timed events to train on. A few recordings will do.")
+        Path | None, _reading("Such timed events to train on. A few recordings will do.")
     ] = None
     truth_column: Annotated[
         str | None, _reading("Instance labels, for scoring only, if not 'instance_label'.")
@@ -64,7 +68,9 @@ class ReadFlags:
     decimal: Annotated[str | None, _reading("The decimal mark: '.' or ','.")] = None
     encoding: Annotated[str | None, _reading("Such as utf-8 or cp1250.")] = None
     sheet: Annotated[str | None, _reading("The sheet of a workbook.")] = None
-    variable: Annotated[str | None, _reading("The variable of bags in .mat, .npz or .h5.")] = None
+    variable: Annotated[str | None, _reading("The variable of bags in .mat, .npz, .h5 or .pt.")] = (
+        None
+    )
     orientation: Annotated[
         str | None, _reading("Instances are the 'rows' or 'columns' of a bag.")
     ] = None
@@ -87,7 +93,10 @@ class ReadFlags:
         str | None, _reading("Bags with no row in the labels file: drop, unknown or empty.")
     ] = None
     missing: Annotated[
-        list[str] | None, _reading("More words or numbers that mean unknown, such as ND,-999.")
+        list[str] | None,
+        _reading(
+            "More words or numbers that mean unknown: ND,-999. '*' is any text among features."
+        ),
     ] = None
     blank: Annotated[
         str | None, _reading("An empty cell of labels means 'empty' (no labels) or 'unknown'.")
@@ -99,7 +108,8 @@ class ReadFlags:
         bool, _reading("Rows with one id are one bag, even from two sites.", "--verbatim-ids")
     ] = False
     format: Annotated[
-        str | None, _reading("csv, headerless, xlsx, parquet, arff, mat, npz, h5, sparse or c45.")
+        str | None,
+        _reading("csv, headerless, xlsx, parquet, arff, mat, npz, h5, pt, sparse or c45."),
     ] = None
     on_disk: Annotated[
         bool | None,
@@ -131,6 +141,7 @@ class ReadFlags:
             values[name] = tuple(filter(None, map(str.strip, (values[name] or "").split(","))))
         if self.delimiter == "tab":
             values["delimiter"] = "\t"
+        values["labels_files"] = tuple(values.pop("labels_file") or ())
         id_columns = values.pop("bag_column")
         return Options(**values).with_id_columns(id_columns)
 
@@ -319,7 +330,21 @@ class DecisionFlags:
     questions: Annotated[int | None, _deciding("The rows of --review, if not 100.", min=1)] = None
     events: Annotated[
         Path | None,
-        _deciding("Also write runs of one class as a Raven selection table, such as events.txt."),
+        _deciding(
+            "Also write runs of one class for Raven: as one table, such as events.txt, or in a "
+            "folder, with a table for each recording."
+        ),
+    ] = None
+    geojson: Annotated[
+        Path | None, _deciding("Also write each slide's tiles in this folder, for QuPath.")
+    ] = None
+    tile_size: Annotated[
+        str | None,
+        _deciding("A tile's side in full-resolution pixels, or a column with it, if no file says."),
+    ] = None
+    coordinate_scale: Annotated[
+        str | None,
+        _deciding("The full-resolution pixels in one unit of x and y, or a column with that."),
     ] = None
     times: Annotated[
         str | None,
@@ -338,6 +363,8 @@ class DecisionFlags:
             "questions": ["review"],
             "times": ["events", "review"],
             "event_gap": ["events"],
+            "tile_size": ["geojson"],
+            "coordinate_scale": ["geojson"],
             "recordings": ["events", "review"],
         }.items():
             if getattr(self, name) is not None and not any(getattr(self, one) for one in owners):

@@ -3,15 +3,13 @@
 import itertools
 import os
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import IO
 
 from mimljax.cli.terminal import say
+from mimljax.results.folders import Writer as Writer
 from mimljax.review.answer_rows import refuse_overwriting
 from mimljax.storage import Drafts
-
-Writer = Callable[[IO[bytes]], object]
 
 
 def _is_same(first: Path, second: Path) -> bool:
@@ -61,6 +59,17 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
         if output.is_file() or not output.exists():
             _check_writable(output, output.resolve().parent)
         refuse_overwriting(output)
+
+
+def refuse_replacing(outputs: Iterable[Path], others: Iterable[Path]) -> None:
+    """For a folder's many outputs, which `check_outputs` would compare pair by pair."""
+    taken = set(map(Path.resolve, others))
+    for output in outputs:
+        if output.resolve() in taken:
+            raise ValueError(
+                f"{output}: this is also an input or another output, and would be overwritten. "
+                "Choose another folder."
+            )
 
 
 def check_output_folder(

@@ -1,7 +1,6 @@
 """The work of `discover` and `detect`."""
 
 import functools
-import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from mimljax.metrics import SCORE_NAMES
 from mimljax.report import gallery
 from mimljax.results.objects import object_table, read_truth
 from mimljax.results.tables import write_table
+from mimljax.storage import legal_name
 from mimljax.vision.album import Album
 from mimljax.vision.findings import Findings
 from mimljax.vision.objects import ObjectDiscovery, require_detectors
@@ -24,21 +24,13 @@ MODEL_FILE = "model.mimljax"
 _MAPS = "co-saliency"
 
 
-def _legal_name(name: str) -> str:
-    """The name in at most 255 bytes. A checksum replaces the cut start, so names stay distinct."""
-    whole = name.encode()
-    if len(whole) <= 255:
-        return name
-    return f"{zlib.crc32(whole):08x}-{whole[-246:].decode(errors='ignore')}"
-
-
 def _maps(
     model: ObjectDiscovery, findings: Findings, folder: Path
 ) -> Iterator[tuple[Path, Writer]]:
     with terminal.progress_bar("Drawing co-saliency") as progress:
         for done, (name, picture) in enumerate(model.co_saliency(findings)):
             progress(done / len(findings.album.photos))
-            path = folder.joinpath(*map(_legal_name, f"{name}.png".split("/")))
+            path = folder.joinpath(*map(legal_name, f"{name}.png".split("/")))
             path.parent.mkdir(parents=True, exist_ok=True)
             yield path, functools.partial(picture.save, format="PNG", compress_level=1)
 

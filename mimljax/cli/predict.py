@@ -12,13 +12,14 @@ from mimljax.bags.checks import some_of
 from mimljax.cli import terminal
 from mimljax.cli.inputs import about, read_data, require_labels
 from mimljax.cli.options import DecisionFlags, ReadFlags
-from mimljax.cli.outputs import Writer, write_all
-from mimljax.io.cells import as_text
+from mimljax.cli.outputs import Writer, check_output_folder, refuse_replacing, write_all
+from mimljax.io.cells import as_text, is_number
 from mimljax.model import files
 from mimljax.model.fitted import Model
 from mimljax.model.predictions import Predictions
 from mimljax.model.unfamiliarity import NEEDS_REFITTING
-from mimljax.results import events, tables
+from mimljax.results import events, geojson, tables
+from mimljax.results.folders import made_folders
 from mimljax.review.answer_rows import refuse_overwriting
 from mimljax.review.answers import with_answers
 
@@ -125,10 +126,20 @@ def run(
         options = options.but(
             features=options.features or tuple(model.columns.names or ()),
             classes=tuple(map(as_text, model.task.classes)),
+            feature_count=model.columns.count,
             frontend=model.columns.frontend,
         )
-        outputs = [output, bag_output, flags.review, flags.events, report]
-        bags = read_data(data, options, outputs, [model_file, *answers]).bags
+        lengths = filter(None, [flags.tile_size, flags.coordinate_scale])
+        options = options.but(
+            keep=(*options.keep, *(name for name in lengths if not is_number(name)))
+        )
+        event_folder = flags.events if flags.events and events.is_folder(flags.events) else None
+        outputs = [output, bag_output, flags.review, None if event_folder else flags.events, report]
+        folders = [folder for folder in (event_folder, flags.geojson) if folder]
+        for folder in folders:
+            check_output_folder(folder, (), ())
+        read = read_data(data, options, outputs, [model_file, *answers])
+        bags = read.bags
         if answers and bags.labels is None:  # So that the answers do not take its classes for new.
             bags = bags.with_labels(
                 np.full((len(bags), len(options.classes)), np.nan), options.classes
@@ -143,8 +154,13 @@ def run(
         with about(data), terminal.progress_bar("Predicting") as progress:
             gap = flags.event_gap or 0
             line = flags.events and events.timeline(
-                bags, flags.times, gap, flags.recordings, folder
+                bags, flags.times, gap, flags.recordings, folder, flags.events
             )
+            slides = flags.geojson and geojson.slides_of(
+                bags, flags.geojson, flags.tile_size, flags.coordinate_scale
+            )
+            planned = [*((line and line.tables) or ()), *(slides.rows if slides else ())]
+            refuse_replacing(planned, [*filter(None, outputs), *read.files])
             predictions = model.predict(
                 bags,
                 use_labels=use_labels,
@@ -163,9 +179,13 @@ def run(
             writers[bag_output] = _table_writer(tables.bag_table(predictions), bag_output)
         if flags.review and candidates:
             writers[flags.review] = _review(predictions, candidates, flags, flags.review, folder)
+        more = geojson.writers(predictions, slides) if slides else {}
         if flags.events and line:
-            table = events.selections(predictions, line)
-            writers[flags.events] = tables.writer(table, flags.events, **events.AS_RAVEN_READS)
+            table, numbers = events.selections(predictions, line)
+            if line.tables is None:
+                writers[flags.events] = tables.writer(table, flags.events, **events.AS_RAVEN_READS)
+            else:
+                more |= events.table_for_each(table, numbers, line.tables)
         if report is not None:
             from mimljax.cli import reports
 
@@ -174,7 +194,10 @@ def run(
             writers[report] = reports.writer(
                 predictions, [model], f"Predictions for {data.name}", caveat, notices, candidates
             )
-        write_all(writers)
+        with made_folders(more):
+            write_all(writers, more.items())
+        for folder in folders:
+            terminal.say(f"Wrote {folder}")
     if options.truth_file is not None:
         from mimljax.cli.summaries import show_score_table
 

@@ -18,6 +18,8 @@ def show_score_table(predictions: Predictions, *, timed_only: bool = False) -> N
     scores = score_table(predictions)
     if timed_only:
         scores = {name: scores[name] for name in scores if name.startswith(("window", "event"))}
+    if not scores and not timed_only:
+        terminal.say("The held-out bags have no labels to score by.")
     terminal.show({SCORE_NAMES[name]: _as_text(score) for name, score in scores.items()})
 
 

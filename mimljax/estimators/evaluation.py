@@ -5,6 +5,7 @@ import os
 import warnings
 from typing import Any
 
+import numpy as np
 from jax.sharding import Mesh
 from sklearn.base import clone
 
@@ -13,6 +14,7 @@ from mimljax.bags.evidence import EvidenceWarning, warn_of_no_verdict
 from mimljax.bags.folds import assign_folds
 from mimljax.bags.groups import NO_GROUPS, chosen_groups
 from mimljax.bags.screening import BagWarning, require_bags
+from mimljax.bags.splits import given_split, warn_of_leaks
 from mimljax.estimators.annotation import annotate
 from mimljax.estimators.classifier import BagClassifier
 from mimljax.learning.recipe import task_of
@@ -28,11 +30,37 @@ def _same_task_as(task: Task, some: Bags) -> Any:
     return some.require_labels().astype(int) if looks_single else None
 
 
+def _drawn_folds(bags: Bags, n_folds: int, groups: Any, seed: int) -> tuple[np.ndarray, Any]:
+    """Each bag's fold, and the groups for the fits."""
+    found = chosen_groups(bags, groups, scoring=True)
+    if groups is None and found is not None and found.n_groups < n_folds:
+        n_folds = found.n_groups
+        message = f"There are only {n_folds} groups, and so {n_folds} folds."
+        warnings.warn(message, BagWarning, stacklevel=3)
+    numbers = None if found is None else found.numbers
+    labels = bags.require_labels()
+    folds = assign_folds(labels, n_folds, groups=numbers, seed=seed, unknown=bags.unknown)
+    return folds, NO_GROUPS if numbers is None else numbers
+
+
+def _given_folds(bags: Bags, split: Any, groups: Any) -> tuple[Bags, np.ndarray, Any]:
+    """The bags that the split uses, the fold of each or -1, and the groups for the fits."""
+    folds, is_used = given_split(bags, split)
+    if groups is not None and not isinstance(groups, str):
+        chosen_groups(bags, groups, scoring=True)  # This checks them.
+        groups = np.asarray(groups, object)[is_used]
+    if not is_used.all():
+        bags = bags[is_used]
+    warn_of_leaks(bags, folds[is_used], groups)
+    return bags, folds[is_used], groups
+
+
 def cross_validate(
     estimator: BagClassifier,
     bags: Bags,
-    n_folds: int,
+    n_folds: int | None = None,
     *,
+    split: Any = None,
     groups: Any = None,
     seed: int = 0,
     likelihoods: bool = True,
@@ -49,7 +77,11 @@ def cross_validate(
         estimator: A `MIMLClassifier`, `MILBoostClassifier` or `DiscEMClassifier`. Each fold fits a
             clone of it.
         bags: Labelled `Bags`. If each has exactly one label, exactly one is predicted.
-        n_folds: The number of folds; at least 2.
+        n_folds: The number of folds; at least 2, and by default 5.
+        split: In place of `n_folds`: a carried column's name, or `[bags]` values. With `"train"`,
+            `"validation"` and `"test"`, one model is fitted on the first two, and only the test
+            bags are predicted. With numbers, each fold is held out in turn, and -1 never is. A
+            warning names any patient, site or group that is on both sides.
         groups: `[bags]`. Bags with the same value, such as a site or a patient, stay in one fold.
             Each fold's `fit` is given its own bags' groups too. By default they come from the
             carried columns that name a patient, case, subject or site, and there are then no more
@@ -63,6 +95,7 @@ def cross_validate(
 
     Returns:
         The held-out `Predictions`, in the order of `bags`, and a list of the folds' fitted models.
+        Bags that a `split` only trains on are not in the predictions.
 
     Raises:
         ValueError: If the bags have no labels, there are fewer bags or given groups than folds, or
@@ -79,15 +112,17 @@ def cross_validate(
         True
     """
     require_bags("bags", bags)
-    labels, models, parts = bags.require_labels(), [], []
+    bags.require_labels()
     task = task_of(estimator, bags)
-    found = chosen_groups(bags, groups, scoring=True)
-    if groups is None and found is not None and found.n_groups < n_folds:
-        n_folds = found.n_groups
-        message = f"There are only {n_folds} groups, and so {n_folds} folds."
-        warnings.warn(message, BagWarning, stacklevel=2)
-    groups = None if found is None else found.numbers
-    folds = assign_folds(labels, n_folds, groups=groups, seed=seed, unknown=bags.unknown)
+    if split is None:
+        folds, groups = _drawn_folds(bags, 5 if n_folds is None else n_folds, groups, seed)
+    elif n_folds is not None:
+        raise ValueError("A split sets its own folds. Give n_folds (--folds) or split (--split).")
+    else:
+        bags, folds, groups = _given_folds(bags, split, groups)
+    n_folds = int(folds.max()) + 1
+    models = []
+    parts = []
     for fold in range(n_folds):
 
         def report(done: float, _: str, fold: int = fold) -> None:
@@ -100,7 +135,7 @@ def cross_validate(
             fitted = clone(estimator).fit(
                 training,
                 _same_task_as(task, training),
-                groups=NO_GROUPS if groups is None else groups[~is_held_out],
+                groups=groups[~is_held_out] if isinstance(groups, np.ndarray) else groups,
                 progress=report,
                 checkpoint=path,
                 checkpoint_every=checkpoint_every,
@@ -109,6 +144,7 @@ def cross_validate(
             parts.append(annotate(fitted, bags[is_held_out], likelihoods=likelihoods))
         named = dataclasses.replace(fitted.model_, task=fitted.model_.task.answering_in_names())
         models.append(fitted._adopt(named))
-    predictions = gather(parts, bags, folds)
+    is_scored = folds >= 0
+    predictions = gather(parts, bags if is_scored.all() else bags[is_scored], folds[is_scored])
     warn_of_no_verdict(predictions.bags, "They get no verdict, and are not scored.")
     return predictions, models

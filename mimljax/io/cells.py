@@ -12,6 +12,8 @@ import pandas as pd
 from mimljax.bags.labels import is_missing
 from mimljax.bags.words import says_missing, says_nothing
 
+ANY_TEXT = "*"
+"""Among the user's words for missing: whatever is no number, where one is expected."""
 _BLANKS = ("", "-")
 """An empty cell, and the dash that people draw through one."""
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
@@ -71,7 +73,9 @@ def as_number(cell: Any, decimal: str, missing: Collection[str] = ()) -> float |
         return _NUMBER_WORDS[word]
     if word in _BLANKS or says_missing(word, missing) or says_nothing(word):
         return math.nan
-    return None
+    # A number with the other decimal mark is a slip, and not an error's text.
+    is_text = not any(pattern.fullmatch(word) for pattern in _NUMBER.values())
+    return math.nan if is_text and ANY_TEXT in missing else None
 
 
 def is_number(cell: Any) -> bool:

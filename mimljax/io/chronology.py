@@ -10,7 +10,7 @@ from mimljax.bags.words import name_key
 
 TIME = r"(window|segment|event)?({})(time)?([(\[]?(s|secs?|seconds|ms)[)\]]?)?"
 START = TIME.format("start|begin|onset")
-_FILE = r"(begin|audio|sound)?(path|filepath)", r"(begin|audio|sound)?(file|filename)"
+FILE = r"(begin|audio|sound)?(path|filepath)", r"(begin|audio|sound)?(file|filename)"
 
 
 def named(names: Iterable[str], pattern: str) -> list[str]:
@@ -20,8 +20,8 @@ def named(names: Iterable[str], pattern: str) -> list[str]:
 def file_column(bags: Bags) -> np.ndarray | None:
     if bags.sound is not None:
         return bags.columns.get("file")
-    names = [name for pattern in _FILE for name in named(bags.columns, pattern)]
-    return bags.columns[names[0]] if names else None
+    names = [name for pattern in FILE for name in named(bags.columns, pattern)]
+    return bags.columns.get(names[0] if names else bags.member_column or "")
 
 
 def files_of(bags: Bags) -> np.ndarray:

@@ -5,7 +5,7 @@ import dataclasses
 import math
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from mimljax.bags.sound import Frontend
 MAX_FILE_BYTES = 64 * 2**30
 MAX_FEATURES = 1_000_000
 MAX_NESTING = 32
+FILES_PER_REPORT = 16
 _ALWAYS_ALLOWED_BYTES = 2**29
 _MAX_EXPANSION = 500
 
@@ -70,7 +71,7 @@ class Options:
     id_prefixes: tuple[str, ...] = ()
     """The columns named before the last in `bag_column`. Their values start each id."""
     labels: tuple[str, ...] = ()
-    labels_file: Path | None = None
+    labels_files: tuple[Path, ...] = ()
     truth_file: Path | None = None
     known_file: Path | None = None
     truth_column: str | None = None
@@ -99,17 +100,29 @@ class Options:
     hop: float | None = None
     sample_rate: int | None = None
     progress: Callable[[float], None] | None = None
-    is_of_labels: bool = False
-    """Whether the table is the `labels_file`, whose bag column may have many names."""
+    names_a_bag: Callable[[str], bool] | None = None
+    """For a table of labels: whether a text is the id of a bag that has been read."""
+    source: Path | None = None
+    """What the instances are read from, which a folder of labels may hold too."""
+    labels_option: str = "labels"
+    """The option that chooses this table's columns of labels, for messages."""
+    is_of_one_bag: bool = False
+    """Whether the table's rows are one bag's instances, so that no column need name the bag."""
     has_events: bool = False
     """Whether each row is an event, so that an empty label is no event and not a missing one."""
     classes: tuple[str, ...] = ()
     """The classes of the model that will predict. Such a name is a class even if it is NA or no."""
+    feature_count: int | None = None
+    """That of the model that will predict."""
     frontend: Frontend | None = None
     """That of the model that will predict, if it was trained on sound."""
 
     def but(self, **changes: Any) -> "Options":
         return dataclasses.replace(self, **changes)
+
+    @property
+    def is_of_labels(self) -> bool:
+        return self.names_a_bag is not None
 
     @property
     def for_sound(self) -> list[str]:
@@ -119,8 +132,8 @@ class Options:
 
     @property
     def tables(self) -> list[Path]:
-        """The further files that the options name."""
-        return [path for path in (self.labels_file, self.truth_file, self.known_file) if path]
+        """The further files and folders that the options name."""
+        return [path for path in (*self.labels_files, self.truth_file, self.known_file) if path]
 
     def with_id_columns(self, columns: tuple[str, ...]) -> "Options":
         if not columns:
@@ -145,9 +158,10 @@ class Reading(NamedTuple):
     is_on_disk: bool = False
     """Whether the features were left in their files, to be read when they are needed."""
 
-    def including(self, path: Path, role: str, bags: Bags) -> "Reading":
-        """This reading with `bags`, which a further file has given its labels, truth or names."""
-        return self._replace(bags=bags, how=self.how | {role: str(path)}, files=(*self.files, path))
+    def including(self, name: object, role: str, bags: Bags, files: Iterable[Path]) -> "Reading":
+        """This reading with `bags`, which further files have given labels, truth or names."""
+        how = self.how | {role: str(name)}
+        return self._replace(bags=bags, how=how, files=(*self.files, *files))
 
 
 def refuse_expansion(path: Path, declared_bytes: int, what: str) -> None:

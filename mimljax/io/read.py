@@ -23,8 +23,19 @@ from mimljax.io.common import (
     notice,
     option,
 )
-from mimljax.io.formats import arff, arrays, birdsong, classic, folders, matlab, recordings
-from mimljax.io.labels import leaks
+from mimljax.io.formats import (
+    arff,
+    arrays,
+    bag_tables,
+    birdsong,
+    classic,
+    folders,
+    layouts,
+    matlab,
+    recordings,
+    tensors,
+)
+from mimljax.io.labels import leaks, tracks
 from mimljax.io.labels.joining import join_labels
 from mimljax.io.labels.names import negatives_as_novel
 from mimljax.io.labels.timed import with_timed_labels
@@ -39,6 +50,7 @@ from mimljax.io.tables.sources import (
     suffix_of,
     visible_files,
 )
+from mimljax.io.tables.stacking import is_from_birdnet
 from mimljax.io.text import COMPRESSIONS, Text
 from mimljax.storage import StrPath
 
@@ -47,6 +59,7 @@ READERS: dict[str, Callable[[Path, Options], Reading]] = {
     "mat": matlab.read_matlab,
     "npz": arrays.read_npz,
     "h5": folders.read_slide,
+    "pt": folders.read_slide,
     "sparse": classic.read_sparse,
     "c45": classic.read_c45,
 }
@@ -56,6 +69,8 @@ _SUFFIXES = TABLE_SUFFIXES | {
     ".npz": "npz",
     ".h5": "h5",
     ".hdf5": "h5",
+    ".pt": "pt",
+    ".pth": "pt",
 }
 _MOST_TABLES_OPENED = 10
 _CHOICES = {
@@ -68,30 +83,44 @@ _CHOICES = {
 }
 
 
-def _data_in(folder: Path) -> Path:
-    """The folder itself if it has a file for each bag, and otherwise its one data file."""
-    if visible_files(folder, *folders.SUFFIXES):
+def _data_in(folder: Path, options: Options) -> Path | list[Path]:
+    """The folder itself if it has arrays, or else its one data file, or its tables of one bag."""
+    if visible_files(folder, *layouts.ARRAY_SUFFIXES):
         return folder
     text_files = visible_files(folder, ".txt")
     birdsong_files = [file for file in text_files if file.name.endswith(birdsong.FEATURES_SUFFIX)]
     if len(birdsong_files) == 1:
         return birdsong_files[0]
-    below = list(files_below(folder))
-    if any(suffix_of(file) in folders.SUFFIXES for file in below):
+    below = [
+        file for file in files_below(folder) if not layouts.is_among(file, options.tables, folder)
+    ]
+    if any(suffix_of(file) in layouts.ARRAY_SUFFIXES for file in below):
         return folder
-    data = [file for file in below if suffix_of(file) in (*_SUFFIXES, ".data")]
-    # Tables that mimljax wrote are not data. Telling them apart means opening each one, so a
-    # folder with many files is refused without looking.
+    embeddings = list(filter(is_from_birdnet, below))
+    if embeddings:
+        return embeddings
+    data = [file for file in below if suffix_of(file) in (*_SUFFIXES, ".data", ".txt")]
+    # Tables that mimljax wrote are not data. Telling them apart means opening each one, so in a
+    # folder with many files that is left to their reader.
     if len(data) <= _MOST_TABLES_OPENED:
         data = [file for file in data if not holds_own_output(file)]
-    if len(data) != 1:
+    data = [
+        file for file in data if not layouts.is_named_labels(file) and not layouts.is_index(file)
+    ] or data
+    data = [file for file in data if suffix_of(file) != ".txt"] or data
+    saved = [file for file in data if suffix_of(file) in tensors.SUFFIXES]
+    if len(saved) > 1 or (saved and len(saved) == len(data)):
+        return folder
+    data = [file for file in data if file not in saved]  # A lone one beside data is a network.
+    if len(data) == 1:
+        return data[0]
+    if not bag_tables.are_bags(data, options):
         held = some_of(file.relative_to(folder).as_posix() for file in data)
         raise DataError(
-            f"{folder}: this folder holds {held or 'no data file'}. "
-            "Give one file, a folder with a sound file, an .h5 or a .npy for each bag, or one with "
-            "*_features.txt and *_bag_labels.txt."
+            f"{folder}: this folder holds {held or 'no data file'}. Give one file, or a folder "
+            "with a sound file, an .h5, .pt or .npy file, or a table of numbers for each bag."
         )
-    return data[0]
+    return data
 
 
 def _is_sound(source: Path, options: Options) -> bool:
@@ -104,12 +133,14 @@ def _is_sound(source: Path, options: Options) -> bool:
         return True
     try:
         with warnings.catch_warnings(action="ignore"), explained(source):
-            data = _data_in(source)
+            data = _data_in(source, options)
+            if isinstance(data, list):  # Other tables beside recordings are their annotations.
+                return not is_from_birdnet(data[0])
             if suffix_of(data) in TABLE_SUFFIXES:
                 open_table(data, options)  # This fails without a column of bags.
     except DataError:
         return True
-    return data.name.lower().startswith("labels.") or any(map(data.samefile, options.tables))
+    return layouts.is_named_labels(data) or suffix_of(data) == ".txt" or tracks.is_track(data)
 
 
 def _format_of(path: Path, options: Options) -> str:
@@ -134,12 +165,14 @@ def _format_of(path: Path, options: Options) -> str:
 
 
 def _read_path(source: Path, options: Options) -> Reading:
-    path = _data_in(source) if source.is_dir() else source
+    path = _data_in(source, options) if source.is_dir() else source
+    if isinstance(path, list):
+        return bag_tables.read_bag_tables(source, path, options)
     if path.is_dir():
         return folders.read_folder(path, options)
     if path.suffix.lower() == ".names":
         path = path.with_suffix(".data")
-    if options.labels_file is not None and options.labels_file.samefile(path):
+    if any(map(path.samefile, options.labels_files)):
         raise DataError(
             f"{path}: it is given as its own file of labels. Save the labels in a file of their "
             f"own, or name their columns with {option('labels')}."
@@ -151,7 +184,9 @@ def _read_path(source: Path, options: Options) -> Reading:
         reading = birdsong.read_birdsong(path, options)
     else:
         kind = _format_of(path, options)
-        if kind in TABLES:
+        if kind in TABLES and bag_tables.is_one_bag(path, options):
+            reading = bag_tables.read_bag_tables(path, [path], options)
+        elif kind in TABLES:
             reading = read_table(TABLES[kind](path, options), options)
         else:
             reading = READERS[kind](path, options)
@@ -209,12 +244,11 @@ def read(source: Any, options: Options) -> Reading:
         name = os.fspath(source)
         source = Path(source)
         _require_existing(source)
-    for role in ("labels_file", "truth_file", "known_file"):
-        table = getattr(options, role)
-        if table is not None:
-            _require_existing(table)
-        if table is not None and not table.is_file():
-            raise DataError(f"{table}: {option(role)} must be a file. Name one.")
+        options = options.but(source=source)
+    for table in options.tables:
+        _require_existing(table)
+        if not (table.is_file() or table.is_dir()):
+            raise DataError(f"{table}: this is not an ordinary file. Save it to a file first.")
     timed = options
     if options.truth_file or options.known_file:  # `truth_column` is then theirs.
         options = options.but(truth_column=None)
@@ -231,18 +265,18 @@ def read(source: Any, options: Options) -> Reading:
                 reading = read_table(frame_table(source), options)
             else:
                 reading = _read_path(source, options)
-    if options.labels_file is not None and options.labels_file not in reading.files:
-        reading = join_labels(reading, name, options.labels_file, options)
+    if not set(options.labels_files) <= set(reading.files):
+        reading = join_labels(reading, name, options)
     if options.join_by and reading.joined_by is None:
         raise DataError(f"{name}: {option('join_by')} needs a table. Give {option('labels_file')}.")
     if options.on_disk and not reading.is_on_disk:
         raise DataError(
-            f"{name}: {option('on_disk')} needs an .h5 file, or a folder with an .h5 or .npy file "
-            "of numbers for each bag. Leave it out."
+            f"{name}: {option('on_disk')} needs an .h5 or .pt file, or a folder with such a file "
+            "or a .npy for each bag. Leave it out."
         )
     if options.negative_label is not None:
         reading = reading._replace(bags=negatives_as_novel(reading.bags, options.negative_label))
-    _note_unknown_labels(reading.bags, os.fspath(options.labels_file or name))
+    _note_unknown_labels(reading.bags, " + ".join(map(str, options.labels_files)) or name)
     reading = with_timed_labels(reading, name, timed)
     bags = gaps.with_missing_words(reading.bags, name, options)
     if reading.is_table:
@@ -263,7 +297,7 @@ def read_bags(
     format: str | None = None,
     bag_column: str | Iterable[str] | None = None,
     labels: str | Iterable[str] | None = None,
-    labels_file: StrPath | None = None,
+    labels_file: StrPath | Iterable[StrPath] | None = None,
     truth_file: StrPath | None = None,
     known_file: StrPath | None = None,
     truth_column: str | None = None,
@@ -303,17 +337,19 @@ def read_bags(
 
     Args:
         path: A table (CSV, TSV, xlsx, Parquet or a DataFrame), ARFF, .mat, .npz, C4.5 or sparse
-            file, or a folder with a sound, .h5 or .npy file for each bag, in any of its subfolders.
-            Text may be compressed.
+            file, or a folder with a sound, .h5, .pt or .npy file or a table for each bag, in any of
+            its subfolders. Text may be compressed.
         format: Overrules the file's name: `"csv"`, `"headerless"`, `"xlsx"`, `"parquet"`,
-            `"arff"`, `"mat"`, `"npz"`, `"h5"`, `"sparse"` or `"c45"`.
+            `"arff"`, `"mat"`, `"npz"`, `"h5"`, `"pt"`, `"sparse"` or `"c45"`.
         bag_column: The column of bag ids; by default `bag`. Several, such as `["site", "file"]`,
             give ids like `north/rec1`.
-        labels: One column of class names (by default `labels`), or several 0/1 columns.
-            In .mat and .npz files, the variable.
-        labels_file: A table with a row for each bag or for each event, or Mulan's XML list for an
-            ARFF file.
-        truth_file: A table of timed events, such as Raven's or DCASE's, for scoring only.
+        labels: One column of class names (by default `labels`), or several columns that each
+            say yes or no to a class. In .mat and .npz files, the variable.
+        labels_file: A table with a row for each bag or for each event; a folder with a Raven
+            table or an Audacity track for each recording; a list of those, to be joined; or Mulan's
+            XML list for an ARFF file.
+        truth_file: A table of timed events, such as Raven's or DCASE's, or a folder of them, for
+            scoring only.
         known_file: Such a table to train on. It may cover just a few of the recordings.
         truth_column: Instance labels, for scoring only; by default `instance_label`. With a table
             of timed events, its column of labels.
@@ -324,7 +360,7 @@ def read_bags(
         decimal: The decimal mark, `"."` or `","`; by default whichever fits.
         encoding: By default UTF-8, UTF-16 or Windows-1252, whichever fits.
         sheet: The name of a workbook's sheet.
-        variable: The variable that holds the bags, in a .mat, .npz or .h5 file.
+        variable: The variable that holds the bags, in a .mat, .npz, .h5 or .pt file.
         orientation: Whether instances are the `"rows"` or `"columns"` of a bag's matrix.
         label_orientation: Whether bags are the `"rows"` or `"columns"` of a square label matrix.
         union_labels: Give each bag the labels of all its rows, where they may differ.
@@ -336,6 +372,7 @@ def read_bags(
         unlabelled: For bags with no row in the table of labels: `"drop"` them, or take their
             labels as `"unknown"` or as `"empty"`. By default they are an error.
         missing: More words or numbers that mean unknown, among labels and features alike.
+            `"*"` is any text among the features.
         blank: What an empty or null cell of labels means: `"empty"`, for no labels, or
             `"unknown"`. By default that follows from what its column holds.
         presence_column: The column that says whether each row's label is present or absent, or
@@ -343,7 +380,7 @@ def read_bags(
             name, such as `label_type`.
         verbatim_ids: Rows with one id are one bag, even if they differ in site or patient, or the
             ids look like measurements.
-        on_disk: Leave the features of .h5 files, of .npy files or of sound on disk, to be read
+        on_disk: Leave the features of .h5, .pt or .npy files or of sound on disk, to be read
             when they are needed. By default that is done above 512 MiB, and for sound above
             128 MiB.
         encoder: What turns sound into features: `"spectrogram"`, the default; `"birdnet"`; a
@@ -386,7 +423,10 @@ def read_bags(
     settings["features"] = as_names(features)
     settings["keep"] = as_names(keep)
     settings["missing"] = as_names(missing)
-    for name in ("labels_file", "truth_file", "known_file"):
+    tables = [labels_file] if isinstance(labels_file, str | os.PathLike) else labels_file
+    settings["labels_files"] = tuple(map(Path, tables or ()))
+    del settings["labels_file"]
+    for name in ("truth_file", "known_file"):
         settings[name] = None if settings[name] is None else Path(settings[name])
     settings["frontend"] = _frontend_of(settings.pop("like"))
     settings["negative_label"] = None if negative_label is None else str(negative_label)

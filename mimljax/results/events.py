@@ -1,5 +1,6 @@
 """Runs of instances of one class, as a selection table for Raven."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
@@ -14,13 +15,16 @@ from mimljax.io.chronology import files_of, named
 from mimljax.io.spans import instance_spans
 from mimljax.io.tables.times import times_or_numbers
 from mimljax.model.predictions import Predictions, detected_columns, require_predictions
+from mimljax.results.folders import Writer, file_names, write_files
 from mimljax.results.recordings import find_recordings, in_sequence
-from mimljax.results.tables import Table, as_frame, text_column
+from mimljax.results.tables import Table, as_frame, text_column, writer
 from mimljax.storage import StrPath
 
 # Raven draws a box for each selection, so it needs a band even where none is known.
 _BAND = {r"(low|min)freq(uency)?(\(?hz\)?)?": 0.0, r"(high|max)freq(uency)?(\(?hz\)?)?": 15_000.0}
 _ROUNDING = 1e-6
+# Raven saves a person's own table as NAME.Table.1.selections.txt, which this cannot replace.
+_TABLE_SUFFIX = ".mimljax.selections.txt"
 _JOINED_BY = {
     **dict.fromkeys(["bag", "files"], "first"),
     **dict.fromkeys(["starts", "lows"], "min"),
@@ -41,6 +45,14 @@ class Timeline(NamedTuple):
     gap: float
     paths: np.ndarray
     file_starts: np.ndarray
+    tables: list[Path] | None
+    """Where each file's own table goes, if there is to be one for each."""
+
+
+def is_folder(output: StrPath) -> bool:
+    """Whether the events are to go into a folder: one that exists, or a new name with no suffix."""
+    path = Path(output)
+    return path.is_dir() or not (path.exists() or path.suffix)
 
 
 def timeline(
@@ -49,8 +61,9 @@ def timeline(
     gap: float,
     recordings: Path | None,
     beside: Path | None = None,
+    output: StrPath | None = None,
 ) -> Timeline:
-    """`beside` is the data's folder, where relative paths may start."""
+    """`beside` is the data's folder, where relative paths may start. `output` may be a folder."""
     if not 0 <= gap < math.inf:
         raise ValueError(f"gap= (--event-gap) must be 0 or more seconds, not {gap!r}.")
     files = files_of(bags)
@@ -68,9 +81,20 @@ def timeline(
     numbers, names = pd.factorize(files)
     last_ends = pd.Series(ends).groupby(numbers).max().to_numpy()
     found = find_recordings(bags, list(names), recordings, beside)
-    paths, file_starts = in_sequence(bags, list(names), found, last_ends, recordings is not None)
+    paths = [
+        name if file is None else str(file.resolve())
+        for name, file in zip(names, found, strict=True)
+    ]
+    tables = None
+    if output is not None and is_folder(output):
+        tables = file_names(list(names), Path(output), _TABLE_SUFFIX)
+        file_starts = np.zeros(len(names))
+    else:
+        file_starts = in_sequence(bags, list(names), found, last_ends, recordings is not None)
     lows, highs = band.T
-    return Timeline(numbers, starts, ends, lows, highs, gap, text_column(paths), file_starts)
+    return Timeline(
+        numbers, starts, ends, lows, highs, gap, text_column(paths), file_starts, tables
+    )
 
 
 def _likeliest(probabilities: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -172,14 +196,16 @@ def found_events(predictions: Predictions, places: pd.DataFrame, gap: float = 0)
     return events.sort_values(["files", "starts", "bag", "column"])
 
 
-def selections(predictions: Predictions, line: Timeline) -> Table:
+def selections(predictions: Predictions, line: Timeline) -> tuple[Table, np.ndarray]:
+    """The table, and the number of each row's file."""
     names = "files", "starts", "ends", "lows", "highs"
     places = pd.DataFrame({name: getattr(line, name) for name in names})
     events = found_events(predictions, places, line.gap)
     files = events.files.to_numpy(int)
     starts, ends = events[["starts", "ends"]].to_numpy(float).T
-    return {
-        "Selection": np.arange(1, len(events) + 1),
+    counts = np.arange(len(events)) - (0 if line.tables is None else np.searchsorted(files, files))
+    table = {
+        "Selection": counts + 1,
         "View": text_column(["Spectrogram 1"] * len(events)),
         "Channel": np.ones(len(events), int),
         "Begin Time (s)": (line.file_starts[files] + starts).round(6),
@@ -192,6 +218,18 @@ def selections(predictions: Predictions, line: Timeline) -> Table:
         "Bag": text_column(predictions.bags.ids)[events.bag.to_numpy(int)],
         "Class": text_column(predictions.classes)[events.column.to_numpy(int)],
         "Probability": events.probability.to_numpy(float).round(6),
+    }
+    return table, files
+
+
+def table_for_each(table: Table, files: np.ndarray, paths: list[Path]) -> dict[Path, Writer]:
+    """A recording with no event gets a table with no rows, which replaces any earlier one."""
+    bounds = np.searchsorted(files, np.arange(len(paths) + 1))
+    return {
+        path: writer(
+            {name: column[start:stop] for name, column in table.items()}, path, **AS_RAVEN_READS
+        )
+        for path, (start, stop) in zip(paths, itertools.pairwise(bounds), strict=True)
     }
 
 
@@ -211,7 +249,8 @@ def event_table(
 
     Args:
         predictions: From `annotate` or `cross_validate`. Their bags must carry the times.
-        path: Also write the table to this file, separated by tabs.
+        path: Also write the table to this file, separated by tabs. A folder, or a new name with no
+            suffix, gets a table for each recording, whose times start from its own start.
         times: The columns of start and end times, in seconds or as `h:mm:ss`. A number in place
             of the second is the length of every instance. By default they are found by names such
             as `start` and `end`.
@@ -241,5 +280,9 @@ def event_table(
     """
     require_predictions(predictions)
     folder = None if recordings is None else Path(recordings)
-    table = selections(predictions, timeline(predictions.bags, times, gap, folder))
-    return as_frame(table, path, **AS_RAVEN_READS)
+    line = timeline(predictions.bags, times, gap, folder, output=path)
+    table, files = selections(predictions, line)
+    if line.tables is None:
+        return as_frame(table, path, **AS_RAVEN_READS)
+    write_files(table_for_each(table, files, line.tables))
+    return as_frame(table, None)

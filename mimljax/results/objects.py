@@ -13,7 +13,7 @@ from mimljax.bags.words import name_key
 from mimljax.io.cells import as_number, as_text
 from mimljax.io.common import DataError, Options, notice
 from mimljax.io.tables.delimited import Delimited
-from mimljax.io.tables.table import header_position
+from mimljax.io.tables.headers import header_position
 from mimljax.results.tables import Table, text_column
 from mimljax.vision.findings import Findings, Truth
 

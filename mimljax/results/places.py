@@ -11,12 +11,18 @@ _MOST_CELLS = 160
 _FEWEST_CELLS = 16
 
 
+def coordinate_names(bags: Bags) -> list[str]:
+    """The columns of x and y, or none unless there are both."""
+    found = [named(bags.columns, _COORDINATE.format(axis)) for axis in "xy"]
+    return [matches[0] for matches in found] if all(found) else []
+
+
 def coordinates(bags: Bags) -> np.ndarray | None:
     """`[instances, 2]`, with NaN where one is unreadable. None without the columns x and y."""
-    found = [named(bags.columns, _COORDINATE.format(axis)) for axis in "xy"]
-    if not all(found):
+    names = coordinate_names(bags)
+    if not names:
         return None
-    return np.column_stack([times_or_numbers(bags.columns[matches[0]]) for matches in found])
+    return np.column_stack([times_or_numbers(bags.columns[name]) for name in names])
 
 
 def grid(points: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -53,17 +53,13 @@ def in_sequence(
     found: Sequence[Path | None],
     last_ends: np.ndarray,
     expects_all: bool,
-) -> tuple[list[str], np.ndarray]:
-    """Each file's path, and the second at which it starts if all are played in turn.
+) -> np.ndarray:
+    """The second at which each file starts if all are played in turn.
 
-    One that was not found keeps its name, and lasts until its last instance ends.
+    One that was not found lasts until its last instance ends.
     """
-    paths = [
-        name if file is None else str(file.resolve())
-        for name, file in zip(names, found, strict=True)
-    ]
     if len(names) < 2:
-        return paths, np.zeros(len(names))
+        return np.zeros(len(names))
     if bags.sound is None:
         durations = np.array(list(map(_duration, found)))
     else:
@@ -77,4 +73,4 @@ def in_sequence(
             f"be off; 'File Offset (s)' is right. Name their folder with {option('recordings')}."
         )
     durations = np.where(np.isnan(durations), last_ends, durations)
-    return paths, np.cumsum(durations) - durations
+    return np.cumsum(durations) - durations

@@ -41,15 +41,11 @@ def _class_columns(classes: Sequence[Any], probabilities: np.ndarray) -> Table:
     return {f"p_{name}": column for name, column in zip(classes, probabilities.T, strict=True)}
 
 
-def instance_table(predictions: Predictions, groups: np.ndarray | None = None) -> Table:
-    """A row for each instance, in the order of the file that they were read from."""
-    bags = predictions.bags
-    owner = bags.bag_of_instance
+def instance_scores(predictions: Predictions) -> Table:
+    """What the model says of each instance, bag after bag."""
     labels, probability = predictions.instance_labels()
-    blank = np.full(len(owner), np.nan)
+    blank = np.full(len(labels), np.nan)
     table = {
-        "bag": text_column(bags.ids)[owner],
-        "instance": np.arange(len(owner)) - bags.offsets[owner],
         "label": text_column(labels),
         "probability": probability,
         "novelty": blank if predictions.novelty is None else predictions.novelty,
@@ -62,6 +58,18 @@ def instance_table(predictions: Predictions, groups: np.ndarray | None = None) -
         else:
             for column in detected_columns(predictions):
                 table[f"{name}_{predictions.classes[column]}"] = values[:, column]
+    return table
+
+
+def instance_table(predictions: Predictions, groups: np.ndarray | None = None) -> Table:
+    """A row for each instance, in the order of the file that they were read from."""
+    bags = predictions.bags
+    owner = bags.bag_of_instance
+    table = {
+        "bag": text_column(bags.ids)[owner],
+        "instance": np.arange(len(owner)) - bags.offsets[owner],
+        **instance_scores(predictions),
+    }
     if predictions.folds is not None:
         table["fold"] = predictions.folds[owner] + 1
     if groups is not None:

@@ -18,10 +18,10 @@ from mimljax.io.common import DataError, Options, Reading, notice, option, refus
 from mimljax.io.labels.labelling import bag_labels
 from mimljax.io.labels.names import labelled
 from mimljax.io.tables.assembly import read_table
-from mimljax.io.tables.roles import LABEL_NAMES, Header
+from mimljax.io.tables.roles import Header
 from mimljax.io.tables.rows import bag_ids
 from mimljax.io.tables.selection import select_columns
-from mimljax.io.tables.table import Table, chunked
+from mimljax.io.tables.table import LABEL_NAMES, Table, chunked
 from mimljax.io.text import Text
 
 _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
@@ -161,8 +161,8 @@ def _mulan_labels(path: Path) -> list[str]:
 
 def _label_list(path: Path, options: Options) -> Path | None:
     """The XML file that was asked for, or the one whose name this file's name starts with."""
-    if options.labels_file is not None:
-        return options.labels_file if options.labels_file.suffix.lower() == ".xml" else None
+    if options.labels_files:
+        return next((xml for xml in options.labels_files if xml.suffix.lower() == ".xml"), None)
     beside = (xml for xml in path.parent.glob("*.xml") if path.stem.startswith(xml.stem))
     return max(beside, key=lambda xml: len(xml.stem), default=None)
 
@@ -183,7 +183,7 @@ def _label_names(
     path: Path, others: list[_Attribute], xml: Path | None, options: Options
 ) -> list[str]:
     given = [attribute.name for attribute in others]
-    if options.labels_file is not None and xml is None:
+    if options.labels_files and xml is None:
         return []  # The labels are joined later, from a table.
     if options.labels:
         columns = Header(str(path), given).select(options.labels, "labels")

@@ -71,6 +71,15 @@ def read_npy_header(path: Path) -> np.ndarray:
     return _array(path.open("rb"), path.stat().st_size, f"{path}: it", _placeholder)
 
 
+def read_first_array(path: Path) -> np.ndarray:
+    """The array of a .npy file, or the first of an .npz."""
+    if path.suffix.lower() == ".npy":
+        return read_npy(path)
+    with explained(path), open_archive(path) as archive:
+        member = archive.infolist()[0]
+        return _array(archive.open(member), member.file_size, f"{path}: it")
+
+
 def read_npy_rows(path: Path, rows: slice | np.ndarray) -> np.ndarray:
     with explained(path):
         return np.asarray(np.load(path, mmap_mode="r")[rows])

@@ -48,7 +48,7 @@ def _with_truth(reading: Reading, path: Path, options: Options) -> Reading:
         label = plain_label(as_text(cells[1])) if len(cells) == 2 else ""
         truth.append("" if label == _UNLABELLED else label)
     bags = dataclasses.replace(bags, truth=true_names(truth, bags.class_names, options.missing))
-    return reading.including(path, "truth", bags)
+    return reading.including(path, "truth", bags, [path])
 
 
 def _with_names(reading: Reading, path: Path) -> Reading:
@@ -62,15 +62,15 @@ def _with_names(reading: Reading, path: Path) -> Reading:
     if len(set(classes)) < len(classes):
         raise DataError(f"{path}: two classes have the same name. Make each one distinct.")
     bags = renamed(bags, lambda number: name_of.get(number, number))
-    return reading.including(path, "class names", bags)
+    return reading.including(path, "class names", bags, [path])
 
 
 def read_birdsong(features: Path, options: Options) -> Reading:
-    labels = options.labels_file or sibling(features, "bag_labels")
-    options = options.but(labels_file=labels)
+    labels = options.labels_files or (sibling(features, "bag_labels"),)
+    options = options.but(labels_files=labels)
     reading = read_table(Delimited(features, options).table(), options)
-    if labels.exists():
-        reading = join_labels(reading, str(features), labels, options)
+    if labels[0].exists():
+        reading = join_labels(reading, str(features), options)
     truth = sibling(features, "instance_labels")
     if truth.exists():
         reading = _with_truth(reading, truth, options)

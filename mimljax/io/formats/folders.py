@@ -1,8 +1,7 @@
-"""A file for each bag, as slide pipelines and embedding scripts write them."""
+"""A file of numbers for each bag, as slide pipelines and embedding scripts write them."""
 
 import dataclasses
 import functools
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,32 +9,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mimljax.bags import Bags, disk, memory
-from mimljax.bags.checks import distinct, real_arrays, some_of
-from mimljax.bags.words import name_key
+from mimljax.bags import NOVEL, Bags, disk, memory
+from mimljax.bags.checks import distinct, real_arrays
 from mimljax.io.cells import as_text, texts
-from mimljax.io.common import DataError, Options, Reading, notice, option
-from mimljax.io.formats import hdf5
-from mimljax.io.formats.arrays import read_npy, read_npy_header, read_npy_rows
+from mimljax.io.common import FILES_PER_REPORT, DataError, Options, Reading, notice
+from mimljax.io.formats import hdf5, layouts, tensors
+from mimljax.io.formats.arrays import read_first_array, read_npy, read_npy_header, read_npy_rows
+from mimljax.io.formats.layouts import Companions
+from mimljax.io.formats.tiles import Tiles
 from mimljax.io.labels.joining import join_labels
 from mimljax.io.tables.selection import select_columns
-from mimljax.io.tables.sources import (
-    TABLE_SUFFIXES,
-    files_below,
-    holds_own_output,
-    suffix_of,
-    visible_files,
-)
-
-SUFFIXES = (".npy", ".h5", ".hdf5")
-_UNREAD_SUFFIXES = (".npz", ".mat", ".pt", ".pth", ".pkl")
-# Slide pipelines keep other arrays beside the features, in files with the same names.
-_NOT_FEATURES = re.compile(r"coords?|coordinates|(inst|patch)?labels?|patches|masks?|adj")
-_FILES_PER_REPORT = 16
 
 
 def _is_npy(file: Path) -> bool:
     return file.suffix.lower() == ".npy"
+
+
+def _container(file: Path) -> Any:
+    """The module that reads a file of named arrays."""
+    return tensors if file.suffix.lower() in tensors.SUFFIXES else hdf5
 
 
 def _stamp(file: Path) -> tuple[int, int]:
@@ -47,7 +39,9 @@ def _rows(
 ) -> np.ndarray:
     if _stamp(file) != stamp:
         raise DataError(f"{file}: it has changed since its folder was read. Read the folder again.")
-    return read_npy_rows(file, rows) if _is_npy(file) else hdf5.read_features(file, variable, rows)
+    if _is_npy(file):
+        return read_npy_rows(file, rows)
+    return _container(file).read_features(file, variable, rows)
 
 
 def _on_disk(
@@ -71,13 +65,12 @@ def _loaded(
         if _is_npy(file):
             arrays[number] = read_npy(file)
         elif placeholders[number].size:
-            arrays[number] = hdf5.read_features(file, options.variable, slice(None))
-        if options.progress and (number + 1) % _FILES_PER_REPORT == 0:
+            arrays[number] = _container(file).read_features(file, options.variable, slice(None))
+        if options.progress and (number + 1) % FILES_PER_REPORT == 0:
             options.progress((number + 1) / len(files))
     bags = Bags.from_list(arrays, ids=ids)
     arrays.clear()  # The bags hold a copy. Free these before the conversion below makes another.
-    has_h5 = not all(map(_is_npy, files))
-    if has_h5 and bags.instances.dtype == np.float16:
+    if not all(map(_is_npy, files)) and bags.instances.dtype == np.float16:
         # Sums over instances would overflow in float16.
         return dataclasses.replace(bags, instances=bags.instances.astype(np.float32))
     return bags
@@ -93,20 +86,61 @@ def _stays_on_disk(placeholders: list[np.ndarray], options: Options) -> bool:
     return options.on_disk
 
 
-def read_files(files: list[Path], ids: Sequence[str], options: Options) -> Reading:
+def _metadata(file: Path, variable: str | None) -> tuple[np.ndarray, Tiles | None]:
+    """A placeholder for the file's features, and the places that the file gives its tiles."""
+    if _is_npy(file):
+        return read_npy_header(file), None
+    features, tiles = _container(file).read_metadata(file, variable)
+    if not features.size:
+        return features, None
+    if features.ndim != 2:
+        raise DataError(
+            f"{file}: its features have shape {features.shape}. Give a row for each tile, not one "
+            "vector for the slide."
+        )
+    if tiles is not None and not tiles.fit(len(features)):
+        raise DataError(
+            f"{file}: 'coords' has shape {tiles.coords.shape} for {len(features)} rows of "
+            "features. Give a row for each."
+        )
+    return features, tiles
+
+
+def _tiles_in(file: Path) -> Tiles | None:
+    if file.suffix.lower() in layouts.HDF5_SUFFIXES:
+        return hdf5.read_tiles(file)
+    return Tiles(read_first_array(file), are_centres=layouts.is_index(file))
+
+
+def _completed(own: Tiles | None, count: int, others: list[Path]) -> Tiles | None:
+    """The tiles, with the places or the size that only other files give, if those agree."""
+    for file in others:
+        if not count or (own is not None and own.size is not None):
+            break
+        tiles = _tiles_in(file)
+        if tiles is None:
+            continue
+        if own is None and not tiles.fit(count):
+            notice(f"{file}: it is not used, as it has no place for each of {count:,} instances.")
+        elif own is None or (tiles.size and np.array_equal(own.coords, tiles.coords)):
+            own = tiles
+    return own
+
+
+def read_files(
+    files: list[Path], ids: Sequence[str], options: Options, companions: Companions | None = None
+) -> Reading:
     placeholders = []
     coordinate_frames = []
     for file in files:
-        coordinates: dict[str, np.ndarray] = {}
-        if _is_npy(file):
-            placeholder = read_npy_header(file)
-        else:
-            placeholder, coordinates = hdf5.read_metadata(file, options.variable)
+        placeholder, tiles = _metadata(file, options.variable)
         placeholders.append(placeholder)
         row_count = len(placeholder) if placeholder.ndim else 0
-        coordinate_frames.append(pd.DataFrame(coordinates, range(row_count)))
-    kinds = dict.fromkeys("a .npy" if _is_npy(file) else "an .h5" for file in files)
-    how = {"format": f"{' or '.join(kinds)} file for each bag"}
+        if companions is not None:
+            tiles = _completed(tiles, row_count, companions.with_coordinates(file))
+        coordinate_frames.append(pd.DataFrame(tiles.columns() if tiles else {}, range(row_count)))
+    kinds = dict.fromkeys(file.suffix.lower() for file in files)
+    how = {"format": f"a file for each bag: {', '.join(kinds)}"}
     is_on_disk = _stays_on_disk(placeholders, options)
     if is_on_disk:
         bags = _on_disk(files, placeholders, ids, options.variable)
@@ -118,66 +152,40 @@ def read_files(files: list[Path], ids: Sequence[str], options: Options) -> Readi
     return Reading(bags, how, tuple(files), is_on_disk=is_on_disk)
 
 
+def _with_truth(reading: Reading, files: list[Path], companions: Companions) -> Reading:
+    """torchmil's labels of instances are numbers, with 0 for no class and -1 for unknown."""
+    found = list(map(companions.with_instance_labels, files))
+    if not any(found):
+        return reading
+    truth = np.full(len(reading.bags.instances), None, object)
+    for file, names in zip(found, reading.bags.split(truth), strict=True):
+        numbers = np.full(len(names), -1) if file is None else read_npy(file).ravel()
+        if len(numbers) == len(names):
+            names[:] = texts(pd.Series(numbers))
+        else:
+            notice(
+                f"{file}: it is not used, as it has no label for each of {len(names):,} instances."
+            )
+    truth[truth == "0"] = NOVEL
+    truth[(truth == "-1") | (truth == "")] = None
+    bags = dataclasses.replace(reading.bags, truth=truth)
+    read = [file for file in found if file is not None]
+    return reading.including(read[0].parent, "truth", bags, read)
+
+
 def read_slide(path: Path, options: Options) -> Reading:
-    reading = read_files([path], [as_text(path.stem)], options)
+    reading = read_files([path], [as_text(path.stem)], options, Companions(path.parent))
     return select_columns(reading, str(path), options)
 
 
-def _bag_files(folder: Path) -> dict[str, Path]:
-    """Each bag's file, by its id: the file's path from the folder, without its suffix."""
-    files: dict[str, Path] = {}
-    others = []
-    skipped = []
-    for file in files_below(folder):
-        relative = file.relative_to(folder)
-        name = as_text(relative.with_suffix("").as_posix())
-        if suffix_of(file) not in SUFFIXES:
-            if suffix_of(file) in _UNREAD_SUFFIXES:
-                others.append(relative)
-        elif any(_NOT_FEATURES.fullmatch(name_key(part)) for part in relative.parent.parts):
-            skipped.append(relative.parent.as_posix())
-        elif name not in files:
-            files[name] = file
-        else:
-            # Of two files for one bag, a .npy is preferred, and otherwise the earlier one.
-            if _is_npy(file) and not _is_npy(files[name]):
-                ignored = files[name]
-                files[name] = file
-            else:
-                ignored = file
-            notice(f"{folder}: reading {files[name].name!r}, and not {ignored.name!r}.")
-    subfolders = some_of(dict.fromkeys(skipped))
-    if subfolders:
-        notice(
-            f"{folder}: the subfolders {subfolders} are not read: their names say that they "
-            "hold no features. To read one, give that folder."
-        )
-    stems = {file.stem for file in files.values()}
-    unread = some_of(file.as_posix() for file in others if file.stem not in stems)
-    if unread:
-        notice(f"{folder}: {unread} are not read. Save each bag as an .h5 or .npy file.")
-    return files
-
-
-def _label_table_in(folder: Path) -> Path | None:
-    """The folder's table of labels. One that mimljax wrote holds predictions, and is ignored."""
-    tables = [file for file in visible_files(folder, *TABLE_SUFFIXES) if not holds_own_output(file)]
-    tables = [table for table in tables if table.name.lower().startswith("labels.")] or tables
-    if len(tables) > 1:
-        raise DataError(
-            f"{folder}: the labels could be in {some_of(table.name for table in tables)}. "
-            f"Choose one with {option('labels_file')}."
-        )
-    return tables[0] if tables else None
-
-
 def read_folder(folder: Path, options: Options) -> Reading:
-    """A bag for each file, with labels from `labels_file`, or else from a table in the folder."""
-    files = _bag_files(folder)
-    if not files:
-        raise DataError(f"{folder}: it holds no file of features. Give the folder that does.")
-    table = options.labels_file or _label_table_in(folder)
-    options = options.but(labels_file=table)
-    reading = read_files(list(files.values()), list(files), options)
+    """A bag for each file, with labels from `labels_file`, or else those that lie with them."""
+    companions = Companions(folder)
+    by_id = layouts.array_files(folder, companions)
+    files = list(by_id.values())
+    if not options.labels_files:
+        options = layouts.with_own_labels(folder, options, companions.label_folder(files))
+    reading = read_files(files, list(by_id), options, companions)
+    reading = _with_truth(reading, files, companions)
     reading = select_columns(reading, str(folder), options)
-    return reading if table is None else join_labels(reading, str(folder), table, options)
+    return join_labels(reading, str(folder), options) if options.labels_files else reading

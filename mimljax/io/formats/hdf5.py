@@ -12,9 +12,9 @@ import scipy
 
 from mimljax.bags.checks import some_of
 from mimljax.io.common import MAX_NESTING, DataError, explained, option, refuse_expansion
+from mimljax.io.formats.tiles import ATTRIBUTES, FEATURE_NAMES, Tiles, batch_axis
 
 is_hdf5 = h5py.is_hdf5
-_FEATURES = ("features", "feats", "embeddings")
 _NUMERIC = {
     "double",
     "single",
@@ -105,17 +105,12 @@ def matlab_variables(path: Path) -> dict[str, Any]:
         return {name: file.matlab(node) for name, node in nodes.items()}
 
 
-def _batch_axis(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """The index that drops a leading batch axis of length one, which some pipelines keep."""
-    return (0,) if len(shape) == 3 and shape[0] == 1 else ()
-
-
-def _features(file: _File, variable: str | None) -> tuple[str, Any]:
+def _features(file: _File, variable: str | None) -> Any:
     members = file.members(file.root)
     arrays = {name: node for name, node in members.items() if isinstance(node, h5py.Dataset)}
-    for name in [variable] if variable else _FEATURES:
+    for name in [variable] if variable else FEATURE_NAMES:
         if name in arrays:
-            return name, file.checked(arrays[name])
+            return file.checked(arrays[name])
     raise DataError(
         f"{file.path}: {variable or 'features'!r} is not among its arrays ({some_of(arrays)}). "
         f"Give files of extracted features, or name the array with {option('variable')}."
@@ -124,29 +119,29 @@ def _features(file: _File, variable: str | None) -> tuple[str, Any]:
 
 def read_features(path: Path, variable: str | None, rows: slice | np.ndarray) -> np.ndarray:
     with _opened(path) as file:
-        _, features = _features(file, variable)
-        return np.asarray(features[(*_batch_axis(features.shape), rows)])
+        features = _features(file, variable)
+        return np.asarray(features[(*batch_axis(features.shape), rows)])
 
 
-def read_metadata(path: Path, variable: str | None) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """A placeholder with the shape and type of one slide's features, and its tiles' coordinates."""
+def _tiles(file: _File) -> Tiles | None:
+    """CLAM and TRIDENT describe the tiles in attributes of `coords`, and STAMP in the file's."""
+    node = file.members(file.root).get("coords")
+    if not isinstance(node, h5py.Dataset):
+        return None
+    coords = file.array(node)
+    names = [name for name in ATTRIBUTES if name in node.attrs or name in file.root.attrs]
+    attributes = {name: node.attrs.get(name, file.root.attrs.get(name)) for name in names}
+    return Tiles.described(coords[batch_axis(coords.shape)], attributes)
+
+
+def read_tiles(path: Path) -> Tiles | None:
     with _opened(path) as file:
-        name, node = _features(file, variable)
-        features = np.broadcast_to(np.zeros((), node.dtype), node.shape)[_batch_axis(node.shape)]
-        found = file.members(file.root).get("coords")
-        coords = file.array(found) if isinstance(found, h5py.Dataset) else None
-    if features.ndim != 2 and features.size:
-        raise DataError(
-            f"{path}: {name!r} has shape {features.shape}. Give a row for each tile, not one "
-            "vector for the slide."
-        )
-    if coords is None or not features.size:
-        return features, {}
-    coords = coords[_batch_axis(coords.shape)]
-    if coords.ndim != 2 or len(coords) != len(features):
-        raise DataError(
-            f"{path}: 'coords' has shape {coords.shape} for {len(features)} rows of features. "
-            "Give a row for each."
-        )
-    names = "xyz" if coords.shape[1] <= 3 else [f"coords_{axis}" for axis in range(coords.shape[1])]
-    return features, dict(zip(names, coords.T, strict=False))
+        return _tiles(file)
+
+
+def read_metadata(path: Path, variable: str | None) -> tuple[np.ndarray, Tiles | None]:
+    """A placeholder with the shape and type of one slide's features, and where its tiles are."""
+    with _opened(path) as file:
+        node = _features(file, variable)
+        features = np.broadcast_to(np.zeros((), node.dtype), node.shape)[batch_axis(node.shape)]
+        return features, _tiles(file)

@@ -21,7 +21,7 @@ from mimljax.bags.checks import some_of
 from mimljax.bags.sound import Recording, Sound
 from mimljax.io.cells import as_text, texts
 from mimljax.io.common import DataError, Options, Reading, notice, option
-from mimljax.io.formats import folders
+from mimljax.io.formats import folders, layouts
 from mimljax.io.labels.event_table import read_events
 from mimljax.io.labels.joining import join_labels
 from mimljax.io.tables.sources import TABLE_SUFFIXES, files_below, visible_files
@@ -164,8 +164,8 @@ def _check_tables_first(source: str, files: Mapping[str, Path], options: Options
     with warnings.catch_warnings(action="ignore"):
         for table in filter(None, (options.truth_file, options.known_file)):
             read_events(table, stand_ins, source, options)
-        if options.labels_file is not None:
-            join_labels(Reading(stand_ins, {}), source, options.labels_file, options)
+        if options.labels_files:
+            join_labels(Reading(stand_ins, {}), source, options)
 
 
 def read_recordings(source: Path, options: Options) -> Reading:
@@ -173,12 +173,10 @@ def read_recordings(source: Path, options: Options) -> Reading:
     if options.features and not options.classes:
         raise DataError(f"{source}: sound has no columns for {option('features')}. Leave it out.")
     files = _named_files(source)
-    if options.labels_file is None and source.is_dir():
+    if not options.labels_files and source.is_dir():
         tables = visible_files(source, *TABLE_SUFFIXES)
-        named = [table for table in tables if table.name.lower().startswith("labels.")]
-        options = options.but(labels_file=named[0] if len(named) == 1 else None)
+        named = tuple(filter(layouts.is_named_labels, tables))
+        options = options.but(labels_files=named if len(named) == 1 else ())
     _check_tables_first(str(source), files, options)
     reading = encoded_bags(str(source), files, options)
-    if options.labels_file is None:
-        return reading
-    return join_labels(reading, str(source), options.labels_file, options)
+    return join_labels(reading, str(source), options) if options.labels_files else reading

@@ -12,13 +12,13 @@ from mimljax.bags.checks import some_of
 from mimljax.bags.sound import Events
 from mimljax.io.cells import texts
 from mimljax.io.chronology import START, files_of, named
-from mimljax.io.common import DataError, Options, explained, notice, option
+from mimljax.io.common import DataError, Options, as_names, explained, notice, option
 from mimljax.io.labels.label_table import LabelTable, label_table
 from mimljax.io.labels.labelling import bag_labels
-from mimljax.io.labels.matching import ambiguous_ids, match_ids
+from mimljax.io.labels.matching import id_test, note_unused, paired
+from mimljax.io.labels.sources import open_labels
 from mimljax.io.spans import file_offset_column, read_spans, time_columns
 from mimljax.io.tables.rows import id_cells
-from mimljax.io.tables.sources import open_table
 from mimljax.io.tables.table import Table
 
 
@@ -51,21 +51,19 @@ def _is_unnamed(table: Table, found: LabelTable) -> np.ndarray:
 def _files(table: Table, found: LabelTable, names: list[str], source: str) -> np.ndarray:
     """Each row's file as the bags name it, or None."""
     codes, listed = pd.factorize(texts(id_cells(table, found.frame, found.bag, found.prefixes)))
-    matches = match_ids(list(listed), names)
-    unused = list(listed[matches < 0])
-    doubtful = ambiguous_ids(unused, [names[i] for i in np.setdiff1d(range(len(names)), matches)])
-    if doubtful or len(unused) == len(listed):
+    rows = paired(names, list(listed), source, table.name)
+    if (rows < 0).all():
         raise DataError(
-            f"{table.name}: its recordings {some_of(doubtful or unused)} do not each name one of "
-            f"{source}, which has {some_of(names)}. Write the same names, with their folders."
+            f"{table.name}: its recordings {some_of(listed)} do not each name one of {source}, "
+            f"which has {some_of(names)}. Write the same names, with their folders."
         )
-    if unused:
-        notice(f"{table.name}: {some_of(unused)} are not in {source}, so their rows are not used.")
-    return np.array([*names, None], object)[matches[codes]]
+    note_unused(rows, list(listed), source, table.name)
+    files = np.full(len(listed), None, object)
+    files[rows[rows >= 0]] = np.array(names, object)[rows >= 0]
+    return files[codes]
 
 
-def _events(table: Table, bags: Bags, source: str, options: Options) -> Events:
-    names = list(dict.fromkeys(files_of(bags)))
+def _events(table: Table, bags: Bags, names: list[str], source: str, options: Options) -> Events:
     of_files = dataclasses.replace(bags, ids=names, columns={})
     with warnings.catch_warnings(action="ignore"):  # Its notices are about the labels of bags.
         found = label_table(table, of_files, options)
@@ -99,11 +97,15 @@ def _events(table: Table, bags: Bags, source: str, options: Options) -> Events:
     return Events._make([*fields, frozenset(files[is_used])])
 
 
-def read_events(path: Path, bags: Bags, source: str, options: Options) -> Events:
+def read_events(
+    path: Path, bags: Bags, source: str, options: Options
+) -> tuple[Events, tuple[Path, ...]]:
+    """The events of a table or of a folder of them, and the files that were read."""
+    names = list(dict.fromkeys(files_of(bags)))
     options = Options(
         bag_column=options.bag_column,
         id_prefixes=options.id_prefixes,
-        labels=(options.truth_column,) if options.truth_column else (),
+        labels=as_names(options.truth_column),
         label_separator=options.label_separator,
         encoding=options.encoding,
         verbatim_labels=options.verbatim_labels,
@@ -113,15 +115,10 @@ def read_events(path: Path, bags: Bags, source: str, options: Options) -> Events
         classes=options.classes or tuple(map(str, bags.class_names)),
         union_labels=True,
         has_events=True,
-        is_of_labels=True,
+        names_a_bag=id_test(names),
+        source=options.source,
+        labels_option="truth_column",
     )
-    try:
-        with explained(path):
-            return _events(open_table(path, options), bags, source, options)
-    except DataError as error:  # The readers of labels name the options that are the sheet's.
-        if "no column is named" in str(error):
-            raise DataError(
-                f"{path}: no column says which recording each event is in. Add one named filename; "
-                f"in Raven, add the measurement Begin File. Or name it with {option('bag_column')}."
-            ) from None
-        raise DataError(str(error).replace(option("labels"), option("truth_column"))) from None
+    table = open_labels(path, names, options)
+    with explained(path):
+        return _events(table, bags, names, source, options), table.files

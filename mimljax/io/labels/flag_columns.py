@@ -1,15 +1,15 @@
-"""Labels from columns that each say yes or no to one class."""
+"""Labels from columns that each say yes or no to one class, in flags or as MUT and WT do."""
 
 import numpy as np
 import pandas as pd
 
 from mimljax.bags import words
+from mimljax.bags.checks import some_of
 from mimljax.bags.labels import Labels, sets_to_matrix
 from mimljax.io.cells import as_text, factorize
-from mimljax.io.common import Options, option
+from mimljax.io.common import DataError, Options, notice, option
 from mimljax.io.labels import names
-from mimljax.io.tables.roles import LABEL_NAMES
-from mimljax.io.tables.table import Table
+from mimljax.io.tables.table import LABEL_NAMES, Table
 
 _YES = "y"
 _NO = "n"
@@ -30,6 +30,62 @@ def _meanings(found: set[str], options: Options) -> dict[str, str | None]:
     return marks | dict.fromkeys(unknown, _UNKNOWN)
 
 
+def _result_meanings(table: Table, found: dict[int, set[str]], options: Options) -> dict[str, str]:
+    """For columns of results such as MUT and WT, the mark that each word stands for.
+
+    A column may have one word for yes. A second could as well mean that the test failed.
+    """
+    every = set().union(*found.values()) - {"", "-"}
+    doubts = {text for text in every if words.says_missing(text, options.missing) or "?" in text}
+    results = every - doubts
+    are_chosen = bool(options.labels or options.negative_label)
+    if not are_chosen and any(words.as_flag(text) is not None for text in results):
+        return {}  # A sheet with columns of several kinds is not all labels.
+    if options.negative_label is None:
+        noes = {text for text in results if words.names_absence(text)}
+        noes = {text for text in noes if words.as_flag(text) is None}
+    else:
+        noes = {text for text in results if words.is_among(text, [options.negative_label])}
+    yeses: set[str] = set()
+    for column, texts in found.items():
+        others = {text for text in (texts & results) - noes if words.as_flag(text) is not False}
+        if not texts & noes:
+            continue
+        if len(set(map(words.spelling_key, others))) < 2 or options.verbatim_labels:
+            yeses |= others
+        elif are_chosen:
+            raise DataError(
+                f"{table.name}: the label column {table.header[column]!r} holds "
+                f"{some_of(sorted(others))} beside {some_of(sorted(texts & noes))}. Set "
+                f"{option('missing')} to those that mean unknown. If all mean yes, set "
+                f"{option('verbatim_labels')}."
+            )
+    if yeses:
+        notice(
+            f"{table.name}: each label column is a class, with {some_of(sorted(yeses))} for yes "
+            f"and {some_of(sorted(noes))} for no."
+        )
+    marks = dict.fromkeys(doubts, _UNKNOWN) if noes else {}
+    return marks | dict.fromkeys(noes, _NO) | dict.fromkeys(yeses, _YES)
+
+
+def _not_flags(table: Table, column: int, text: str, options: Options) -> str:
+    choose = option(options.labels_option)
+    if options.labels:
+        start = f"the label column {table.header[column]!r} holds {text!r}."
+        end = f"or choose the columns with {choose}"
+    else:
+        start = (
+            f"no column is named 'labels', and the others are not all yes and no: "
+            f"{table.header[column]!r} holds {text!r}. Name the label columns with {choose}."
+        )
+        end = "or leave its column out"
+    return (
+        f"{start} Write 1, 0 or NA; if it means unknown, set {option('missing')} to it; if it "
+        f"means no, set {option('negative_label')}; {end}."
+    )
+
+
 def _marks(table: Table, frame: pd.DataFrame, options: Options) -> np.ndarray:
     """`[rows, columns]`: what each cell says."""
     columns = {
@@ -37,17 +93,16 @@ def _marks(table: Table, frame: pd.DataFrame, options: Options) -> np.ndarray:
         for column, cells in frame.items()
     }
     meanings = _meanings({text for _, texts in columns.values() for text in texts}, options)
+    if None in meanings.values():
+        found = {column: set(texts) for column, (_, texts) in columns.items()}
+        meanings |= _result_meanings(table, found, options)
     marks = np.empty(frame.shape, "U1")
     for position, (column, (codes, texts)) in enumerate(columns.items()):
         letters = [meanings[text] for text in texts]
         if None in letters:
             unclear = letters.index(None)
-            raise table.error(
-                frame.index[np.argmax(codes == unclear)],
-                f"the label column {table.header[column]!r} holds {texts[unclear]!r}. "
-                f"Write 1, 0 or NA; if it means unknown, set {option('missing')} to it; or choose "
-                f"the columns with {option('labels')}.",
-            )
+            line = frame.index[np.argmax(codes == unclear)]
+            raise table.error(line, _not_flags(table, column, texts[unclear], options))
         marks[:, position] = np.array(letters)[codes]
     return marks
 

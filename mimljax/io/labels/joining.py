@@ -1,9 +1,8 @@
-"""Labels from a second file, with a row for each bag or for each event, joined by id."""
+"""Labels from further files, with a row for each bag or for each event, joined by id."""
 
 import dataclasses
 import itertools
-from collections.abc import Collection
-from pathlib import Path
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -18,42 +17,38 @@ from mimljax.io.common import DataError, Options, Reading, explained, notice, op
 from mimljax.io.labels.label_table import LabelTable, label_table
 from mimljax.io.labels.labelling import bag_labels
 from mimljax.io.labels.leaks import without_label_columns
-from mimljax.io.labels.matching import ambiguous_ids, match_ids
+from mimljax.io.labels.matching import id_test, note_unused, paired
+from mimljax.io.labels.merging import merged_table
 from mimljax.io.labels.names import labelled
+from mimljax.io.labels.sources import open_labels
 from mimljax.io.tables.rows import bag_ids, first_rows, id_cells, refuse_merged_bags
-from mimljax.io.tables.sources import is_own_output, open_table
+from mimljax.io.tables.stacking import FILE_NAME
 from mimljax.io.tables.table import Table
 
 
 def _matched(
-    bags: Bags, ids: tuple[str, ...], source: str, table: Table, options: Options
-) -> tuple[Bags, np.ndarray]:
-    """The bags that stay, and the position of each in `ids`, or -1."""
-    found = match_ids(bags.ids, ids)
-    unmatched = [bags.ids[bag] for bag in np.flatnonzero(found < 0).tolist()]
-    unused = [ids[row] for row in np.setdiff1d(np.arange(len(ids)), found)]
-    lacking = some_of(unmatched)
-    extra = some_of(unused)
-    doubtful = ambiguous_ids(unmatched, unused)
-    if doubtful:
-        raise DataError(
-            f"{table.name}: the bags {some_of(doubtful)} of {source} and its own "
-            f"{some_of(ambiguous_ids(unused, doubtful))} could be paired in several ways. Write "
-            "the same ids on both sides, with their folders and suffixes."
-        )
+    bags: Bags, found: np.ndarray, ids: Sequence[str], source: str, table: Table, options: Options
+) -> np.ndarray:
+    """Which bags stay. `found` is the position of each in the `ids` that have labels, or -1."""
+    lacking = some_of(bags.ids[bag] for bag in np.flatnonzero(found < 0).tolist())
     if lacking and (options.unlabelled is None or (found < 0).all()):
-        theirs = f"its bags {extra} are not in {source}" if extra else f"it lists {some_of(ids)}"
+        extra = some_of(ids[row] for row in np.setdiff1d(np.arange(len(ids)), found))
+        theirs = (
+            f", and its bags {extra} are not in {source}" if extra else f", only {some_of(ids)}"
+        )
+        if table.absent is not None:
+            theirs = " that gives labels"
         raise DataError(
-            f"{table.name}: the bags {lacking} of {source} have no row in it, and {theirs}. "
+            f"{table.name}: the bags {lacking} of {source} have no row in it{theirs}. "
             f"Make the ids agree: they are text, so 007 is not 7. If only some bags have labels, "
             f"set {option('unlabelled')} to drop, unknown or empty."
         )
-    if extra:
-        notice(f"{table.name}: its bags {extra} are not in {source}, so their rows are not used.")
+    if table.absent is None:
+        note_unused(found, ids, source, table.name)
     if lacking and options.unlabelled == "drop":
         notice(f"{source}: leaving out the bags {lacking}, which have no row in {table.name}.")
-        return dataclasses.replace(bags[found >= 0], _drawn_from=None), found[found >= 0]
-    return bags, found
+        return found >= 0
+    return np.ones(len(bags), bool)
 
 
 def _value_of_each(table: Table, cells: pd.Series, owners: np.ndarray) -> np.ndarray:
@@ -79,7 +74,7 @@ def _joined(bags: Bags, groups: np.ndarray, column: str) -> tuple[Bags, np.ndarr
     if (np.diff(codes) < 0).any():
         bags = bags[np.argsort(codes, kind="stable")]
     joined = dataclasses.replace(
-        bags, offsets=offsets, ids=tuple(ids), labels=None, _drawn_from=None
+        bags, offsets=offsets, ids=tuple(ids), labels=None, member_column=column, _drawn_from=None
     )
     return joined, first_rows(codes)
 
@@ -158,14 +153,23 @@ def _join(reading: Reading, source: str, table: Table, options: Options) -> Read
     owners, ids = bag_ids(table, id_cells(table, frame, bag, found.prefixes), options)
     if not options.verbatim_ids:
         refuse_merged_bags(table, frame, found.groups + found.kept, bag, owners)
-    bags, rows = _matched(reading.bags, ids, source, table, options)
+    bags = reading.bags
+    rows = paired(bags.ids, ids, source, table.name, may_share=found.join_by == bag)
     bags = _with_carried(bags, rows, table, found, owners, options)
+    if table.absent is not None and found.labels:
+        has_labels = ~table.absent[found.labels].all(axis=1).to_numpy()
+        rows = np.where(np.isin(rows, owners[has_labels]), rows, -1)
+    stays = _matched(bags, rows, ids, source, table, options)
+    if not stays.all():
+        bags = dataclasses.replace(bags[stays], _drawn_from=None)
+        rows = rows[stays]
     if found.join_by is not None:
         first = first_rows(owners)
         owners, ids = _joining_ids(table, found, found.join_by, owners, options)
         rows = np.where(rows < 0, -1, owners[first[rows]])
         new_ids = np.where(rows < 0, np.array(bags.ids, object), np.array(ids, object)[rows])
-        bags, members = _joined(bags, new_ids, table.header[bag])
+        names_members = found.join_by != bag and table.header[bag] != FILE_NAME
+        bags, members = _joined(bags, new_ids, table.header[bag] if names_members else "file")
         rows = rows[members]
         reading = reading._replace(joined_by=table.header[found.join_by])
         how["joined by"] = table.header[found.join_by]
@@ -194,16 +198,16 @@ def _join(reading: Reading, source: str, table: Table, options: Options) -> Read
     return reading._replace(bags=without_label_columns(bags, named, source), how=how)
 
 
-def join_labels(reading: Reading, source: str, path: Path, options: Options) -> Reading:
-    """The reading with the labels in the table at `path`."""
+def join_labels(reading: Reading, source: str, options: Options) -> Reading:
+    """The reading with the labels in `labels_files`."""
+    ids = reading.bags.ids
     # If the instances came from a workbook, the `sheet` option was meant for that one.
     sheet = options.sheet if reading.sheet is None else None
     table_options = options.but(
-        format=None, delimiter=None, sheet=sheet, progress=None, is_of_labels=True
+        format=None, delimiter=None, sheet=sheet, progress=None, names_a_bag=id_test(ids)
     )
-    with explained(path):
-        table = open_table(path, table_options)
-        if is_own_output(table.header):
-            notice(f"{path}: mimljax wrote this table, so its labels are a model's guesses.")
+    tables = [open_labels(path, ids, table_options) for path in options.labels_files]
+    with explained(tables[0].name):
+        table = merged_table(tables, ids, source, options)
         joined = _join(reading, source, table, options)
-    return joined.including(path, "labels", joined.bags)
+    return joined.including(table.name, "labels", joined.bags, table.files)

@@ -1,7 +1,7 @@
-"""Which column of a table of labels is the id, the labels, or the time of an event."""
+"""Which column of a table of labels holds the labels, the time of an event, or a group."""
 
-import dataclasses
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +10,16 @@ import pandas as pd
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
 from mimljax.bags.groups import names_a_group, names_a_person
-from mimljax.bags.words import MOST_MARKS, are_flags, as_flag, name_key, undecided
+from mimljax.bags.words import MOST_MARKS, are_flags, as_flag, name_key, split_part, undecided
 from mimljax.io.cells import factorize, texts
 from mimljax.io.common import DataError, Options, notice, option
-from mimljax.io.labels.matching import match_ids
+from mimljax.io.labels.id_column import id_column
 from mimljax.io.labels.presence import presence_column, presence_name
-from mimljax.io.tables.roles import Header, looks_like_id
-from mimljax.io.tables.rows import data_rows, first_rows, id_cells
-from mimljax.io.tables.table import BAG_NAMES, ID_NAME, Table
+from mimljax.io.tables.headers import NAMELESS
+from mimljax.io.tables.roles import REMARK, Header, looks_like_id
+from mimljax.io.tables.rows import data_rows, id_cells
+from mimljax.io.tables.stacking import FILE_NAME
+from mimljax.io.tables.table import BAG_NAMES, Table
 from mimljax.io.tables.times import times_or_numbers
 
 _TIME = re.compile(
@@ -25,8 +27,11 @@ _TIME = re.compile(
 )
 _EVENT_LABEL = re.compile(r"event(labels?)?|species(code)?|annotation|(common|scientific)name")
 _FOLD = re.compile(r"split|k?fold[0-9]*")
-_LAST_FILE = re.compile(r"end(file|path)")  # Raven: where an event runs on into the next file.
-_SPLIT = re.compile(r"train|val|valid|validation|test")
+# What Raven and detectors record of each event, beside its label.
+_MEASUREMENT = re.compile(
+    r"selection|view|channel|(begin|end)(file|path|date|clock|hour).*|duration|confidence"
+    r"|(low|high|min|max)freq.*|.*\((s|k?hz|db.*|u|bits|frames|samples|%)\)|.*time.*rel"
+)
 
 
 class LabelTable(NamedTuple):
@@ -46,67 +51,41 @@ class LabelTable(NamedTuple):
     """Whether the table's other columns show that it writes -1 for unknown."""
 
 
-def _named(header: Header, pattern: re.Pattern[str]) -> list[int]:
-    return [column for column, name in enumerate(header.names) if pattern.fullmatch(name_key(name))]
+def _is_empty(cells: pd.Series) -> bool:
+    return not any(factorize(cells)[1])
 
 
-def _id_column(header: Header, frame: pd.DataFrame, bags: Bags, options: Options) -> int:
-    """The column of bag ids: the one that is named so, or else the one that matches most bags.
-
-    `bag_column` need not be here, because it may name a column of the file of features.
-    """
-    named = header.matching(options.bag_column) if options.bag_column else []
-    named = named or header.conventional(BAG_NAMES)
-    if len(named) == 1:
-        return named[0]
-    columns = _named(header, ID_NAME)
-    if not columns:
-        return header.bag_column(options)
-    others = header.matching(options.join_by or "") + _named(header, _LAST_FILE)
-    columns = [column for column in columns if column not in others] or columns
-    rows = {}  # By column: the row that it gives each bag, or -1.
-    for column in columns:
-        codes, ids = factorize(frame[column])
-        rows[column] = np.append(first_rows(codes), -1)[match_ids(bags.ids, ids)]
-    counts = {column: (rows[column] >= 0).sum() for column in columns}
-    best = max(
-        columns, key=lambda column: (counts[column], not names_a_group(header.names[column]))
-    )
-    for column in columns:
-        # Patients and slides may both be numbered from 1. If a second column matches many bags,
-        # but to other rows, the counts cannot be trusted to choose between the two.
-        differs = (rows[column] != rows[best]) & (rows[column] >= 0)
-        if differs.any() and 2 * counts[column] >= counts[best]:
-            raise DataError(
-                f"{header.source}: both {header.names[best]!r} and {header.names[column]!r} hold "
-                f"the bags' ids. Choose one with {option('bag_column')}."
-            )
-    return best
-
-
-def _label_columns(header: Header, rest: list[int], has_events: bool) -> list[int]:
+def _label_columns(
+    header: Header, frame: pd.DataFrame, rest: list[int], has_events: bool, options: Options
+) -> list[int]:
     """The label columns of a table that names none so: those in `rest` with no other use."""
-    events = []
-    if has_events:
-        events = [column for column in _named(header, _EVENT_LABEL) if column in rest]
     others = {column for column in rest if names_a_person(header.names[column])}
-    splits = _named(header, _SPLIT)
+    others.update(header.like(_FOLD))
+    splits = [column for column in rest if split_part(header.names[column])]
     if len(splits) > 1:  # A column named train, with no test beside it, may be the class train.
         others.update(splits)
-    rest = events or [
-        column for column in rest if column not in others and not header.is_saved_index(column)
-    ]
-    # A column such as the site is taken for the labels only if the table has nothing else.
+    rest = [column for column in rest if column not in others and not header.is_saved_index(column)]
+    events = []
+    if has_events:  # Raven adds a column Annotation, which stays empty if people use their own.
+        filled = [column for column in rest if not _is_empty(frame[column])]
+        events = [column for column in header.like(_EVENT_LABEL) if column in filled]
+        unused = set(header.like(_EVENT_LABEL) + header.like("tags")) - set(filled)
+        rest = events or [column for column in rest if column not in unused] or rest
+    # A column such as the site, or notes, is taken for the labels only if there is nothing else.
+    remarks = [] if events else header.like(REMARK)
     rest = [column for column in rest if not names_a_group(header.names[column])] or rest
-    if set(rest) <= set(_named(header, _FOLD)):
-        return []
-    doubtful = [
-        header.names[column] for column in rest if events or looks_like_id(header.names[column])
-    ]
+    rest = [column for column in rest if column not in remarks] or rest
+    names = [header.names[column] for column in rest]
+    if len(rest) > 1 and names[-1] in map(NAMELESS.format, range(len(header.names) + 1)):
+        raise DataError(
+            f"{header.source}: it has no header, so nothing says which columns hold labels. Add a "
+            f"line that names them, or choose among {some_of(names)} with {option('labels')}."
+        )
+    doubtful = [name for name in names if events or looks_like_id(name)]
     if len(events) > 1 or 0 < len(doubtful) < len(rest):
         raise DataError(
             f"{header.source}: it is not clear whether {some_of(doubtful)} hold labels. "
-            f"Name the columns that do with {option('labels')}."
+            f"Name the columns that do with {option(options.labels_option)}."
         )
     return rest
 
@@ -117,8 +96,8 @@ def _times(header: Header, frame: pd.DataFrame, has_labels: bool) -> list[int]:
     Columns such as start and stop may instead be classes, if they hold only yes and no and the
     table has no other labels.
     """
-    times = _named(header, _TIME)
-    if has_labels or _named(header, _EVENT_LABEL):
+    times = header.like(_TIME)
+    if has_labels or header.like(_EVENT_LABEL):
         return times
     values = {text for column in times for text in texts(frame[column])}
     hold_flags = all(as_flag(text or "0") is not None for text in values)
@@ -133,7 +112,7 @@ def _are_events(
     A column that is named like a time is not enough: a sheet with a row for each patient may have
     an age of `onset`, or a start and an end date.
     """
-    is_named = bool(set(labels) & set(_named(header, _EVENT_LABEL)))
+    is_named = bool(set(labels) & set(header.like(_EVENT_LABEL)))
     clocks = [column for column in times if not np.isnan(times_or_numbers(frame[column])).all()]
     return len(clocks) > 1 or (bool(times) and (is_named or repeats))
 
@@ -162,35 +141,76 @@ def _note_events_without_labels(
         )
 
 
+def _marked(frame: pd.DataFrame, absent: pd.DataFrame) -> pd.DataFrame:
+    """The labels of a table that has no row for the bag are unknown, and not blank."""
+    frame = frame.copy()
+    for column, is_absent in absent.items():
+        frame.loc[is_absent.to_numpy(), column] = "?"
+    return frame
+
+
+def _refuse_missing_labels(table: Table, labels: list[int], options: Options) -> None:
+    """Refuse a table with no column of labels, or a folder in which some file lacks that column."""
+    cure = f"or choose the columns with {option(options.labels_option)}."
+    if not labels and not options.join_by:
+        raise DataError(
+            f"{table.name}: it has no column of labels; its columns are "
+            f"{some_of(name for name in table.header if name != FILE_NAME)}. Add one named "
+            f"'labels', {cure}"
+        )
+    keys = {name_key(table.header[column]) for column in labels}
+    lacking = [file for file, columns in table.parts.items() if not keys & columns]
+    if 0 < len(lacking) < len(table.parts):
+        raise DataError(
+            f"{table.name}: {some_of(lacking)} lack the column of labels "
+            f"{some_of(table.header[column] for column in labels)}. Add it to each, {cure}"
+        )
+
+
+def _bag_column(table: Table, ids: Sequence[str], options: Options) -> int:
+    column = id_column(table, ids, options)
+    if column is not None:
+        return column
+    if FILE_NAME in table.header:
+        raise DataError(
+            f"{table.name}: no column says which recording each event is in, and its name is none "
+            f"of {some_of(ids)}. Name it after its recording, or add a column named filename; in "
+            "Raven, that is the measurement Begin File."
+        )
+    raise DataError(
+        f"{table.name}: no column holds the ids of the bags, which are {some_of(ids)}; the table "
+        f"starts with {some_of(name[:40] for name in table.header)}. Make the ids agree, or set "
+        f"{option('bag_column')} or {option('delimiter')}."
+    )
+
+
 def label_table(table: Table, bags: Bags, options: Options) -> LabelTable:
     header = Header(table.name, table.header)
-    chunks = list(table.chunks)
-    if not chunks:
-        raise DataError(f"{table.name}: it has a header but no rows. Add the labels below it.")
-    bag = _id_column(header, pd.concat(chunks), bags, options)
-    frame = pd.concat(data_rows(dataclasses.replace(table, chunks=chunks), bag))
-    prefixes = [column for name in options.id_prefixes for column in header.matching(name)]
-    ids = id_cells(table, frame, bag, prefixes).astype(str)
+    bag = _bag_column(table, bags.ids, options)
+    is_merged = table.absent is not None
+    frame = table.whole() if is_merged else pd.concat(data_rows(table, bag))
+    prefixes = [] if is_merged else header.matching_any(options.id_prefixes)
     carried = Header(table.name, list(bags.columns))
     kept = header.select(
         (name for name in options.keep if not carried.matching(name)), "carried columns"
     )
     join_by = header.select_one(options.join_by, "what joins the bags")
-    marks = [column for name in presence_name(options) for column in header.matching(name)]
+    marks = header.matching_any(presence_name(options))
     taken = {bag, *kept, *join_by, *marks}
     labels = header.label_columns(options, taken)
     times = [column for column in _times(header, frame, bool(labels)) if column not in labels]
-    rest = [column for column in range(len(table.header)) if column not in {*taken, *times}]
+    taken.update(times, header.matching(FILE_NAME), header.like(_MEASUREMENT) if times else ())
+    rest = [column for column in range(len(table.header)) if column not in taken]
     is_bag_named = options.bag_column or name_key(table.header[bag]) in BAG_NAMES
     is_guess = not (labels or times or is_bag_named)
     if not labels:
-        labels = _label_columns(header, rest, has_events=bool(times))
-    if not labels and not join_by:
-        raise DataError(
-            f"{table.name}: it has no column of labels. Add one named 'labels', or name it with "
-            f"{option('labels')}."
-        )
+        labels = _label_columns(header, frame, rest, bool(times), options)
+    _refuse_missing_labels(table, labels, options)
     rest = [column for column in rest if column not in labels and table.header[column]]
+    if not is_merged:  # A column that is not used, such as a legend, may run on further.
+        is_row = np.any([texts(frame[column]) != "" for column in (bag, *labels)], 0)
+        frame = frame[is_row]
+    ids = id_cells(table, frame, bag, prefixes).astype(str)
     repeats = bool(ids.duplicated().any())
     has_events = _are_events(header, frame, labels, times, repeats)
     presence = None
@@ -208,6 +228,8 @@ def label_table(table: Table, bags: Bags, options: Options) -> LabelTable:
         notice(f"{choice}. To choose other columns, set {option('labels')}.")
     if times and len(labels) == 1 and options.blank is None:
         _note_events_without_labels(table, ids, frame[times[0]], frame[labels[0]])
+    if table.absent is not None and not has_events:
+        frame = _marked(frame, table.absent[labels])
     return LabelTable(
         frame=frame,
         bag=bag,

@@ -69,7 +69,7 @@ def without_label_copies(bags: Bags, source: str, options: Options) -> Bags:
             f"If they are labels, name them with {option('labels')}; if not, set "
             f"{option('features')}."
         )
-        if bags.labels is None and options.labels_file is None:
+        if bags.labels is None and not options.labels_files:
             raise DataError(message)
         notice(message)
     if not copies:

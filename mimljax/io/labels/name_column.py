@@ -35,7 +35,9 @@ def _without(cells: Cells, unwanted: set[str]) -> Cells:
     return [tuple(name for name in cell if name not in unwanted) for cell in cells]
 
 
-def _refuse_measurements(table: Table, column: str, found: set[str], bag_count: int) -> None:
+def _refuse_measurements(
+    table: Table, column: str, found: set[str], bag_count: int, options: Options
+) -> None:
     """Refuse labels that are fractions or many scattered numbers, as a measurement's would be."""
     if len(found) < 2 or not all(map(is_number, found)):
         return
@@ -46,8 +48,8 @@ def _refuse_measurements(table: Table, column: str, found: set[str], bag_count: 
     message = (
         f"{table.name}: the label column {column!r} has {len(found)} different numbers, such as "
         f"{some_of(sorted(fractions or found)[:3])}, as measurements would. Give each bag a class, "
-        f"or choose another column with {option('labels')}. If these are classes, set "
-        f"{option('verbatim_labels')}."
+        f"or choose another column with {option(options.labels_option)}. If these are classes, "
+        f"set {option('verbatim_labels')}."
     )
     if fractions and (table.guesses_bag or len(found) > min(10, bag_count / 2)):
         raise DataError(message)
@@ -205,7 +207,7 @@ def from_names(
     if not is_literal:
         names.refuse_other_separators(found - verbatim, table.name, options)
     if not (options.verbatim_labels or options.classes or _listed(cells)):
-        _refuse_measurements(table, heading, found, int(owners.max()) + 1)
+        _refuse_measurements(table, heading, found, int(owners.max()) + 1, options)
         _refuse_stray_words(table, heading, found)
     negatives = _negatives(table, cells, options)
     if options.blank is not None:

@@ -77,6 +77,13 @@ def _refuse_late_events(path: Path, bags: Bags, events: Events) -> None:
     notice(message)
 
 
+def _other_names(path: Path, labels: str, classes: Sequence[Any]) -> DataError:
+    return DataError(
+        f"{path}: its labels are {labels}, and the classes are {some_of(classes)}. Use the same "
+        f"names, or choose the column with {option('truth_column')}."
+    )
+
+
 def _with_truth(path: Path, bags: Bags, events: Events, classes: Sequence[Any]) -> Bags:
     files = files_of(bags)
     if bags.labels is not None:  # A recording that is known to have no class needs no row.
@@ -90,11 +97,7 @@ def _with_truth(path: Path, bags: Bags, events: Events, classes: Sequence[Any]) 
         )
     columns = class_columns(events, classes)
     if classes and (columns < 0).all():
-        raise DataError(
-            f"{path}: its labels are {some_of(dict.fromkeys(events.labels))}, and the classes are "
-            f"{some_of(classes)}. Use the same names, or choose the column with "
-            f"{option('truth_column')}."
-        )
+        raise _other_names(path, some_of(dict.fromkeys(events.labels)), classes)
     names = np.where(columns < 0, events.labels, np.array([*classes, None], object)[columns])
     met = overlaps(bags, events)
     truth = np.where(is_annotated(bags, events), np.array(NOVEL, object), np.array(None))
@@ -140,10 +143,7 @@ def _with_known(path: Path, bags: Bags, events: Events) -> Bags:
     columns = class_columns(events, bags.class_names)
     others = some_of(dict.fromkeys(events.labels[(columns < 0) & (events.labels != NOVEL)]))
     if others and (columns < 0).all():
-        raise DataError(
-            f"{path}: its labels are {others}, and the classes are {some_of(bags.class_names)}. "
-            f"Use the same names, or choose the column with {option('truth_column')}."
-        )
+        raise _other_names(path, others, bags.class_names)
     if others:
         notice(f"{path}: {others} are in no recording's labels, so they are known as novel.")
     met, owners = overlaps(bags, events), bags.bag_of_instance
@@ -174,11 +174,11 @@ def with_timed_labels(reading: Reading, source: str, options: Options) -> Readin
         if path is None:
             continue
         bags = reading.bags
-        events = read_events(path, bags, source, options)
+        events, files = read_events(path, bags, source, options)
         _refuse_late_events(path, bags, events)
         if role == "known":
             bags = _with_known(path, bags, events)
         else:
             bags = _with_truth(path, bags, events, options.classes or bags.class_names)
-        reading = reading.including(path, f"{role} events", bags)
+        reading = reading.including(path, f"{role} events", bags, files)
     return reading

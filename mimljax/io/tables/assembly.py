@@ -23,6 +23,7 @@ from mimljax.io.tables.rows import (
     refuse_merged_bags,
     refuse_transposed,
 )
+from mimljax.io.tables.stray_text import stray_text_error
 from mimljax.io.tables.table import Table
 from mimljax.io.tables.vectors import with_vectors_expanded
 
@@ -48,8 +49,8 @@ def _decimal_mark(table: Table, cells: np.ndarray) -> str | None:
 
 def _features(
     table: Table, chunk: pd.DataFrame, roles: Roles, decimal: str | None, missing: Collection[str]
-) -> tuple[np.ndarray, str | None]:
-    """A chunk's features as numbers, and the decimal mark if it is known by now.
+) -> tuple[np.ndarray | None, str | None]:
+    """A chunk's features as numbers, or None if some are text; and the decimal mark, if known.
 
     The first chunk with a decimal mark settles it. A later cell that disagrees is an error.
     """
@@ -61,19 +62,14 @@ def _features(
     numbers = as_numbers(cells.ravel().tolist(), decimal or ".", missing)
     if isinstance(numbers, int):
         row, column = divmod(numbers, cells.shape[1])
-        if is_number(cells[row, column]):
-            cure = f"The rest is read with the decimal mark {decimal!r}; use one mark throughout."
-        else:
-            cure = (
-                f"Mend it, carry the column along as text with {option('keep')}, "
-                f"name it as the labels with {option('labels')}, or read the text as a missing "
-                f"value with {option('missing')}."
-            )
+        if not is_number(cells[row, column]):
+            return None, decimal
         raise table.error(
             chunk.index[row],
             f"the column {roles.features[frame.columns[column]]!r} holds "
             f"{as_text(cells[row, column])[:60]!r}, which is not a number "
-            f"(bag {as_text(chunk[roles.bag].iloc[row])!r}). {cure}",
+            f"(bag {as_text(chunk[roles.bag].iloc[row])!r}). The rest is read with the decimal "
+            f"mark {decimal!r}; use one mark throughout.",
         )
     return numbers.reshape(cells.shape), decimal
 
@@ -81,9 +77,10 @@ def _features(
 def _check_short_rows(table: Table, chunk: pd.DataFrame, roles: Roles) -> None:
     """Refuse a line that ends before its bag or its features. Other cells may be left off."""
     # Only chunks that the `csv` module parsed can have short rows, and those hold objects.
-    if chunk.dtypes.iloc[-1] != np.dtype(object):
+    objects = np.flatnonzero(chunk.dtypes == np.dtype(object))
+    if not len(objects):
         return
-    short = chunk[chunk.iloc[:, -1].isna()]
+    short = chunk[chunk.iloc[:, objects[-1]].isna()]
     # Expanded vectors are floats, in which NaN is a missing value and not a missing cell.
     needed = short[[roles.bag, *roles.features]].select_dtypes(object)
     lacking = short[needed.isna().any(axis=1)]
@@ -115,7 +112,7 @@ def _in_bag_order(parts: list[np.ndarray], order: np.ndarray) -> np.ndarray:
 
 def read_table(table: Table, options: Options) -> Reading:
     implied = table.implied or Options()
-    presence_names = () if options.labels_file else presence_name(options)
+    presence_names = () if options.labels_files else presence_name(options)
     options = options.but(
         bag_column=options.bag_column or implied.bag_column,
         labels=options.labels or implied.labels,
@@ -142,6 +139,8 @@ def read_table(table: Table, options: Options) -> Reading:
         if table.is_ragged:
             _check_short_rows(table, chunk, roles)
         numbers, decimal = _features(table, chunk, roles, decimal, options.missing)
+        if numbers is None:
+            raise stray_text_error(table, itertools.chain([chunk], chunks), roles, decimal, options)
         # The CSV reader watches `numeric`, and parses these columns of later chunks as numbers.
         table.numeric.update(dict.fromkeys(roles.features, decimal))
         feature_parts.append(numbers)

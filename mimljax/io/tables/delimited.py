@@ -17,18 +17,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from mimljax.io.cells import is_number
 from mimljax.io.common import DataError, Options, refuse_dense_size
-from mimljax.io.tables.table import (
-    ROWS_SEARCHED,
-    Row,
-    Table,
-    chunked,
-    find_header,
-    header_position,
-    is_event,
-    is_headerless,
-)
+from mimljax.io.tables import headers
+from mimljax.io.tables.table import ROWS_SEARCHED, Row, Table, chunked
 from mimljax.io.text import Text
+
+_ROWS_TO_JUDGE_BY = 3
+_CELLS_TO_JUDGE_BY = 64
 
 
 def _parse(block: str, delimiter: str, width: int, numeric: dict[int, str | None]) -> Any:
@@ -66,12 +62,22 @@ def _parse(block: str, delimiter: str, width: int, numeric: dict[int, str | None
     return frame
 
 
-def _merit(head: list[Row], delimiter: str, options: Options) -> tuple[bool, bool, int, bool]:
+def _merit(head: list[Row], delimiter: str, options: Options) -> tuple[int, ...]:
     """A sort key for how well `delimiter` split the first rows into `head`. Higher is better."""
-    position = header_position(head, options)
-    width = len(head[position or 0][1]) if head else 0
+    if not head:
+        return ()
+    is_known_format = bool(headers.format_header(head, options))
+    if options.is_of_one_bag:
+        cells = [cell for _, row in head[-_ROWS_TO_JUDGE_BY:] for cell in row[:_CELLS_TO_JUDGE_BY]]
+        is_split = len(head[-1][1]) > 1
+        return is_known_format, sum(map(is_number, cells)), is_split, delimiter != ","
+    position = headers.header_position(head, options)
+    width = len(head[position or 0][1])
     has_header = position is not None and width > 1
-    needs_no_header = is_headerless(head) or is_event(head)
+    if options.is_of_labels:
+        _, ids = headers.id_rows(head, options)
+        return is_known_format, len(ids), has_header, width, bool(ids) and delimiter != ","
+    needs_no_header = headers.is_headerless(head)
     # Commas and semicolons split 1,0;7;0,5 about as well. In a tie, the commas are decimal marks.
     wins_tie = needs_no_header and delimiter != ","
     return has_header, needs_no_header, width, wins_tie
@@ -84,7 +90,9 @@ class Delimited:
         self.path = path
         self._options = options
         self._text = Text(path, options)
-        lines = self._text.head(ROWS_SEARCHED)
+        lines = self._text.head(
+            headers.ROWS_UNDER_A_TITLE if options.is_of_one_bag else ROWS_SEARCHED
+        )
         heads = {
             delimiter: list(self._rows(lines, delimiter, strict=False))
             for delimiter in options.delimiter or ",;\t|"
@@ -157,8 +165,10 @@ class Delimited:
             lines_above += line_count
 
     def table(self) -> Table:
-        table, lines_above = find_header(str(self.path), self.head, self._options)
+        table, lines_above = headers.find_header(str(self.path), self.head, self._options)
         table.delimiter = self._delimiter
+        if not table.header:
+            return table
         if [name.strip("[]").casefold() for name in table.header[1:]] == ["labels"]:
             # Under a header of just an id and labels, each further cell of a row is another label.
             table.header[1] = "labels"

@@ -17,16 +17,8 @@ from mimljax.io.common import (
     refuse_dense_size,
     refuse_expansion,
 )
-from mimljax.io.tables.table import (
-    CELLS_PER_CHUNK,
-    ROWS_SEARCHED,
-    Row,
-    Table,
-    chunked,
-    find_header,
-    header_position,
-    trimmed,
-)
+from mimljax.io.tables.headers import find_header, header_position
+from mimljax.io.tables.table import CELLS_PER_CHUNK, ROWS_SEARCHED, Row, Table, chunked, trimmed
 
 _MERGED_DOWN = re.compile(rb'mergeCell ref="([A-Z]{1,3})([0-9]+):\1([0-9]+)"')
 _MOST_ROWS_IN_A_SHEET = 2**20
@@ -109,7 +101,7 @@ def workbook_table(path: Path, options: Options) -> Table:
             sheets[sheet.title] = list(_fill_merged(rows, xml))
     heads = {title: rows[:ROWS_SEARCHED] for title, rows in sheets.items()}
     with_header = [title for title in heads if header_position(heads[title], options) is not None]
-    titles = with_header or list(heads)
+    titles = with_header or [title for title in heads if heads[title]] or list(heads)
     if len(titles) != 1:
         names = some_of(workbook.sheetnames)
         raise DataError(f"{path}: choose one of the sheets {names} with {option('sheet')}.")

@@ -14,9 +14,8 @@ from mimljax.bags.groups import names_a_group
 from mimljax.bags.words import name_key
 from mimljax.io.cells import as_numbers, as_text, is_number
 from mimljax.io.common import MAX_FEATURES, DataError, Options, notice, option
-from mimljax.io.tables.table import BAG_NAMES
+from mimljax.io.tables.table import BAG_NAMES, LABEL_NAMES
 
-LABEL_NAMES = ("labels", "baglabels", "baglabel", "labelset", "label", "class", "classes")
 _TRUTH_NAMES = ("instancelabel", "instancelabels")
 _KNOWN_NAMES = ("knownlabel", "knownlabels")
 _SAVED_INDEX = re.compile(r"(|unnamed:?[0-9]*|index|level0|indexlevel0|#|row|rownumber|rowid)")
@@ -27,7 +26,7 @@ _NOT_A_FEATURE = {
     *("species", "truespecies", "instancespecies"),
 }  # fmt: skip
 _ID_OR_LABEL = re.compile(r".*([\s_.\-](?i:id|label)|[a-z](ID|Id))|(?i:labels?)[\s_.:\-0-9].*")
-_REMARK = re.compile(r"(note|comment|remark|description|annotation)s?|view|(begin|end)(file|path)")
+REMARK = re.compile(r"(note|comment|remark|description|annotation)s?|view|(begin|end)(file|path)")
 _ROW_NUMBER = re.compile(r"X(\.[0-9])?|Selection")
 _ROWS_TO_JUDGE_BY = 3
 _ROWS_FOR_REMARKS = 1000
@@ -79,6 +78,14 @@ class Header:
             if fnmatch.fnmatchcase(name.casefold(), pattern.casefold())
         ]
 
+    def matching_any(self, patterns: Iterable[str]) -> list[int]:
+        return [column for pattern in patterns for column in self.matching(pattern)]
+
+    def like(self, pattern: str | re.Pattern[str]) -> list[int]:
+        """The columns whose `name_key` is matched by a regular expression."""
+        keys = enumerate(map(name_key, self.names))
+        return [column for column, key in keys if re.fullmatch(pattern, key)]
+
     def select(self, patterns: Iterable[str], purpose: str) -> list[int]:
         """The columns that match the patterns. Each must match, or the error names `purpose`."""
         matches = {pattern: self.matching(pattern) for pattern in patterns}
@@ -119,7 +126,7 @@ class Header:
 
     def kept_columns(self, options: Options) -> list[int]:
         """The columns in `keep`. Any that are not here are left to the table of labels, if any."""
-        is_joined = options.labels_file is not None and options.labels_file.suffix.lower() != ".xml"
+        is_joined = any(path.suffix.lower() != ".xml" for path in options.labels_files)
         patterns = (pattern for pattern in options.keep if not is_joined or self.matching(pattern))
         return self.select(patterns, "carried columns")
 
@@ -154,8 +161,8 @@ class Header:
         ids = [name for name in names.values() if looks_like_id(name) or names_a_group(name)]
         if ids:
             notice(
-                f"{self.source}: {some_of(ids)} look like ids or labels, so they are not "
-                f"features. To use them, set {option('labels')} or {option('features')}."
+                f"{self.source}: {some_of(ids)} look like ids, groups or labels, so they are "
+                f"not features. To use them, set {option('labels')} or {option('features')}."
             )
         times = [name for name in names.values() if _POSITION.fullmatch(name_key(name))]
         if times:
@@ -228,7 +235,7 @@ def _numbers_rows(header: Header, column: int, cells: pd.Series) -> bool:
 
 def _is_remark(name: str, cells: pd.Series, is_ragged: bool) -> bool:
     """Whether a column has no numbers, and is named for remarks or is left off by some rows."""
-    is_optional = _REMARK.fullmatch(name_key(name)) or (is_ragged and cells.isna().any())
+    is_optional = REMARK.fullmatch(name_key(name)) or (is_ragged and cells.isna().any())
     numbers = (text for text in map(as_text, cells) if is_number(text) and re.search("[0-9]", text))
     return bool(is_optional) and not any(numbers)
 
@@ -266,7 +273,7 @@ def named_roles(header: Header, options: Options) -> Roles:
     truth = header.select_one(options.truth_column, "the truth") or header.conventional(
         _TRUTH_NAMES
     )
-    labels = [] if options.labels_file else header.label_columns(options, {bag, *truth, *kept})
+    labels = [] if options.labels_files else header.label_columns(options, {bag, *truth, *kept})
     known = header.conventional(_KNOWN_NAMES, {bag, *truth, *labels})
     known = [column for column in known if header.names[column] not in options.features]
     return Roles(bag, labels, truth, known, features={}, carried=kept + known)

@@ -13,10 +13,10 @@ from mimljax.bags.groups import group_key, names_a_group
 from mimljax.bags.words import name_key, says_missing
 from mimljax.io.cells import as_text, factorize, is_fraction, is_number, texts
 from mimljax.io.common import DataError, Options, notice, option
-from mimljax.io.tables.roles import LABEL_NAMES
-from mimljax.io.tables.table import Table
+from mimljax.io.tables.table import LABEL_NAMES, ROWS_SEARCHED, Table
 
 _ROUNDED_ID = re.compile(r"[1-9][.,][0-9]+E\+[1-9][0-9]")
+_NO_ID = re.compile(r"|[-\u2013\u2014#]|[(\[].*[)\]]|units?:?|id|text|string|name", re.IGNORECASE)
 _FEWEST_ROWS_TO_JUDGE = 4
 _SUMMARY = re.compile(r"(grand )?totals?:?|sum|average|mean", re.IGNORECASE)
 
@@ -31,6 +31,25 @@ def _is_header(table: Table, line: int, cells: list[str], bag: int) -> bool:
     if name_key(table.header[bag]) in shared and len(shared) > 1:
         raise table.error(line, "a second header has other columns. Give all the parts the same.")
     return False
+
+
+def _refuse_units(table: Table, chunk: pd.DataFrame, bag: int) -> None:
+    """Refuse a first row that has no bag and no number, and text above numbers or in brackets."""
+    first, second = ([as_text(cell) for cell in row] for row in chunk.iloc[:2].to_numpy(object))
+    if not _NO_ID.fullmatch(first[bag]) or first[bag] in set(
+        texts(chunk[bag].iloc[1:ROWS_SEARCHED])
+    ):
+        return
+    units = [
+        cell
+        for cell, below in zip(first, second, strict=True)
+        if not is_number(cell) and (is_number(below) or cell[0] in "([")
+    ]
+    if units and not any(re.fullmatch(r"[-+0-9.,]*[0-9]", cell) for cell in first):
+        raise table.error(
+            chunk.index[0],
+            f"this looks like a row of units ({some_of(units)}), and not of data. Remove it.",
+        )
 
 
 def data_rows(table: Table, bag: int) -> Iterator[pd.DataFrame]:
@@ -51,6 +70,8 @@ def data_rows(table: Table, bag: int) -> Iterator[pd.DataFrame]:
             blanks = [line for line, row in rows.items() if not any(row)]
             chunk = chunk.drop(repeats + blanks)
             header_lines += repeats
+        if not row_count and len(chunk) > 1:
+            _refuse_units(table, chunk, bag)
         row_count += len(chunk)
         if len(chunk):
             yield chunk
@@ -77,7 +98,8 @@ def _check_guess(table: Table, column: str, owners: np.ndarray, ids: np.ndarray)
     """
     if 2 * len(ids) <= len(owners):
         return
-    start = f"{table.name}: nothing names a bag, and {column}, where one is expected,"
+    cause = "it has no header, so nothing" if table.is_headerless else "nothing"
+    start = f"{table.name}: {cause} names a bag, and {column}, where one is expected,"
     cure = (
         f"Add a header that names the column 'bag', or set {option('bag_column')}. If these are "
         f"the bags, set {option('verbatim_ids')}."

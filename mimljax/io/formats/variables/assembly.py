@@ -92,7 +92,7 @@ def read_variables(variables: Variables, format_name: str) -> Reading:
 
     convert_label_lists(variables, bags, bags_name)
     labels_name = None
-    if not variables.options.labels_file:
+    if not variables.options.labels_files:
         labels_name = label_variable(variables, bags, bags_name)
         unread = some_of(name for name in variables.cells if short_name(name) in LABELS)
         if labels_name is not None:

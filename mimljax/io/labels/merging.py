@@ -1,0 +1,201 @@
+"""Several tables of labels as one, such as a table of slides and a table of their patients."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mimljax.bags.checks import some_of
+from mimljax.bags.groups import names_a_group, names_a_person
+from mimljax.bags.words import name_key, says_missing
+from mimljax.io.cells import factorize, texts
+from mimljax.io.common import DataError, Options, notice
+from mimljax.io.labels.id_column import id_column
+from mimljax.io.labels.matching import match_ids, match_starts, note_unused, paired
+from mimljax.io.tables.roles import Header
+from mimljax.io.tables.rows import id_cells
+from mimljax.io.tables.stacking import FILE_NAME
+from mimljax.io.tables.table import ID_NAME, Table
+
+
+class _Part(NamedTuple):
+    table: Table
+    id_column: int
+    matches: int
+    """How many bags that column names."""
+
+
+class _Merged(NamedTuple):
+    """At least one row for each bag. The first column is the bag's id."""
+
+    header: list[str]
+    cells: np.ndarray
+    absent: np.ndarray
+    lines: np.ndarray
+
+    def column_like(self, name: str) -> int | None:
+        keys = list(map(name_key, self.header))
+        return keys.index(name_key(name)) if name_key(name) in keys else None
+
+
+def _ids_in(table: Table, column: int, options: Options) -> pd.Series:
+    prefixes = Header(table.name, table.header).matching_any(options.id_prefixes)
+    return id_cells(table, table.whole(), column, prefixes)
+
+
+def _part(table: Table, ids: Sequence[str], options: Options) -> _Part:
+    person = next(filter(names_a_person, table.header), None)
+    column = id_column(table, ids, options.but(join_by=person))  # So that it is tried last.
+    if column is None:
+        return _Part(table, -1, 0)
+    _, listed = factorize(_ids_in(table, column, options))
+    return _Part(table, column, int((match_starts(ids, listed) >= 0).sum()))
+
+
+def _shared_key(merged: _Merged, part: _Part) -> tuple[int, int] | None:
+    """The columns, of the merged rows and of the part, that say which rows belong together.
+
+    None if the part names the bags itself. Patients may be numbered as slides are, so a column that
+    the earlier tables have too is not taken for the bags.
+    """
+    pairs = {}
+    people = [n for n, name in enumerate(merged.header) if n and names_a_person(name)]
+    for column, name in enumerate(part.table.header):
+        twin = merged.column_like(name)
+        if twin is None and names_a_person(name) and people:
+            twin = people[0]
+        if (
+            twin
+            and name != FILE_NAME
+            and (ID_NAME.fullmatch(name_key(name)) or names_a_group(name))
+        ):
+            pairs[column] = twin
+    if part.matches and part.id_column not in pairs:
+        return None
+    if not pairs:
+        shared = map(merged.column_like, part.table.header)
+        pairs = {column: twin for column, twin in enumerate(shared) if twin}
+    if not pairs:
+        raise DataError(
+            f"{part.table.name}: none of its columns ({some_of(part.table.header)}) names the "
+            f"bags, or is in another table ({some_of(merged.header)}). Give the column that joins "
+            "them one name in both."
+        )
+    # The key is the finest: the patient, and not the site that both tables name too.
+    column = max(pairs, key=lambda column: len(set(texts(part.table.whole()[column]))))
+    return pairs[column], column
+
+
+def _with_table(
+    merged: _Merged, table: Table, ours: np.ndarray, theirs: np.ndarray, key: int
+) -> _Merged:
+    """A left join of rows with equal numbers. A column that both sides have must agree."""
+    left = pd.DataFrame({"key": ours, "left": range(len(ours))})
+    right = pd.DataFrame({"key": theirs, "right": range(len(theirs))})
+    pairs = left.merge(right[right.key >= 0], how="left", on="key").fillna(-1).astype(int)
+    has_row = pairs.right.to_numpy() >= 0
+    frame = table.whole().astype(object).iloc[pairs.right]
+    frame.index = [f"{line} of {table.name}" for line in frame.index]
+    lines = merged.lines[pairs.left]
+    lines[has_row] = [
+        " and ".join(filter(None, both))
+        for both in zip(lines[has_row], frame.index[has_row], strict=True)
+    ]
+    merged = _Merged(merged.header, merged.cells[pairs.left], merged.absent[pairs.left], lines)
+    header = Header(table.name, table.header)
+    for column, name in enumerate(table.header):
+        if column == key or name == FILE_NAME or header.is_saved_index(column):
+            continue
+        cells = frame[column] if table.has_nulls else frame[column].fillna("")
+        merged = _with_column(merged, name, np.where(has_row, cells, ""), has_row, table)
+    return merged
+
+
+def _with_column(
+    merged: _Merged, name: str, cells: np.ndarray, has_row: np.ndarray, table: Table
+) -> _Merged:
+    twin = merged.column_like(name)
+    if twin is None:
+        return merged._replace(
+            header=[*merged.header, name],
+            cells=np.column_stack([merged.cells, cells]),
+            absent=np.column_stack([merged.absent, ~has_row]),
+        )
+    if twin == 0:
+        return merged
+    earlier = texts(pd.Series(merged.cells[:, twin]))
+    later = texts(pd.Series(cells))
+    differs = has_row & ~merged.absent[:, twin] & (earlier != later)
+    if differs.any():
+        row = differs.argmax()
+        raise DataError(
+            f"{table.name}: bag {merged.cells[row, 0]!r} has {later[row]!r} in the column "
+            f"{name!r}, but {earlier[row]!r} in another table (line {merged.lines[row]}). Make "
+            "them agree, or rename one column."
+        )
+    merged.cells[has_row, twin] = cells[has_row]
+    merged.absent[has_row, twin] = False
+    return merged
+
+
+def _by_key(merged: _Merged, table: Table, ours: int, theirs: int, options: Options) -> _Merged:
+    our_codes, our_values = factorize(pd.Series(merged.cells[:, ours]))
+    their_codes, their_values = factorize(table.whole()[theirs])
+    found = match_ids(list(our_values), list(their_values))
+    is_blank = np.array([not v or says_missing(v, options.missing) for v in our_values], bool)
+    found[is_blank] = -1
+    lacking = some_of(our_values[(found < 0) & ~is_blank])
+    message = f"{table.name}: its column {table.header[theirs]!r} lacks {lacking}"
+    if (found < 0).all():
+        raise DataError(f"{message}, and has {some_of(their_values)}. Make them agree.")
+    if lacking:
+        notice(f"{message}.")
+    return _with_table(merged, table, found[our_codes], their_codes, theirs)
+
+
+def _by_bag(merged: _Merged, part: _Part, source: str, options: Options) -> _Merged:
+    our_codes, ids = pd.factorize(merged.cells[:, 0])
+    their_codes, listed = factorize(_ids_in(part.table, part.id_column, options))
+    found = paired(list(ids), list(listed), source, part.table.name)
+    note_unused(found, list(listed), source, part.table.name)
+    return _with_table(merged, part.table, found[our_codes], their_codes, part.id_column)
+
+
+def merged_table(tables: list[Table], ids: Sequence[str], source: str, options: Options) -> Table:
+    """Each table is joined by the bags that it names, or by a column that it shares."""
+    if len(tables) == 1:
+        return tables[0]
+    parts = [_part(table, ids, options) for table in tables]
+
+    def rank(part: _Part) -> tuple[bool, bool, int]:
+        return not part.matches, names_a_group(part.table.header[part.id_column]), -part.matches
+
+    first, *others = sorted(parts, key=rank)
+    name = " + ".join(table.name for table in tables)
+    if not first.matches:
+        raise DataError(
+            f"{name}: no column holds the ids of {source}, which are {some_of(ids)}. "
+            "Make them agree."
+        )
+    id_name = first.table.header[first.id_column] or "id"
+    cells = np.array(list(ids), object)[:, None]
+    merged = _Merged([id_name], cells, np.zeros(cells.shape, bool), np.full(len(ids), "", object))
+    merged = _by_bag(merged, first, source, options)
+    for part in others:
+        key = _shared_key(merged, part)
+        if key is None:
+            merged = _by_bag(merged, part, source, options)
+        else:
+            merged = _by_key(merged, part.table, *key, options)
+    lines = pd.Index(merged.lines, object)
+    return Table(
+        name,
+        merged.header,
+        [pd.DataFrame(merged.cells, lines, dtype=object)],
+        implied=next(filter(None, (table.implied for table in tables)), None),
+        has_nulls=any(table.has_nulls for table in tables),
+        files=tuple(file for table in tables for file in table.files),
+        parts={file: keys for table in tables for file, keys in table.parts.items()},
+        absent=pd.DataFrame(merged.absent, lines),
+    )

@@ -1,0 +1,158 @@
+"""Whatever holds labels as one table: a file, or a folder with a file for each bag."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mimljax import storage
+from mimljax.bags.checks import some_of
+from mimljax.bags.words import name_key, split_part
+from mimljax.io.cells import as_text, texts
+from mimljax.io.chronology import FILE, START, named
+from mimljax.io.common import DataError, Options, explained, notice
+from mimljax.io.labels import tracks
+from mimljax.io.labels.matching import match_starts
+from mimljax.io.tables.headers import TRACK_HEADER
+from mimljax.io.tables.roles import Header
+from mimljax.io.tables.sources import (
+    TABLE_SUFFIXES,
+    files_below,
+    is_own_output,
+    open_table,
+    suffix_of,
+)
+from mimljax.io.tables.stacking import FILE_NAME, bag_name, from_rows, is_from_birdnet, placed
+from mimljax.io.tables.table import BAG_NAMES, ID_NAME, Table
+
+_SUFFIXES = (*TABLE_SUFFIXES, ".txt", ".npy")
+_NAMES_RECORDING = "|".join([*FILE, *BAG_NAMES])
+
+
+def _array_table(path: Path) -> Table:
+    """One bag's label as torchmil saves it: a number, or a flag for each class."""
+    with path.open("rb") as file:
+        values = storage.read_array(file, path.stat().st_size).ravel().tolist()
+    table = from_rows(str(path), ["label"], [[values[0] if len(values) == 1 else values]])
+    return dataclasses.replace(table, implied=Options())
+
+
+def _file_table(path: Path, options: Options) -> Table:
+    with explained(path):
+        if suffix_of(path) == ".npy":
+            return _array_table(path)
+        if tracks.is_track(path):
+            return tracks.track_table(path, options)
+        table = open_table(path, options)
+        frame = table.whole()
+    if table.header == TRACK_HEADER:  # Audacity gives a label's frequencies a line of their own.
+        table.chunks = [frame[texts(frame[0]) != "\\"]]
+    return table
+
+
+def _is_timed(table: Table) -> bool:
+    return bool(named(table.header, START))
+
+
+def _stacked(name: str, tables: dict[Path, Table], folder: Path) -> Table:
+    """Columns are aligned by name. A file with no rows gets one that is empty but for its name."""
+    header: dict[str, str] = {}
+    frames = []
+    parts = {}
+    for file, table in tables.items():
+        Header(table.name, table.header)  # This refuses a name that is used twice.
+        keys = list(map(name_key, table.header))
+        frame = table.whole().astype(object).set_axis(keys, axis=1)
+        frame = frame.loc[:, ~frame.columns.duplicated()]
+        if len(frame):
+            parts[table.name] = set(keys)
+            header = dict(zip(keys, table.header, strict=True)) | header
+        else:
+            frame = pd.DataFrame(index=[1])
+        frame = frame.assign(**{FILE_NAME: bag_name(file, folder)})
+        frames.append(placed(frame, file.relative_to(folder)) if len(tables) > 1 else frame)
+    header[FILE_NAME] = FILE_NAME
+    whole = pd.concat(frames).reindex(columns=list(header)).astype(object)
+    for key in named(header, _NAMES_RECORDING):
+        whole[key] = whole[key].where(texts(whole[key]) != "", whole[FILE_NAME])
+    return dataclasses.replace(
+        next(iter(tables.values())),
+        name=name,
+        header=list(header.values()),
+        chunks=[whole.set_axis(range(len(header)), axis=1)],
+        files=tuple(tables),
+        parts=parts,
+    )
+
+
+def _holds_features(file: Path, options: Options) -> bool:
+    return is_from_birdnet(file) or (options.source is not None and file.samefile(options.source))
+
+
+def _folder_table(folder: Path, options: Options) -> Table:
+    """Timed annotations if the folder has any, since a sheet or a note may lie beside them."""
+    files = [f for f in files_below(folder) if suffix_of(f) in _SUFFIXES or tracks.is_track(f)]
+    files = [file for file in files if not _holds_features(file, options)]
+    files = [file for file in files if suffix_of(file) != ".npy"] or files
+    tables = {file: _file_table(file, options) for file in files}
+    by_people = {file: table for file, table in tables.items() if not is_own_output(table.header)}
+    chosen = by_people or tables
+    chosen = {file: table for file, table in chosen.items() if _is_timed(table)} or chosen
+    if not chosen:
+        raise DataError(
+            f"{folder}: it holds no table of labels. Give one table, or a folder with a Raven "
+            "table, an Audacity track or a .npy file for each bag."
+        )
+    unread = some_of(file.relative_to(folder).as_posix() for file in files if file not in chosen)
+    if unread:
+        notice(f"{folder}: {unread} are not read: they hold no timed events, or a model's guesses.")
+    return _stacked(str(folder), chosen, folder)
+
+
+def _lists_as_rows(table: Table, ids: Sequence[str]) -> Table:
+    """A table with a list of ids under each class, or under train and test, as a row for each id.
+
+    Any other table is returned as it is.
+    """
+    header = Header(table.name, table.header)
+    names = {n: name for n, name in enumerate(table.header) if not header.is_saved_index(n)}
+    if len(names) < 2 or named(names.values(), ID_NAME.pattern):
+        return table
+    frame = table.whole()
+    is_split = all(map(split_part, names.values()))
+    lists = []
+    for column, name in names.items():
+        cells = pd.Series(texts(frame[column]), frame.index, object)
+        cells = cells[cells != ""]
+        has_ids = cells.is_unique and (match_starts(ids, list(cells)) >= 0).any()
+        if len(cells) and not has_ids and not (is_split and cells.is_unique):
+            return table
+        lists.append(pd.DataFrame({0: cells, 1: name}, dtype=object))
+    if np.count_nonzero(list(map(len, lists))) < 2:
+        return table
+    notice(f"{table.name}: reading each of {some_of(names.values())} as a list of its bags.")
+    rows = pd.concat(lists)
+    if is_split:
+        return dataclasses.replace(table, header=["id", "split"], chunks=[rows])
+    united = rows.groupby(0, sort=False)[1].agg(list)
+    rows = rows.drop_duplicates(0)
+    rows[1] = united.to_numpy()
+    return dataclasses.replace(table, header=["id", "labels"], chunks=[rows])
+
+
+def open_labels(path: Path, ids: Sequence[str], options: Options) -> Table:
+    """The labels at `path`, for bags with these ids. The table's rows are all in memory."""
+    if path.is_dir():
+        table = _folder_table(path, options)
+    else:
+        table = _file_table(path, options)
+        if not len(table.whole()) and not _is_timed(table):
+            raise DataError(f"{path}: it has a header but no rows. Add the labels below it.")
+        if _is_timed(table) and not named(table.header, _NAMES_RECORDING):
+            table = _stacked(str(path), {path: table}, path.parent)
+        table = _lists_as_rows(table, ids)
+    if is_own_output([name for name in table.header if name != FILE_NAME]):
+        notice(f"{path}: mimljax wrote this, so its labels are a model's guesses.")
+    return dataclasses.replace(table, name=as_text(path), files=(path, *table.files))
