@@ -14,7 +14,13 @@ from mimljax.results.tables import everyday_table
 from tests.planted import QUICK, birds
 
 FIXED = {**QUICK, "size_neutral": False, "miss_rate": 0}
-FLAGS = "--model linear --penalty 0.01 --novel-weight 0.9 --no-size-neutral --miss-rate 0".split()
+FLAGS = (
+    "--model=linear",
+    "--penalty=0.01",
+    "--novel-weight=0.9",
+    "--no-size-neutral",
+    "--miss-rate=0",
+)
 PARTS = np.tile(["train", "Test", "train", "val"], 12)
 
 

@@ -13,7 +13,15 @@ import pandas as pd
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
 from mimljax.io.cells import texts
-from mimljax.io.common import FILES_PER_REPORT, DataError, Options, Reading, explained, option
+from mimljax.io.common import (
+    FILES_PER_REPORT,
+    DataError,
+    Options,
+    Reading,
+    as_names,
+    explained,
+    option,
+)
 from mimljax.io.formats import layouts
 from mimljax.io.labels.joining import join_labels
 from mimljax.io.tables.assembly import read_table
@@ -38,18 +46,23 @@ def _open(file: Path, options: Options) -> Table:
         return open_table(file, options.but(is_of_one_bag=True, delimiter=delimiter, progress=None))
 
 
+def _own_ids(table: Table, options: Options) -> list[int]:
+    """The column in which a bag's table repeats its id, in a list of at most one."""
+    header = Header(table.name, table.header)
+    return (header.matching_any(as_names(options.bag_column)) or header.conventional(BAG_NAMES))[:1]
+
+
 def are_bags(files: list[Path], options: Options) -> bool:
     """Whether the files are tables of one bag each, and not a training set and a test set."""
     if not files or any(suffix_of(file) not in (*TABLE_SUFFIXES, ".txt") for file in files):
         return False
-    with warnings.catch_warnings(action="ignore"):
-        table = _open(files[0], options)
-    header = Header(table.name, table.header)
-    columns = header.matching(options.bag_column or "\0") or header.conventional(BAG_NAMES)
-    if not columns:
-        return True
-    ids = set(texts(table.whole()[columns[0]]))
-    return len(ids) == 1 and (len(files) > 2 or files[0].stem.startswith(*ids))
+    own_ids = []
+    for file in (files[0], files[-1]):
+        with warnings.catch_warnings(action="ignore"):
+            table = _open(file, options)
+        own_ids += [set(texts(table.whole()[column])) for column in _own_ids(table, options)]
+    is_repeated = len(own_ids) == 2 and own_ids[0] == own_ids[1]
+    return all(len(ids) < 2 for ids in own_ids) and not is_repeated
 
 
 def is_one_bag(file: Path, options: Options) -> bool:
@@ -144,8 +157,7 @@ def read_bag_tables(source: Path, files: list[Path], options: Options) -> Readin
         options = options.but(labels_files=tuple(filter(layouts.is_named_labels, tables)))
     ids: dict[str, Path] = {}
     table = _stacked(folder, files, options, ids)
-    header = Header(table.name, table.header)
-    own_ids = (options.bag_column,) if header.matching(options.bag_column or "\0") else ()
+    own_ids = tuple(table.header[column] for column in _own_ids(table, options))
     reading = read_table(
         table, options.but(bag_column=FILE_NAME, id_prefixes=(), keep=options.keep + own_ids)
     )

@@ -73,7 +73,7 @@ def id_column(table: Table, ids: Sequence[str], options: Options) -> int | None:
     if not found.matches:
         found = _best(table, like_ids, ids)
     if not found.matches:
-        # A count or a grade matches numbered bags by chance, so numbers must be in the first column.
+        # A count or a grade matches numbered bags by chance, so numbered ids must come first.
         may_be_numbered = not like_ids and not named(table.header, START)
         rest = [
             column
