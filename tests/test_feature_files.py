@@ -196,6 +196,13 @@ def test_a_table_for_each_bag(tmp_path, kind, suffix):
     assert bags.label_sets == [{"a"}, {"b"}, {"a"}]
 
 
+@pytest.mark.parametrize("blank", ["\n", ",\n", "\r\n", ","])
+def test_a_blank_line_is_no_instance_and_a_line_of_nan_is_one(tmp_path, blank):
+    for name in "ab":
+        (tmp_path / f"{name}.csv").write_text(f"f,g\n1.5,2\nnan,nan\n3,4\n{blank}", newline="")
+    assert read_bags(".").sizes.tolist() == [3, 3]
+
+
 def test_a_table_with_no_rows_is_an_empty_bag(tmp_path):
     for name, content in {"a": "", "b": "label,f\nx,1\nx,2\n", "c": "label,f\n"}.items():
         (tmp_path / f"{name}.csv").write_text(content)
@@ -208,7 +215,7 @@ def test_a_table_with_no_rows_is_an_empty_bag(tmp_path):
     ("last", "message"),
     [
         ("g,f\n1,2\n", r"c\.csv: its columns are 'g', 'f', but those of a\.csv are 'f', 'g'"),
-        ("f,g\n1,2\n3\n", r"line 3 of c\.csv: it has .* cells where"),
+        ("f,g\n1,2\n3\n", r"line 3 of c\.csv: it has 1 cells where the table has 2"),
         ("f,g\n1,2\n3,oops\n", r"line 3 of c\.csv: the column 'g' holds 'oops'"),
     ],
 )

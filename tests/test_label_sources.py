@@ -46,6 +46,10 @@ TRACKS = {
         lambda events: raven(events, "Peak Power (dB FS)\tTags\tAnnotation\tID", "-3.5\t\t\t"),
     ),
     "renamed since": ("{}.txt", lambda e: raven(e, "Begin File\tAnnotation", "SM4.wav\t")),
+    "a title, a blank line and a second header": (
+        "{}.txt",
+        lambda events: f"Site: north, 2024\n{raven(events[:1])}\n{raven(events[1:])}",
+    ),
     "audacity": ("{}.txt", audacity),
     "spectral": ("{}_labels.txt", lambda events: audacity(events, "\\\t900.0\t4000.0\n")),
     "decimal commas": ("{}.wav.txt", lambda events: audacity(events).replace(".", ",")),

@@ -26,6 +26,7 @@ from mimljax.io.formats import layouts
 from mimljax.io.labels.joining import join_labels
 from mimljax.io.tables.assembly import read_table
 from mimljax.io.tables.roles import Header
+from mimljax.io.tables.rows import refuse_units
 from mimljax.io.tables.sources import (
     TABLE_SUFFIXES,
     is_own_output,
@@ -111,6 +112,7 @@ def _stacked(folder: Path, files: list[Path], options: Options, ids: dict[str, P
             table.numeric = whole.numeric
             for chunk in table.chunks:
                 if not whole.header:
+                    refuse_units(table, chunk, None)
                     whole.header, whole.delimiter, whole.files = header, table.delimiter, (file,)
                 if header != whole.header:
                     raise _other_columns(file, table.header, whole)

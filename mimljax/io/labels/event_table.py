@@ -82,6 +82,11 @@ def _events(table: Table, bags: Bags, names: list[str], source: str, options: Op
         raise DataError(f"{table.name}: none of its events has a label. Add them.")
     is_used = pd.notna(files)
     doubted = set(files[(labels.unknown.any(1) | _is_unnamed(table, found)) & is_used])
+    if doubted == set(files[is_used]):
+        raise DataError(
+            f"{table.name}: every recording has an event with no label, or an unknown one. Name "
+            "each, or call it other."
+        )
     if doubted:
         notice(
             f"{table.name}: {some_of(sorted(doubted))} have events of an unknown class, so their "

@@ -17,6 +17,7 @@ from mimljax.io.labels import tracks
 from mimljax.io.labels.matching import match_starts
 from mimljax.io.tables.headers import TRACK_HEADER
 from mimljax.io.tables.roles import Header
+from mimljax.io.tables.rows import data_rows
 from mimljax.io.tables.sources import (
     TABLE_SUFFIXES,
     files_below,
@@ -64,7 +65,8 @@ def _stacked(name: str, tables: dict[Path, Table], folder: Path) -> Table:
     for file, table in tables.items():
         Header(table.name, table.header)  # This refuses a name that is used twice.
         keys = list(map(name_key, table.header))
-        frame = table.whole().astype(object).set_axis(keys, axis=1)
+        rows = data_rows(table, 0, may_be_empty=True)
+        frame = pd.concat([table.whole()[:0], *rows]).astype(object).set_axis(keys, axis=1)
         frame = frame.loc[:, ~frame.columns.duplicated()]
         if len(frame):
             parts[table.name] = set(keys)
@@ -73,6 +75,8 @@ def _stacked(name: str, tables: dict[Path, Table], folder: Path) -> Table:
             frame = pd.DataFrame(index=[1])
         frame = frame.assign(**{FILE_NAME: bag_name(file, folder)})
         frames.append(placed(frame, file.relative_to(folder)) if len(tables) > 1 else frame)
+    if not parts:
+        raise DataError(f"{name}: none of its tables has a row. Add the labels.")
     header[FILE_NAME] = FILE_NAME
     whole = pd.concat(frames).reindex(columns=list(header)).astype(object)
     for key in named(header, _NAMES_RECORDING):
@@ -148,8 +152,9 @@ def open_labels(path: Path, ids: Sequence[str], options: Options) -> Table:
         table = _folder_table(path, options)
     else:
         table = _file_table(path, options)
-        if not len(table.whole()) and not _is_timed(table):
-            raise DataError(f"{path}: it has a header but no rows. Add the labels below it.")
+        if not len(table.whole()):
+            fault = "is empty" if table.header == TRACK_HEADER else "has a header but no rows"
+            raise DataError(f"{path}: it {fault}. Add the labels.")
         if _is_timed(table) and not named(table.header, _NAMES_RECORDING):
             table = _stacked(str(path), {path: table}, path.parent)
         table = _lists_as_rows(table, ids)

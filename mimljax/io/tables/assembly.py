@@ -23,6 +23,7 @@ from mimljax.io.tables.rows import (
     refuse_merged_bags,
     refuse_transposed,
 )
+from mimljax.io.tables.stacking import FILE_NAME
 from mimljax.io.tables.stray_text import stray_text_error
 from mimljax.io.tables.table import Table
 from mimljax.io.tables.vectors import with_vectors_expanded
@@ -85,10 +86,12 @@ def _check_short_rows(table: Table, chunk: pd.DataFrame, roles: Roles) -> None:
     needed = short[[roles.bag, *roles.features]].select_dtypes(object)
     lacking = short[needed.isna().any(axis=1)]
     if len(lacking):
+        added = table.header.count(FILE_NAME)
         raise table.error(
             lacking.index[0],
-            f"it has {lacking.iloc[0].count()} cells where the table has {chunk.shape[1]} columns. "
-            f"Mend the line, or carry along the columns that it lacks with {option('keep')}.",
+            f"it has {lacking.iloc[0].count() - added} cells where the table has "
+            f"{chunk.shape[1] - added} columns. Mend the line, or carry along the columns that it "
+            f"lacks with {option('keep')}.",
         )
     lines = some_of(short.index[short[roles.labels].isna().any(axis=1)])
     if lines:

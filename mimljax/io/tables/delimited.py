@@ -8,6 +8,7 @@ import csv
 import functools
 import io
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -23,6 +24,7 @@ from mimljax.io.tables import headers
 from mimljax.io.tables.table import ROWS_SEARCHED, Row, Table, chunked
 from mimljax.io.text import Text
 
+_BLANK_LINE = re.compile(r'\n(?:[ \t,;|"]*\r?\n|[ \t,;|"]+\Z)')
 _ROWS_TO_JUDGE_BY = 3
 _CELLS_TO_JUDGE_BY = 64
 
@@ -76,6 +78,7 @@ def _merit(head: list[Row], delimiter: str, options: Options) -> tuple[int, ...]
     has_header = position is not None and width > 1
     if options.is_of_labels:
         _, ids = headers.id_rows(head, options)
+        width = width if has_header else max(len(cells) for _, cells in head)
         return is_known_format, len(ids), has_header, width, bool(ids) and delimiter != ","
     needs_no_header = headers.is_headerless(head)
     # Commas and semicolons split 1,0;7;0,5 about as well. In a tie, the commas are decimal marks.
@@ -135,6 +138,9 @@ class Delimited:
         width = len(table.header)
 
         def parse(numeric: dict[int, str | None], block: str) -> tuple[str, Any]:
+            # With no column of ids, nothing later could tell a blank line from missing values.
+            if self._options.is_of_one_bag and _BLANK_LINE.search("\n" + block):
+                return block, None
             return block, _parse(block, self._delimiter, width, numeric)
 
         for first in blocks:

@@ -55,7 +55,7 @@ def format_header(rows: list[Row], options: Options) -> list[str] | None:
     cells = next((row for _, row in rows if len(trimmed(row)) > 1), [])
     first = [as_text(cell) for cell in cells[:3]]
     are_numbers = [bool(cell) and is_number(cell) for cell in first]
-    is_span = len(cells) == 3 and are_numbers[:2] == [True, True]
+    is_span = len(trimmed(cells)) <= 3 <= len(cells) and are_numbers[:2] == [True, True]
     if options.is_of_labels:
         if len(trimmed(cells)) == 4 and are_numbers == [False, True, True] and "." in first[0]:
             return ["filename", "onset", "offset", "event_label"]

@@ -13,7 +13,7 @@ from mimljax.bags.groups import group_key, names_a_group
 from mimljax.bags.words import name_key, says_missing
 from mimljax.io.cells import as_text, factorize, is_fraction, is_number, texts
 from mimljax.io.common import DataError, Options, notice, option
-from mimljax.io.tables.table import LABEL_NAMES, ROWS_SEARCHED, Table
+from mimljax.io.tables.table import LABEL_NAMES, Table
 
 _ROUNDED_ID = re.compile(r"[1-9][.,][0-9]+E\+[1-9][0-9]")
 _NO_ID = re.compile(r"|[-\u2013\u2014#]|[(\[].*[)\]]|units?:?|id|text|string|name", re.IGNORECASE)
@@ -33,12 +33,12 @@ def _is_header(table: Table, line: int, cells: list[str], bag: int) -> bool:
     return False
 
 
-def _refuse_units(table: Table, chunk: pd.DataFrame, bag: int) -> None:
-    """Refuse a first row that has no bag and no number, and text above numbers or in brackets."""
+def refuse_units(table: Table, chunk: pd.DataFrame, bag: int | None) -> None:
+    """Refuse a first row that has no bag and no number, but text above numbers or in brackets."""
+    if len(chunk) < 2:
+        return
     first, second = ([as_text(cell) for cell in row] for row in chunk.iloc[:2].to_numpy(object))
-    if not _NO_ID.fullmatch(first[bag]) or first[bag] in set(
-        texts(chunk[bag].iloc[1:ROWS_SEARCHED])
-    ):
+    if bag is not None and (not _NO_ID.fullmatch(first[bag]) or first[bag] == second[bag]):
         return
     units = [
         cell
@@ -52,7 +52,7 @@ def _refuse_units(table: Table, chunk: pd.DataFrame, bag: int) -> None:
         )
 
 
-def data_rows(table: Table, bag: int) -> Iterator[pd.DataFrame]:
+def data_rows(table: Table, bag: int, *, may_be_empty: bool = False) -> Iterator[pd.DataFrame]:
     """The table's chunks without blank rows or repeated headers."""
     # Only a row whose id is empty, or is the name of a column, needs a closer look.
     suspect_ids = pa.array(["", *(name.lower() for name in table.header if not is_number(name))])
@@ -70,12 +70,12 @@ def data_rows(table: Table, bag: int) -> Iterator[pd.DataFrame]:
             blanks = [line for line, row in rows.items() if not any(row)]
             chunk = chunk.drop(repeats + blanks)
             header_lines += repeats
-        if not row_count and len(chunk) > 1:
-            _refuse_units(table, chunk, bag)
+        if not row_count:
+            refuse_units(table, chunk, bag)
         row_count += len(chunk)
         if len(chunk):
             yield chunk
-    if not row_count:
+    if not row_count and not may_be_empty:
         raise DataError(f"{table.name}: it has a header but no rows. Add the data below it.")
     if header_lines:
         notice(f"{table.name}: skipping a repeated header at {table.unit} {some_of(header_lines)}.")

@@ -35,12 +35,16 @@ def stray_text_error(
                     continue
                 if column not in strays:
                     row = int((codes == code).argmax())
-                    places.append((chunk.index[row], as_text(chunk[roles.bag].iloc[row])))
+                    has_numbers = any(map(is_number, set(values) - {""}))
+                    places.append(
+                        (chunk.index[row], as_text(chunk[roles.bag].iloc[row]), has_numbers)
+                    )
                 strays.setdefault(column, {})[text[:_SHOWN_CHARACTERS]] = None
         # The CSV reader parses the other columns of later chunks as numbers, which is far quicker.
         table.numeric.clear()
         table.numeric.update({column: decimal for column in roles.features if column not in strays})
-    (line, bag), (first, *others) = places[0], strays
+    line, bag, has_numbers = places[0]
+    first, *others = strays
     message = (
         f"the column {roles.features[first]!r} holds {next(iter(strays[first]))!r}, which is not a "
         f"number (bag {bag!r})."
@@ -55,6 +59,6 @@ def stray_text_error(
         "text.",
         f"To carry a column along as text, set {option('keep')}.",
     ]
-    if not roles.labels and not options.labels_files:
+    if not (has_numbers or roles.labels or options.labels_files):
         cures.insert(0, f"No column is named 'labels': if this holds them, set {option('labels')}.")
     return table.error(line, " ".join([message, *cures]))
