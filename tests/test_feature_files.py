@@ -203,6 +203,18 @@ def test_a_blank_line_is_no_instance_and_a_line_of_nan_is_one(tmp_path, blank):
     assert read_bags(".").sizes.tolist() == [3, 3]
 
 
+def test_dsmils_folder_and_the_places_of_tiles(tmp_path):
+    def write(path, bag):
+        pd.DataFrame(bag).assign(x=256, y=range(len(bag))).to_csv(path, index=False)
+
+    save_each(tmp_path, "1-tumour/{}.csv", write)
+    for name in ("1-tumour.csv", "all.csv"):
+        (tmp_path / name).write_text("0,label\n" + "".join(f"d/1-tumour/{n}.csv,1\n" for n in BAGS))
+    bags = read_bags(".", labels_file="all.csv")
+    assert_whole(bags, tuple(f"1-tumour/{name}" for name in BAGS))
+    assert bags.label_sets == [{"1"}] * 3 and bags.columns["y"][:4].tolist() == [*"0120"]
+
+
 def test_a_table_with_no_rows_is_an_empty_bag(tmp_path):
     for name, content in {"a": "", "b": "label,f\nx,1\nx,2\n", "c": "label,f\n"}.items():
         (tmp_path / f"{name}.csv").write_text(content)
@@ -224,6 +236,13 @@ def test_a_fault_in_one_bags_table(tmp_path, last, message):
         (tmp_path / f"{name}.csv").write_text(content)
     with pytest.raises(DataError, match=message):
         read_bags(".")
+
+
+def test_a_row_of_units_in_each_bags_table(tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.csv").write_text("area,length\num^2,um\n1.5,2\n")
+    with pytest.raises(DataError, match=r"a\.csv, line 2: .* row of units"):
+        read_bags(".", missing="*")
 
 
 def test_a_header_of_wavelengths_is_no_instance(tmp_path):
@@ -285,6 +304,7 @@ def test_every_column_with_error_text_is_named_at_once(tmp_path, monkeypatch):
         ("p1,0.5\np2,0.25\n", "it has no header; line 1"),
         ("p1,jay,0.5\np1,jay,0.6\np2,jay,0.25\n", "no header"),
         ("p1,0.1,0.5\np1,0.2,0.6\np2,0.3,0.25\n", "no header"),
+        ("p1,,0.5\np1,,0.6\np2,jay,0.25\n", "no header"),
         ("bag,subtype,f\na,IDC,1\n", "No column is named 'labels'.*--labels"),
     ],
 )

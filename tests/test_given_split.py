@@ -61,6 +61,14 @@ def test_a_split_that_makes_no_sense(split, message):
         given_split(birds(4), split)
 
 
+@pytest.mark.parametrize(
+    ("column", "marks"), [("is_test", "0 1 0 1"), ("Train", "True False True False")]
+)
+def test_flags_for_the_test_set_are_no_folds(column, marks):
+    bags = carrying(birds(4), **{column: marks.split()})
+    assert given_split(bags, column).folds.tolist() == [-1, 0, -1, 0]
+
+
 def test_a_bag_on_both_sides_and_a_bag_on_neither():
     bags = carrying(birds(4), split=["train", "test", "", "train"])
     with pytest.warns(BagWarning, match="bags '2' have no place"):
@@ -118,6 +126,16 @@ def test_evaluate_scores_the_test_set_and_names_a_leak(evaluate, tmp_path):
     leak = "In 'patient', '0' have bags on both sides"
     assert leak in outcome.err and any(leak in notice for notice in facts["notices"])
     assert "both sides" in (tmp_path / "r.html").read_text()
+
+
+def test_a_split_in_a_file_of_its_own_beside_data_that_has_its_labels(command, tmp_path):
+    pd.DataFrame(everyday_table(birds())).to_csv(tmp_path / "x.csv", index=False)
+    lists = {"train": pd.Series(range(12, 47)), "test": pd.Series(range(12))}
+    pd.DataFrame(lists).to_csv(tmp_path / "splits_0.csv")  # As CLAM does, with 0.0 for the id 0.
+    flags = "--split", tmp_path / "splits_0.csv", "--bags", tmp_path / "out.csv"
+    outcome = command("evaluate", tmp_path / "x.csv", *FLAGS, *flags)
+    assert "'47' have no place in the split" in outcome.err
+    assert pd.read_csv(tmp_path / "out.csv").bag.tolist() == list(range(12))
 
 
 def test_evaluate_takes_given_folds(evaluate):

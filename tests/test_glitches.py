@@ -174,3 +174,9 @@ def test_rows_on_disk_stay_there_and_clean_ones_are_read_once_more(monkeypatch):
         found = conformed(on_disk)
     assert isinstance(found, DiskArray) and max(read) < len(values) / 20
     assert np.abs(found[123_456]).max() < 0.1
+
+
+def test_a_number_too_large_for_float32_is_imputed_as_an_infinite_one_is():
+    bags = Bags.from_list([[[1.0], [1e45]], [[-np.inf], [2.0], [6.0]]])
+    filled = Columns.learn(bags, impute=True).match(bags)
+    assert filled.instances.ravel().tolist() == [1, 2, 2, 2, 6]

@@ -265,6 +265,10 @@ SHEETS = {
     "several columns of names": "file,species1,species2\na,jay,wren\nb,wren,\nc,,\n",
     "several that end early": "file,label_1,label_2,label_3\na,wren,jay\nb,wren\nc\n",
     "a legend that runs on": "file,labels,,codes\na,jay;wren,,J\nb,wren,,W\nc,,,O\n,,,X\n",
+    "spaces": "a jay;wren\nb wren\nc\n",
+    "a split by another name": "file,dataset,jay,wren\na,train,1,1\nb,eval,0,1\nc,train,0,0\n",
+    "lists beside all the ids": "all files,jay,wren,notes\na,a,b,ask\nb,,a,\nc,,,\n",
+    "TransMIL's": ",train,train_labels,test,test_labels\n0,a,jay;wren,b,wren\n1,c,none,,\n",
     "results": "file,jay,wren\na,MUT,MUT\nb,WT,mut\nc,wt,WT\n",
 }
 
@@ -283,6 +287,58 @@ def test_a_list_of_bags_under_each_class(read, tmp_path):
         assert labels_of(read({}, labels_file=name, unlabelled="empty")) == LABELS
 
 
+@pytest.mark.parametrize(
+    ("sheet", "parts"),
+    [
+        ("train_ids,test_ids\na,b\nc,\n", "train test train"),
+        ("fold0,fold1\na,b\nc,\n", "fold0 fold1 fold0"),
+        ("train,test,external\na,b,c\n", "train test external"),
+        (
+            ",train,val,test\na,True,False,False\nb,False,False,True\nc,False,True,False\n",
+            "train test val",
+        ),
+    ],
+)
+def test_a_sheet_of_splits_gives_no_labels(read, sheet, parts):
+    bags = read({"labels.csv": "id,label\na,x\nb,y\nc,x\n", "s.csv": sheet}, keep="split")
+    assert bags.label_sets == [{"x"}, {"y"}, {"x"}]
+    assert bags.columns["split"][::2].tolist() == parts.split()
+
+
+def test_lists_of_classes_never_hide_a_column_of_labels(read):
+    with pytest.raises(DataError, match="'early' in the column 'labels', but 'x' in another"):
+        read({"labels.csv": "id,label\na,x\nb,y\nc,x\n", "s.csv": "early,late\na,b\nc,\n"})
+
+
+def test_one_list_of_the_positive_bags(read):
+    bags = read({"sheet.csv": "jay\nc\na\n"}, unlabelled="empty")
+    assert bags.label_sets == [{"jay"}, set(), {"jay"}]
+
+
+def test_the_gdcs_tables(read):
+    files = {
+        "sheet.tsv": "File Name\tCase ID\n"
+        "P-1-DX1.a.svs\tP-1\nP-1-DX2.b.svs\tP-1\nP-2-DX1.c.svs\tP-2\n",
+        "clinical.tsv": "case_id\tcase_submitter_id\tgrade\n" + 2 * "9f\tP-2\tlow\n0a\tP-1\thigh\n",
+    }
+    slides = "P-1-DX1.a", "P-1-DX2.b", "P-2-DX1.c"
+    assert read(files, slides, labels="grade").label_sets == [{"high"}, {"high"}, {"low"}]
+    bags = read(
+        {}, slides[:2], labels_file="clinical.tsv", join_by="case_submitter_id", labels="grade"
+    )
+    assert labels_of(bags) == {"P-1": {"high"}}
+
+
+def test_a_selection_that_was_added_to_our_own_table(read):
+    heading = "Begin File\tBag\tClass\tProbability"
+    ours = raven([(0.5, 2.5, "0.9")], heading, "a.wav\ta.wav\tjay\t")
+    added = raven([(3.5, 5.5, "")], heading, "\t\twren\t").partition("\r\n")[2]
+    bags = read(
+        {"t/a.mimljax.selections.txt": ours + added}, ["a.wav"], labels_file="t", truth_file="t"
+    )
+    assert bags.label_sets == [{"jay", "wren"}] and bags.truth.tolist() == ["jay", "wren"]
+
+
 @pytest.mark.parametrize("header", ["", "0,1\n", "0,label\n", "num,label\n"])
 def test_numbered_bags_with_numbered_labels(read, header):
     bags = read({"sheet.csv": header + "5,1\n6,0\n7,1\n1,0\n"}, "1567", negative_label=0)
@@ -297,7 +353,7 @@ def test_no_header_and_several_columns(read):
 
 
 def test_columns_of_results(read):
-    files = {"genes.csv": "id,age,BRAF,KRAS\na,61,V600E,WT\nb,70,WT,G12D\nc,55,,not tested\n"}
+    files = {"genes.csv": "id,age,BRAF,KRAS\na,61,MUT,WT\nb,70,WT,MUT\nc,55,,not tested\n"}
     genes = {"labels": ["BRAF", "KRAS"], "negative_label": "WT"}
     bags = read(files, **genes)
     assert bags.label_sets == [{"BRAF"}, {"KRAS"}, set()]
@@ -305,7 +361,7 @@ def test_columns_of_results(read):
     with pytest.raises(DataError, match=r"no column is named 'labels'.*'age' holds '61'"):
         read(files)
     files = {"genes.csv": files["genes.csv"].replace("not tested", "failed")}
-    with pytest.raises(DataError, match=r"'KRAS' holds 'G12D', 'failed' beside 'WT'"):
+    with pytest.raises(DataError, match=r"hold 'MUT', 'failed' beside 'WT'"):
         read(files, **genes)
     assert read(files, missing="failed", **genes).unknown[2].all()
     assert read(files, verbatim_labels=True, **genes).label_sets[2] == {"KRAS"}
@@ -321,7 +377,7 @@ def test_columns_of_results(read):
         ("rec1 rec1_b", "rec1", [0, -1]),
         ("rec1_b rec2 rec3", "rec1 rec2 rec3", [-1, 1, 2]),
         ("DX1.0a1b DX2 DX3", "DX1 DX2 DX3", [0, 1, 2]),
-        ("1.5", "1", [-1]),
+        ("1.5 2.1_HE", "1 2", [-1, -1]),
         ("north/a_1", "south/a", [-1]),
         ("h5/a.x-1", "a.svs", [0]),
     ],
@@ -348,6 +404,12 @@ def test_an_id_that_starts_several_names(read):
             "no column of labels; its columns are 'file', 's",
         ),
         ("x,IDC\ny,ILC\n", r"no column holds the ids of the bags, which are 'a\.wav'"),
+        (
+            "id,first,second\na,tumour,normal\nb,normal,normal\nc,normal,tumour\n",
+            "not all yes and no",
+        ),
+        ("id,A,B\na,failed,WT\nb,WT,MUT\nc,WT,WT\n", "'MUT', 'failed' beside 'WT'"),
+        ("id,match\na,b\nb,c\nc,a\n", "'match' holds ids of bags"),
         (raven(EVENTS["a"]), "no column says which recording.*Begin File"),
     ],
 )

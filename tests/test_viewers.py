@@ -125,6 +125,8 @@ def test_a_patients_slides_get_a_file_each_with_sizes_from_the_sheet(predict):
     assert predict("slides", "--geojson", "maps", *flags).code == 0
     assert squares("maps/a.geojson") == (CORNERS, {512})
     assert squares("maps/b.geojson") == ((512 * GRID + 128).tolist(), {256})
+    assert predict("slides", "--geojson", "apart", *flags[:2], *flags[4:]).code == 0
+    assert Path("apart/b.geojson").read_bytes() == Path("maps/b.geojson").read_bytes()
 
 
 def test_a_persons_outlines_are_never_replaced(predict):

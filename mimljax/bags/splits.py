@@ -13,8 +13,6 @@ from mimljax.bags.labels import is_missing
 from mimljax.bags.ragged import Bags
 from mimljax.bags.screening import BagWarning
 
-_FOLD = re.compile(r"(?:(?:k?fold|split|cv)[ _-]?)?(-1|[0-9]+)", re.IGNORECASE)
-
 
 class Split(NamedTuple):
     folds: np.ndarray
@@ -42,6 +40,15 @@ def _texts(bags: Bags, split: Any) -> list[str]:
     return ["" if words.says_missing(text) else words.plain_label(text) for text in texts]
 
 
+def _flags_as_parts(column: str, texts: list[str]) -> list[str]:
+    """In a column such as is_test, 0 and 1 are no folds."""
+    part = words.split_part(re.sub(r"^(is|in)", "", words.name_key(column)))
+    if part is None or any(words.as_flag(text) is None for text in set(texts) - {""}):
+        return texts
+    meanings = {True: part, False: "test" if part == "train" else "train", None: ""}
+    return [meanings[words.as_flag(text)] for text in texts]
+
+
 def _warn(message: str) -> None:
     warnings.warn(message, BagWarning, stacklevel=4)
 
@@ -49,15 +56,19 @@ def _warn(message: str) -> None:
 def given_split(bags: Bags, split: Any) -> Split:
     """`split` is a carried column's name, or a value for each bag."""
     texts = _texts(bags, split)
+    if isinstance(split, str):
+        texts = _flags_as_parts(split, texts)
     values = sorted(set(texts) - {""})
-    unclear = [text for text in values if not (words.split_part(text) or _FOLD.fullmatch(text))]
+    unclear = [
+        text for text in values if not words.split_part(text) and words.fold_number(text) is None
+    ]
     if unclear:
         raise ValueError(
             f"The split holds {some_of(unclear)}. Write train, validation or test, or the number "
             "of a fold. To hold out whole sites or patients, set groups= (--group)."
         )
     parts = np.array([words.split_part(text) or "" for text in texts])
-    numbers = np.array([int(fold[1]) if fold else -1 for fold in map(_FOLD.fullmatch, texts)])
+    numbers = np.array([-1 if fold is None else fold for fold in map(words.fold_number, texts)])
     is_used = np.array(texts) != ""
     if "test" in parts:
         folds = np.where(parts == "test", 0, -1)

@@ -146,6 +146,12 @@ def split_part(text: str) -> str | None:
     return next((part for part, words in _SPLIT_PARTS.items() if re.fullmatch(words, key)), None)
 
 
+def fold_number(text: str) -> int | None:
+    """The number in `3` or `fold_3`."""
+    found = re.fullmatch(r"(?:(?:k?fold|split|cv)[ _-]?)?(-1|[0-9]+)", text, re.IGNORECASE)
+    return None if found is None else int(found[1])
+
+
 def is_verdict(text: str) -> bool:
     return bool(_VERDICT.fullmatch(spelling_key(text)))
 

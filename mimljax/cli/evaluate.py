@@ -10,10 +10,10 @@ from mimljax.bags.groups import group_columns
 from mimljax.cli import terminal
 from mimljax.cli.inputs import about, read_for_training
 from mimljax.cli.options import ReadFlags, RunFlags, TrainFlags
-from mimljax.cli.outputs import Writer, write_all
+from mimljax.cli.outputs import Writer, check_outputs, write_all
 from mimljax.cli.summaries import show_score_table
 from mimljax.estimators.evaluation import cross_validate
-from mimljax.io.common import as_names
+from mimljax.io.labels.joining import read_split
 from mimljax.learning.recipe import as_dict
 from mimljax.results import tables
 from mimljax.results.scores import Score, score_table
@@ -50,10 +50,14 @@ def run(
         outputs = [output, bag_output, report]
         options = running.arguments()
         read_options = reading.options()
-        read_options = read_options.but(keep=read_options.keep + as_names(split))
+        split_file = Path(split) if split and Path(split).is_file() else None
+        check_outputs(outputs, [split_file])
+        if split and not split_file:
+            read_options = read_options.but(keep=(*read_options.keep, split))
         bags, groups = read_for_training(
             data, read_options, outputs, group, answers, training.positive_label
         )
+        given = read_split(split_file, bags.ids, str(data), read_options) if split_file else split
         recipe = training.recipe(bags)
         estimator = getattr(mimljax, recipe.estimator)(**as_dict(recipe.arguments))
         with about(data), terminal.progress_bar("Compiling") as progress:
@@ -61,7 +65,7 @@ def run(
                 estimator,
                 bags,
                 folds,
-                split=split,
+                split=given,
                 groups=groups,
                 seed=training.seed,
                 likelihoods=bool(bag_output or report),
@@ -97,5 +101,5 @@ def run(
     else:
         if split:
             scored = f"{len(predictions.bags):,} of {len(bags):,} bags"
-            terminal.say(f"The column {split!r} holds out {scored}.")
+            terminal.say(f"The split {split!r} holds out {scored}.")
         show_score_table(predictions)

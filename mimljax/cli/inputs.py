@@ -39,7 +39,7 @@ def require_labels(bags: Bags, data: Path) -> None:
         raise DataError(
             f"{data}: it has no labels, or only missing ones. Add a column 'labels' with each "
             f"bag's classes joined by ';', or point to them with {option('labels')} or "
-            f"{option('labels_file')}."
+            f"{option('labels_file')}, which may be a folder of Raven tables or Audacity tracks."
         )
 
 

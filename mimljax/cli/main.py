@@ -167,7 +167,7 @@ def evaluate(
     folds: Annotated[int | None, typer.Option(help="The number of folds, if not 5.", min=2)] = None,
     split: Annotated[
         str | None,
-        typer.Option(help="A column that gives the split: train, validation and test, or folds."),
+        typer.Option(help="A column, or a table, that says train, validation or test, or a fold."),
     ] = None,
     group: Group = None,
     answers: Answers = None,

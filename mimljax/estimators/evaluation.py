@@ -132,6 +132,8 @@ def cross_validate(
         path = None if checkpoint is None else f"{os.fspath(checkpoint)}.{fold + 1}"
         training = bags[~is_held_out]
         with warnings.catch_warnings(action="ignore", category=EvidenceWarning):
+            if split is not None:  # That would be of the search alone, and seem to deny a leak.
+                warnings.filterwarnings("ignore", "Bags that share a value", BagWarning)
             fitted = clone(estimator).fit(
                 training,
                 _same_task_as(task, training),

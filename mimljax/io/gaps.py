@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from mimljax.bags import Bags, words
+from mimljax.bags.checks import some_of
 from mimljax.bags.groups import names_a_group
 from mimljax.bags.rows import as_rows
-from mimljax.io.cells import as_number, factorize
+from mimljax.io.cells import ANY_TEXT, as_number, factorize
 from mimljax.io.common import Options, notice, option
 
 
@@ -45,6 +46,11 @@ def with_missing_words(bags: Bags, source: str, options: Options) -> Bags:
         name: _blanked_text(values, options.missing) if names_a_group(name) else values
         for name, values in bags.columns.items()
     }
+    if ANY_TEXT in options.missing and bags.feature_names:
+        has_number = [~np.isnan(chunk).all(0) for _, chunk in as_rows(bags.instances).chunks()]
+        empty = some_of(np.compress(~np.any(has_number, 0), bags.feature_names))
+        if empty:
+            notice(f"{source}: {empty} hold no number. To carry text along, set {option('keep')}.")
     rows, numbers = as_rows(bags.instances), numbers_among(options.missing)
     chunks = rows.chunks() if numbers else ()
     count = sum(int(_are_among(numbers, chunk).sum()) for _, chunk in chunks)

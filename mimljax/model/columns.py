@@ -19,8 +19,13 @@ from mimljax.model.glitches import Bounds
 _CURE = "Remove it, or ask for the column's median in its place with impute=True (--impute)."
 
 
+def _is_usable(values: np.ndarray) -> np.ndarray:
+    """A number that is too large for float32 is as good as infinite, as RDKit's Ipc may be."""
+    return np.abs(values) <= np.finfo(np.float32).max
+
+
 def _filled(medians: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return np.where(np.isfinite(values), values, medians)
+    return np.where(_is_usable(values), values, medians)
 
 
 def _chosen(columns: list[int], values: np.ndarray) -> np.ndarray:
@@ -31,7 +36,7 @@ def missing_fractions(values: np.ndarray) -> np.ndarray | None:
     """Of each row, in one pass over rows that may be on disk. None if no value is missing."""
     fractions = np.zeros(len(values))
     for place, chunk in as_rows(values).chunks() if values.size else ():
-        fractions[place] = (~np.isfinite(chunk)).reshape(len(chunk), -1).mean(1)
+        fractions[place] = (~_is_usable(chunk)).reshape(len(chunk), -1).mean(1)
     return fractions if fractions.any() else None
 
 
@@ -56,7 +61,7 @@ class Columns:
         medians = None
         if impute:
             sample = as_rows(bags.instances).affordable()
-            known = (column[np.isfinite(column)] for column in sample.T)
+            known = (column[_is_usable(column)] for column in sample.T)
             medians = np.array([np.median(column) if len(column) else 0 for column in known], float)
         names = None if bags.feature_names is None else list(bags.feature_names)
         frontend = None if bags.sound is None else bags.sound.frontend

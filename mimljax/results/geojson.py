@@ -15,7 +15,7 @@ from mimljax.bags.groups import carried_column
 from mimljax.io.cells import as_number
 from mimljax.io.chronology import rows_by_file
 from mimljax.io.common import DataError, option
-from mimljax.io.formats.tiles import TILE_SIZE, UNIT
+from mimljax.io.formats.tiles import TILE_SIZE, UNIT, coordinate_names
 from mimljax.io.tables.times import times_or_numbers
 from mimljax.model.predictions import Predictions, require_predictions
 from mimljax.results import places
@@ -128,7 +128,7 @@ def slides_of(bags: Bags, folder: Path, tile_size: Length, coordinate_scale: Len
     for name, rows in slides.items():
         _check_slide(name, points[rows], sizes[rows], units[rows[0]], scales[rows])
     corners = points * factors[:, None]
-    if _CENTRE.search(places.coordinate_names(bags)[0]):
+    if _CENTRE.search(coordinate_names(bags.columns)[0]):
         corners -= sizes[:, None] / 2
     paths = file_names(list(slides), folder, ".geojson")
     _refuse_annotations(paths)

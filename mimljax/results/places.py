@@ -3,23 +3,16 @@
 import numpy as np
 
 from mimljax.bags import Bags
-from mimljax.io.chronology import named
+from mimljax.io.formats.tiles import coordinate_names
 from mimljax.io.tables.times import times_or_numbers
 
-_COORDINATE = r"(coords?|tile|patch|cent(er|re|roid))?{}(coord)?"
 _MOST_CELLS = 160
 _FEWEST_CELLS = 16
 
 
-def coordinate_names(bags: Bags) -> list[str]:
-    """The columns of x and y, or none unless there are both."""
-    found = [named(bags.columns, _COORDINATE.format(axis)) for axis in "xy"]
-    return [matches[0] for matches in found] if all(found) else []
-
-
 def coordinates(bags: Bags) -> np.ndarray | None:
     """`[instances, 2]`, with NaN where one is unreadable. None without the columns x and y."""
-    names = coordinate_names(bags)
+    names = coordinate_names(bags.columns)
     if not names:
         return None
     return np.column_stack([times_or_numbers(bags.columns[name]) for name in names])

@@ -20,9 +20,11 @@ from mimljax.io.common import (
     Reading,
     as_names,
     explained,
+    notice,
     option,
 )
 from mimljax.io.formats import layouts
+from mimljax.io.formats.tiles import coordinate_names
 from mimljax.io.labels.joining import join_labels
 from mimljax.io.tables.assembly import read_table
 from mimljax.io.tables.roles import Header
@@ -37,6 +39,7 @@ from mimljax.io.tables.sources import (
 from mimljax.io.tables.stacking import FILE_NAME, bag_name, is_from_birdnet, placed
 from mimljax.io.tables.table import BAG_NAMES, Table, numbered
 
+_MOST_COLUMNS_OF_POINTS = 5  # x, y, z, a label and the file's name.
 # BirdNET-Analyzer 2 writes a file for each window, with the times in its name.
 _WINDOW = re.compile(r"(?P<bag>.+)_(?P<start>[0-9]+\.[0-9]+)_(?P<end>[0-9]+\.[0-9]+)")
 
@@ -138,6 +141,36 @@ def _other_columns(file: Path, header: list[str], whole: Table) -> DataError:
     )
 
 
+def _coordinates(table: Table, options: Options) -> tuple[str, ...]:
+    """A tile's x and y are no features. In a cloud of points, they are all that there is."""
+    names = coordinate_names(table.header)
+    if options.features or len(table.header) <= _MOST_COLUMNS_OF_POINTS or not names:
+        return ()
+    notice(
+        f"{table.name}: {some_of(names)} say where an instance is, so they are carried along and "
+        f"are not features. To overrule that, set {option('features')}."
+    )
+    return tuple(names)
+
+
+def _without_indices(folder: Path, files: list[Path], options: Options) -> list[Path]:
+    """DSMIL keeps the bags in subfolders, and beside those, tables that list them."""
+    nested = [file for file in files if file.parent != folder]
+    if 2 * len(nested) <= len(files):
+        return files
+    header = _open(nested[0], options).header
+    others = [
+        f for f in files if f.parent == folder and _open(f, options).header not in (header, [])
+    ]
+    if others:
+        notice(
+            f"{folder}: {some_of(file.name for file in others)} have other columns than the tables "
+            f"in its subfolders, and are no bags. Name a table of labels with "
+            f"{option('labels_file')}."
+        )
+    return [file for file in files if file not in others]
+
+
 def _with_empty_bags(bags: Bags, ids: list[str]) -> Bags:
     """A file with no rows is an empty bag, and so gets no verdict."""
     is_filled = np.isin(ids, bags.ids)
@@ -157,11 +190,13 @@ def read_bag_tables(source: Path, files: list[Path], options: Options) -> Readin
     if source.is_dir() and not options.labels_files:
         tables = visible_files(folder, *TABLE_SUFFIXES)
         options = options.but(labels_files=tuple(filter(layouts.is_named_labels, tables)))
+    files = _without_indices(folder, files, options)
     ids: dict[str, Path] = {}
     table = _stacked(folder, files, options, ids)
-    own_ids = tuple(table.header[column] for column in _own_ids(table, options))
+    carried = _coordinates(table, options)
+    carried += tuple(table.header[column] for column in _own_ids(table, options))
     reading = read_table(
-        table, options.but(bag_column=FILE_NAME, id_prefixes=(), keep=options.keep + own_ids)
+        table, options.but(bag_column=FILE_NAME, id_prefixes=(), keep=options.keep + carried)
     )
     bags = reading.bags
     firsts = bags.instances[bags.offsets[:-1]]

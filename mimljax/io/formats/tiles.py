@@ -1,11 +1,12 @@
 """What a slide's file says beside its features: where the tiles are, and how large."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mimljax.io.cells import as_number, as_text
+from mimljax.io.chronology import named
 
 FEATURE_NAMES = ("features", "feats", "embeddings")
 ATTRIBUTES = (
@@ -19,7 +20,14 @@ ATTRIBUTES = (
 TILE_SIZE = "tile_size"
 """The carried column with a tile's side. It is in full-resolution pixels, unless `UNIT` is set."""
 UNIT = "coordinate_unit"
+_COORDINATE = r"(coords?|tile|patch|cent(er|re|roid))?{}(coord|px|[u\u03bc]m)?"
 _PIXELS = ("", "px", "pixel", "pixels")
+
+
+def coordinate_names(names: Collection[str]) -> list[str]:
+    """The columns of x and y, or none unless there are both."""
+    found = [named(names, _COORDINATE.format(axis)) for axis in "xy"]
+    return [matches[0] for matches in found] if all(found) else []
 
 
 def batch_axis(shape: tuple[int, ...]) -> tuple[int, ...]:

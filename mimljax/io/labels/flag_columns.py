@@ -33,33 +33,28 @@ def _meanings(found: set[str], options: Options) -> dict[str, str | None]:
 def _result_meanings(table: Table, found: dict[int, set[str]], options: Options) -> dict[str, str]:
     """For columns of results such as MUT and WT, the mark that each word stands for.
 
-    A column may have one word for yes. A second could as well mean that the test failed.
+    Each word for no has one word for yes. A second could as well mean that the test failed.
     """
     every = set().union(*found.values()) - {"", "-"}
     doubts = {text for text in every if words.says_missing(text, options.missing) or "?" in text}
-    results = every - doubts
-    are_chosen = bool(options.labels or options.negative_label)
-    if not are_chosen and any(words.as_flag(text) is not None for text in results):
-        return {}  # A sheet with columns of several kinds is not all labels.
-    if options.negative_label is None:
-        noes = {text for text in results if words.names_absence(text)}
-        noes = {text for text in noes if words.as_flag(text) is None}
-    else:
-        noes = {text for text in results if words.is_among(text, [options.negative_label])}
+    results = {text for text in every - doubts if words.as_flag(text) is None}
+    if options.negative_label is not None:
+        noes = {text for text in every if words.is_among(text, [options.negative_label])}
+    elif options.labels:
+        noes = set(filter(words.names_absence, results))
+    else:  # Unasked, two readers' columns of tumour and normal must not become two classes.
+        noes = {text for text in results if words.is_among(text, ["WT", "wild type"])}
     yeses: set[str] = set()
-    for column, texts in found.items():
-        others = {text for text in (texts & results) - noes if words.as_flag(text) is not False}
-        if not texts & noes:
-            continue
-        if len(set(map(words.spelling_key, others))) < 2 or options.verbatim_labels:
-            yeses |= others
-        elif are_chosen:
+    for no in sorted(noes):
+        beside = set().union(*(texts for texts in found.values() if words.is_among(no, texts)))
+        others = (beside & results) - noes
+        if len(set(map(words.spelling_key, others))) > 1 and not options.verbatim_labels:
             raise DataError(
-                f"{table.name}: the label column {table.header[column]!r} holds "
-                f"{some_of(sorted(others))} beside {some_of(sorted(texts & noes))}. Set "
-                f"{option('missing')} to those that mean unknown. If all mean yes, set "
+                f"{table.name}: the label columns hold {some_of(sorted(others))} beside {no!r}. "
+                f"Set {option('missing')} to those that mean unknown. If all mean yes, set "
                 f"{option('verbatim_labels')}."
             )
+        yeses |= others
     if yeses:
         notice(
             f"{table.name}: each label column is a class, with {some_of(sorted(yeses))} for yes "
@@ -69,20 +64,17 @@ def _result_meanings(table: Table, found: dict[int, set[str]], options: Options)
     return marks | dict.fromkeys(noes, _NO) | dict.fromkeys(yeses, _YES)
 
 
-def _not_flags(table: Table, column: int, text: str, options: Options) -> str:
+def _not_flags(name: str, text: str, has_flags: bool, options: Options) -> str:
     choose = option(options.labels_option)
-    if options.labels:
-        start = f"the label column {table.header[column]!r} holds {text!r}."
-        end = f"or choose the columns with {choose}"
-    else:
-        start = (
-            f"no column is named 'labels', and the others are not all yes and no: "
-            f"{table.header[column]!r} holds {text!r}. Name the label columns with {choose}."
+    if not options.labels and not has_flags:
+        return (
+            f"no column is named 'labels', and the others are not all yes and no: {name!r} holds "
+            f"{text!r}. Name the label columns with {choose}."
         )
-        end = "or leave its column out"
     return (
-        f"{start} Write 1, 0 or NA; if it means unknown, set {option('missing')} to it; if it "
-        f"means no, set {option('negative_label')}; {end}."
+        f"the label column {name!r} holds {text!r}. Write 1, 0 or NA; if it means unknown, set "
+        f"{option('missing')} to it; if it means no, set {option('negative_label')}; or choose the "
+        f"columns with {choose}."
     )
 
 
@@ -102,7 +94,9 @@ def _marks(table: Table, frame: pd.DataFrame, options: Options) -> np.ndarray:
         if None in letters:
             unclear = letters.index(None)
             line = frame.index[np.argmax(codes == unclear)]
-            raise table.error(line, _not_flags(table, column, texts[unclear], options))
+            has_flags = _YES in letters or _NO in letters
+            fault = _not_flags(table.header[column], texts[unclear], has_flags, options)
+            raise table.error(line, fault)
         marks[:, position] = np.array(letters)[codes]
     return marks
 

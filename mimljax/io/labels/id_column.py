@@ -81,5 +81,10 @@ def id_column(table: Table, ids: Sequence[str], options: Options) -> int | None:
             if (column == 0 and may_be_numbered) or not all(map(is_number, cells))
         ]
         found = _best(table, rest, ids)
+    if not found.matches:  # A patient's id may start several names, which `paired` will explain.
+        for column in like_ids + others:
+            _, listed = factorize(table.whole()[column])
+            if (match_starts(ids, listed, may_share=True) >= 0).any():
+                return column
     of_folder = file_name if len(table.files) > 2 else []
     return found.column if found.matches else next(iter(of_folder + like_ids), None)

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Collection, Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,14 +15,15 @@ from mimljax.bags.labels import Labels
 from mimljax.bags.words import is_among, says_missing
 from mimljax.io.cells import factorize, texts
 from mimljax.io.common import DataError, Options, Reading, explained, notice, option
-from mimljax.io.labels.label_table import LabelTable, label_table
+from mimljax.io.labels.label_table import LabelTable, bag_column, holds_split, label_table
 from mimljax.io.labels.labelling import bag_labels
 from mimljax.io.labels.leaks import without_label_columns
 from mimljax.io.labels.matching import id_test, note_unused, paired
 from mimljax.io.labels.merging import merged_table
 from mimljax.io.labels.names import labelled
 from mimljax.io.labels.sources import open_labels
-from mimljax.io.tables.rows import bag_ids, first_rows, id_cells, refuse_merged_bags
+from mimljax.io.tables.roles import Header
+from mimljax.io.tables.rows import bag_ids, data_rows, first_rows, id_cells, refuse_merged_bags
 from mimljax.io.tables.stacking import FILE_NAME
 from mimljax.io.tables.table import Table
 
@@ -198,14 +200,35 @@ def _join(reading: Reading, source: str, table: Table, options: Options) -> Read
     return reading._replace(bags=without_label_columns(bags, named, source), how=how)
 
 
+def _for_labels(ids: Sequence[str], options: Options) -> Options:
+    return options.but(format=None, delimiter=None, progress=None, names_a_bag=id_test(ids))
+
+
+def read_split(path: Path, ids: Sequence[str], source: str, options: Options) -> list[str]:
+    """Each bag's part or fold in a table of its own, or the empty text if it has no row."""
+    table = open_labels(path, ids, _for_labels(ids, options.but(sheet=None)))
+    header = Header(table.name, table.header)
+    bag = bag_column(table, ids, options)
+    frame = pd.concat(data_rows(table, bag))
+    others = [column for column in frame if column != bag and not header.is_saved_index(column)]
+    columns = header.like("split|k?fold") or [c for c in others if holds_split(frame[c])] or others
+    if len(columns) != 1:
+        raise DataError(
+            f"{path}: it is not clear which of {some_of(table.header)} is the split. Name that "
+            "column 'split', and no other 'fold'."
+        )
+    owners, listed = bag_ids(table, frame[bag], options)
+    rows = paired(ids, listed, source, table.name)
+    note_unused(rows, listed, source, table.name)
+    return list(np.append(_value_of_each(table, frame[columns[0]], owners), "")[rows])
+
+
 def join_labels(reading: Reading, source: str, options: Options) -> Reading:
     """The reading with the labels in `labels_files`."""
     ids = reading.bags.ids
     # If the instances came from a workbook, the `sheet` option was meant for that one.
     sheet = options.sheet if reading.sheet is None else None
-    table_options = options.but(
-        format=None, delimiter=None, sheet=sheet, progress=None, names_a_bag=id_test(ids)
-    )
+    table_options = _for_labels(ids, options.but(sheet=sheet))
     tables = [open_labels(path, ids, table_options) for path in options.labels_files]
     with explained(tables[0].name):
         table = merged_table(tables, ids, source, options)

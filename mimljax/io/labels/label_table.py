@@ -11,15 +11,16 @@ from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
 from mimljax.bags.groups import names_a_group, names_a_person
 from mimljax.bags.words import MOST_MARKS, are_flags, as_flag, name_key, split_part, undecided
-from mimljax.io.cells import factorize, texts
+from mimljax.io.cells import factorize, is_number, texts
 from mimljax.io.common import DataError, Options, notice, option
 from mimljax.io.labels.id_column import id_column
+from mimljax.io.labels.matching import match_ids
 from mimljax.io.labels.presence import presence_column, presence_name
 from mimljax.io.tables.headers import NAMELESS
 from mimljax.io.tables.roles import REMARK, Header, looks_like_id
 from mimljax.io.tables.rows import data_rows, id_cells
 from mimljax.io.tables.stacking import FILE_NAME
-from mimljax.io.tables.table import BAG_NAMES, Table
+from mimljax.io.tables.table import BAG_NAMES, LABEL_NAMES, Table
 from mimljax.io.tables.times import times_or_numbers
 
 _TIME = re.compile(
@@ -55,12 +56,18 @@ def _is_empty(cells: pd.Series) -> bool:
     return not any(factorize(cells)[1])
 
 
+def holds_split(cells: pd.Series) -> bool:
+    parts = {split_part(text) for text in factorize(cells)[1] if text}
+    return len(parts) > 1 and None not in parts
+
+
 def _label_columns(
     header: Header, frame: pd.DataFrame, rest: list[int], has_events: bool, options: Options
 ) -> list[int]:
     """The label columns of a table that names none so: those in `rest` with no other use."""
     others = {column for column in rest if names_a_person(header.names[column])}
     others.update(header.like(_FOLD))
+    others.update(column for column in rest if holds_split(frame[column]))
     splits = [column for column in rest if split_part(header.names[column])]
     if len(splits) > 1:  # A column named train, with no test beside it, may be the class train.
         others.update(splits)
@@ -85,7 +92,8 @@ def _label_columns(
     if len(events) > 1 or 0 < len(doubtful) < len(rest):
         raise DataError(
             f"{header.source}: it is not clear whether {some_of(doubtful)} hold labels. "
-            f"Name the columns that do with {option(options.labels_option)}."
+            f"Name the columns that do, among {some_of(names)}, with "
+            f"{option(options.labels_option)}."
         )
     return rest
 
@@ -152,7 +160,7 @@ def _marked(frame: pd.DataFrame, absent: pd.DataFrame) -> pd.DataFrame:
 def _refuse_missing_labels(table: Table, labels: list[int], options: Options) -> None:
     """Refuse a table with no column of labels, or a folder in which some file lacks that column."""
     cure = f"or choose the columns with {option(options.labels_option)}."
-    if not labels and not options.join_by:
+    if not labels and not (options.join_by or options.keep):
         raise DataError(
             f"{table.name}: it has no column of labels; its columns are "
             f"{some_of(name for name in table.header if name != FILE_NAME)}. Add one named "
@@ -167,7 +175,20 @@ def _refuse_missing_labels(table: Table, labels: list[int], options: Options) ->
         )
 
 
-def _bag_column(table: Table, ids: Sequence[str], options: Options) -> int:
+def _refuse_ids_as_labels(table: Table, cells: pd.Series, bags: Bags) -> None:
+    """Refuse labels that are the ids of other bags, as in lists that were not told for such."""
+    values = [text for text in texts(cells) if text]
+    if len(set(values)) < len(values) or all(map(is_number, values)):
+        return
+    matches = np.count_nonzero(match_ids(values, bags.ids) >= 0)
+    if 2 * matches > len(values):
+        raise DataError(
+            f"{table.name}: the column {table.heading(cells)!r} holds ids of bags, and no labels. "
+            "Give a row for each bag, or only lists of ids, each under its class."
+        )
+
+
+def bag_column(table: Table, ids: Sequence[str], options: Options) -> int:
     column = id_column(table, ids, options)
     if column is not None:
         return column
@@ -186,7 +207,7 @@ def _bag_column(table: Table, ids: Sequence[str], options: Options) -> int:
 
 def label_table(table: Table, bags: Bags, options: Options) -> LabelTable:
     header = Header(table.name, table.header)
-    bag = _bag_column(table, bags.ids, options)
+    bag = bag_column(table, bags.ids, options)
     is_merged = table.absent is not None
     frame = table.whole() if is_merged else pd.concat(data_rows(table, bag))
     prefixes = [] if is_merged else header.matching_any(options.id_prefixes)
@@ -211,6 +232,8 @@ def label_table(table: Table, bags: Bags, options: Options) -> LabelTable:
         is_row = np.any([texts(frame[column]) != "" for column in (bag, *labels)], 0)
         frame = frame[is_row]
     ids = id_cells(table, frame, bag, prefixes).astype(str)
+    if len(labels) == 1 and name_key(table.header[labels[0]]) not in LABEL_NAMES and not times:
+        _refuse_ids_as_labels(table, frame[labels[0]], bags)
     repeats = bool(ids.duplicated().any())
     has_events = _are_events(header, frame, labels, times, repeats)
     presence = None

@@ -105,16 +105,16 @@ def bag_labels(
         there = first[owners[here]]
         now = _shown(rows, here)
         before = _shown(rows, there)
-        if table.is_headerless:
-            cure = "With no header, the columns are read as label, bag, features. Add a header"
-        else:
-            cure = "Repeat a bag's whole label set on each of its rows"
+        cure = (
+            " Repeat a bag's whole label set on each of its rows, or give each bag the labels of "
+            f"all its rows with {option('union_labels')}."
+        )
         raise table.error(
             frame.index[here],
             f"bag {ids[owners[here]]!r} has the labels {now} here but {before} on {table.unit} "
             f"{frame.index[there]}. Conflicting bags: "
-            f"{some_of(ids[bag] for bag in np.unique(owners[conflicts]))}. {cure}, or give each "
-            f"bag the labels of all its rows with {option('union_labels')}.",
+            f"{some_of(ids[bag] for bag in np.unique(owners[conflicts]))}."
+            + ("" if table.is_headerless else cure),
         )
     if labels.unknown.any():
         # A class stays unknown for a bag only if it is unknown on every one of the bag's rows.

@@ -18,7 +18,7 @@ _SUFFIXES = re.compile(
 )
 _MAX_FOLDERS = 8
 # A name's start ends at one of these, so s1 is no start of s10. A decimal point is none.
-_BREAK = re.compile(r"[_\- ]|\.(?![0-9]+$)")
+_BREAK = re.compile(r"[_\- ]|\.(?![0-9]+($|[_ ]))")
 
 
 def without_suffixes(name: str) -> str:
@@ -133,11 +133,11 @@ def _is_alone(numbers: np.ndarray) -> np.ndarray:
     return np.bincount(numbers)[numbers] == 1
 
 
-def match_starts(bags: Sequence[str], listed: Sequence[str]) -> np.ndarray:
-    """`match_ids`, where an id may also be the start of just one name."""
+def match_starts(bags: Sequence[str], listed: Sequence[str], may_share: bool = False) -> np.ndarray:
+    """`match_ids`, where an id may also start just one name; with `may_share`, several."""
     found = match_ids(bags, listed)
     owners, rows = _start_pairs(bags, listed, found).T
-    is_clear = _is_alone(owners) & _is_alone(rows)
+    is_clear = _is_alone(owners) & (_is_alone(rows) | may_share)
     found[owners[is_clear]] = rows[is_clear]
     return found
 

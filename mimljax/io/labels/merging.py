@@ -16,7 +16,7 @@ from mimljax.io.labels.matching import match_ids, match_starts, note_unused, pai
 from mimljax.io.tables.roles import Header
 from mimljax.io.tables.rows import id_cells
 from mimljax.io.tables.stacking import FILE_NAME
-from mimljax.io.tables.table import ID_NAME, Table
+from mimljax.io.tables.table import ID_NAME, LABEL_NAMES, Table
 
 
 class _Part(NamedTuple):
@@ -35,8 +35,10 @@ class _Merged(NamedTuple):
     lines: np.ndarray
 
     def column_like(self, name: str) -> int | None:
-        keys = list(map(name_key, self.header))
-        return keys.index(name_key(name)) if name_key(name) in keys else None
+        """Columns named label, labels and class are one, so that none hides another."""
+        keys = [name_key(name), *map(name_key, self.header)]
+        key, *keys = ("labels" if key in LABEL_NAMES else key for key in keys)
+        return keys.index(key) if key in keys else None
 
 
 def _ids_in(table: Table, column: int, options: Options) -> pd.Series:
@@ -59,32 +61,34 @@ def _shared_key(merged: _Merged, part: _Part) -> tuple[int, int] | None:
     None if the part names the bags itself. Patients may be numbered as slides are, so a column that
     the earlier tables have too is not taken for the bags.
     """
-    pairs = {}
-    people = [n for n, name in enumerate(merged.header) if n and names_a_person(name)]
-    for column, name in enumerate(part.table.header):
-        twin = merged.column_like(name)
-        if twin is None and names_a_person(name) and people:
-            twin = people[0]
-        if (
-            twin
-            and name != FILE_NAME
-            and (ID_NAME.fullmatch(name_key(name)) or names_a_group(name))
-        ):
-            pairs[column] = twin
-    if part.matches and part.id_column not in pairs:
+    pairs = [
+        (ours, theirs)
+        for theirs, name in enumerate(part.table.header)
+        for ours, our_name in enumerate(merged.header)
+        if ours
+        and (
+            name_key(name) == name_key(our_name)
+            or (names_a_person(name) and names_a_person(our_name))
+        )
+    ]
+    if part.matches and part.id_column not in [theirs for _, theirs in pairs]:
         return None
-    if not pairs:
-        shared = map(merged.column_like, part.table.header)
-        pairs = {column: twin for column, twin in enumerate(shared) if twin}
     if not pairs:
         raise DataError(
             f"{part.table.name}: none of its columns ({some_of(part.table.header)}) names the "
             f"bags, or is in another table ({some_of(merged.header)}). Give the column that joins "
             "them one name in both."
         )
-    # The key is the finest: the patient, and not the site that both tables name too.
-    column = max(pairs, key=lambda column: len(set(texts(part.table.whole()[column]))))
-    return pairs[column], column
+
+    def merit(pair: tuple[int, int]) -> tuple[bool, int]:
+        """The finest key is the patient, and not the site or the label that both tables have."""
+        _, ours = factorize(pd.Series(merged.cells[:, pair[0]]))
+        _, theirs = factorize(part.table.whole()[pair[1]])
+        name = merged.header[pair[0]]
+        is_id = bool(ID_NAME.fullmatch(name_key(name))) or names_a_person(name)
+        return is_id, int((match_ids(list(ours), list(theirs)) >= 0).sum())
+
+    return max(pairs, key=merit)
 
 
 def _with_table(
@@ -107,6 +111,8 @@ def _with_table(
     for column, name in enumerate(table.header):
         if column == key or name == FILE_NAME or header.is_saved_index(column):
             continue
+        if names_a_person(table.header[key]) and names_a_person(name) and merged.column_like(name):
+            continue  # The GDC's case_id is a barcode in one table, and a UUID in another.
         cells = frame[column] if table.has_nulls else frame[column].fillna("")
         merged = _with_column(merged, name, np.where(has_row, cells, ""), has_row, table)
     return merged

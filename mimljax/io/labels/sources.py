@@ -9,11 +9,12 @@ import pandas as pd
 
 from mimljax import storage
 from mimljax.bags.checks import some_of
-from mimljax.bags.words import name_key, split_part
+from mimljax.bags.words import name_key
 from mimljax.io.cells import as_text, texts
 from mimljax.io.chronology import FILE, START, named
 from mimljax.io.common import DataError, Options, explained, notice
 from mimljax.io.labels import tracks
+from mimljax.io.labels.lists import lists_as_rows
 from mimljax.io.labels.matching import match_starts
 from mimljax.io.tables.headers import TRACK_HEADER
 from mimljax.io.tables.roles import Header
@@ -26,7 +27,7 @@ from mimljax.io.tables.sources import (
     suffix_of,
 )
 from mimljax.io.tables.stacking import FILE_NAME, bag_name, from_rows, is_from_birdnet, placed
-from mimljax.io.tables.table import BAG_NAMES, ID_NAME, Table
+from mimljax.io.tables.table import BAG_NAMES, Table
 
 _SUFFIXES = (*TABLE_SUFFIXES, ".txt", ".npy")
 _NAMES_RECORDING = "|".join([*FILE, *BAG_NAMES])
@@ -57,7 +58,14 @@ def _is_timed(table: Table) -> bool:
     return bool(named(table.header, START))
 
 
-def _stacked(name: str, tables: dict[Path, Table], folder: Path) -> Table:
+def _as_bags_spell(names: np.ndarray, ids: Sequence[str]) -> np.ndarray:
+    """One file's rows may say a.wav, and another's only a. Both must come to one bag."""
+    codes, distinct = pd.factorize(names)
+    found = match_starts(list(distinct), ids)
+    return np.where(found < 0, distinct, np.array(list(ids), object)[found])[codes]
+
+
+def _stacked(name: str, tables: dict[Path, Table], folder: Path, ids: Sequence[str]) -> Table:
     """Columns are aligned by name. A file with no rows gets one that is empty but for its name."""
     header: dict[str, str] = {}
     frames = []
@@ -79,8 +87,10 @@ def _stacked(name: str, tables: dict[Path, Table], folder: Path) -> Table:
         raise DataError(f"{name}: none of its tables has a row. Add the labels.")
     header[FILE_NAME] = FILE_NAME
     whole = pd.concat(frames).reindex(columns=list(header)).astype(object)
+    by_name = _as_bags_spell(texts(whole[FILE_NAME]), ids)
     for key in named(header, _NAMES_RECORDING):
-        whole[key] = whole[key].where(texts(whole[key]) != "", whole[FILE_NAME])
+        given = texts(whole[key])
+        whole[key] = np.where(given == "", by_name, _as_bags_spell(given, ids))
     return dataclasses.replace(
         next(iter(tables.values())),
         name=name,
@@ -95,7 +105,7 @@ def _holds_features(file: Path, options: Options) -> bool:
     return is_from_birdnet(file) or (options.source is not None and file.samefile(options.source))
 
 
-def _folder_table(folder: Path, options: Options) -> Table:
+def _folder_table(folder: Path, ids: Sequence[str], options: Options) -> Table:
     """Timed annotations if the folder has any, since a sheet or a note may lie beside them."""
     files = [f for f in files_below(folder) if suffix_of(f) in _SUFFIXES or tracks.is_track(f)]
     files = [file for file in files if not _holds_features(file, options)]
@@ -112,52 +122,21 @@ def _folder_table(folder: Path, options: Options) -> Table:
     unread = some_of(file.relative_to(folder).as_posix() for file in files if file not in chosen)
     if unread:
         notice(f"{folder}: {unread} are not read: they hold no timed events, or a model's guesses.")
-    return _stacked(str(folder), chosen, folder)
-
-
-def _lists_as_rows(table: Table, ids: Sequence[str]) -> Table:
-    """A table with a list of ids under each class, or under train and test, as a row for each id.
-
-    Any other table is returned as it is.
-    """
-    header = Header(table.name, table.header)
-    names = {n: name for n, name in enumerate(table.header) if not header.is_saved_index(n)}
-    if len(names) < 2 or named(names.values(), ID_NAME.pattern):
-        return table
-    frame = table.whole()
-    is_split = all(map(split_part, names.values()))
-    lists = []
-    for column, name in names.items():
-        cells = pd.Series(texts(frame[column]), frame.index, object)
-        cells = cells[cells != ""]
-        has_ids = cells.is_unique and (match_starts(ids, list(cells)) >= 0).any()
-        if len(cells) and not has_ids and not (is_split and cells.is_unique):
-            return table
-        lists.append(pd.DataFrame({0: cells, 1: name}, dtype=object))
-    if np.count_nonzero(list(map(len, lists))) < 2:
-        return table
-    notice(f"{table.name}: reading each of {some_of(names.values())} as a list of its bags.")
-    rows = pd.concat(lists)
-    if is_split:
-        return dataclasses.replace(table, header=["id", "split"], chunks=[rows])
-    united = rows.groupby(0, sort=False)[1].agg(list)
-    rows = rows.drop_duplicates(0)
-    rows[1] = united.to_numpy()
-    return dataclasses.replace(table, header=["id", "labels"], chunks=[rows])
+    return _stacked(str(folder), chosen, folder, ids)
 
 
 def open_labels(path: Path, ids: Sequence[str], options: Options) -> Table:
     """The labels at `path`, for bags with these ids. The table's rows are all in memory."""
     if path.is_dir():
-        table = _folder_table(path, options)
+        table = _folder_table(path, ids, options)
     else:
         table = _file_table(path, options)
         if not len(table.whole()):
             fault = "is empty" if table.header == TRACK_HEADER else "has a header but no rows"
             raise DataError(f"{path}: it {fault}. Add the labels.")
         if _is_timed(table) and not named(table.header, _NAMES_RECORDING):
-            table = _stacked(str(path), {path: table}, path.parent)
-        table = _lists_as_rows(table, ids)
+            table = _stacked(str(path), {path: table}, path.parent, ids)
+        table = lists_as_rows(table, ids, options)
     if is_own_output([name for name in table.header if name != FILE_NAME]):
         notice(f"{path}: mimljax wrote this, so its labels are a model's guesses.")
     return dataclasses.replace(table, name=as_text(path), files=(path, *table.files))

@@ -79,7 +79,14 @@ def _merit(head: list[Row], delimiter: str, options: Options) -> tuple[int, ...]
     if options.is_of_labels:
         _, ids = headers.id_rows(head, options)
         width = width if has_header else max(len(cells) for _, cells in head)
-        return is_known_format, len(ids), has_header, width, bool(ids) and delimiter != ","
+        return (
+            is_known_format,
+            len(ids),
+            delimiter != " ",
+            has_header,
+            width,
+            bool(ids) and delimiter != ",",
+        )
     needs_no_header = headers.is_headerless(head)
     # Commas and semicolons split 1,0;7;0,5 about as well. In a tie, the commas are decimal marks.
     wins_tie = needs_no_header and delimiter != ","
@@ -98,7 +105,7 @@ class Delimited:
         )
         heads = {
             delimiter: list(self._rows(lines, delimiter, strict=False))
-            for delimiter in options.delimiter or ",;\t|"
+            for delimiter in options.delimiter or (",;\t| " if options.is_of_labels else ",;\t|")
         }
         self._delimiter = max(heads, key=lambda mark: _merit(heads[mark], mark, options))
         self.head = heads[self._delimiter]

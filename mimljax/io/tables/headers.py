@@ -120,7 +120,7 @@ def _position_among_labels(rows: list[Row], options: Options) -> int | None:
     if with_ids[0] == 0:
         return None
     position = _first_widest(rows[: with_ids[0]])
-    is_title = len(trimmed(rows[position][1])) < 2
+    is_title = len(trimmed(rows[position][1])) < 2 <= len(trimmed(rows[with_ids[0]][1]))
     return None if is_title or _recurs(rows[position:]) else position
 
 

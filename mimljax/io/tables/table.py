@@ -86,6 +86,10 @@ class Table:
         return "?" if is_missing(cell) else cell
 
     def error(self, line: int | str, message: str) -> DataError:
+        if self.is_headerless:
+            message += (
+                " It has no header, so it is read as label, bag, features. If not so, add one."
+            )
         return DataError(f"{self.name}, {self.unit} {line}: {message}")
 
 
