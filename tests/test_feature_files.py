@@ -159,6 +159,12 @@ def test_torchmil_reads_the_same_bags(torchmil_folder):
         assert bags.labels[bags.ids.index(name), 0] == bag["Y"].item()
 
 
+def test_labels_of_instances_are_not_taken_for_those_of_bags(torchmil_folder):
+    save_each(torchmil_folder, "labels/{}.npy", lambda path, bag: np.save(path, bag[:, 0] > 0))
+    with pytest.warns(DataNotice, match="a label for each instance"):
+        assert read_bags(torchmil_folder).labels is None
+
+
 def test_torchmil_with_a_split_a_gap_and_a_second_encoder(torchmil_folder):
     (torchmil_folder / "splits.csv").write_text("bag_name,split\ns1,train\ns2,test\ns10,test\n")
     (torchmil_folder / "labels/s10.npy").unlink()
@@ -254,7 +260,7 @@ def test_a_header_of_wavelengths_is_no_instance(tmp_path):
 
 def test_a_training_set_and_a_test_set_are_not_two_bags(tmp_path):
     for name in ("train", "test"):
-        (tmp_path / f"{name}.csv").write_text("bag,f\na,1\nb,2\n")
+        (tmp_path / f"{name}.csv").write_text("clip,f\n1,1\n2,2\n")
     with pytest.raises(DataError, match=r"holds 'test\.csv', 'train\.csv'\. Give one file"):
         read_bags(".")
 

@@ -255,6 +255,12 @@ def test_tables_that_cannot_be_joined(read, second, message):
         read(TWO_TABLES | {"clinic.csv": second}, SLIDES)
 
 
+def test_two_long_tables_of_one_bag_are_not_multiplied(read):
+    events = "file,onset,offset,label\n" + "a,0,1,jay\n" * 1001
+    with pytest.raises(DataError, match="both have many rows for each bag"):
+        read({"first.csv": events, "second.csv": events}, ["a"])
+
+
 SHEETS = {
     "no header": "a.wav,jay;wren\nb.wav,wren\nc.wav,\n",
     "no header, and the label first": "jay;wren\ta\nwren\tb\n\tc\n",

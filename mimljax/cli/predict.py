@@ -9,16 +9,16 @@ import numpy as np
 
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
-from mimljax.cli import terminal
+from mimljax.cli import terminal, viewers
 from mimljax.cli.inputs import about, read_data, require_labels
 from mimljax.cli.options import DecisionFlags, ReadFlags
-from mimljax.cli.outputs import Writer, check_output_folder, refuse_replacing, write_all
-from mimljax.io.cells import as_text, is_number
+from mimljax.cli.outputs import Writer, check_output_folder, write_all
+from mimljax.io.cells import as_text
 from mimljax.model import files
 from mimljax.model.fitted import Model
 from mimljax.model.predictions import Predictions
 from mimljax.model.unfamiliarity import NEEDS_REFITTING
-from mimljax.results import events, geojson, tables
+from mimljax.results import tables
 from mimljax.results.folders import made_folders
 from mimljax.review.answer_rows import refuse_overwriting
 from mimljax.review.answers import with_answers
@@ -126,18 +126,15 @@ def run(
         options = options.but(
             features=options.features or tuple(model.columns.names or ()),
             classes=tuple(map(as_text, model.task.classes)),
+            keep=options.keep + viewers.columns(flags),
             feature_count=model.columns.count,
             frontend=model.columns.frontend,
         )
-        lengths = filter(None, [flags.tile_size, flags.coordinate_scale])
-        options = options.but(
-            keep=(*options.keep, *(name for name in lengths if not is_number(name)))
-        )
-        event_folder = flags.events if flags.events and events.is_folder(flags.events) else None
-        outputs = [output, bag_output, flags.review, None if event_folder else flags.events, report]
-        folders = [folder for folder in (event_folder, flags.geojson) if folder]
+        folders = viewers.folders(flags)
         for folder in folders:
             check_output_folder(folder, (), ())
+        events_file = None if flags.events in folders else flags.events
+        outputs = [output, bag_output, flags.review, events_file, report]
         read = read_data(data, options, outputs, [model_file, *answers])
         bags = read.bags
         if answers and bags.labels is None:  # So that the answers do not take its classes for new.
@@ -152,15 +149,7 @@ def run(
             require_labels(bags, data)
         folder = data if data.is_dir() else data.parent
         with about(data), terminal.progress_bar("Predicting") as progress:
-            gap = flags.event_gap or 0
-            line = flags.events and events.timeline(
-                bags, flags.times, gap, flags.recordings, folder, flags.events
-            )
-            slides = flags.geojson and geojson.slides_of(
-                bags, flags.geojson, flags.tile_size, flags.coordinate_scale
-            )
-            planned = [*((line and line.tables) or ()), *(slides.rows if slides else ())]
-            refuse_replacing(planned, [*filter(None, outputs), *read.files])
+            plan = viewers.plan(bags, flags, folder, [*filter(None, outputs), *read.files])
             predictions = model.predict(
                 bags,
                 use_labels=use_labels,
@@ -179,13 +168,9 @@ def run(
             writers[bag_output] = _table_writer(tables.bag_table(predictions), bag_output)
         if flags.review and candidates:
             writers[flags.review] = _review(predictions, candidates, flags, flags.review, folder)
-        more = geojson.writers(predictions, slides) if slides else {}
-        if flags.events and line:
-            table, numbers = events.selections(predictions, line)
-            if line.tables is None:
-                writers[flags.events] = tables.writer(table, flags.events, **events.AS_RAVEN_READS)
-            else:
-                more |= events.table_for_each(table, numbers, line.tables)
+        in_folders = plan.writers(predictions)
+        if events_file is not None:
+            writers[events_file] = in_folders.pop(events_file)
         if report is not None:
             from mimljax.cli import reports
 
@@ -194,8 +179,8 @@ def run(
             writers[report] = reports.writer(
                 predictions, [model], f"Predictions for {data.name}", caveat, notices, candidates
             )
-        with made_folders(more):
-            write_all(writers, more.items())
+        with made_folders(in_folders):
+            write_all(writers, in_folders.items())
         for folder in folders:
             terminal.say(f"Wrote {folder}")
     if options.truth_file is not None:

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -23,6 +22,7 @@ from mimljax.io.common import (
     notice,
     option,
 )
+from mimljax.io.contents import SUFFIXES, data_in, holds_sound
 from mimljax.io.formats import (
     arff,
     arrays,
@@ -30,27 +30,19 @@ from mimljax.io.formats import (
     birdsong,
     classic,
     folders,
-    layouts,
     matlab,
     recordings,
-    tensors,
 )
-from mimljax.io.labels import leaks, tracks
+from mimljax.io.labels import leaks
 from mimljax.io.labels.joining import join_labels
 from mimljax.io.labels.names import negatives_as_novel
 from mimljax.io.labels.timed import with_timed_labels
 from mimljax.io.tables.assembly import read_table
 from mimljax.io.tables.frames import frame_table
 from mimljax.io.tables.sources import (
-    TABLE_SUFFIXES,
     TABLES,
-    files_below,
-    holds_own_output,
-    open_table,
     suffix_of,
-    visible_files,
 )
-from mimljax.io.tables.stacking import is_from_birdnet
 from mimljax.io.text import COMPRESSIONS, Text
 from mimljax.storage import StrPath
 
@@ -63,16 +55,6 @@ READERS: dict[str, Callable[[Path, Options], Reading]] = {
     "sparse": classic.read_sparse,
     "c45": classic.read_c45,
 }
-_SUFFIXES = TABLE_SUFFIXES | {
-    ".arff": "arff",
-    ".mat": "mat",
-    ".npz": "npz",
-    ".h5": "h5",
-    ".hdf5": "h5",
-    ".pt": "pt",
-    ".pth": "pt",
-}
-_MOST_TABLES_OPENED = 10
 _CHOICES = {
     "format": (*TABLES, *READERS),
     "unlabelled": ("drop", "unknown", "empty"),
@@ -83,66 +65,6 @@ _CHOICES = {
 }
 
 
-def _data_in(folder: Path, options: Options) -> Path | list[Path]:
-    """The folder itself if it has arrays, or else its one data file, or its tables of one bag."""
-    if visible_files(folder, *layouts.ARRAY_SUFFIXES):
-        return folder
-    text_files = visible_files(folder, ".txt")
-    birdsong_files = [file for file in text_files if file.name.endswith(birdsong.FEATURES_SUFFIX)]
-    if len(birdsong_files) == 1:
-        return birdsong_files[0]
-    below = [
-        file for file in files_below(folder) if not layouts.is_among(file, options.tables, folder)
-    ]
-    if any(suffix_of(file) in layouts.ARRAY_SUFFIXES for file in below):
-        return folder
-    embeddings = list(filter(is_from_birdnet, below))
-    if embeddings:
-        return embeddings
-    data = [file for file in below if suffix_of(file) in (*_SUFFIXES, ".data", ".txt")]
-    # Tables that mimljax wrote are not data. Telling them apart means opening each one, so in a
-    # folder with many files that is left to their reader.
-    if len(data) <= _MOST_TABLES_OPENED:
-        data = [file for file in data if not holds_own_output(file)]
-    data = [
-        file for file in data if not layouts.is_named_labels(file) and not layouts.is_index(file)
-    ] or data
-    data = [file for file in data if suffix_of(file) != ".txt"] or data
-    saved = [file for file in data if suffix_of(file) in tensors.SUFFIXES]
-    if len(saved) > 1 or (saved and len(saved) == len(data)):
-        return folder
-    data = [file for file in data if file not in saved]  # A lone one beside data is a network.
-    if len(data) == 1:
-        return data[0]
-    if not bag_tables.are_bags(data, options):
-        held = some_of(file.relative_to(folder).as_posix() for file in data)
-        raise DataError(
-            f"{folder}: this folder holds {held or 'no data file'}. Give one file, or a folder "
-            "with a sound file, an .h5, .pt or .npy file, or a table of numbers for each bag."
-        )
-    return data
-
-
-def _is_sound(source: Path, options: Options) -> bool:
-    """A folder may hold features beside their recordings. Unless sound is asked for, they count."""
-    if not source.is_dir():
-        return recordings.is_sound(source)
-    if not any(map(recordings.is_sound, files_below(source))):
-        return False
-    if options.for_sound or options.frontend:
-        return True
-    try:
-        with warnings.catch_warnings(action="ignore"), explained(source):
-            data = _data_in(source, options)
-            if isinstance(data, list):  # Other tables beside recordings are their annotations.
-                return not is_from_birdnet(data[0])
-            if suffix_of(data) in TABLE_SUFFIXES:
-                open_table(data, options)  # This fails without a column of bags.
-    except DataError:
-        return True
-    return layouts.is_named_labels(data) or suffix_of(data) == ".txt" or tracks.is_track(data)
-
-
 def _format_of(path: Path, options: Options) -> str:
     suffix = suffix_of(path)
     if not path.is_file():
@@ -151,12 +73,12 @@ def _format_of(path: Path, options: Options) -> str:
         raise DataError(f"{path}: it is over the limit of {MAX_FILE_BYTES >> 30} GiB. Split it.")
     if suffix in (".xls", ".ods", ".numbers"):
         raise DataError(f"{path}: {suffix} files are not read. Save it as .xlsx or CSV.")
-    if path.suffix.lower() in COMPRESSIONS and _SUFFIXES.get(suffix, "csv") not in ("csv", "arff"):
+    if path.suffix.lower() in COMPRESSIONS and SUFFIXES.get(suffix, "csv") not in ("csv", "arff"):
         raise DataError(f"{path}: only text files are read compressed. Unpack it.")
     if suffix == ".npy":
         raise DataError(f"{path}: a .npy file is one bag. Give the folder that holds them all.")
-    if options.format or suffix in _SUFFIXES:
-        return options.format or _SUFFIXES[suffix]
+    if options.format or suffix in SUFFIXES:
+        return options.format or SUFFIXES[suffix]
     text = Text(path, options.but(progress=None))
     if classic.looks_sparse(text):
         return "sparse"
@@ -165,7 +87,7 @@ def _format_of(path: Path, options: Options) -> str:
 
 
 def _read_path(source: Path, options: Options) -> Reading:
-    path = _data_in(source, options) if source.is_dir() else source
+    path = data_in(source, options) if source.is_dir() else source
     if isinstance(path, list):
         return bag_tables.read_bag_tables(source, path, options)
     if path.is_dir():
@@ -252,7 +174,7 @@ def read(source: Any, options: Options) -> Reading:
     timed = options
     if options.truth_file or options.known_file:  # `truth_column` is then theirs.
         options = options.but(truth_column=None)
-    if not is_frame and _is_sound(source, options):
+    if not is_frame and holds_sound(source, options):
         reading = recordings.read_recordings(source, timed)
     elif options.for_sound:
         raise DataError(

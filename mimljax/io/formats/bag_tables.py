@@ -12,6 +12,7 @@ import pandas as pd
 
 from mimljax.bags import Bags
 from mimljax.bags.checks import some_of
+from mimljax.bags.words import split_part
 from mimljax.io.cells import texts
 from mimljax.io.common import (
     FILES_PER_REPORT,
@@ -59,6 +60,8 @@ def _own_ids(table: Table, options: Options) -> list[int]:
 def are_bags(files: list[Path], options: Options) -> bool:
     """Whether the files are tables of one bag each, and not a training set and a test set."""
     if not files or any(suffix_of(file) not in (*TABLE_SUFFIXES, ".txt") for file in files):
+        return False
+    if any(split_part(file.stem) for file in files):
         return False
     own_ids = []
     for file in (files[0], files[-1]):
@@ -159,9 +162,8 @@ def _without_indices(folder: Path, files: list[Path], options: Options) -> list[
     if 2 * len(nested) <= len(files):
         return files
     header = _open(nested[0], options).header
-    others = [
-        f for f in files if f.parent == folder and _open(f, options).header not in (header, [])
-    ]
+    beside = [file for file in files if file.parent == folder]
+    others = [file for file in beside if _open(file, options).header not in (header, [])]
     if others:
         notice(
             f"{folder}: {some_of(file.name for file in others)} have other columns than the tables "

@@ -173,6 +173,17 @@ def _with_truth(reading: Reading, files: list[Path], companions: Companions) -> 
     return reading.including(read[0].parent, "truth", bags, read)
 
 
+def _label_folder(files: list[Path], sizes: np.ndarray, companions: Companions) -> Path | None:
+    """torchmil's labels of bags. Other programs keep those of instances under the same name."""
+    folder = companions.label_folder(files)
+    labels = zip(map(companions.with_label, files), sizes, strict=True)
+    fits = [read_npy_header(file).size == size for file, size in labels if file and size > 1]
+    if fits and all(fits):
+        notice(f"{folder}: it is not read, as it seems to hold a label for each instance.")
+        return None
+    return folder
+
+
 def read_slide(path: Path, options: Options) -> Reading:
     reading = read_files([path], [as_text(path.stem)], options, Companions(path.parent))
     return select_columns(reading, str(path), options)
@@ -183,9 +194,10 @@ def read_folder(folder: Path, options: Options) -> Reading:
     companions = Companions(folder)
     by_id = layouts.array_files(folder, companions)
     files = list(by_id.values())
-    if not options.labels_files:
-        options = layouts.with_own_labels(folder, options, companions.label_folder(files))
     reading = read_files(files, list(by_id), options, companions)
+    if not options.labels_files:
+        label_folder = _label_folder(files, reading.bags.sizes, companions)
+        options = layouts.with_own_labels(folder, options, label_folder)
     reading = _with_truth(reading, files, companions)
     reading = select_columns(reading, str(folder), options)
     return join_labels(reading, str(folder), options) if options.labels_files else reading

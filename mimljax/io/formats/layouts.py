@@ -73,17 +73,23 @@ class Companions:
     def with_instance_labels(self, file: Path) -> Path | None:
         return next(iter(self._beside(file, _INSTANCE_LABELS, [".npy"])), None)
 
+    def with_label(self, file: Path) -> Path | None:
+        return next(iter(self._beside(file, ["labels"], [".npy"])), None)
+
     def label_folder(self, files: Iterable[Path]) -> Path | None:
         """torchmil's folder with a .npy file for each bag's label, if there is one."""
-        labelled = (file for file in files if self._beside(file, ["labels"], [".npy"]))
+        labelled = filter(self.with_label, files)
         return next((self._root(file)[0] / "labels" for file in labelled), None)
 
     def bag_id(self, file: Path) -> str:
         return as_text(self._root(file)[1].with_suffix("").as_posix())
 
     def used_with(self, file: Path) -> list[Path | None]:
-        labels = self._beside(file, ["labels"], [".npy"])
-        return [*self.with_coordinates(file), self.with_instance_labels(file), *labels]
+        return [
+            *self.with_coordinates(file),
+            self.with_instance_labels(file),
+            self.with_label(file),
+        ]
 
 
 def _one_for_each(folder: Path, files: list[Path]) -> dict[str, Path]:

@@ -211,7 +211,8 @@ def read_split(path: Path, ids: Sequence[str], source: str, options: Options) ->
     bag = bag_column(table, ids, options)
     frame = pd.concat(data_rows(table, bag))
     others = [column for column in frame if column != bag and not header.is_saved_index(column)]
-    columns = header.like("split|k?fold") or [c for c in others if holds_split(frame[c])] or others
+    with_parts = [column for column in others if holds_split(frame[column])]
+    columns = header.like("split|k?fold") or with_parts or others
     if len(columns) != 1:
         raise DataError(
             f"{path}: it is not clear which of {some_of(table.header)} is the split. Name that "

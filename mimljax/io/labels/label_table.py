@@ -160,7 +160,7 @@ def _marked(frame: pd.DataFrame, absent: pd.DataFrame) -> pd.DataFrame:
 def _refuse_missing_labels(table: Table, labels: list[int], options: Options) -> None:
     """Refuse a table with no column of labels, or a folder in which some file lacks that column."""
     cure = f"or choose the columns with {option(options.labels_option)}."
-    if not labels and not (options.join_by or options.keep):
+    if not labels:
         raise DataError(
             f"{table.name}: it has no column of labels; its columns are "
             f"{some_of(name for name in table.header if name != FILE_NAME)}. Add one named "
@@ -226,7 +226,8 @@ def label_table(table: Table, bags: Bags, options: Options) -> LabelTable:
     is_guess = not (labels or times or is_bag_named)
     if not labels:
         labels = _label_columns(header, frame, rest, bool(times), options)
-    _refuse_missing_labels(table, labels, options)
+    if labels or not (join_by or kept):  # A table may only join bags, or describe them.
+        _refuse_missing_labels(table, labels, options)
     rest = [column for column in rest if column not in labels and table.header[column]]
     if not is_merged:  # A column that is not used, such as a legend, may run on further.
         is_row = np.any([texts(frame[column]) != "" for column in (bag, *labels)], 0)

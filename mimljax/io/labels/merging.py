@@ -18,6 +18,8 @@ from mimljax.io.tables.rows import id_cells
 from mimljax.io.tables.stacking import FILE_NAME
 from mimljax.io.tables.table import ID_NAME, LABEL_NAMES, Table
 
+_MOST_PAIRS = 10**6
+
 
 class _Part(NamedTuple):
     table: Table
@@ -55,6 +57,10 @@ def _part(table: Table, ids: Sequence[str], options: Options) -> _Part:
     return _Part(table, column, int((match_starts(ids, listed) >= 0).sum()))
 
 
+def _may_be_one_key(first: str, second: str) -> bool:
+    return name_key(first) == name_key(second) or (names_a_person(first) and names_a_person(second))
+
+
 def _shared_key(merged: _Merged, part: _Part) -> tuple[int, int] | None:
     """The columns, of the merged rows and of the part, that say which rows belong together.
 
@@ -64,12 +70,8 @@ def _shared_key(merged: _Merged, part: _Part) -> tuple[int, int] | None:
     pairs = [
         (ours, theirs)
         for theirs, name in enumerate(part.table.header)
-        for ours, our_name in enumerate(merged.header)
-        if ours
-        and (
-            name_key(name) == name_key(our_name)
-            or (names_a_person(name) and names_a_person(our_name))
-        )
+        for ours, our_name in enumerate(merged.header[1:], 1)
+        if _may_be_one_key(name, our_name)
     ]
     if part.matches and part.id_column not in [theirs for _, theirs in pairs]:
         return None
@@ -97,6 +99,12 @@ def _with_table(
     """A left join of rows with equal numbers. A column that both sides have must agree."""
     left = pd.DataFrame({"key": ours, "left": range(len(ours))})
     right = pd.DataFrame({"key": theirs, "right": range(len(theirs))})
+    row_count = np.bincount(theirs, minlength=ours.max() + 1)[ours[ours >= 0]].sum()
+    if row_count > max(_MOST_PAIRS, len(ours) + len(theirs)):
+        raise DataError(
+            f"{table.name}: it and another table both have many rows for each bag. Put their "
+            "events in one table, or in one folder."
+        )
     pairs = left.merge(right[right.key >= 0], how="left", on="key").fillna(-1).astype(int)
     has_row = pairs.right.to_numpy() >= 0
     frame = table.whole().astype(object).iloc[pairs.right]

@@ -101,14 +101,15 @@ def _stacked(name: str, tables: dict[Path, Table], folder: Path, ids: Sequence[s
     )
 
 
-def _holds_features(file: Path, options: Options) -> bool:
-    return is_from_birdnet(file) or (options.source is not None and file.samefile(options.source))
+def _may_hold_labels(file: Path, options: Options) -> bool:
+    if not (suffix_of(file) in _SUFFIXES or tracks.is_track(file)) or is_from_birdnet(file):
+        return False
+    return options.source is None or not file.samefile(options.source)
 
 
 def _folder_table(folder: Path, ids: Sequence[str], options: Options) -> Table:
     """Timed annotations if the folder has any, since a sheet or a note may lie beside them."""
-    files = [f for f in files_below(folder) if suffix_of(f) in _SUFFIXES or tracks.is_track(f)]
-    files = [file for file in files if not _holds_features(file, options)]
+    files = [file for file in files_below(folder) if _may_hold_labels(file, options)]
     files = [file for file in files if suffix_of(file) != ".npy"] or files
     tables = {file: _file_table(file, options) for file in files}
     by_people = {file: table for file, table in tables.items() if not is_own_output(table.header)}
