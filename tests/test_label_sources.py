@@ -169,6 +169,7 @@ def test_tables_that_name_their_labels_differently(read):
     with pytest.raises(DataError, match=r"b\.Table.* lack the column of labels 'Species'"):
         read(files, labels_file="tracks", unlabelled="empty")
     assert labels_of(read({}, labels_file="tracks", labels=["Species", "Call"])) == LABELS
+    assert read({}, truth_file="tracks", truth_column="Species,Call").truth.tolist() == TRUTH
 
 
 def test_an_error_in_a_folder_names_the_file_and_its_line(read):

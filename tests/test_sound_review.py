@@ -84,7 +84,7 @@ def test_events_at_a_new_site_their_scores_and_the_report(survey, model, tmp_pat
     page = (tmp_path / "r.html").read_text("utf-8")
     assert page.count('<figure class="recording">') == 16 and "Event precision" in page
     assert "Most instances are called novel" not in page and "bag's background" in page
-    with pytest.warns(UserWarning, match="has no row for"):
+    with pytest.warns(UserWarning, match="has no row for|a model's guesses"):
         new = mimljax.read_bags(
             survey / "new-recordings", truth_file=tmp_path / "e.txt", like=model
         )

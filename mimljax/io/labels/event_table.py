@@ -12,7 +12,7 @@ from mimljax.bags.checks import some_of
 from mimljax.bags.sound import Events
 from mimljax.io.cells import texts
 from mimljax.io.chronology import START, files_of, named
-from mimljax.io.common import DataError, Options, as_names, explained, notice, option
+from mimljax.io.common import DataError, Options, explained, notice, option
 from mimljax.io.labels.label_table import LabelTable, label_table
 from mimljax.io.labels.labelling import bag_labels
 from mimljax.io.labels.matching import id_test, note_unused, paired
@@ -110,7 +110,7 @@ def read_events(
     options = Options(
         bag_column=options.bag_column,
         id_prefixes=options.id_prefixes,
-        labels=as_names(options.truth_column),
+        labels=tuple(options.truth_column.split(",")) if options.truth_column else (),
         label_separator=options.label_separator,
         encoding=options.encoding,
         verbatim_labels=options.verbatim_labels,
