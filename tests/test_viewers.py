@@ -196,6 +196,17 @@ def test_a_table_of_events_for_each_recording(predict, model_file):
     outcome = predict("x.csv", "--truth-file", "events", "--events", "events")
     assert outcome.code == 1 and "also an input" in outcome.err
 
+    path = Path("events/north/a.mimljax.selections.txt")
+    ours = path.read_bytes()
+    header, first, second = ours.splitlines(keepends=True)
+    added = b"3" + second[1:].rpartition(b"\t")[0] + b"\t\r\n"
+    for edited in (header + second, ours + added, ours.replace(b"9.0\t", b"9.000000000\t")):
+        path.write_bytes(edited)
+        assert "have been edited" in " ".join(predict("x.csv", "--events", "events").err.split())
+        assert path.read_bytes() == edited
+    path.write_bytes(header + first)
+    assert predict("x.csv", "--events", "events").code == 0 and path.read_bytes() == ours
+
     mimljax.event_table(mimljax.annotate(mimljax.load(model_file), again), "python")
     for path in Path("events").rglob("*.txt"):
         assert Path("python", *path.parts[1:]).read_bytes() == path.read_bytes()

@@ -1,5 +1,7 @@
 """Runs of instances of one class, as a selection table for Raven."""
 
+import csv
+import io
 import itertools
 import math
 from collections.abc import Sequence
@@ -10,9 +12,11 @@ import numpy as np
 import pandas as pd
 
 from mimljax.bags import Bags
+from mimljax.bags.checks import some_of
 from mimljax.bags.sound import Frontend
 from mimljax.io.chronology import files_of, named
 from mimljax.io.spans import instance_spans
+from mimljax.io.tables.sources import is_own_output
 from mimljax.io.tables.times import times_or_numbers
 from mimljax.model.predictions import Predictions, detected_columns, require_predictions
 from mimljax.results.folders import Writer, file_names, write_files
@@ -55,6 +59,33 @@ def is_folder(output: StrPath) -> bool:
     return path.is_dir() or not (path.exists() or path.suffix)
 
 
+def _is_corrected(path: Path) -> bool:
+    """Whether a table shows a person's hand, since it is not as `selections` writes one.
+
+    A selection that was removed leaves a gap, one that was added has no probability, and Raven
+    saves every time with nine decimals.
+    """
+    header, *rows = csv.reader(
+        io.StringIO(path.read_text("utf-8", "replace") or "\n"), delimiter="\t"
+    )
+    if not is_own_output(header):
+        return bool(header or rows)
+    return any(
+        len(row) != len(header) or row[0] != str(number) or not row[-1] or row[3].endswith("00")
+        for number, row in enumerate(rows, 1)
+    )
+
+
+def _tables_in(folder: Path, names: list[str]) -> list[Path]:
+    paths = file_names(names, folder, _TABLE_SUFFIX)
+    corrected = some_of(str(path) for path in paths if path.is_file() and _is_corrected(path))
+    if corrected:
+        raise ValueError(
+            f"{corrected} have been edited, and that would be lost. Choose another folder."
+        )
+    return paths
+
+
 def timeline(
     bags: Bags,
     times: str | Sequence[str | float] | None,
@@ -87,7 +118,7 @@ def timeline(
     ]
     tables = None
     if output is not None and is_folder(output):
-        tables = file_names(list(names), Path(output), _TABLE_SUFFIX)
+        tables = _tables_in(Path(output), list(names))
         file_starts = np.zeros(len(names))
     else:
         file_starts = in_sequence(bags, list(names), found, last_ends, recordings is not None)
