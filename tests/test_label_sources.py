@@ -374,6 +374,18 @@ def test_columns_of_results(read):
     assert read(files, verbatim_labels=True, **genes).label_sets[2] == {"KRAS"}
 
 
+@pytest.mark.parametrize(("yes", "no", "stray"), [("1", "0", "99"), ("Yes", "No", "failed")])
+def test_a_stray_word_among_flags_is_no_yes(read, yes, no, stray):
+    files = {"sheet.csv": f"id,jay,owl\na,{yes},{no}\nb,{stray},{yes}\nc,{no},{no}\n"}
+    with pytest.raises(DataError, match=f"hold '{yes}', '{stray}' beside '{no}'"):
+        read(files, negative_label=no)
+    bags = read(files, negative_label=no, missing=stray)
+    assert bags.label_sets == [{"jay"}, {"owl"}, set()] and bags.unknown[1].tolist() == [
+        True,
+        False,
+    ]
+
+
 @pytest.mark.parametrize(
     ("bags", "listed", "expected"),
     [

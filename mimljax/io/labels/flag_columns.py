@@ -48,6 +48,9 @@ def _result_meanings(table: Table, found: dict[int, set[str]], options: Options)
     for no in sorted(noes):
         beside = set().union(*(texts for texts in found.values() if words.is_among(no, texts)))
         others = (beside & results) - noes
+        # A 1 or a Yes is a word for yes too: beside 0 and 1, a 99 is no second one.
+        if others:
+            others |= set(filter(words.as_flag, beside - noes))
         if len(set(map(words.spelling_key, others))) > 1 and not options.verbatim_labels:
             raise DataError(
                 f"{table.name}: the label columns hold {some_of(sorted(others))} beside {no!r}. "
