@@ -74,8 +74,9 @@ def as_number(cell: Any, decimal: str, missing: Collection[str] = ()) -> float |
     if word in _BLANKS or says_missing(word, missing) or says_nothing(word):
         return math.nan
     # A number with the other decimal mark is a slip, and not an error's text.
-    is_text = not any(pattern.fullmatch(word) for pattern in _NUMBER.values())
-    return math.nan if is_text and ANY_TEXT in missing else None
+    if ANY_TEXT in missing and not any(pattern.fullmatch(word) for pattern in _NUMBER.values()):
+        return math.nan
+    return None
 
 
 def is_number(cell: Any) -> bool:

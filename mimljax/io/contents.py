@@ -21,10 +21,8 @@ SUFFIXES = TABLE_SUFFIXES | {
     ".arff": "arff",
     ".mat": "mat",
     ".npz": "npz",
-    ".h5": "h5",
-    ".hdf5": "h5",
-    ".pt": "pt",
-    ".pth": "pt",
+    **dict.fromkeys(layouts.HDF5_SUFFIXES, "h5"),
+    **dict.fromkeys(tensors.SUFFIXES, "pt"),
 }
 _MOST_TABLES_OPENED = 10
 

@@ -35,7 +35,6 @@ from mimljax.io.tables.sources import (
     is_own_output,
     open_table,
     suffix_of,
-    visible_files,
 )
 from mimljax.io.tables.stacking import FILE_NAME, bag_name, is_from_birdnet, placed
 from mimljax.io.tables.table import BAG_NAMES, Table, numbered
@@ -190,8 +189,7 @@ def read_bag_tables(source: Path, files: list[Path], options: Options) -> Readin
     """With labels from `labels_file`, a table named labels, or a column of each bag's table."""
     folder = source if source.is_dir() else source.parent
     if source.is_dir() and not options.labels_files:
-        tables = visible_files(folder, *TABLE_SUFFIXES)
-        options = options.but(labels_files=tuple(filter(layouts.is_named_labels, tables)))
+        options = options.but(labels_files=layouts.tables_named_labels(folder))
     files = _without_indices(folder, files, options)
     ids: dict[str, Path] = {}
     table = _stacked(folder, files, options, ids)

@@ -31,6 +31,10 @@ def is_named_labels(file: Path) -> bool:
     return file.name.lower().startswith("labels.")
 
 
+def tables_named_labels(folder: Path) -> tuple[Path, ...]:
+    return tuple(filter(is_named_labels, visible_files(folder, *TABLE_SUFFIXES)))
+
+
 def is_index(file: Path) -> bool:
     """Whether it is the file in which Slideflow keeps the centres of a slide's tiles."""
     return file.name.endswith((".index.npz", ".index.npy"))
@@ -105,6 +109,19 @@ def _one_for_each(folder: Path, files: list[Path]) -> dict[str, Path]:
     return chosen
 
 
+def _note_unused_folders(
+    folder: Path, aside: set[Path], bags: list[Path], companions: Companions
+) -> None:
+    used = {path.parent for file in bags for path in companions.used_with(file) if path}
+    skipped = sorted({file.parent for file in aside if file.absolute().parent not in used})
+    if skipped:
+        subfolders = some_of(path.relative_to(folder).as_posix() for path in skipped)
+        notice(
+            f"{folder}: the subfolders {subfolders} are not read: their names say that they "
+            "hold no features. To read one, give that folder."
+        )
+
+
 def array_files(folder: Path, companions: Companions) -> dict[str, Path]:
     """Each bag's file, by its id: the file's path from the folder, without its suffix."""
     below = [file for file in files_below(folder) if not is_index(file)]
@@ -123,14 +140,8 @@ def array_files(folder: Path, companions: Companions) -> dict[str, Path]:
     files = _one_for_each(folder, arrays)
     if not files:
         raise DataError(f"{folder}: it holds no file of features. Give the folder that does.")
-    used = {path.parent for file in arrays for path in companions.used_with(file) if path}
-    skipped = sorted({file.parent for file in aside if file.absolute().parent not in used})
-    if skipped:
-        subfolders = some_of(path.relative_to(folder).as_posix() for path in skipped)
-        notice(
-            f"{folder}: the subfolders {subfolders} are not read: their names say that they "
-            "hold no features. To read one, give that folder."
-        )
+    if aside:
+        _note_unused_folders(folder, aside, arrays, companions)
     stems = {file.stem for file in arrays}
     others = (file for file in below if suffix_of(file) in _UNREAD_SUFFIXES)
     unread = some_of(

@@ -24,7 +24,7 @@ from mimljax.io.common import DataError, Options, Reading, notice, option
 from mimljax.io.formats import folders, layouts
 from mimljax.io.labels.event_table import read_events
 from mimljax.io.labels.joining import join_labels
-from mimljax.io.tables.sources import TABLE_SUFFIXES, files_below, visible_files
+from mimljax.io.tables.sources import files_below
 
 SUFFIXES = (*decoding.SUFFIXES, *decoding.UNREAD_SUFFIXES)
 # A recording is named if its rate is below this fraction of the model's. 44.1 kHz passes for 48.
@@ -174,8 +174,7 @@ def read_recordings(source: Path, options: Options) -> Reading:
         raise DataError(f"{source}: sound has no columns for {option('features')}. Leave it out.")
     files = _named_files(source)
     if not options.labels_files and source.is_dir():
-        tables = visible_files(source, *TABLE_SUFFIXES)
-        named = tuple(filter(layouts.is_named_labels, tables))
+        named = layouts.tables_named_labels(source)
         options = options.but(labels_files=named if len(named) == 1 else ())
     _check_tables_first(str(source), files, options)
     reading = encoded_bags(str(source), files, options)

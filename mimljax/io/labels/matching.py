@@ -133,12 +133,21 @@ def _is_alone(numbers: np.ndarray) -> np.ndarray:
     return np.bincount(numbers)[numbers] == 1
 
 
-def match_starts(bags: Sequence[str], listed: Sequence[str], may_share: bool = False) -> np.ndarray:
-    """`match_ids`, where an id may also start just one name; with `may_share`, several."""
+def _with_starts(
+    bags: Sequence[str], listed: Sequence[str], may_share: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each bag's position or -1, the `_start_pairs`, and which of those left no doubt."""
     found = match_ids(bags, listed)
-    owners, rows = _start_pairs(bags, listed, found).T
+    pairs = _start_pairs(bags, listed, found)
+    owners, rows = pairs.T
     is_clear = _is_alone(owners) & (_is_alone(rows) | may_share)
     found[owners[is_clear]] = rows[is_clear]
+    return found, pairs, is_clear
+
+
+def match_starts(bags: Sequence[str], listed: Sequence[str], may_share: bool = False) -> np.ndarray:
+    """`match_ids`, where an id may also start just one name; with `may_share`, several."""
+    found, _, _ = _with_starts(bags, listed, may_share)
     return found
 
 
@@ -149,10 +158,8 @@ def paired(
 
     With `may_share`, one id may be the start of several bags' names.
     """
-    found = match_ids(bags, listed)
-    owners, rows = _start_pairs(bags, listed, found).T
-    is_clear = _is_alone(owners) & (_is_alone(rows) | may_share)
-    found[owners[is_clear]] = rows[is_clear]
+    found, pairs, is_clear = _with_starts(bags, listed, may_share)
+    owners, rows = pairs.T
     unmatched = [bags[bag] for bag in np.flatnonzero(found < 0).tolist()]
     unused = [listed[row] for row in np.setdiff1d(np.arange(len(listed)), found)]
     doubtful = _ambiguous_ids(unmatched, unused)

@@ -64,29 +64,30 @@ def _parse(block: str, delimiter: str, width: int, numeric: dict[int, str | None
     return frame
 
 
+def _merit_in_one_bag(head: list[Row], delimiter: str, options: Options) -> tuple[int, ...]:
+    """With no ids and perhaps no header, the right delimiter is the one that leaves numbers."""
+    is_known_format = bool(headers.format_header(head, options))
+    cells = [cell for _, row in head[-_ROWS_TO_JUDGE_BY:] for cell in row[:_CELLS_TO_JUDGE_BY]]
+    is_split = len(head[-1][1]) > 1
+    return is_known_format, sum(map(is_number, cells)), is_split, delimiter != ","
+
+
 def _merit(head: list[Row], delimiter: str, options: Options) -> tuple[int, ...]:
     """A sort key for how well `delimiter` split the first rows into `head`. Higher is better."""
     if not head:
         return ()
-    is_known_format = bool(headers.format_header(head, options))
     if options.is_of_one_bag:
-        cells = [cell for _, row in head[-_ROWS_TO_JUDGE_BY:] for cell in row[:_CELLS_TO_JUDGE_BY]]
-        is_split = len(head[-1][1]) > 1
-        return is_known_format, sum(map(is_number, cells)), is_split, delimiter != ","
+        return _merit_in_one_bag(head, delimiter, options)
     position = headers.header_position(head, options)
     width = len(head[position or 0][1])
     has_header = position is not None and width > 1
     if options.is_of_labels:
+        is_known_format = bool(headers.format_header(head, options))
         _, ids = headers.id_rows(head, options)
         width = width if has_header else max(len(cells) for _, cells in head)
-        return (
-            is_known_format,
-            len(ids),
-            delimiter != " ",
-            has_header,
-            width,
-            bool(ids) and delimiter != ",",
-        )
+        wins_tie = bool(ids) and delimiter != ","
+        # Names have spaces in them, so a space must find more ids than any other delimiter.
+        return is_known_format, len(ids), delimiter != " ", has_header, width, wins_tie
     needs_no_header = headers.is_headerless(head)
     # Commas and semicolons split 1,0;7;0,5 about as well. In a tie, the commas are decimal marks.
     wins_tie = needs_no_header and delimiter != ","

@@ -67,7 +67,7 @@ class Table:
     def whole(self) -> pd.DataFrame:
         """All the rows. They are kept, so that they can be asked for again."""
         chunks = list(self.chunks) or [pd.DataFrame(columns=range(len(self.header)), dtype=object)]
-        frame = pd.concat(chunks)
+        frame = chunks[0] if len(chunks) == 1 else pd.concat(chunks)
         self.chunks = [frame]
         return frame
 
